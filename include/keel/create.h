@@ -1,0 +1,60 @@
+/* New tensors on the default device, random fills, copies and casts. */
+#ifndef KEEL_CREATE_H
+#define KEEL_CREATE_H
+
+#include <keel/types.h>
+
+KEEL_BEGIN_DECLARATIONS
+
+KEEL_API keel_tensor *keel_zeros(keel_context *context, keel_dtype dtype, int rank,
+                                 const int64_t *shape);
+KEEL_API keel_tensor *keel_ones(keel_context *context, keel_dtype dtype, int rank,
+                                const int64_t *shape);
+KEEL_API keel_tensor *keel_full(keel_context *context, double value, keel_dtype dtype, int rank,
+                                const int64_t *shape);
+
+/* The same, with the shape and dtype of `like`. */
+KEEL_API keel_tensor *keel_zeros_like(keel_tensor *like);
+KEEL_API keel_tensor *keel_ones_like(keel_tensor *like);
+KEEL_API keel_tensor *keel_full_like(keel_tensor *like, double value);
+
+/* A C number as a read-only tensor of shape []. In an element-wise op it keeps its full precision
+ * and never widens the other operand: a bf16 tensor times keel_scalar is bf16. Next to an integer
+ * tensor, keel_scalar gives f32 and keel_integer keeps the tensor's dtype. */
+KEEL_API keel_tensor *keel_scalar(keel_context *context, double value);
+KEEL_API keel_tensor *keel_integer(keel_context *context, int64_t value);
+
+/* start, start + step, ... up to but without stop. */
+KEEL_API keel_tensor *keel_arange(keel_context *context, int64_t start, int64_t stop, int64_t step,
+                                  keel_dtype dtype);
+
+/* `count` evenly spaced values from first to last, both included. */
+KEEL_API keel_tensor *keel_linspace(keel_context *context, double first, double last, int64_t count,
+                                    keel_dtype dtype);
+KEEL_API keel_tensor *keel_eye(keel_context *context, int64_t size, keel_dtype dtype);
+
+/* Random fills. The values depend on the seed and on how many fills came before, never on the
+ * thread count. Ranges include `low`; they exclude `high`, though rounding to the dtype can reach
+ * it in keel_uniform. */
+KEEL_API keel_tensor *keel_uniform(keel_context *context, double low, double high, keel_dtype dtype,
+                                   int rank, const int64_t *shape);
+KEEL_API keel_tensor *keel_normal(keel_context *context, double mean, double deviation,
+                                  keel_dtype dtype, int rank, const int64_t *shape);
+KEEL_API keel_tensor *keel_randint(keel_context *context, int64_t low, int64_t high, int rank,
+                                   const int64_t *shape);
+
+/* bool values that are true with the given probability. */
+KEEL_API keel_tensor *keel_bernoulli(keel_context *context, double probability, int rank,
+                                     const int64_t *shape);
+
+/* `x` in another dtype, or `x` itself if it has that dtype. Floats round to nearest even. To an
+ * integer they round toward zero, NaN gives 0, the range of i64 clamps, and narrower ones wrap. */
+KEEL_API keel_tensor *keel_cast(keel_tensor *x, keel_dtype dtype);
+
+/* A row-major copy. keel_contiguous returns `x` itself if it is row-major already. */
+KEEL_API keel_tensor *keel_clone(keel_tensor *x);
+KEEL_API keel_tensor *keel_contiguous(keel_tensor *x);
+
+KEEL_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,48 @@
+/* Reading data sets, and cutting them into batches. */
+#ifndef KEEL_DATA_H
+#define KEEL_DATA_H
+
+#include <keel/types.h>
+
+KEEL_BEGIN_DECLARATIONS
+
+/* Reads an IDX file, the format of MNIST, plain or gzipped. Its i8 and i16 become i32. */
+KEEL_API keel_tensor *keel_load_idx(keel_context *context, const char *path);
+
+typedef struct keel_loader_options {
+    uint32_t size, marker; /* set by the init function */
+    int64_t batch_size;    /* default 100 */
+    int64_t shuffle;       /* nonzero, the default, for a new order each epoch */
+    int64_t drop_last;     /* nonzero to leave out a short last batch; default 0 */
+    uint64_t seed;         /* with the epoch's number, it alone decides the order; default 0 */
+    keel_tensor *rows;     /* the row numbers to draw from, in one axis; NULL for all */
+} keel_loader_options;
+
+KEEL_API void keel_loader_options_init(keel_loader_options *options, size_t size);
+
+/* A loader over 1 to 16 tensors with the same number of rows. It keeps them alive, with no copy. */
+KEEL_API keel_loader *keel_loader_new(int count, keel_tensor *const *tensors,
+                                      const keel_loader_options *options);
+
+/* Frees a loader before its context would. */
+KEEL_API void keel_loader_free(keel_loader *loader);
+
+/* Writes the next rows of each tensor to `batch`. They are borrowed until the loader's next call.
+ * Returns false on an error, and at the end of an epoch; the call after that starts the next one.
+ */
+KEEL_API bool keel_loader_next(keel_loader *loader, keel_tensor **batch);
+
+/* Makes the next batch the one with that number in that epoch, both counted from 0. */
+KEEL_API void keel_loader_seek(keel_loader *loader, int64_t epoch, int64_t batch);
+
+/* The number of tensors, of rows, and of batches an epoch. */
+KEEL_API int keel_loader_tensors(const keel_loader *loader);
+KEEL_API int64_t keel_loader_rows(const keel_loader *loader);
+KEEL_API int64_t keel_loader_batches(const keel_loader *loader);
+
+/* The numbers 0 to count - 1 as i64, in an order that `seed` alone decides. */
+KEEL_API keel_tensor *keel_permutation(keel_context *context, int64_t count, uint64_t seed);
+
+KEEL_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,24 @@
+/* keel: a deep-learning training library. types.h states the rules that every call follows. */
+#ifndef KEEL_KEEL_H
+#define KEEL_KEEL_H
+
+#include <keel/activation.h>
+#include <keel/autograd.h>
+#include <keel/context.h>
+#include <keel/create.h>
+#include <keel/data.h>
+#include <keel/elementwise.h>
+#include <keel/index.h>
+#include <keel/layers.h>
+#include <keel/loss.h>
+#include <keel/matmul.h>
+#include <keel/models.h>
+#include <keel/module.h>
+#include <keel/optimizer.h>
+#include <keel/reduce.h>
+#include <keel/shape.h>
+#include <keel/tensor.h>
+#include <keel/train.h>
+#include <keel/types.h>
+
+#endif

@@ -1,0 +1,39 @@
+/* Ready-made modules, with the parameter names, layouts and initial values of PyTorch. */
+#ifndef KEEL_LAYERS_H
+#define KEEL_LAYERS_H
+
+#include <keel/types.h>
+
+KEEL_BEGIN_DECLARATIONS
+
+/* Runs its children in order. keel_append names them "0", "1", ... and returns the child. */
+KEEL_API keel_module *keel_sequential(keel_context *context);
+KEEL_API keel_module *keel_append(keel_module *sequential, keel_module *child);
+
+/* Any function of one tensor, such as keel_relu, as a module. */
+KEEL_API keel_module *keel_activation(keel_context *context,
+                                      keel_tensor *(*function)(keel_tensor *x));
+
+/* [..., inputs] to [..., outputs], with "weight" [outputs, inputs] and "bias" [outputs]. */
+KEEL_API keel_module *keel_linear(keel_context *context, int64_t inputs, int64_t outputs);
+KEEL_API keel_module *keel_linear_without_bias(keel_context *context, int64_t inputs,
+                                               int64_t outputs);
+
+/* Indices [...] to rows [..., width] of "weight" [count, width]. */
+KEEL_API keel_module *keel_embedding(keel_context *context, int64_t count, int64_t width);
+KEEL_API keel_tensor *keel_apply_embedding(keel_tensor *indices, keel_tensor *weight);
+
+/* Normalises the last axis, then scales by "weight" and shifts by "bias", both [width]. PyTorch's
+ * epsilon is 1e-5. The function accepts NULL for either tensor. */
+KEEL_API keel_module *keel_layer_norm(keel_context *context, int64_t width, double epsilon);
+KEEL_API keel_tensor *keel_apply_layer_norm(keel_tensor *x, keel_tensor *weight, keel_tensor *bias,
+                                            double epsilon);
+
+/* Zeroes each element with the given probability, and scales the rest to keep the mean. The module
+ * does so in train mode only; the function always does. */
+KEEL_API keel_module *keel_dropout(keel_context *context, double probability);
+KEEL_API keel_tensor *keel_apply_dropout(keel_tensor *x, double probability);
+
+KEEL_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,46 @@
+/* Losses. The short form of each is the mean, of shape []. */
+#ifndef KEEL_LOSS_H
+#define KEEL_LOSS_H
+
+#include <keel/types.h>
+
+KEEL_BEGIN_DECLARATIONS
+
+typedef enum keel_reduction {
+    KEEL_REDUCE_MEAN = 0,
+    KEEL_REDUCE_SUM = 1,
+    KEEL_REDUCE_NONE = 2
+} keel_reduction;
+
+typedef struct keel_cross_entropy_options {
+    uint32_t size, marker;      /* set by the init function */
+    int64_t ignore_index;       /* a target that does not count; default -100 */
+    double label_smoothing;     /* from 0, the default, to 1 */
+    keel_tensor *class_weights; /* [classes], or NULL; they get no gradient */
+    int64_t reduction;          /* a keel_reduction; default the mean */
+} keel_cross_entropy_options;
+
+KEEL_API void keel_cross_entropy_options_init(keel_cross_entropy_options *options, size_t size);
+
+/* `logits` is [..., classes], with the classes last, and `targets` holds class numbers in the shape
+ * [...]. The mean divides by the total weight of the targets that count, and is 0 if none does. Any
+ * other target outside [0, classes) is a KEEL_ERROR_INDEX. */
+KEEL_API keel_tensor *keel_cross_entropy(keel_tensor *logits, keel_tensor *targets);
+KEEL_API keel_tensor *keel_cross_entropy_with(keel_tensor *logits, keel_tensor *targets,
+                                              const keel_cross_entropy_options *options);
+
+/* Binary cross-entropy from logits. `targets` has their shape, and holds probabilities.
+ * `positive_weight`, which may be NULL, broadcasts to that shape and scales the positive term. */
+KEEL_API keel_tensor *keel_binary_cross_entropy(keel_tensor *logits, keel_tensor *targets);
+KEEL_API keel_tensor *keel_binary_cross_entropy_with(keel_tensor *logits, keel_tensor *targets,
+                                                     keel_tensor *positive_weight,
+                                                     keel_reduction reduction);
+
+/* Squared error. The shapes must be equal: [n, 1] against [n] is an error, not a broadcast. */
+KEEL_API keel_tensor *keel_mse(keel_tensor *predictions, keel_tensor *targets);
+KEEL_API keel_tensor *keel_mse_with(keel_tensor *predictions, keel_tensor *targets,
+                                    keel_reduction reduction);
+
+KEEL_END_DECLARATIONS
+
+#endif

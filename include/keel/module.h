@@ -1,0 +1,59 @@
+/* Modules: trees of named parameters with a forward function and a train or evaluate mode.
+ *
+ * A parameter is named by its path, as in PyTorch: "encoder.0.weight". A pattern matches whole
+ * names, with * for any run of characters and ? for one. */
+#ifndef KEEL_MODULE_H
+#define KEEL_MODULE_H
+
+#include <keel/types.h>
+
+KEEL_BEGIN_DECLARATIONS
+
+typedef keel_tensor *(*keel_forward_function)(keel_module *self, keel_tensor *input);
+
+/* A module of your own, in train mode, with `state_size` zeroed bytes at keel_module_state.
+ * `forward` may be NULL for a module that only holds others, or that takes several inputs. */
+KEEL_API keel_module *keel_module_new(keel_context *context, keel_forward_function forward,
+                                      size_t state_size);
+KEEL_API void *keel_module_state(keel_module *module);
+KEEL_API keel_context *keel_module_context(const keel_module *module);
+
+/* Frees a module that has no parent, with its children, before its context would. */
+KEEL_API void keel_module_free(keel_module *module);
+
+/* Each adds a member under a name with no dot in it, and returns the member, borrowed from the
+ * module. A parameter is a float leaf, and starts to require a gradient. A buffer is state that no
+ * optimiser touches. A tensor replaces an earlier one of the same name, and may be in several
+ * modules: that ties weights. A child may have several parents too. */
+KEEL_API keel_tensor *keel_add_parameter(keel_module *module, const char *name, keel_tensor *value);
+KEEL_API keel_tensor *keel_add_buffer(keel_module *module, const char *name, keel_tensor *value);
+KEEL_API keel_module *keel_add_module(keel_module *module, const char *name, keel_module *child);
+
+/* Runs the forward function in a scope of its own, from which the result escapes. */
+KEEL_API keel_tensor *keel_forward(keel_module *module, keel_tensor *input);
+
+/* Sets train or evaluate mode for the module and all below it. */
+KEEL_API void keel_set_training(keel_module *module, bool training);
+KEEL_API bool keel_is_training(const keel_module *module);
+
+/* The parameters of the whole tree in the order they were added, a tied one once. The tensors and
+ * names are borrowed. */
+KEEL_API int64_t keel_parameter_count(keel_module *module);
+KEEL_API keel_tensor *keel_parameter_at(keel_module *module, int64_t index);
+KEEL_API const char *keel_parameter_name(keel_module *module, int64_t index);
+
+/* The parameter or buffer, or the child, at a path; borrowed. It is an error if there is none. */
+KEEL_API keel_tensor *keel_find_tensor(keel_module *module, const char *path);
+KEEL_API keel_module *keel_find_module(keel_module *module, const char *path);
+
+/* Freezes or thaws the parameters that match. A frozen one gets no gradient and no update. It is an
+ * error if none matches. */
+KEEL_API void keel_freeze(keel_module *module, const char *pattern, bool frozen);
+
+/* Converts every float parameter and buffer to a float dtype. Call it before making an optimiser.
+ */
+KEEL_API void keel_module_cast(keel_module *module, keel_dtype dtype);
+
+KEEL_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,77 @@
+/* Optimisers, with the update rules and defaults of PyTorch, and learning-rate schedules.
+ *
+ * An optimiser takes the parameters that its module has when it is made. A step passes over those
+ * that are frozen or have no gradient. A step that fails changes no weight and no state. */
+#ifndef KEEL_OPTIMIZER_H
+#define KEEL_OPTIMIZER_H
+
+#include <keel/types.h>
+
+KEEL_BEGIN_DECLARATIONS
+
+typedef struct keel_sgd_options {
+    uint32_t size, marker; /* set by the init function */
+    double learning_rate;  /* default 1e-3 */
+    double momentum;       /* default 0 */
+    double weight_decay;   /* added to the gradient; default 0 */
+    int64_t nesterov;      /* nonzero for Nesterov momentum; default 0 */
+} keel_sgd_options;
+
+typedef struct keel_adam_options {
+    uint32_t size, marker; /* set by the init function */
+    double learning_rate;  /* default 1e-3 */
+    double beta1, beta2;   /* default 0.9 and 0.999 */
+    double epsilon;        /* default 1e-8 */
+    /* Adam adds it to the gradient, default 0. AdamW shrinks the weight by it, default 0.01. */
+    double weight_decay;
+} keel_adam_options;
+
+KEEL_API void keel_sgd_options_init(keel_sgd_options *options, size_t size);
+KEEL_API void keel_adam_options_init(keel_adam_options *options, size_t size);
+KEEL_API void keel_adamw_options_init(keel_adam_options *options, size_t size);
+
+KEEL_API keel_optimizer *keel_sgd(keel_module *module, const keel_sgd_options *options);
+KEEL_API keel_optimizer *keel_adam(keel_module *module, const keel_adam_options *options);
+KEEL_API keel_optimizer *keel_adamw(keel_module *module, const keel_adam_options *options);
+
+/* Frees an optimiser before its context would. */
+KEEL_API void keel_optimizer_free(keel_optimizer *optimizer);
+
+/* One training step: the three calls below, in order. */
+KEEL_API void keel_minimize(keel_optimizer *optimizer, keel_tensor *loss);
+
+/* Adds the gradient of `loss` to this optimiser's parameters, and to no other leaf. Call it several
+ * times before a step to accumulate. */
+KEEL_API void keel_optimizer_backward(keel_optimizer *optimizer, keel_tensor *loss);
+KEEL_API void keel_optimizer_step(keel_optimizer *optimizer);
+KEEL_API void keel_optimizer_zero_grad(keel_optimizer *optimizer);
+
+/* Moves the parameters whose names match `pattern` (see module.h) to a new group with its own
+ * settings, and returns the group's number. All start in group 0. It is an error if none matches.
+ */
+KEEL_API int keel_optimizer_add_group(keel_optimizer *optimizer, const char *pattern,
+                                      double learning_rate, double weight_decay);
+
+/* Sets a group's rate before the schedule; and reads the rate that its next step will use. */
+KEEL_API void keel_optimizer_set_learning_rate(keel_optimizer *optimizer, int group,
+                                               double learning_rate);
+KEEL_API double keel_optimizer_learning_rate(keel_optimizer *optimizer, int group);
+
+/* Makes each step scale the gradients down, if need be, so that their joint L2 norm is at most
+ * `max_norm`. 0 turns that off. keel_grad still shows them unclipped. */
+KEEL_API void keel_optimizer_set_clip_norm(keel_optimizer *optimizer, double max_norm);
+
+/* A schedule multiplies every group's rate by a factor of t, the number of steps taken so far.
+ * Warm-up gives (t + 1) / steps for its steps. The decay, of which the last one set holds, starts
+ * after it, with u = t - warm-up steps:
+ *
+ *     step:    factor ^ floor(u / period)
+ *     cosine:  from 1 at u = 0 to final_factor at t = total_steps, where it stays */
+KEEL_API void keel_schedule_warmup(keel_optimizer *optimizer, int64_t steps);
+KEEL_API void keel_schedule_step(keel_optimizer *optimizer, int64_t period, double factor);
+KEEL_API void keel_schedule_cosine(keel_optimizer *optimizer, int64_t total_steps,
+                                   double final_factor);
+
+KEEL_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,78 @@
+/* The training loop: epochs, evaluation, metrics and a progress hook around your loss function. */
+#ifndef KEEL_TRAIN_H
+#define KEEL_TRAIN_H
+
+#include <keel/types.h>
+
+KEEL_BEGIN_DECLARATIONS
+
+typedef struct keel_trainer keel_trainer;
+
+/* Returns the mean loss of one batch. It serves for training and, with the model in evaluate mode
+ * and no gradients, for evaluation. */
+typedef keel_tensor *(*keel_loss_function)(keel_trainer *trainer, keel_module *model,
+                                           keel_tensor *const *batch, void *user);
+
+typedef enum keel_train_event {
+    KEEL_EVENT_STEP = 0,     /* a training step has ended */
+    KEEL_EVENT_EVALUATED = 1 /* an epoch or the run has ended, and any held-out data is scored */
+} keel_train_event;
+
+/* Where a run stands. The library owns it, and later versions may add fields at its end. */
+typedef struct keel_progress {
+    int64_t step, total_steps;   /* steps taken, and planned */
+    int64_t epoch, total_epochs; /* the last step's epoch, counted from 1 */
+    int64_t samples;             /* rows trained on */
+    double train_loss;           /* the mean over the steps since the last evaluation */
+    double seconds;              /* since the run began */
+} keel_progress;
+
+/* Returns false to end the run early, which is no error. */
+typedef bool (*keel_train_hook)(keel_trainer *trainer, keel_train_event event,
+                                const keel_progress *progress, void *user);
+
+typedef struct keel_train_options {
+    uint32_t size, marker; /* set by the init function */
+    int64_t epochs;        /* default 1 */
+    int64_t steps;         /* if positive, the total, in place of epochs; default 0 */
+    keel_loader *valid;    /* scored after each epoch and at the end; or NULL */
+    keel_train_hook hook;  /* or NULL */
+    void *hook_user;
+} keel_train_options;
+
+KEEL_API void keel_train_options_init(keel_train_options *options, size_t size);
+
+/* A trainer keeps the model and the optimiser alive. */
+KEEL_API keel_trainer *keel_trainer_new(keel_module *model, keel_optimizer *optimizer,
+                                        keel_loss_function loss, void *user);
+
+/* Frees a trainer before its context would. */
+KEEL_API void keel_trainer_free(keel_trainer *trainer);
+
+/* Trains until the total in `options` is reached, so a second call with a larger one trains on. It
+ * leaves the model in evaluate mode. */
+KEEL_API bool keel_train(keel_trainer *trainer, keel_loader *data,
+                         const keel_train_options *options);
+
+/* Scores one epoch of `data`, and keeps the means as the metrics PREFIX_loss and PREFIX_NAME.
+ * keel_train does so with the prefix "valid". */
+KEEL_API bool keel_evaluate(keel_trainer *trainer, keel_loader *data, const char *prefix);
+
+/* For the loss function. The first reports the batch's mean of one of up to 14 metrics. The second
+ * says how many items the means are over, if not the batch's rows. Both take one element. */
+KEEL_API void keel_report_metric(keel_trainer *trainer, const char *name, keel_tensor *mean);
+KEEL_API void keel_report_count(keel_trainer *trainer, keel_tensor *count);
+
+/* The latest evaluations' metrics. keel_metric gives NaN for a name that is not among them. */
+KEEL_API int keel_metric_count(const keel_trainer *trainer);
+KEEL_API const char *keel_metric_name(const keel_trainer *trainer, int index);
+KEEL_API double keel_metric(const keel_trainer *trainer, const char *name);
+
+KEEL_API const keel_progress *keel_trainer_progress(const keel_trainer *trainer);
+
+/* The median time of a training step, loading included, to within 0.5%. */
+KEEL_API double keel_trainer_step_ms(const keel_trainer *trainer);
+
+KEEL_END_DECLARATIONS
+
+#endif

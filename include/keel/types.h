@@ -1,0 +1,100 @@
+/* The types and macros that every other keel header shares.
+ *
+ * Four rules hold for the whole API:
+ *
+ *  - The first error sticks to the context until keel_clear_error. While it stands, calls do
+ *    nothing. A call that fails returns NULL, 0 or false, and every call accepts NULL, so calls
+ *    nest and one keel_ok covers them all.
+ *  - A tensor that a call returns belongs to the innermost open scope, unless the call says that
+ *    it is borrowed. Every other object belongs to its context.
+ *  - An options pointer may be NULL for the defaults. Otherwise the struct must first go through
+ *    its init function, as in keel_adamw_options_init(&options, sizeof options).
+ *  - One thread uses a context at a time. Separate contexts run side by side.
+ */
+#ifndef KEEL_TYPES_H
+#define KEEL_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define KEEL_VERSION_MAJOR 0
+#define KEEL_VERSION_MINOR 1
+#define KEEL_VERSION_PATCH 0
+
+/* The most axes that a tensor can have. */
+#define KEEL_MAX_RANK 8
+
+#if defined(__GNUC__)
+#define KEEL_API __attribute__((visibility("default")))
+#else
+#define KEEL_API
+#endif
+
+/* KEEL_SHAPE(2, 3) and KEEL_AXES(0, -1) each stand for two arguments: a count and an array. */
+#ifdef __cplusplus
+#include <initializer_list>
+#define KEEL_BEGIN_DECLARATIONS extern "C" {
+#define KEEL_END_DECLARATIONS }
+#define KEEL_SHAPE(...)                                                                            \
+    static_cast<int>(std::initializer_list<int64_t>{__VA_ARGS__}.size()),                          \
+        std::initializer_list<int64_t>{__VA_ARGS__}.begin()
+#else
+#define KEEL_BEGIN_DECLARATIONS
+#define KEEL_END_DECLARATIONS
+#define KEEL_SHAPE(...)                                                                            \
+    (int)(sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t)),                               \
+        ((const int64_t[]){__VA_ARGS__})
+#endif
+#define KEEL_AXES(...) KEEL_SHAPE(__VA_ARGS__)
+
+/* The shape [] of a single value, and the axis list that means every axis. */
+#define KEEL_SCALAR_SHAPE 0, NULL
+#define KEEL_ALL_AXES 0, NULL
+
+KEEL_BEGIN_DECLARATIONS
+
+typedef struct keel_context keel_context;
+typedef struct keel_tensor keel_tensor;
+typedef struct keel_module keel_module;
+typedef struct keel_optimizer keel_optimizer;
+typedef struct keel_loader keel_loader;
+
+/* Element types. KEEL_BOOL takes a byte that holds 0 or 1. */
+typedef enum keel_dtype {
+    KEEL_F32 = 0,
+    KEEL_BF16 = 1,
+    KEEL_F16 = 2,
+    KEEL_F64 = 3,
+    KEEL_I64 = 4,
+    KEEL_I32 = 5,
+    KEEL_U8 = 6,
+    KEEL_BOOL = 7
+} keel_dtype;
+
+typedef enum keel_status {
+    KEEL_OK = 0,
+    KEEL_ERROR_ARGUMENT = 1, /* a NULL, a value out of range, options that skipped their init */
+    KEEL_ERROR_SHAPE = 2,    /* shapes or axes that do not fit */
+    KEEL_ERROR_DTYPE = 3,
+    KEEL_ERROR_INDEX = 4, /* an index or a class in a tensor's data is out of range */
+    KEEL_ERROR_MEMORY = 5,
+    KEEL_ERROR_FILE = 6,   /* a file cannot be opened, read or written */
+    KEEL_ERROR_FORMAT = 7, /* a file's content is wrong */
+    KEEL_ERROR_STATE = 8,  /* the call is not possible now */
+    KEEL_ERROR_DEVICE = 9,
+    KEEL_ERROR_USER = 10 /* raised by the caller's own code */
+} keel_status;
+
+/* The library's version as "MAJOR.MINOR.PATCH". */
+KEEL_API const char *keel_version(void);
+
+/* "f32", "bf16", "f16", "f64", "i64", "i32", "u8" or "bool"; NULL for any other value. */
+KEEL_API const char *keel_dtype_name(keel_dtype dtype);
+
+/* Bytes an element; 0 for a value that is no dtype. */
+KEEL_API size_t keel_dtype_size(keel_dtype dtype);
+
+KEEL_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,32 @@
+#include "base/error.h"
+
+#include "base/number.h"
+
+#include <locale.h>
+#include <string.h>
+
+void keel_error_set_list(keel_error *error, keel_status code, const char *format,
+                         va_list arguments) {
+    if (error->code != KEEL_OK)
+        return;
+    error->code = code;
+    keel_format_list(error->message, sizeof error->message, format, arguments);
+}
+
+bool keel_error_set(keel_error *error, keel_status code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    keel_error_set_list(error, code, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool keel_error_set_system(keel_error *error, const char *path, const char *action, int number) {
+    /* strerror is not safe beside other threads, and strerror_r has two rival signatures. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    keel_error_set(error, KEEL_ERROR_FILE, "%s: cannot %s: %s", path, action,
+                   plain ? strerror_l(number, plain) : "system error");
+    if (plain)
+        freelocale(plain);
+    return false;
+}

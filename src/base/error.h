@@ -1,0 +1,25 @@
+/* The sticky error: the first one wins. */
+#ifndef KEEL_BASE_ERROR_H
+#define KEEL_BASE_ERROR_H
+
+#include <keel/types.h>
+
+#include <stdarg.h>
+
+#define KEEL_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define KEEL_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+typedef struct keel_error {
+    keel_status code;
+    char message[2048];
+} keel_error;
+
+/* Records an error unless one stands. Returns false, for `return keel_error_set(...)`. */
+bool keel_error_set(keel_error *error, keel_status code, const char *format, ...) KEEL_PRINTF(3);
+void keel_error_set_list(keel_error *error, keel_status code, const char *format,
+                         va_list arguments);
+
+/* Records "PATH: cannot ACTION: " and the system's words for `number`, an errno value. */
+bool keel_error_set_system(keel_error *error, const char *path, const char *action, int number);
+
+#endif

@@ -1,0 +1,32 @@
+/* The one allocator: a cache of blocks by size class, over the user's allocator or the system's. */
+#ifndef KEEL_BASE_MEMORY_H
+#define KEEL_BASE_MEMORY_H
+
+#include "base/error.h"
+
+enum {
+    KEEL_ALIGNMENT = 64,
+    KEEL_SIZE_CLASSES = 4 * 64
+};
+
+typedef struct keel_memory {
+    void *(*allocate)(void *user, size_t bytes, size_t alignment);
+    void (*release)(void *user, void *block, size_t bytes);
+    void *user;
+    keel_error *error;
+    size_t used, peak, cached;
+    struct keel_block *free_blocks[KEEL_SIZE_CLASSES];
+} keel_memory;
+
+void *keel_system_allocate(void *user, size_t bytes, size_t alignment);
+void keel_system_release(void *user, void *block, size_t bytes);
+
+/* Memory aligned to KEEL_ALIGNMENT. On failure these record an error and return NULL. */
+void *keel_allocate(keel_memory *memory, size_t bytes);
+void *keel_allocate_zeroed(keel_memory *memory, size_t count, size_t size);
+void keel_free(keel_memory *memory, void *data);
+
+/* Hands every cached block back. */
+void keel_memory_trim(keel_memory *memory);
+
+#endif

@@ -1,0 +1,47 @@
+#include "base/number.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Returns the calling thread's locale, for leave_c_locale. */
+static locale_t enter_c_locale(void) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    return plain ? uselocale(plain) : (locale_t)0;
+}
+
+static void leave_c_locale(locale_t previous) {
+    if (previous)
+        freelocale(uselocale(previous));
+}
+
+bool keel_parse_integer(const char *text, int64_t *value) {
+    char *end;
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    return end != text && *end == '\0' && errno == 0;
+}
+
+bool keel_parse_real(const char *text, double *value) {
+    char *end;
+    locale_t previous = enter_c_locale();
+    *value = strtod(text, &end);
+    leave_c_locale(previous);
+    return end != text && *end == '\0';
+}
+
+int keel_format_list(char *buffer, size_t size, const char *format, va_list arguments) {
+    locale_t previous = enter_c_locale();
+    int length = vsnprintf(buffer, size, format, arguments);
+    leave_c_locale(previous);
+    return length;
+}
+
+int keel_format(char *buffer, size_t size, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = keel_format_list(buffer, size, format, arguments);
+    va_end(arguments);
+    return length;
+}

@@ -1,0 +1,21 @@
+/* Reads a file from start to end, through gzip if it is compressed. */
+#ifndef KEEL_BASE_READER_H
+#define KEEL_BASE_READER_H
+
+#include "base/memory.h"
+
+typedef struct keel_reader keel_reader;
+
+/* `path` must outlive the reader. Errors name it, and go to the memory's error. */
+keel_reader *keel_reader_open(keel_memory *memory, const char *path);
+void keel_reader_close(keel_reader *reader);
+
+/* Returns the bytes read, fewer than asked only at the end of the data or on an error. Compressed
+ * data that is cut off or fails its checksum is an error. */
+size_t keel_reader_read(keel_reader *reader, void *destination, size_t bytes);
+
+/* A bound on all the bytes that the file can yield, to check a header's claims before allocating.
+ * It is exact for a plain file, and UINT64_MAX for a pipe. */
+uint64_t keel_reader_limit(const keel_reader *reader);
+
+#endif

@@ -1,0 +1,85 @@
+#include "base/text.h"
+
+#include "base/integer.h"
+#include "base/number.h"
+
+#include <string.h>
+
+struct keel_name {
+    struct keel_name *next;
+    char text[];
+};
+
+bool keel_text_append(keel_memory *memory, keel_text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = keel_format_list(NULL, 0, format, arguments);
+    va_end(arguments);
+    if (length < 0 || !KEEL_RESERVE(memory, text, text->count + length + 1))
+        return false;
+    va_start(arguments, format);
+    keel_format_list(text->items + text->count, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    text->count += length;
+    return true;
+}
+
+const char *keel_intern(keel_memory *memory, keel_names *names, const char *text) {
+    uint64_t hash = 0;
+    size_t length = 0;
+    for (; text[length]; length++)
+        hash = hash * 131 + (unsigned char)text[length];
+    struct keel_name **bucket = &names->buckets[keel_mix_bits(hash) % KEEL_NAME_BUCKETS];
+    for (struct keel_name *name = *bucket; name; name = name->next)
+        if (strcmp(name->text, text) == 0)
+            return name->text;
+    struct keel_name *name = keel_allocate(memory, sizeof *name + length + 1);
+    if (!name)
+        return NULL;
+    memcpy(name->text, text, length + 1);
+    name->next = *bucket;
+    *bucket = name;
+    return name->text;
+}
+
+const char *keel_intern_joined(keel_memory *memory, keel_names *names, const char *prefix,
+                               char separator, const char *name) {
+    if (!*prefix)
+        return keel_intern(memory, names, name);
+    keel_text joined = {0};
+    const char *interned = NULL;
+    if (keel_text_append(memory, &joined, "%s%c%s", prefix, separator, name))
+        interned = keel_intern(memory, names, joined.items);
+    keel_free(memory, joined.items);
+    return interned;
+}
+
+void keel_names_free(keel_memory *memory, keel_names *names) {
+    for (int bucket = 0; bucket < KEEL_NAME_BUCKETS; bucket++) {
+        while (names->buckets[bucket]) {
+            struct keel_name *name = names->buckets[bucket];
+            names->buckets[bucket] = name->next;
+            keel_free(memory, name);
+        }
+    }
+}
+
+bool keel_pattern_matches(const char *pattern, const char *text) {
+    /* Only the latest star ever needs to take more, so there is no recursion. */
+    const char *after_star = NULL, *retry = NULL;
+    while (*text) {
+        if (*pattern == '*') {
+            after_star = ++pattern;
+            retry = text;
+        } else if (*pattern == '?' || *pattern == *text) {
+            pattern++;
+            text++;
+        } else if (after_star) {
+            pattern = after_star;
+            text = ++retry;
+        } else {
+            return false;
+        }
+    }
+    return pattern[strspn(pattern, "*")] == '\0';
+}

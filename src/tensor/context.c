@@ -1,0 +1,190 @@
+#include "tensor/context.h"
+
+#include "base/cores.h"
+#include "base/number.h"
+#include "base/options.h"
+#include "tensor/tensor.h"
+
+#include <string.h>
+
+#define TEXT(number) #number
+#define VERSION(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
+
+static const keel_context_options default_options = {0};
+
+const char *keel_version(void) {
+    return VERSION(KEEL_VERSION_MAJOR, KEEL_VERSION_MINOR, KEEL_VERSION_PATCH);
+}
+
+void keel_context_options_init(keel_context_options *options, size_t size) {
+    keel_options_init(options, size, &default_options, sizeof default_options);
+}
+
+static size_t context_bytes(void) {
+    return (sizeof(keel_context) + KEEL_ALIGNMENT - 1) / KEEL_ALIGNMENT * KEEL_ALIGNMENT;
+}
+
+static bool read_options(keel_error *error, keel_context_options *settings,
+                         const keel_context_options *options) {
+    if (!keel_options_read(error, "keel_context_options", settings, sizeof *settings, options))
+        return false;
+    if (!settings->allocate != !settings->release)
+        return keel_error_set(error, KEEL_ERROR_ARGUMENT,
+                              "context: give both allocate and release, or neither");
+    if (settings->threads < 0 || settings->threads > KEEL_MAX_THREADS)
+        return keel_error_set(error, KEEL_ERROR_ARGUMENT,
+                              "context: %" PRId64 " threads is not between 0 and %d",
+                              settings->threads, KEEL_MAX_THREADS);
+    return true;
+}
+
+static void start(keel_context *context, const keel_context_options *settings) {
+    int64_t threads = settings->threads > 0 ? settings->threads : keel_usable_cores();
+    context->pool = keel_pool_new(&context->memory, (int)keel_smaller(threads, KEEL_MAX_THREADS));
+    if (context->pool)
+        context->cpu = keel_device_open("cpu", settings, &context->memory, context->pool);
+    if (!context->cpu)
+        return;
+    bool on_cpu = !settings->device || strcmp(settings->device, "cpu") == 0;
+    context->device =
+        on_cpu ? context->cpu
+               : keel_device_open(settings->device, settings, &context->memory, context->pool);
+    if (!context->device)
+        return;
+    context->random.state =
+        keel_hold(keel_tensor_new(context, context->device, KEEL_I64, &(keel_shape){1, {2}}));
+    keel_seed(context, settings->seed);
+}
+
+keel_context *keel_context_new(const keel_context_options *options) {
+    keel_error error = {0};
+    keel_context_options settings = default_options;
+    bool valid = read_options(&error, &settings, options);
+    if (!valid || !settings.allocate) {
+        settings.allocate = keel_system_allocate;
+        settings.release = keel_system_release;
+    }
+    keel_context *context =
+        settings.allocate(settings.allocator_user, context_bytes(), KEEL_ALIGNMENT);
+    if (!context)
+        return NULL;
+    *context = (keel_context){
+        .error = error,
+        .memory = {settings.allocate, settings.release, settings.allocator_user, &context->error},
+        .grad_enabled = true,
+        .origin = {.module = ""},
+    };
+    if (valid)
+        start(context, &settings);
+    context->unusable = !keel_usable(context);
+    return context;
+}
+
+void keel_context_free(keel_context *context) {
+    if (!context)
+        return;
+    keel_synchronize(context);
+    while (context->objects)
+        keel_object_disown(context->objects);
+    while (context->retained)
+        keel_drop(context->retained);
+    keel_scopes_unwind(context, 0);
+    keel_release(context->random.state);
+    if (context->device && context->device != context->cpu)
+        context->device->interface->close(context->device);
+    if (context->cpu)
+        context->cpu->interface->close(context->cpu);
+    keel_pool_free(context->pool);
+    keel_free(&context->memory, context->scopes.items);
+    keel_names_free(&context->memory, &context->names);
+    keel_memory_trim(&context->memory);
+    context->memory.release(context->memory.user, context, context_bytes());
+}
+
+const char *keel_context_device(const keel_context *context) {
+    return context && context->device ? context->device->name : NULL;
+}
+
+const char *keel_context_isa(const keel_context *context) {
+    return context && context->cpu ? context->cpu->isa : NULL;
+}
+
+int keel_context_threads(const keel_context *context) {
+    return context && context->pool ? keel_pool_threads(context->pool) : 0;
+}
+
+size_t keel_memory_used(const keel_context *context) {
+    return context ? context->memory.used : 0;
+}
+
+size_t keel_memory_peak(const keel_context *context) {
+    return context ? context->memory.peak : 0;
+}
+
+void keel_trim_memory(keel_context *context) {
+    if (context)
+        keel_memory_trim(&context->memory);
+}
+
+void keel_publish_random_state(keel_context *context) {
+    context->random.first_stream = context->random.next_stream;
+    uint64_t state[2] = {context->random.seed, context->random.first_stream};
+    keel_tensor_write(context->random.state, state);
+}
+
+void keel_seed(keel_context *context, uint64_t seed) {
+    if (!keel_usable(context))
+        return;
+    context->random.seed = seed;
+    context->random.next_stream = 0;
+    keel_publish_random_state(context);
+}
+
+bool keel_ok(const keel_context *context) {
+    return keel_usable(context);
+}
+
+bool keel_collect(keel_context *context, keel_device *device, bool wait) {
+    device->interface->collect(device, wait, &context->error);
+    return keel_usable(context);
+}
+
+bool keel_synchronize(keel_context *context) {
+    if (!context || context->unusable)
+        return false;
+    keel_collect(context, context->cpu, true);
+    return keel_collect(context, context->device, true);
+}
+
+keel_status keel_error_code(const keel_context *context) {
+    return context ? context->error.code : KEEL_ERROR_MEMORY;
+}
+
+const char *keel_error_message(const keel_context *context) {
+    return context ? context->error.message : "out of memory: there is no context";
+}
+
+void keel_clear_error(keel_context *context) {
+    if (!context || context->unusable)
+        return;
+    context->error.code = KEEL_OK;
+    context->error.message[0] = '\0';
+}
+
+void keel_raise(keel_context *context, keel_status code, const char *format, ...) {
+    if (!keel_usable(context))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    keel_error_set_list(&context->error, code, format, arguments);
+    va_end(arguments);
+    char *message = context->error.message;
+    size_t length = strlen(message);
+    if (*context->origin.module)
+        keel_format(message + length, sizeof context->error.message - length, " (in module \"%s\")",
+                    context->origin.module);
+}
+
+void keel_set_error(keel_context *context, keel_status code, const char *message) {
+    keel_raise(context, code == KEEL_OK ? KEEL_ERROR_USER : code, "%s", message ? message : "");
+}

@@ -1,0 +1,62 @@
+/* The inside of a context. */
+#ifndef KEEL_TENSOR_CONTEXT_H
+#define KEEL_TENSOR_CONTEXT_H
+
+#include "base/text.h"
+#include "tensor/device.h"
+#include "tensor/object.h"
+
+/* A tensor that a scope owns or, with no tensor, the mark at which a scope began. */
+typedef struct keel_scope_entry {
+    keel_tensor *tensor;
+    uint64_t serial;
+} keel_scope_entry;
+
+struct keel_context {
+    keel_error error;
+    bool unusable; /* its making failed, so the error stays */
+    keel_memory memory;
+    keel_names names;
+    keel_pool *pool;
+    keel_device *cpu, *device;
+
+    KEEL_ARRAY(keel_scope_entry) scopes;
+    keel_tensor *retained;
+    keel_object *objects;
+    uint64_t clock; /* numbers scopes, writes and tape nodes */
+
+    /* Each random fill takes the next Philox stream. Kernels read the seed and `first_stream` from
+     * `state`, and get only their distance from it as an attribute. */
+    struct {
+        uint64_t seed, first_stream, next_stream;
+        keel_tensor *state;
+    } random;
+
+    bool grad_enabled, in_backward;
+    keel_origin origin;
+    struct keel_node *dying_nodes;
+    bool freeing_nodes;
+    uint64_t module_edits; /* counts changes to the members of any module */
+};
+
+static inline bool keel_usable(const keel_context *context) {
+    return context && context->error.code == KEEL_OK;
+}
+
+/* Records an error unless one stands. Inside a module, the message ends with its path. */
+void keel_raise(keel_context *context, keel_status code, const char *format, ...) KEEL_PRINTF(3);
+
+/* The same, as expressions that give NULL and false. */
+#define KEEL_FAIL(context, ...) (keel_raise(context, __VA_ARGS__), NULL)
+#define KEEL_REFUSE(context, ...) (keel_raise(context, __VA_ARGS__), false)
+
+/* Moves a device's status to the context's error, and returns whether no error stands. */
+bool keel_collect(keel_context *context, keel_device *device, bool wait);
+
+/* Writes the seed and the next stream to the state that kernels read. */
+void keel_publish_random_state(keel_context *context);
+
+/* Releases every scope entry from `position` on. */
+void keel_scopes_unwind(keel_context *context, int64_t position);
+
+#endif

@@ -1,0 +1,47 @@
+/* The device interface. Work is queued in order and may end after the call that queued it. */
+#ifndef KEEL_TENSOR_DEVICE_H
+#define KEEL_TENSOR_DEVICE_H
+
+#include "base/pool.h"
+#include "tensor/launch.h"
+
+#include <keel/context.h>
+
+typedef struct keel_device keel_device;
+typedef struct keel_buffer keel_buffer; /* each device's own */
+
+/* Failures of the calls themselves go straight to the context's error. */
+typedef struct keel_device_interface {
+    void (*close)(keel_device *device);
+    keel_buffer *(*allocate)(keel_device *device, size_t bytes);
+    void (*release)(keel_device *device, keel_buffer *buffer);
+
+    /* Only a device that computes in host memory has these two. */
+    keel_buffer *(*wrap)(void *data);
+    void *(*address)(keel_buffer *buffer);
+
+    /* The host's side of either copy is free for reuse on return. */
+    void (*write)(keel_device *device, keel_buffer *buffer, size_t offset, const void *source,
+                  size_t bytes);
+    void (*read)(keel_device *device, keel_buffer *buffer, size_t offset, void *destination,
+                 size_t bytes);
+
+    /* A kernel that meets a bad value sets the device's status, and while that is set no launch
+     * changes anything. */
+    void (*launch)(keel_device *device, const keel_launch *launch);
+
+    /* Moves the status, if it is set, to `error`. With `wait`, all queued work ends first. */
+    void (*collect)(keel_device *device, bool wait, keel_error *error);
+} keel_device_interface;
+
+struct keel_device {
+    const keel_device_interface *interface;
+    const char *name;
+    const char *isa;
+};
+
+/* Opens the device that `name` stands for. src/devices implements it. */
+keel_device *keel_device_open(const char *name, const keel_context_options *options,
+                              keel_memory *memory, keel_pool *pool);
+
+#endif

@@ -1,0 +1,127 @@
+/* Values between tensors and host memory. */
+#include "tensor/tensor.h"
+
+#include <keel/autograd.h>
+#include <keel/create.h>
+
+#include <math.h>
+
+static size_t first_byte(const keel_view *view) {
+    return view->storage->offset + (size_t)(view->offset * keel_element_bytes(view->dtype));
+}
+
+static size_t dense_bytes(const keel_view *view) {
+    return (size_t)(keel_shape_count(&view->shape) * keel_element_bytes(view->dtype));
+}
+
+void keel_tensor_write(keel_tensor *tensor, const void *data) {
+    if (!tensor || dense_bytes(&tensor->view) == 0)
+        return;
+    keel_storage *storage = tensor->view.storage;
+    storage->device->interface->write(storage->device, storage->buffer, first_byte(&tensor->view),
+                                      data, dense_bytes(&tensor->view));
+    keel_storage_mark_written(tensor->context, storage);
+}
+
+keel_tensor *keel_from_data(keel_context *context, const void *data, keel_dtype dtype, int rank,
+                            const int64_t *shape) {
+    keel_shape checked;
+    if (!keel_check_layout(context, "from_data", dtype, rank, shape, &checked))
+        return NULL;
+    if (!data && keel_shape_count(&checked) > 0)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "from_data: the data is NULL");
+    keel_tensor *tensor = keel_tensor_new(context, context->device, dtype, &checked);
+    keel_tensor_write(tensor, data);
+    return tensor;
+}
+
+static bool read_strides(keel_context *context, keel_view *view, const int64_t *strides) {
+    for (int axis = 0; strides && axis < view->shape.rank; axis++) {
+        int64_t limit = (INT64_MAX >> 7) / keel_larger(view->shape.sizes[axis], 1);
+        if (strides[axis] < 0 || strides[axis] > limit)
+            return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
+                               "wrap: stride %" PRId64 " of axis %d is %s", strides[axis], axis,
+                               strides[axis] < 0 ? "negative" : "too large");
+        view->strides[axis] = strides[axis];
+    }
+    return true;
+}
+
+static keel_tensor *wrap(keel_context *context, void *data, keel_dtype dtype,
+                         const keel_shape *shape, const int64_t *strides) {
+    keel_view view = keel_view_row_major(NULL, dtype, shape);
+    if (!read_strides(context, &view, strides))
+        return NULL;
+    if (!data && keel_shape_count(shape) > 0)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "wrap: the data is NULL");
+    if ((uintptr_t)data % keel_dtype_size(dtype) != 0)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "wrap: the data is not aligned for %s",
+                         keel_dtype_name(dtype));
+    /* Any address will do for no elements, and kernels then never offset a null pointer. */
+    view.storage = keel_storage_wrap(context, data ? data : context,
+                                     (size_t)(keel_view_span(&view) * keel_element_bytes(dtype)));
+    keel_tensor *tensor = keel_tensor_over(context, &view);
+    keel_storage_release(context, view.storage);
+    return tensor;
+}
+
+keel_tensor *keel_wrap(keel_context *context, void *data, keel_dtype dtype, int rank,
+                       const int64_t *shape, const int64_t *strides, void (*release)(void *user),
+                       void *user) {
+    keel_shape checked;
+    keel_tensor *tensor = NULL;
+    if (keel_check_layout(context, "wrap", dtype, rank, shape, &checked))
+        tensor = wrap(context, data, dtype, &checked, strides);
+    if (tensor) {
+        tensor->view.storage->release = release;
+        tensor->view.storage->user = user;
+    } else if (release) {
+        release(user);
+    }
+    return tensor;
+}
+
+static bool read_values(const char *op, keel_tensor *tensor, void *destination, keel_dtype dtype,
+                        int64_t count) {
+    keel_context *context = keel_check_tensors(op, 1, &tensor);
+    if (!context || !keel_check_dtype(context, op, dtype))
+        return false;
+    if (count != keel_numel(tensor))
+        return KEEL_REFUSE(context, KEEL_ERROR_SHAPE,
+                           "%s: %s has %" PRId64 " elements, not %" PRId64, op,
+                           KEEL_SHOW(&tensor->view.shape), keel_numel(tensor), count);
+    if (!destination && count > 0)
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "%s: the destination is NULL", op);
+    keel_scope scope = keel_scope_begin(context);
+    keel_tensor *dense = keel_contiguous(keel_cast(keel_detach(tensor), dtype));
+    if (dense && keel_collect(context, keel_device_of(dense), true) && count > 0) {
+        keel_storage *storage = dense->view.storage;
+        storage->device->interface->read(storage->device, storage->buffer, first_byte(&dense->view),
+                                         destination, dense_bytes(&dense->view));
+    }
+    keel_scope_end(scope);
+    return keel_usable(context);
+}
+
+bool keel_read(keel_tensor *tensor, void *destination, keel_dtype dtype, int64_t count) {
+    return read_values("read", tensor, destination, dtype, count);
+}
+
+double keel_item(keel_tensor *tensor) {
+    double value = NAN;
+    return read_values("item", tensor, &value, KEEL_F64, 1) ? value : NAN;
+}
+
+const void *keel_data(keel_tensor *tensor) {
+    keel_context *context = keel_check_tensors("data", 1, &tensor);
+    if (!context)
+        return NULL;
+    keel_device *device = keel_device_of(tensor);
+    if (!device->interface->address)
+        return KEEL_FAIL(context, KEEL_ERROR_DEVICE, "data: the tensor is on %s; use keel_read",
+                         device->name);
+    if (!keel_collect(context, device, true))
+        return NULL;
+    return (char *)device->interface->address(tensor->view.storage->buffer) +
+           first_byte(&tensor->view);
+}

@@ -1,0 +1,136 @@
+/* A launch: one kernel, with its operands, for a device to run. Shapes and dtypes have been
+ * checked. An optional operand that is absent has no storage. */
+#ifndef KEEL_TENSOR_LAUNCH_H
+#define KEEL_TENSOR_LAUNCH_H
+
+#include "tensor/program.h"
+#include "tensor/view.h"
+
+#include <keel/autograd.h>
+
+/* Each comment lists inputs -> outputs. A "row" is the last axis of a contiguous float tensor. */
+typedef enum keel_kernel {
+    /* Runs the program. Every operand has the shape of the domain. */
+    KEEL_KERNEL_MAP,
+    /* The same, and folds the program's last value into output 0, which is contiguous and has
+     * size 1 on the reduced axes. */
+    KEEL_KERNEL_REDUCE,
+    /* a [..., m, k], b [..., k, n] -> the domain [..., m, n], with rows that are contiguous. If
+     * there is a program, it gets the product and does the storing, and any other operands are its.
+     */
+    KEEL_KERNEL_MATMUL,
+    /* x -> y, by rows. */
+    KEEL_KERNEL_SOFTMAX,
+    /* y, the gradient of y -> the gradient of x. */
+    KEEL_KERNEL_SOFTMAX_GRADIENT,
+    /* x -> rows y with mean 0 and variance 1, and each row's 1 / deviation. */
+    KEEL_KERNEL_NORMALIZE,
+    /* y, the gradient of y, 1 / deviation -> the gradient of x. */
+    KEEL_KERNEL_NORMALIZE_GRADIENT,
+    /* logits, i64 targets, optional class weights -> for each row its loss, its target's weight,
+     * and the pair (maximum, log of the sum of exp(logit - maximum)). */
+    KEEL_KERNEL_CROSS_ENTROPY,
+    /* The same inputs, the pairs, the gradient of each loss -> the gradient of the logits. */
+    KEEL_KERNEL_CROSS_ENTROPY_GRADIENT,
+    /* x, i64 index -> the values, in the shape of the index. */
+    KEEL_KERNEL_GATHER,
+    /* source, i64 index of the same shape -> the total that they are added to, in place. The source
+     * and the total are both f32, f64 or i64. */
+    KEEL_KERNEL_SCATTER_ADD,
+    /* x -> its running sums, both f32, f64 or i64. */
+    KEEL_KERNEL_CUMSUM,
+    /* -> the i64 values first, first + step, ... */
+    KEEL_KERNEL_SEQUENCE,
+    /* the i64 pair (seed, first stream) -> contiguous random values. */
+    KEEL_KERNEL_RANDOM,
+    /* gradient, f32 rate, optional f32 factor for the gradient, optional bool that skips the step
+     * -> weight, both moments and the i64 step count, all contiguous and in place. */
+    KEEL_KERNEL_ADAM,
+    /* The user's function, on contiguous operands in host memory. */
+    KEEL_KERNEL_HOST,
+    KEEL_KERNEL_COUNT
+} keel_kernel;
+
+typedef enum keel_fold {
+    KEEL_FOLD_SUM,
+    KEEL_FOLD_MAX,
+    KEEL_FOLD_MIN,
+    KEEL_FOLD_ARGMAX,
+    KEEL_FOLD_ARGMIN
+} keel_fold;
+
+typedef enum keel_distribution {
+    KEEL_UNIFORM,   /* shift + scale * [0, 1) */
+    KEEL_NORMAL,    /* shift + scale * N(0, 1) */
+    KEEL_BERNOULLI, /* [0, 1) < scale */
+    KEEL_INTEGERS   /* low + [0, range) */
+} keel_distribution;
+
+typedef struct keel_cross_entropy_settings {
+    int64_t ignore_index;
+    double smoothing;
+} keel_cross_entropy_settings;
+
+typedef struct keel_adam_settings {
+    double beta1, beta2, epsilon;
+    double coupled_decay, decoupled_decay;
+} keel_adam_settings;
+
+typedef union keel_attributes {
+    struct {
+        keel_fold fold;
+        unsigned axes;  /* a bit for each reduced axis */
+        double divisor; /* of a float sum, before it is rounded */
+    } reduce;
+    struct {
+        keel_dtype precision; /* both operands are rounded to it; sums are f32 unless it is f64 */
+    } matmul;
+    bool logarithm; /* softmax */
+    double epsilon; /* normalize */
+    keel_cross_entropy_settings cross_entropy;
+    int axis; /* gather, scatter */
+    struct {
+        int axis;
+        bool reverse;
+    } cumsum;
+    struct {
+        int64_t first, step;
+    } sequence;
+    struct {
+        keel_distribution distribution;
+        uint64_t stream; /* added to the first stream */
+        double shift, scale;
+        int64_t low;
+        uint64_t range;
+    } random;
+    keel_adam_settings adam;
+    struct {
+        keel_host_kernel function;
+        void *user;
+    } host;
+} keel_attributes;
+
+typedef enum keel_pass {
+    KEEL_PASS_FORWARD,
+    KEEL_PASS_BACKWARD,
+    KEEL_PASS_UPDATE
+} keel_pass;
+
+/* Whom a launch works for. The strings live as long as the context. */
+typedef struct keel_origin {
+    const char *op;     /* in a backward pass, the op whose gradient this is part of */
+    const char *module; /* the module's path, or "" */
+    keel_pass pass;
+} keel_origin;
+
+typedef struct keel_launch {
+    keel_kernel kernel;
+    int input_count, output_count;
+    keel_view *inputs, *outputs;
+    keel_shape domain; /* what the program runs over */
+    keel_program program;
+    keel_attributes attributes;
+    keel_origin origin;
+} keel_launch;
+
+#endif

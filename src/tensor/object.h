@@ -1,0 +1,25 @@
+/* Long-lived objects, such as modules: counted, and owned by their context unless freed early. */
+#ifndef KEEL_TENSOR_OBJECT_H
+#define KEEL_TENSOR_OBJECT_H
+
+#include <keel/types.h>
+
+/* The first member of each such object. */
+typedef struct keel_object {
+    keel_context *context;
+    void (*clear)(struct keel_object *object); /* releases what the object holds; or NULL */
+    int64_t references;
+    struct keel_object *next, **link; /* its place in the context's list; no link once disowned */
+} keel_object;
+
+/* `size` zeroed bytes that start with a keel_object, whose one reference is the context's. */
+void *keel_object_new(keel_context *context, size_t size, void (*clear)(keel_object *object));
+
+/* These take any struct that starts with a keel_object, or NULL. */
+void keel_object_hold(void *object);
+void keel_object_release(void *object);
+
+/* Drops the context's reference, if it still has one. */
+void keel_object_disown(void *object);
+
+#endif

@@ -1,0 +1,50 @@
+#include "tensor/storage.h"
+
+#include "tensor/context.h"
+
+static keel_storage *new_record(keel_context *context, keel_device *device, size_t bytes) {
+    keel_storage *storage = keel_allocate(&context->memory, sizeof *storage);
+    if (storage)
+        *storage = (keel_storage){
+            .device = device, .bytes = bytes, .references = 1, .version = ++context->clock};
+    return storage;
+}
+
+keel_storage *keel_storage_new(keel_context *context, keel_device *device, size_t bytes) {
+    keel_storage *storage = new_record(context, device, bytes);
+    if (!storage)
+        return NULL;
+    storage->buffer = device->interface->allocate(device, bytes);
+    if (storage->buffer)
+        return storage;
+    keel_free(&context->memory, storage);
+    return NULL;
+}
+
+keel_storage *keel_storage_wrap(keel_context *context, void *data, size_t bytes) {
+    keel_storage *storage = new_record(context, context->cpu, bytes);
+    if (storage) {
+        storage->buffer = context->cpu->interface->wrap(data);
+        storage->wrapped = true;
+    }
+    return storage;
+}
+
+void keel_storage_hold(keel_storage *storage) {
+    if (storage)
+        storage->references++;
+}
+
+void keel_storage_release(keel_context *context, keel_storage *storage) {
+    if (!storage || --storage->references > 0)
+        return;
+    if (!storage->wrapped)
+        storage->device->interface->release(storage->device, storage->buffer);
+    else if (storage->release)
+        storage->release(storage->user);
+    keel_free(&context->memory, storage);
+}
+
+void keel_storage_mark_written(keel_context *context, keel_storage *storage) {
+    storage->version = ++context->clock;
+}
