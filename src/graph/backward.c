@@ -1,0 +1,156 @@
+#include "graph/backward.h"
+
+#include "graph/leaf.h"
+
+#include <keel/autograd.h>
+#include <keel/create.h>
+#include <keel/elementwise.h>
+#include <keel/reduce.h>
+
+#include <stdlib.h>
+
+typedef struct backward_pass {
+    keel_context *context;
+    uint64_t id;
+    KEEL_ARRAY(keel_node *) nodes;
+    KEEL_ARRAY(keel_tensor *) leaves;
+} backward_pass;
+
+static void want_leaf(backward_pass *pass, keel_tensor *leaf) {
+    if (leaf->requires_grad && leaf->mark != pass->id &&
+        KEEL_PUSH(&pass->context->memory, &pass->leaves, leaf))
+        leaf->mark = pass->id;
+}
+
+static void reach(backward_pass *pass, keel_tensor *tensor, bool every_leaf) {
+    keel_node *node = tensor->node;
+    if (!node && every_leaf)
+        want_leaf(pass, tensor);
+    else if (node && node->visited_by != pass->id &&
+             KEEL_PUSH(&pass->context->memory, &pass->nodes, node))
+        node->visited_by = pass->id;
+}
+
+static bool is_needed(const backward_pass *pass, const keel_tensor *tensor) {
+    return tensor->node ? tensor->node->needed : tensor->mark == pass->id;
+}
+
+static int by_sequence(const void *a, const void *b) {
+    uint64_t first = (*(keel_node *const *)a)->sequence,
+             second = (*(keel_node *const *)b)->sequence;
+    return (first > second) - (first < second);
+}
+
+/* Lists the nodes under the root in the order they ran, and marks those that lead to a wanted leaf.
+ */
+static void find_nodes(backward_pass *pass, keel_tensor *root, bool every_leaf) {
+    reach(pass, root, every_leaf);
+    for (int64_t next = 0; next < pass->nodes.count; next++) {
+        const keel_node *node = pass->nodes.items[next];
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i].tracked)
+                reach(pass, node->inputs[i].tensor, every_leaf);
+    }
+    if (pass->nodes.count > 1)
+        qsort(pass->nodes.items, (size_t)pass->nodes.count, sizeof(keel_node *), by_sequence);
+    for (int64_t next = 0; next < pass->nodes.count; next++) {
+        keel_node *node = pass->nodes.items[next];
+        node->needed = false;
+        for (int i = 0; i < node->input_count; i++)
+            node->needed |= node->inputs[i].tracked && is_needed(pass, node->inputs[i].tensor);
+    }
+}
+
+static void send(keel_tensor *tensor, keel_tensor *gradient) {
+    const keel_view *view = &tensor->view;
+    keel_tensor **total =
+        tensor->node ? &tensor->node->outputs[tensor->output].gradient : &tensor->incoming;
+    gradient = keel_sum_to(gradient, view->dtype, view->shape.rank, view->shape.sizes);
+    if (gradient)
+        keel_replace(total, *total ? keel_add(*total, gradient) : gradient);
+}
+
+/* Gradients are released as soon as they have been passed on, so their memory is reused while it is
+ * still in the cache. */
+static void run_node(backward_pass *pass, keel_node *node) {
+    keel_context *context = pass->context;
+    bool reached = false;
+    for (int i = 0; i < node->output_count; i++)
+        reached |= node->outputs[i].gradient != NULL;
+    context->origin = node->origin;
+    for (int i = 0; reached && i < node->input_count && keel_usable(context); i++) {
+        keel_tensor *input = node->inputs[i].tensor;
+        if (!node->inputs[i].tracked || !is_needed(pass, input))
+            continue;
+        keel_scope scope = keel_scope_begin(context);
+        send(input, node->op->gradient(node, i, node->outputs[0].gradient));
+        keel_scope_end(scope);
+    }
+    for (int i = 0; i < node->output_count; i++)
+        keel_replace(&node->outputs[i].gradient, NULL);
+}
+
+static void run_pass(backward_pass *pass, keel_tensor *root, keel_tensor *seed) {
+    keel_context *context = pass->context;
+    keel_origin origin = context->origin;
+    bool was_enabled = keel_set_grad_enabled(context, false);
+    context->in_backward = true;
+    context->origin.pass = KEEL_PASS_BACKWARD;
+
+    keel_scope scope = keel_scope_begin(context);
+    send(root, keel_detach(seed));
+    keel_scope_end(scope);
+    for (int64_t next = pass->nodes.count - 1; next >= 0; next--)
+        run_node(pass, pass->nodes.items[next]);
+    context->origin = (keel_origin){"accumulate", origin.module, KEEL_PASS_BACKWARD};
+    keel_deposit_gradients(context, pass->leaves.count, pass->leaves.items);
+
+    context->in_backward = false;
+    context->origin = origin;
+    keel_set_grad_enabled(context, was_enabled);
+}
+
+void keel_backpropagate(keel_tensor *root, keel_tensor *seed, int64_t count,
+                        keel_tensor *const *leaves) {
+    keel_context *context = keel_check_tensors("backward", KEEL_TENSORS(root, seed));
+    if (!context || !keel_check_same_shape("backward", root, seed))
+        return;
+    if (context->in_backward) {
+        keel_raise(context, KEEL_ERROR_STATE,
+                   "backward: a gradient function cannot start another backward pass");
+        return;
+    }
+    backward_pass pass = {.context = context, .id = ++context->clock};
+    for (int64_t i = 0; leaves && i < count; i++)
+        want_leaf(&pass, leaves[i]);
+    find_nodes(&pass, root, !leaves);
+    if (!is_needed(&pass, root))
+        keel_raise(context, KEEL_ERROR_STATE,
+                   "backward: the loss does not depend on %s; it may have been detached, or "
+                   "computed with gradients off",
+                   leaves ? "any parameter of this optimiser that is not frozen"
+                          : "any tensor that requires a gradient");
+    if (keel_usable(context))
+        run_pass(&pass, root, seed);
+    keel_free(&context->memory, pass.nodes.items);
+    keel_free(&context->memory, pass.leaves.items);
+}
+
+keel_context *keel_check_loss(const char *op, keel_tensor *loss) {
+    keel_context *context = keel_check_tensors(op, 1, &loss);
+    if (context && keel_numel(loss) != 1)
+        return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
+                         "%s: the loss must have one element, not the shape %s", op,
+                         KEEL_SHOW(&loss->view.shape));
+    return context;
+}
+
+void keel_backward(keel_tensor *loss) {
+    keel_scope scope = keel_scope_begin(keel_check_loss("backward", loss));
+    keel_backpropagate(loss, keel_ones_like(loss), 0, NULL);
+    keel_scope_end(scope);
+}
+
+void keel_backward_with(keel_tensor *output, keel_tensor *output_gradient) {
+    keel_backpropagate(output, output_gradient, 0, NULL);
+}

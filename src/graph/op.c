@@ -1,0 +1,47 @@
+#include "graph/op.h"
+
+keel_dtype keel_result_dtype(const keel_context *context, const keel_op *op, keel_dtype dtype) {
+    (void)context;
+    (void)op;
+    return dtype;
+}
+
+static bool has_work(const keel_launch *launch) {
+    for (int i = 0; i < launch->output_count; i++)
+        if (keel_shape_count(&launch->outputs[i].shape) > 0)
+            return true;
+    return false;
+}
+
+bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
+    if (!keel_usable(context) || !has_work(launch))
+        return keel_usable(context);
+    launch->origin = context->origin;
+    if (!launch->origin.op)
+        launch->origin.op = op;
+    keel_device *device = launch->outputs[0].storage->device;
+    device->interface->launch(device, launch);
+    for (int i = 0; i < launch->output_count; i++)
+        keel_storage_mark_written(context, launch->outputs[i].storage);
+    return keel_collect(context, device, false);
+}
+
+bool keel_submit_tensors(const char *op, keel_kernel kernel, keel_attributes attributes,
+                         int input_count, keel_tensor *const *inputs, int output_count,
+                         keel_tensor *const *outputs) {
+    keel_context *context = keel_check_tensors(op, output_count, outputs);
+    if (!context)
+        return false;
+    keel_view views[KEEL_MAX_OPERANDS];
+    for (int i = 0; i < input_count; i++)
+        views[i] = inputs[i] ? inputs[i]->view : (keel_view){0};
+    for (int i = 0; i < output_count; i++)
+        views[input_count + i] = outputs[i]->view;
+    keel_launch launch = {.kernel = kernel,
+                          .input_count = input_count,
+                          .output_count = output_count,
+                          .inputs = views,
+                          .outputs = views + input_count,
+                          .attributes = attributes};
+    return keel_submit(context, op, &launch);
+}

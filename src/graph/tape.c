@@ -1,0 +1,127 @@
+#include "graph/tape.h"
+
+#include <keel/autograd.h>
+
+#include <string.h>
+
+static uint64_t version_of(const keel_view *view) {
+    return view->storage ? view->storage->version : 0;
+}
+
+static keel_node *new_node(keel_context *context, int input_count, int output_count,
+                           const void *saved, size_t saved_size) {
+    size_t input_bytes = (size_t)input_count * sizeof(keel_node_input);
+    size_t output_bytes = (size_t)output_count * sizeof(keel_node_output);
+    char *block = keel_allocate(&context->memory,
+                                sizeof(keel_node) + input_bytes + output_bytes + saved_size);
+    if (!block)
+        return NULL;
+    keel_node *node = (keel_node *)block;
+    char *inputs = block + sizeof *node, *outputs = inputs + input_bytes;
+    *node = (keel_node){
+        .context = context,
+        .sequence = ++context->clock,
+        .input_count = input_count,
+        .output_count = output_count,
+        .inputs = (keel_node_input *)inputs,
+        .outputs = (keel_node_output *)outputs,
+        .saved = saved ? memcpy(outputs + output_bytes, saved, saved_size) : NULL,
+    };
+    return node;
+}
+
+static void attach_output(keel_node *node, int index, keel_tensor *output) {
+    keel_storage *storage = output->view.storage;
+    node->outputs[index] = (keel_node_output){output->view, storage->version, NULL};
+    keel_storage_hold(storage);
+    bool is_view = false;
+    for (int i = 0; i < node->input_count; i++)
+        is_view |= keel_input_view(node, i)->storage == storage;
+    storage->recorded |= !is_view;
+    output->requires_grad = true;
+    output->node = node;
+    output->output = index;
+    node->references++;
+}
+
+keel_tensor *keel_record_many(const keel_op *op, int input_count, keel_tensor *const *inputs,
+                              int output_count, keel_tensor *const *outputs, const void *saved,
+                              size_t saved_size) {
+    keel_context *context = keel_tensor_context(outputs[0]);
+    if (!keel_usable(context))
+        return NULL;
+    bool tracked = false;
+    for (int i = 0; i < input_count; i++)
+        tracked |= inputs[i]->requires_grad;
+    if (!tracked || !context->grad_enabled || !op->gradient ||
+        !keel_is_float(outputs[0]->view.dtype))
+        return outputs[0];
+
+    keel_node *node = new_node(context, input_count, output_count, saved, saved_size);
+    if (!node)
+        return NULL;
+    node->op = op;
+    node->origin = (keel_origin){context->origin.op ? context->origin.op : op->name,
+                                 context->origin.module, KEEL_PASS_BACKWARD};
+    for (int i = 0; i < input_count; i++)
+        node->inputs[i] = (keel_node_input){keel_hold(inputs[i]), version_of(&inputs[i]->view),
+                                            inputs[i]->requires_grad};
+    for (int i = 0; i < output_count; i++)
+        attach_output(node, i, outputs[i]);
+    return outputs[0];
+}
+
+/* Freeing a node releases its inputs, which can free their nodes. Those wait in a list, so that a
+ * chain of any length takes no stack. */
+void keel_node_release(keel_context *context, keel_node *node) {
+    if (--node->references > 0)
+        return;
+    node->next_dying = context->dying_nodes;
+    context->dying_nodes = node;
+    if (context->freeing_nodes)
+        return;
+    context->freeing_nodes = true;
+    while (context->dying_nodes) {
+        node = context->dying_nodes;
+        context->dying_nodes = node->next_dying;
+        for (int i = 0; i < node->input_count; i++)
+            keel_release(node->inputs[i].tensor);
+        for (int i = 0; i < node->output_count; i++)
+            keel_storage_release(context, node->outputs[i].view.storage);
+        keel_free(&context->memory, node);
+    }
+    context->freeing_nodes = false;
+}
+
+static bool is_unchanged(const keel_node *node, const char *role, const keel_view *view,
+                         uint64_t version) {
+    return version_of(view) == version ||
+           KEEL_REFUSE(node->context, KEEL_ERROR_STATE,
+                       "backward: the gradient of %s needs its %s %s, which keel_assign or an "
+                       "optimiser step has overwritten since",
+                       node->origin.op, role, KEEL_SHOW(&view->shape));
+}
+
+keel_tensor *keel_input(const keel_node *node, int index) {
+    const keel_node_input *input = &node->inputs[index];
+    return is_unchanged(node, "input", &input->tensor->view, input->version) ? input->tensor : NULL;
+}
+
+keel_tensor *keel_output(const keel_node *node, int index) {
+    const keel_node_output *output = &node->outputs[index];
+    return is_unchanged(node, "result", &output->view, output->version)
+               ? keel_tensor_over(node->context, &output->view)
+               : NULL;
+}
+
+bool keel_set_grad_enabled(keel_context *context, bool enabled) {
+    if (!context)
+        return false;
+    bool was = context->grad_enabled;
+    context->grad_enabled = enabled;
+    return was;
+}
+
+keel_tensor *keel_detach(keel_tensor *x) {
+    return x ? keel_tensor_over(x->context, &x->view) : NULL;
+}

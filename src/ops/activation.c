@@ -1,0 +1,65 @@
+/* Element-wise activations. */
+#include "ops/map.h"
+
+/* Applies an opcode that only gradients use. */
+static keel_tensor *apply(const keel_node *node, keel_opcode opcode, keel_tensor *a,
+                          keel_tensor *b) {
+    keel_map_op op = {{node->op->name, NULL, KEEL_WIDEST}, opcode, KEEL_GIVES_FLOAT};
+    return keel_map(&op, a, b, NULL);
+}
+
+/* From the result, so that the input need not be kept. */
+static keel_tensor *relu_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    return apply(node, KEEL_CODE_GATE, keel_output(node, 0), gradient);
+}
+
+static keel_tensor *gelu_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    return keel_mul(gradient, apply(node, KEEL_CODE_GELU_SLOPE, keel_input(node, input), NULL));
+}
+
+static keel_tensor *gelu_tanh_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    return keel_mul(gradient,
+                    apply(node, KEEL_CODE_GELU_TANH_SLOPE, keel_input(node, input), NULL));
+}
+
+static keel_tensor *silu_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    return keel_mul(gradient, apply(node, KEEL_CODE_SILU_SLOPE, keel_input(node, input), NULL));
+}
+
+static keel_tensor *sigmoid_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    keel_tensor *y = keel_output(node, 0);
+    return keel_mul(keel_mul(gradient, y), keel_sub(keel_literal(node->context, 1), y));
+}
+
+static keel_tensor *tanh_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    keel_tensor *y = keel_output(node, 0);
+    return keel_mul(gradient, keel_sub(keel_literal(node->context, 1), keel_square(y)));
+}
+
+static keel_tensor *softplus_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    return keel_mul(gradient, keel_sigmoid(keel_input(node, input)));
+}
+
+KEEL_UNARY_OP(relu, RELU, KEEL_GIVES_NUMBER, KEEL_WIDEST, relu_gradient)
+KEEL_UNARY_OP(gelu, GELU, KEEL_GIVES_FLOAT, KEEL_WIDEST, gelu_gradient)
+KEEL_UNARY_OP(gelu_tanh, GELU_TANH, KEEL_GIVES_FLOAT, KEEL_WIDEST, gelu_tanh_gradient)
+KEEL_UNARY_OP(silu, SILU, KEEL_GIVES_FLOAT, KEEL_WIDEST, silu_gradient)
+KEEL_UNARY_OP(sigmoid, SIGMOID, KEEL_GIVES_FLOAT, KEEL_WIDEST, sigmoid_gradient)
+KEEL_UNARY_OP(tanh, TANH, KEEL_GIVES_FLOAT, KEEL_WIDEST, tanh_gradient)
+KEEL_UNARY_OP(softplus, SOFTPLUS, KEEL_GIVES_FLOAT, KEEL_PRECISE, softplus_gradient)
+
+static keel_tensor *leak_gradient(const keel_node *node, int input, keel_tensor *gradient);
+
+/* leak(a, b, slope) is b where a is positive, and slope * b elsewhere. It is linear in b, so it is
+ * its own gradient. */
+static const keel_map_op leak_op = {
+    {"leaky_relu", leak_gradient, KEEL_WIDEST}, KEEL_CODE_LEAK, KEEL_GIVES_FLOAT};
+
+static keel_tensor *leak_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    return input == 1 ? keel_map(&leak_op, keel_input(node, 0), gradient, keel_input(node, 2))
+                      : NULL;
+}
+
+keel_tensor *keel_leaky_relu(keel_tensor *x, double negative_slope) {
+    return keel_map(&leak_op, x, x, keel_literal(keel_tensor_context(x), negative_slope));
+}

@@ -1,0 +1,68 @@
+/* Casts, copies, and assignment. */
+#include "ops/map.h"
+
+static const keel_op cast_op = {"cast", keel_pass_gradient, KEEL_WIDEST};
+static const keel_op clone_op = {"clone", keel_pass_gradient, KEEL_WIDEST};
+
+static keel_tensor *copy_as(const keel_op *op, keel_tensor *x, keel_dtype dtype) {
+    keel_context *context = keel_check_tensors(op->name, 1, &x);
+    if (!context || !keel_check_dtype(context, op->name, dtype))
+        return NULL;
+    keel_tensor *result = keel_tensor_new(context, keel_device_of(x), dtype, &x->view.shape);
+    if (!result || !keel_copy(op->name, &result->view, x))
+        return NULL;
+    return keel_record(op, 1, &x, result, NULL, 0);
+}
+
+keel_tensor *keel_cast(keel_tensor *x, keel_dtype dtype) {
+    return x && x->view.dtype == dtype ? keel_own(x) : copy_as(&cast_op, x, dtype);
+}
+
+keel_tensor *keel_clone(keel_tensor *x) {
+    return copy_as(&clone_op, x, keel_tensor_dtype(x));
+}
+
+keel_tensor *keel_contiguous(keel_tensor *x) {
+    return keel_is_contiguous(x) ? keel_own(x) : keel_clone(x);
+}
+
+static bool check_target(const keel_tensor *target, const keel_tensor *value) {
+    keel_context *context = target->context;
+    keel_view source = value->view;
+    if (target->view.storage->read_only)
+        return KEEL_REFUSE(context, KEEL_ERROR_STATE,
+                           "assign: a keel_scalar is a constant; use keel_full");
+    if (target->view.storage->recorded)
+        return KEEL_REFUSE(context, KEEL_ERROR_STATE,
+                           "assign: the target %s is a result that a gradient flows through, not a "
+                           "leaf or a view of one",
+                           KEEL_SHOW(&target->view.shape));
+    if (keel_view_overlaps_itself(&target->view))
+        return KEEL_REFUSE(context, KEEL_ERROR_STATE,
+                           "assign: the target %s is a broadcast, so its positions share memory",
+                           KEEL_SHOW(&target->view.shape));
+    return keel_view_expand(&source, &target->view.shape) ||
+           KEEL_REFUSE(context, KEEL_ERROR_SHAPE, "assign: %s does not broadcast to %s",
+                       KEEL_SHOW(&value->view.shape), KEEL_SHOW(&target->view.shape));
+}
+
+/* Two wrapped buffers may be the same memory without sharing storage. */
+static bool may_overlap(const keel_view *target, const keel_view *source) {
+    if (!source->storage || keel_view_equal(target, source))
+        return false;
+    return target->storage == source->storage ||
+           (target->storage->wrapped && source->storage->wrapped);
+}
+
+void keel_assign(keel_tensor *target, keel_tensor *value) {
+    keel_context *context = keel_check_tensors("assign", KEEL_TENSORS(target, value));
+    if (!context || !check_target(target, value))
+        return;
+    if (!may_overlap(&target->view, &value->view)) {
+        keel_copy("assign", &target->view, value);
+        return;
+    }
+    keel_scope scope = keel_scope_begin(context);
+    keel_copy("assign", &target->view, keel_clone(keel_detach(value)));
+    keel_scope_end(scope);
+}

@@ -1,0 +1,144 @@
+/* Gather and scatter. The forms that take a list of slices broadcast the list, and so share the
+ * kernels, which copy whole runs where the index does not vary. */
+#include "ops/index.h"
+
+bool keel_check_indices(const char *op, const char *role, const keel_tensor *index) {
+    return keel_is_integer(index->view.dtype) ||
+           KEEL_REFUSE(index->context, KEEL_ERROR_DTYPE,
+                       "%s: the %s must be i64, i32 or u8, not %s", op, role,
+                       keel_dtype_name(index->view.dtype));
+}
+
+/* Returns the axis counted from 0, or -1. */
+static int check_operands(const char *op, keel_tensor *x, int axis, keel_tensor *index) {
+    if (!keel_check_tensors(op, KEEL_TENSORS(x, index)) || !keel_check_indices(op, "index", index))
+        return -1;
+    return keel_check_axis(op, x, axis, 0);
+}
+
+static bool check_index_shape(const char *op, const keel_tensor *x, int axis,
+                              const keel_tensor *index) {
+    bool fits = keel_rank(index) == keel_rank(x);
+    for (int other = 0; fits && other < keel_rank(x); other++)
+        fits = other == axis || index->view.shape.sizes[other] <= x->view.shape.sizes[other];
+    return fits ||
+           KEEL_REFUSE(
+               x->context, KEEL_ERROR_SHAPE,
+               "%s: the index %s must have the rank of %s, and be no larger except on axis %d", op,
+               KEEL_SHOW(&index->view.shape), KEEL_SHOW(&x->view.shape), axis);
+}
+
+/* A list of slices as an i64 index for every element of them. */
+static keel_tensor *spread_list(const char *op, const keel_tensor *x, int axis, keel_tensor *list) {
+    if (keel_rank(list) != 1)
+        return KEEL_FAIL(x->context, KEEL_ERROR_SHAPE,
+                         "%s: the index must have one axis, not the shape %s", op,
+                         KEEL_SHOW(&list->view.shape));
+    list = keel_cast(list, KEEL_I64);
+    if (!list)
+        return NULL;
+    keel_view view = {list->view.storage, list->view.offset, KEEL_I64, x->view.shape, {0}};
+    view.shape.sizes[axis] = list->view.shape.sizes[0];
+    view.strides[axis] = list->view.strides[0];
+    return keel_check_shape(x->context, op, &view.shape) ? keel_tensor_over(x->context, &view)
+                                                         : NULL;
+}
+
+static keel_tensor *gather(const keel_op *op, keel_tensor *x, int axis, keel_tensor *index) {
+    keel_tensor *result =
+        index ? keel_tensor_new(x->context, keel_device_of(x), x->view.dtype, &index->view.shape)
+              : NULL;
+    keel_submit_tensors(op->name, KEEL_KERNEL_GATHER, (keel_attributes){.axis = axis},
+                        KEEL_TENSORS(x, index), 1, &result);
+    return keel_record(op, KEEL_TENSORS(x, index), result, &axis, sizeof axis);
+}
+
+/* Adds into `total`, which is new and of a dtype that kernels compute in. */
+static keel_tensor *add_into(const char *op, keel_tensor *total, int axis, keel_tensor *index,
+                             keel_tensor *source) {
+    source = keel_cast(keel_detach(source), keel_tensor_dtype(total));
+    return keel_submit_tensors(op, KEEL_KERNEL_SCATTER_ADD, (keel_attributes){.axis = axis},
+                               KEEL_TENSORS(source, index), 1, &total)
+               ? total
+               : NULL;
+}
+
+static keel_tensor *gather_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    const keel_view *x = keel_input_view(node, input);
+    keel_tensor *total =
+        keel_filled(node->op->name, gradient, keel_compute_dtype(x->dtype), &x->shape, 0);
+    return add_into(node->op->name, total, *(const int *)node->saved, keel_input(node, 1),
+                    gradient);
+}
+
+static const keel_op gather_op = {"gather", gather_gradient, KEEL_WIDEST};
+
+static keel_tensor *scatter_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    return input == 0
+               ? gradient
+               : gather(&gather_op, gradient, *(const int *)node->saved, keel_input(node, 1));
+}
+
+static keel_tensor *scatter(const keel_op *op, keel_tensor *x, int axis, keel_tensor *index,
+                            keel_tensor *source) {
+    keel_context *context = keel_check_tensors(op->name, KEEL_TENSORS(x, index, source));
+    if (!context)
+        return NULL;
+    if (!keel_shape_equal(&source->view.shape, &index->view.shape))
+        return KEEL_FAIL(context, KEEL_ERROR_SHAPE, "%s: the source is %s, but this index needs %s",
+                         op->name, KEEL_SHOW(&source->view.shape), KEEL_SHOW(&index->view.shape));
+    keel_dtype dtype = x->view.dtype;
+    if (source->view.dtype != dtype)
+        return KEEL_FAIL(context, KEEL_ERROR_DTYPE, "%s: the source is %s, but the target is %s",
+                         op->name, keel_dtype_name(source->view.dtype), keel_dtype_name(dtype));
+    keel_tensor *total =
+        keel_tensor_new(context, keel_device_of(x), keel_compute_dtype(dtype), &x->view.shape);
+    if (!total || !keel_copy(op->name, &total->view, x))
+        return NULL;
+    keel_tensor *result = keel_cast(add_into(op->name, total, axis, index, source), dtype);
+    return keel_record(op, KEEL_TENSORS(x, index, source), result, &axis, sizeof axis);
+}
+
+keel_tensor *keel_gather(keel_tensor *x, int axis, keel_tensor *index) {
+    axis = check_operands("gather", x, axis, index);
+    if (axis < 0 || !check_index_shape("gather", x, axis, index))
+        return NULL;
+    return gather(&gather_op, x, axis, keel_cast(index, KEEL_I64));
+}
+
+keel_tensor *keel_index_select(keel_tensor *x, int axis, keel_tensor *index) {
+    static const keel_op op = {"index_select", gather_gradient, KEEL_WIDEST};
+    axis = check_operands(op.name, x, axis, index);
+    return axis < 0 ? NULL : gather(&op, x, axis, spread_list(op.name, x, axis, index));
+}
+
+keel_tensor *keel_apply_embedding(keel_tensor *indices, keel_tensor *weight) {
+    static const keel_op op = {"embedding", gather_gradient, KEEL_WIDEST};
+    if (check_operands(op.name, weight, 0, indices) < 0 ||
+        keel_check_axis(op.name, indices, 0, 1) < 0)
+        return NULL;
+    if (keel_rank(weight) != 2)
+        return KEEL_FAIL(weight->context, KEEL_ERROR_SHAPE,
+                         "embedding: the weight must have two axes, not the shape %s",
+                         KEEL_SHOW(&weight->view.shape));
+    keel_shape shape = indices->view.shape;
+    shape.sizes[shape.rank++] = keel_size(weight, 1);
+    keel_tensor *list = keel_flatten(indices, 0, -1);
+    return list ? keel_reshape(gather(&op, weight, 0, spread_list(op.name, weight, 0, list)),
+                               shape.rank, shape.sizes)
+                : NULL;
+}
+
+keel_tensor *keel_scatter_add(keel_tensor *x, int axis, keel_tensor *index, keel_tensor *source) {
+    static const keel_op op = {"scatter_add", scatter_gradient, KEEL_WIDEST};
+    axis = check_operands(op.name, x, axis, index);
+    if (axis < 0 || !check_index_shape(op.name, x, axis, index))
+        return NULL;
+    return scatter(&op, x, axis, keel_cast(index, KEEL_I64), source);
+}
+
+keel_tensor *keel_index_add(keel_tensor *x, int axis, keel_tensor *index, keel_tensor *source) {
+    static const keel_op op = {"index_add", scatter_gradient, KEEL_WIDEST};
+    axis = check_operands(op.name, x, axis, index);
+    return axis < 0 ? NULL : scatter(&op, x, axis, spread_list(op.name, x, axis, index), source);
+}

@@ -1,0 +1,171 @@
+#include "ops/map.h"
+
+#include <math.h>
+
+enum {
+    MAX_ARITY = 3
+};
+
+static keel_tensor *new_literal(keel_context *context, keel_dtype dtype, keel_constant value) {
+    keel_tensor *literal = keel_tensor_over(context, &(keel_view){.dtype = dtype});
+    if (literal) {
+        literal->is_literal = true;
+        literal->literal = value;
+    }
+    return literal;
+}
+
+keel_tensor *keel_literal(keel_context *context, double value) {
+    return new_literal(context, KEEL_F32, (keel_constant){.real = value});
+}
+
+keel_tensor *keel_integer_literal(keel_context *context, int64_t value) {
+    return new_literal(context, KEEL_I64, (keel_constant){.integer = value});
+}
+
+keel_tensor *keel_literal_for(const keel_tensor *like, double value) {
+    if (!like || keel_is_float(like->view.dtype) || value != floor(value))
+        return keel_literal(keel_tensor_context(like), value);
+    int64_t whole;
+    keel_convert(&whole, KEEL_I64, 1, &value, KEEL_F64, 1, 1);
+    return keel_integer_literal(like->context, whole);
+}
+
+/* PyTorch's rule. Tensors with axes outrank those of shape [], which outrank C numbers; a lower
+ * rank decides only if it is of a higher kind, as a float is beside integers. */
+static keel_dtype promote_operands(int count, keel_tensor *const *operands) {
+    bool present[3] = {false};
+    keel_dtype by_standing[3];
+    for (int i = 0; i < count; i++) {
+        int standing = operands[i]->is_literal ? 2 : keel_rank(operands[i]) == 0;
+        keel_dtype dtype = operands[i]->view.dtype;
+        by_standing[standing] =
+            present[standing] ? keel_promote(by_standing[standing], dtype) : dtype;
+        present[standing] = true;
+    }
+    keel_dtype result = KEEL_BOOL;
+    for (int standing = 0; standing < 3; standing++)
+        if (present[standing] && keel_dtype_kind(by_standing[standing]) > keel_dtype_kind(result))
+            result = by_standing[standing];
+    return result;
+}
+
+/* A launch under construction, with room for one instruction on loaded operands and its store. */
+typedef struct map_builder {
+    keel_launch launch;
+    keel_view inputs[MAX_ARITY], output;
+    keel_instruction instructions[MAX_ARITY + 2];
+} map_builder;
+
+static void begin_map(map_builder *builder, const keel_view *output) {
+    builder->output = *output;
+    builder->launch = (keel_launch){.kernel = KEEL_KERNEL_MAP,
+                                    .inputs = builder->inputs,
+                                    .outputs = &builder->output,
+                                    .output_count = 1,
+                                    .domain = output->shape,
+                                    .program = {0, builder->instructions}};
+}
+
+static uint8_t emit_operand(map_builder *builder, const keel_tensor *operand, keel_dtype dtype) {
+    keel_launch *launch = &builder->launch;
+    keel_instruction instruction = {.opcode = KEEL_CODE_CONSTANT, .dtype = dtype};
+    if (!operand->is_literal) {
+        instruction.opcode = KEEL_CODE_LOAD;
+        instruction.operand = launch->input_count++;
+        launch->inputs[instruction.operand] = operand->view;
+        keel_view_expand(&launch->inputs[instruction.operand], &launch->domain);
+    } else if (dtype == KEEL_I64) {
+        instruction.constant = operand->literal;
+    } else {
+        instruction.constant.real = keel_literal_value(operand);
+    }
+    return keel_emit(&launch->program, instruction);
+}
+
+static bool submit_map(keel_context *context, const char *op, map_builder *builder, uint8_t value) {
+    keel_emit(&builder->launch.program, (keel_instruction){.opcode = KEEL_CODE_STORE,
+                                                           .dtype = builder->output.dtype,
+                                                           .arguments = {value}});
+    return keel_submit(context, op, &builder->launch);
+}
+
+bool keel_copy(const char *op, const keel_view *target, keel_tensor *source) {
+    if (!source)
+        return false;
+    /* Through f32 wherever that is exact, since its conversions are vectorised. */
+    keel_dtype dtype =
+        source->view.dtype == KEEL_U8 ? KEEL_F32 : keel_compute_dtype(source->view.dtype);
+    if (source->is_literal && dtype == KEEL_F32 && target->dtype != KEEL_F32 &&
+        !keel_is_half(target->dtype))
+        dtype = KEEL_F64;
+    map_builder builder;
+    begin_map(&builder, target);
+    return submit_map(source->context, op, &builder, emit_operand(&builder, source, dtype));
+}
+
+keel_tensor *keel_filled(const char *op, const keel_tensor *like, keel_dtype dtype,
+                         const keel_shape *shape, double value) {
+    keel_tensor *result =
+        like ? keel_tensor_new(like->context, keel_device_of(like), dtype, shape) : NULL;
+    return result && keel_copy(op, &result->view, keel_literal(like->context, value)) ? result
+                                                                                      : NULL;
+}
+
+static keel_tensor *run_map(const keel_map_op *op, keel_tensor *const *operands, keel_dtype compute,
+                            keel_dtype dtype) {
+    keel_context *context = operands[0]->context;
+    int arity = keel_opcode_arity(op->opcode);
+    keel_shape shape = operands[0]->view.shape;
+    keel_device *device = keel_device_of(operands[0]);
+    for (int i = 1; i < arity; i++) {
+        if (!keel_shape_broadcast(&shape, &operands[i]->view.shape))
+            return KEEL_FAIL(context, KEEL_ERROR_SHAPE, "%s: shapes %s and %s do not broadcast",
+                             op->op.name, KEEL_SHOW(&shape), KEEL_SHOW(&operands[i]->view.shape));
+        if (!operands[i]->is_literal)
+            device = keel_device_of(operands[i]);
+    }
+    keel_tensor *result = keel_tensor_new(context, device, dtype, &shape);
+    if (!result)
+        return NULL;
+    map_builder builder;
+    begin_map(&builder, &result->view);
+    keel_instruction instruction = {.opcode = op->opcode, .dtype = compute};
+    for (int i = 0; i < arity; i++)
+        instruction.arguments[i] = emit_operand(&builder, operands[i], compute);
+    submit_map(context, op->op.name, &builder, keel_emit(&builder.launch.program, instruction));
+    return keel_record(&op->op, arity, operands, result, NULL, 0);
+}
+
+keel_tensor *keel_map(const keel_map_op *op, keel_tensor *a, keel_tensor *b, keel_tensor *c) {
+    keel_tensor *operands[MAX_ARITY] = {a, b, c};
+    int arity = keel_opcode_arity(op->opcode);
+    keel_context *context = keel_check_tensors(op->op.name, arity, operands);
+    if (!context)
+        return NULL;
+    keel_dtype dtype = promote_operands(arity, operands);
+    if (op->rule == KEEL_GIVES_NUMBER && dtype == KEEL_BOOL)
+        return KEEL_FAIL(context, KEEL_ERROR_DTYPE, "%s: is not defined for bool", op->op.name);
+    if (op->rule == KEEL_GIVES_FLOAT && !keel_is_float(dtype))
+        dtype = KEEL_F32;
+    return run_map(op, operands, keel_compute_dtype(dtype),
+                   op->rule == KEEL_GIVES_BOOL ? KEEL_BOOL
+                                               : keel_result_dtype(context, &op->op, dtype));
+}
+
+keel_tensor *keel_map_as(const keel_map_op *op, keel_dtype dtype, keel_tensor *a, keel_tensor *b) {
+    keel_tensor *operands[MAX_ARITY] = {a, b};
+    if (!keel_check_tensors(op->op.name, 2, operands))
+        return NULL;
+    return run_map(op, operands, keel_compute_dtype(promote_operands(2, operands)), dtype);
+}
+
+keel_tensor *keel_cast_for(const keel_op *op, keel_tensor *x) {
+    return x ? keel_cast(x, keel_result_dtype(x->context, op, x->view.dtype)) : NULL;
+}
+
+keel_tensor *keel_pass_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    (void)node;
+    (void)input;
+    return gradient;
+}

@@ -1,0 +1,63 @@
+/* What every element-wise op is made from. */
+#ifndef KEEL_OPS_MAP_H
+#define KEEL_OPS_MAP_H
+
+#include "graph/tape.h"
+
+#include <keel/keel.h>
+
+/* How the dtype of a result follows from the promoted dtype of the operands. */
+typedef enum keel_result_rule {
+    KEEL_GIVES_SAME,
+    KEEL_GIVES_NUMBER, /* the same, and bool is refused */
+    KEEL_GIVES_FLOAT,  /* integers and bools become f32 */
+    KEEL_GIVES_BOOL
+} keel_result_rule;
+
+typedef struct keel_map_op {
+    keel_op op;
+    keel_opcode opcode;
+    keel_result_rule rule;
+} keel_map_op;
+
+/* Applies the op to as many tensors as its opcode takes, and records it. */
+keel_tensor *keel_map(const keel_map_op *op, keel_tensor *a, keel_tensor *b, keel_tensor *c);
+
+/* The same for two tensors, with the result rounded to `dtype` whatever they promote to. */
+keel_tensor *keel_map_as(const keel_map_op *op, keel_dtype dtype, keel_tensor *a, keel_tensor *b);
+
+/* Defines keel_NAME, with its descriptor. */
+#define KEEL_UNARY_OP(name, code, rule, precision, gradient)                                       \
+    keel_tensor *keel_##name(keel_tensor *x) {                                                     \
+        static const keel_map_op op = {{#name, gradient, precision}, KEEL_CODE_##code, rule};      \
+        return keel_map(&op, x, NULL, NULL);                                                       \
+    }
+
+#define KEEL_BINARY_OP(name, code, rule, precision, gradient)                                      \
+    keel_tensor *keel_##name(keel_tensor *a, keel_tensor *b) {                                     \
+        static const keel_map_op op = {{#name, gradient, precision}, KEEL_CODE_##code, rule};      \
+        return keel_map(&op, a, b, NULL);                                                          \
+    }
+
+/* keel_scalar and keel_integer with no storage, for element-wise ops and keel_copy alone. */
+keel_tensor *keel_literal(keel_context *context, double value);
+keel_tensor *keel_integer_literal(keel_context *context, int64_t value);
+
+/* A literal that promotes no further than `like`: an integer one, if `like` is not a float tensor
+ * and the value is whole or infinite. */
+keel_tensor *keel_literal_for(const keel_tensor *like, double value);
+
+/* Writes `source`, which must broadcast to it, to `target`. Nothing is recorded. */
+bool keel_copy(const char *op, const keel_view *target, keel_tensor *source);
+
+/* A new tensor on the device of `like`, filled with `value`. */
+keel_tensor *keel_filled(const char *op, const keel_tensor *like, keel_dtype dtype,
+                         const keel_shape *shape, double value);
+
+/* `x` in the dtype that the op's precision class gives it. */
+keel_tensor *keel_cast_for(const keel_op *op, keel_tensor *x);
+
+/* The gradient function of an op that only moves or converts its inputs. */
+keel_tensor *keel_pass_gradient(const keel_node *node, int input, keel_tensor *gradient);
+
+#endif

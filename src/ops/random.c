@@ -1,0 +1,62 @@
+/* Random fills. Each takes a Philox stream of its own. */
+#include "ops/map.h"
+
+#include <math.h>
+
+static keel_tensor *draw(const char *op, keel_context *context, keel_attributes attributes,
+                         keel_dtype dtype, int rank, const int64_t *sizes) {
+    keel_shape shape;
+    if (!keel_check_layout(context, op, dtype, rank, sizes, &shape))
+        return NULL;
+    keel_tensor *result = keel_tensor_new(context, context->device, dtype, &shape);
+    attributes.random.stream = context->random.next_stream++ - context->random.first_stream;
+    return keel_submit_tensors(op, KEEL_KERNEL_RANDOM, attributes, 1, &context->random.state, 1,
+                               &result)
+               ? result
+               : NULL;
+}
+
+static keel_tensor *draw_floats(const char *op, keel_context *context, keel_attributes attributes,
+                                keel_dtype dtype, int rank, const int64_t *sizes) {
+    if (keel_is_dtype(dtype) && !keel_is_float(dtype))
+        return KEEL_FAIL(context, KEEL_ERROR_DTYPE, "%s: makes floats, not %s", op,
+                         keel_dtype_name(dtype));
+    return draw(op, context, attributes, dtype, rank, sizes);
+}
+
+keel_tensor *keel_uniform(keel_context *context, double low, double high, keel_dtype dtype,
+                          int rank, const int64_t *shape) {
+    if (!(low <= high) || !isfinite(high - low))
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "uniform: [%g, %g) is not a finite range",
+                         low, high);
+    keel_attributes attributes = {.random = {KEEL_UNIFORM, .shift = low, .scale = high - low}};
+    return draw_floats("uniform", context, attributes, dtype, rank, shape);
+}
+
+keel_tensor *keel_normal(keel_context *context, double mean, double deviation, keel_dtype dtype,
+                         int rank, const int64_t *shape) {
+    if (!(deviation >= 0))
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "normal: the deviation %g is not 0 or more",
+                         deviation);
+    keel_attributes attributes = {.random = {KEEL_NORMAL, .shift = mean, .scale = deviation}};
+    return draw_floats("normal", context, attributes, dtype, rank, shape);
+}
+
+keel_tensor *keel_randint(keel_context *context, int64_t low, int64_t high, int rank,
+                          const int64_t *shape) {
+    if (low >= high)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "randint: [%" PRId64 ", %" PRId64 ") is empty", low, high);
+    keel_attributes attributes = {
+        .random = {KEEL_INTEGERS, .low = low, .range = (uint64_t)high - (uint64_t)low}};
+    return draw("randint", context, attributes, KEEL_I64, rank, shape);
+}
+
+keel_tensor *keel_bernoulli(keel_context *context, double probability, int rank,
+                            const int64_t *shape) {
+    if (!(probability >= 0 && probability <= 1))
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "bernoulli: the probability %g is not between 0 and 1", probability);
+    keel_attributes attributes = {.random = {KEEL_BERNOULLI, .scale = probability}};
+    return draw("bernoulli", context, attributes, KEEL_BOOL, rank, shape);
+}

@@ -1,0 +1,223 @@
+/* Reductions. */
+#include "ops/map.h"
+
+#include <math.h>
+
+typedef struct reduction {
+    unsigned axes;           /* a bit for each */
+    int64_t count;           /* elements to a result */
+    keel_shape kept, result; /* with the reduced axes at size 1; and as the caller gets it */
+} reduction;
+
+static reduction plan_reduction(const keel_shape *shape, unsigned axes, bool keep) {
+    reduction plan = {.axes = axes, .count = 1, .kept = *shape};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        bool reduced = axes >> axis & 1;
+        if (reduced) {
+            plan.count *= shape->sizes[axis];
+            plan.kept.sizes[axis] = 1;
+        }
+        if (keep || !reduced)
+            plan.result.sizes[plan.result.rank++] = plan.kept.sizes[axis];
+    }
+    return plan;
+}
+
+static bool read_axes(const char *op, keel_tensor *x, int count, const int64_t *axes, bool keep,
+                      reduction *plan) {
+    keel_shape list;
+    if (!keel_check_tensors(op, 1, &x) || !keel_read_shape(x->context, op, count, axes, &list))
+        return false;
+    unsigned bits = count == 0 ? (1u << keel_rank(x)) - 1 : 0;
+    for (int i = 0; i < count; i++) {
+        int axis = keel_check_axis(op, x, axes[i], 0);
+        if (axis < 0)
+            return false;
+        if (bits >> axis & 1)
+            return KEEL_REFUSE(x->context, KEEL_ERROR_SHAPE, "%s: the axes %s name axis %d twice",
+                               op, KEEL_SHOW(&list), axis);
+        bits |= 1u << axis;
+    }
+    *plan = plan_reduction(&x->view.shape, bits, keep);
+    return true;
+}
+
+static keel_tensor *fold(const keel_op *op, keel_tensor *x, const reduction *plan, keel_fold how,
+                         double divisor, keel_dtype dtype) {
+    keel_tensor *result =
+        x ? keel_tensor_new(x->context, keel_device_of(x), dtype, &plan->result) : NULL;
+    if (!result)
+        return NULL;
+    keel_view output = keel_view_row_major(result->view.storage, dtype, &plan->kept);
+    keel_instruction load = {.opcode = KEEL_CODE_LOAD, .dtype = keel_compute_dtype(x->view.dtype)};
+    if (how == KEEL_FOLD_SUM && keel_is_float(dtype) != keel_is_float(x->view.dtype))
+        load.dtype = keel_compute_dtype(dtype);
+    keel_launch launch = {.kernel = KEEL_KERNEL_REDUCE,
+                          .input_count = 1,
+                          .output_count = 1,
+                          .inputs = &x->view,
+                          .outputs = &output,
+                          .domain = x->view.shape,
+                          .program = {1, &load},
+                          .attributes.reduce = {how, plan->axes, divisor}};
+    keel_submit(x->context, op->name, &launch);
+    return keel_record(op, 1, &x, result, plan, sizeof *plan);
+}
+
+static keel_tensor *with_shape(keel_tensor *x, const keel_shape *shape) {
+    return keel_reshape(x, shape->rank, shape->sizes);
+}
+
+static keel_tensor *sum_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    const reduction *plan = node->saved;
+    const keel_view *x = keel_input_view(node, input);
+    return keel_expand(with_shape(keel_cast(gradient, x->dtype), &plan->kept), x->shape.rank,
+                       x->shape.sizes);
+}
+
+static keel_tensor *mean_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    const reduction *plan = node->saved;
+    return sum_gradient(node, input, keel_div_scalar(gradient, (double)plan->count));
+}
+
+static const keel_op sum_op = {"sum", sum_gradient, KEEL_PRECISE};
+static const keel_op mean_op = {"mean", mean_gradient, KEEL_PRECISE};
+
+static keel_dtype float_result(const keel_op *op, const keel_tensor *x) {
+    return keel_is_float(x->view.dtype) ? keel_result_dtype(x->context, op, x->view.dtype)
+                                        : KEEL_F32;
+}
+
+static keel_dtype sum_result(const keel_op *op, const keel_tensor *x) {
+    return keel_is_float(x->view.dtype) ? float_result(op, x) : KEEL_I64;
+}
+
+keel_tensor *keel_sum(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
+    reduction plan;
+    if (!read_axes("sum", x, axis_count, axes, keep, &plan))
+        return NULL;
+    return fold(&sum_op, x, &plan, KEEL_FOLD_SUM, 1, sum_result(&sum_op, x));
+}
+
+keel_tensor *keel_mean(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
+    reduction plan;
+    if (!read_axes("mean", x, axis_count, axes, keep, &plan))
+        return NULL;
+    return fold(&mean_op, x, &plan, KEEL_FOLD_SUM, (double)plan.count, float_result(&mean_op, x));
+}
+
+keel_tensor *keel_sum_to(keel_tensor *x, keel_dtype dtype, int rank, const int64_t *shape) {
+    keel_shape target;
+    keel_context *context = keel_check_tensors("sum_to", 1, &x);
+    if (!keel_check_layout(context, "sum_to", dtype, rank, shape, &target))
+        return NULL;
+    const keel_shape *source = &x->view.shape;
+    if (keel_shape_equal(source, &target))
+        return keel_cast(x, dtype);
+    keel_view probe = keel_view_row_major(NULL, dtype, &target);
+    if (!keel_view_expand(&probe, source))
+        return KEEL_FAIL(context, KEEL_ERROR_SHAPE, "sum_to: %s does not broadcast to %s",
+                         KEEL_SHOW(&target), KEEL_SHOW(source));
+    unsigned axes = 0;
+    for (int axis = 0; axis < source->rank; axis++)
+        axes |= (unsigned)(probe.strides[axis] == 0) << axis;
+    reduction plan = plan_reduction(source, axes, true);
+    plan.result = target;
+    return fold(&sum_op, x, &plan, KEEL_FOLD_SUM, 1, dtype);
+}
+
+/* `x` as f32 or f64, for the ops that take several steps and round once. */
+static keel_tensor *widen(keel_tensor *x) {
+    return keel_cast(x, x->view.dtype == KEEL_F64 ? KEEL_F64 : KEEL_F32);
+}
+
+keel_tensor *keel_variance(keel_tensor *x, int axis_count, const int64_t *axes, bool keep,
+                           int correction) {
+    reduction plan;
+    if (!read_axes("variance", x, axis_count, axes, keep, &plan))
+        return NULL;
+    /* Two passes: the mean of squares less the squared mean cancels when the mean is large. */
+    keel_scope scope = keel_scope_begin(x->context);
+    keel_tensor *wide = widen(x);
+    keel_tensor *deviation = keel_sub(wide, keel_mean(wide, axis_count, axes, true));
+    keel_tensor *total = keel_sum(keel_square(deviation), axis_count, axes, keep);
+    keel_tensor *variance = keel_div_scalar(total, (double)keel_larger(plan.count - correction, 0));
+    return keel_scope_escape(scope, keel_cast(variance, float_result(&sum_op, x)));
+}
+
+static keel_tensor *extreme_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    reduction plan = *(const reduction *)node->saved;
+    plan.result = plan.kept;
+    keel_tensor *x = keel_input(node, input);
+    keel_tensor *wins =
+        keel_logical_or(keel_eq(x, with_shape(keel_output(node, 0), &plan.kept)), keel_isnan(x));
+    keel_tensor *winners =
+        fold(&sum_op, wins, &plan, KEEL_FOLD_SUM, 1, keel_compute_dtype(gradient->view.dtype));
+    return keel_where(wins, keel_div(with_shape(gradient, &plan.kept), winners),
+                      keel_literal(node->context, 0));
+}
+
+static const keel_op extreme_ops[] = {
+    [KEEL_FOLD_MAX] = {"max", extreme_gradient, KEEL_WIDEST},
+    [KEEL_FOLD_MIN] = {"min", extreme_gradient, KEEL_WIDEST},
+    [KEEL_FOLD_ARGMAX] = {"argmax", NULL, KEEL_WIDEST},
+    [KEEL_FOLD_ARGMIN] = {"argmin", NULL, KEEL_WIDEST},
+};
+
+static keel_tensor *extreme(keel_fold how, keel_tensor *x, int axis_count, const int64_t *axes,
+                            bool keep) {
+    const keel_op *op = &extreme_ops[how];
+    reduction plan;
+    if (!read_axes(op->name, x, axis_count, axes, keep, &plan))
+        return NULL;
+    if (plan.count == 0)
+        return KEEL_FAIL(x->context, KEEL_ERROR_SHAPE, "%s: a reduced axis of %s is empty",
+                         op->name, KEEL_SHOW(&x->view.shape));
+    return fold(op, x, &plan, how, 1, op->gradient ? x->view.dtype : KEEL_I64);
+}
+
+keel_tensor *keel_max(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
+    return extreme(KEEL_FOLD_MAX, x, axis_count, axes, keep);
+}
+
+keel_tensor *keel_min(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
+    return extreme(KEEL_FOLD_MIN, x, axis_count, axes, keep);
+}
+
+keel_tensor *keel_argmax(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
+    return extreme(KEEL_FOLD_ARGMAX, x, axis_count, axes, keep);
+}
+
+keel_tensor *keel_argmin(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
+    return extreme(KEEL_FOLD_ARGMIN, x, axis_count, axes, keep);
+}
+
+/* What is subtracted before exp. An infinite shift would give inf - inf. */
+static keel_tensor *finite_or_zero(keel_tensor *shift) {
+    return keel_where(keel_isfinite(shift), shift, keel_literal(keel_tensor_context(shift), 0));
+}
+
+static keel_tensor *logsumexp_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    const reduction *plan = node->saved;
+    keel_tensor *shift = finite_or_zero(with_shape(keel_output(node, 0), &plan->kept));
+    return keel_mul(with_shape(gradient, &plan->kept),
+                    keel_exp(keel_sub(keel_input(node, input), shift)));
+}
+
+keel_tensor *keel_logsumexp(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
+    static const keel_op op = {"logsumexp", logsumexp_gradient, KEEL_PRECISE};
+    reduction plan;
+    if (!read_axes(op.name, x, axis_count, axes, keep, &plan))
+        return NULL;
+    keel_dtype dtype = float_result(&op, x);
+    if (plan.count == 0)
+        return keel_record(&op, 1, &x, keel_filled(op.name, x, dtype, &plan.result, -INFINITY),
+                           &plan, sizeof plan);
+    keel_scope scope = keel_scope_begin(x->context);
+    keel_tensor *wide = keel_detach(widen(x));
+    keel_tensor *shift = finite_or_zero(keel_max(wide, axis_count, axes, true));
+    keel_tensor *total = keel_sum(keel_exp(keel_sub(wide, shift)), axis_count, axes, true);
+    keel_tensor *result =
+        keel_cast(with_shape(keel_add(keel_log(total), shift), &plan.result), dtype);
+    return keel_scope_escape(scope, keel_record(&op, 1, &x, result, &plan, sizeof plan));
+}
