@@ -1,0 +1,75 @@
+/* The driver for Adam. It allocates nothing, so an update cannot fail half done. */
+#include "devices/cpu/cpu.h"
+
+#include <math.h>
+
+enum {
+    GRADIENT,
+    RATE,
+    GRADIENT_FACTOR,
+    SKIP
+};
+enum {
+    WEIGHT,
+    FIRST_MOMENT,
+    SECOND_MOMENT,
+    STEP_COUNT
+};
+enum {
+    CHUNK = 1024,
+    COST_PER_VALUE = 4
+};
+
+typedef struct adam_job {
+    const keel_cpu *cpu;
+    const keel_launch *launch;
+    keel_adam_step step;
+} adam_job;
+
+static char *element(const keel_view *view, int64_t index) {
+    return keel_cpu_address(view) + index * keel_element_bytes(view->dtype);
+}
+
+static void run_part(void *argument, int part, int parts) {
+    const adam_job *job = argument;
+    const keel_view *outputs = job->launch->outputs, *gradient = &job->launch->inputs[GRADIENT];
+    keel_dtype dtype = outputs[WEIGHT].dtype;
+    const keel_kernels *kernels = keel_cpu_kernels(job->cpu, dtype);
+    keel_range range = keel_share(keel_shape_count(&gradient->shape), KEEL_MAX_LANES, part, parts);
+    int64_t chunk = keel_is_half(dtype) ? CHUNK : range.end;
+    for (int64_t first = range.begin; first < range.end; first += chunk) {
+        int64_t count = keel_smaller(chunk, range.end - first);
+        char *weight = element(&outputs[WEIGHT], first),
+             *means = element(&outputs[FIRST_MOMENT], first),
+             *squares = element(&outputs[SECOND_MOMENT], first);
+        if (!keel_is_half(dtype)) {
+            kernels->adam(weight, means, squares, element(gradient, first), count, &job->step);
+            continue;
+        }
+        float weights[CHUNK], slopes[CHUNK];
+        kernels->widen(weights, weight, dtype, count);
+        kernels->widen(slopes, element(gradient, first), dtype, count);
+        kernels->adam(weights, means, squares, slopes, count, &job->step);
+        kernels->narrow(weight, dtype, weights, count);
+    }
+}
+
+void keel_cpu_adam(keel_cpu *cpu, const keel_launch *launch) {
+    const char *skip = keel_cpu_address(&launch->inputs[SKIP]);
+    if (skip && *skip)
+        return;
+    const keel_adam_settings *settings = &launch->attributes.adam;
+    const float *factor = (const float *)keel_cpu_address(&launch->inputs[GRADIENT_FACTOR]);
+    double rate = *(const float *)keel_cpu_address(&launch->inputs[RATE]);
+    double steps = (double)++*(int64_t *)keel_cpu_address(&launch->outputs[STEP_COUNT]);
+    keel_adam_step step = {
+        .settings = *settings,
+        .gradient_factor = factor ? *factor : 1,
+        .weight_factor = 1 - rate * settings->decoupled_decay,
+        .step_size = rate / (1 - pow(settings->beta1, steps)),
+        .root_correction = 1 / sqrt(1 - pow(settings->beta2, steps)),
+    };
+    int64_t count = keel_shape_count(&launch->inputs[GRADIENT].shape);
+    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, count * COST_PER_VALUE, count), run_part,
+                  &(adam_job){cpu, launch, step});
+}

@@ -1,0 +1,166 @@
+#include "devices/cpu/cpu.h"
+
+#include "base/float_mode.h"
+
+#include <string.h>
+#include <unistd.h>
+
+typedef void (*driver)(keel_cpu *cpu, const keel_launch *launch);
+
+static const driver drivers[KEEL_KERNEL_COUNT] = {
+    [KEEL_KERNEL_MAP] = keel_cpu_map,
+    [KEEL_KERNEL_REDUCE] = keel_cpu_reduce,
+    [KEEL_KERNEL_MATMUL] = keel_cpu_matmul,
+    [KEEL_KERNEL_SOFTMAX] = keel_cpu_rows,
+    [KEEL_KERNEL_SOFTMAX_GRADIENT] = keel_cpu_rows,
+    [KEEL_KERNEL_NORMALIZE] = keel_cpu_rows,
+    [KEEL_KERNEL_NORMALIZE_GRADIENT] = keel_cpu_rows,
+    [KEEL_KERNEL_CROSS_ENTROPY] = keel_cpu_cross_entropy,
+    [KEEL_KERNEL_CROSS_ENTROPY_GRADIENT] = keel_cpu_cross_entropy,
+    [KEEL_KERNEL_GATHER] = keel_cpu_gather,
+    [KEEL_KERNEL_SCATTER_ADD] = keel_cpu_scatter_add,
+    [KEEL_KERNEL_CUMSUM] = keel_cpu_cumsum,
+    [KEEL_KERNEL_SEQUENCE] = keel_cpu_sequence,
+    [KEEL_KERNEL_RANDOM] = keel_cpu_random,
+    [KEEL_KERNEL_ADAM] = keel_cpu_adam,
+};
+
+static void run_host_kernel(keel_cpu *cpu, const keel_launch *launch) {
+    const void *inputs[KEEL_MAX_OPERANDS];
+    int64_t counts[KEEL_MAX_OPERANDS];
+    for (int i = 0; i < launch->input_count; i++) {
+        inputs[i] = keel_cpu_address(&launch->inputs[i]);
+        counts[i] = keel_shape_count(&launch->inputs[i].shape);
+    }
+    const char *failure = launch->attributes.host.function(
+        keel_cpu_address(launch->outputs), keel_shape_count(&launch->outputs->shape), inputs,
+        counts, launch->attributes.host.user);
+    if (failure)
+        keel_error_set(&cpu->status, KEEL_ERROR_USER, "%s: %s", launch->origin.op, failure);
+}
+
+static void launch_kernel(keel_device *device, const keel_launch *launch) {
+    keel_cpu *cpu = (keel_cpu *)device;
+    if (cpu->status.code != KEEL_OK)
+        return;
+    /* The user's code runs in the user's floating-point mode. */
+    if (launch->kernel == KEEL_KERNEL_HOST) {
+        run_host_kernel(cpu, launch);
+        return;
+    }
+    uint64_t mode = keel_flush_denormals();
+    drivers[launch->kernel](cpu, launch);
+    keel_restore_float_mode(mode);
+}
+
+/* Launches end before they return, so there is never anything to wait for. */
+static void collect(keel_device *device, bool wait, keel_error *error) {
+    keel_cpu *cpu = (keel_cpu *)device;
+    if (cpu->status.code != KEEL_OK)
+        keel_error_set(error, cpu->status.code, "%s", cpu->status.message);
+    cpu->status.code = KEEL_OK;
+}
+
+static keel_buffer *allocate(keel_device *device, size_t bytes) {
+    return keel_allocate(((keel_cpu *)device)->memory, bytes);
+}
+
+static void release(keel_device *device, keel_buffer *buffer) {
+    keel_free(((keel_cpu *)device)->memory, buffer);
+}
+
+static keel_buffer *wrap(void *data) {
+    return data;
+}
+
+static void *address(keel_buffer *buffer) {
+    return buffer;
+}
+
+static void write_bytes(keel_device *device, keel_buffer *buffer, size_t offset, const void *source,
+                        size_t bytes) {
+    memcpy((char *)buffer + offset, source, bytes);
+}
+
+static void read_bytes(keel_device *device, keel_buffer *buffer, size_t offset, void *destination,
+                       size_t bytes) {
+    memmove(destination, (char *)buffer + offset, bytes);
+}
+
+static void close_cpu(keel_device *device) {
+    keel_cpu *cpu = (keel_cpu *)device;
+    keel_free(cpu->memory, cpu->scratch);
+    keel_free(cpu->memory, cpu);
+}
+
+static const keel_device_interface interface = {
+    .close = close_cpu,
+    .allocate = allocate,
+    .release = release,
+    .wrap = wrap,
+    .address = address,
+    .write = write_bytes,
+    .read = read_bytes,
+    .launch = launch_kernel,
+    .collect = collect,
+};
+
+static int64_t second_level_cache(void) {
+    int64_t bytes = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    return bytes > 0 ? keel_larger(keel_smaller(bytes, 2 << 20), 256 << 10) : 512 << 10;
+}
+
+keel_device *keel_cpu_open(const char *isa, keel_memory *memory, keel_pool *pool) {
+    keel_cpu *cpu = keel_allocate(memory, sizeof *cpu);
+    if (!cpu)
+        return NULL;
+    *cpu = (keel_cpu){.device = {&interface, "cpu", NULL},
+                      .memory = memory,
+                      .pool = pool,
+                      .cache_bytes = second_level_cache()};
+    if (keel_cpu_choose_isa(cpu, isa, memory->error))
+        return &cpu->device;
+    keel_free(memory, cpu);
+    return NULL;
+}
+
+int keel_cpu_list_operands(const keel_launch *launch, const keel_view **views, char **addresses) {
+    int count = launch->input_count + launch->output_count;
+    for (int i = 0; i < count; i++) {
+        views[i] = i < launch->input_count ? &launch->inputs[i]
+                                           : &launch->outputs[i - launch->input_count];
+        addresses[i] = keel_cpu_address(views[i]);
+    }
+    return count;
+}
+
+char *keel_cpu_scratch(keel_cpu *cpu, int64_t bytes) {
+    if (bytes <= cpu->scratch_bytes && cpu->scratch)
+        return cpu->scratch;
+    keel_free(cpu->memory, cpu->scratch);
+    cpu->scratch = keel_allocate(cpu->memory, (size_t)bytes);
+    cpu->scratch_bytes = bytes;
+    if (!cpu->scratch)
+        cpu->status = *cpu->memory->error;
+    return cpu->scratch;
+}
+
+void keel_cpu_convert(const keel_cpu *cpu, void *destination, keel_dtype destination_dtype,
+                      int64_t destination_stride, const void *source, keel_dtype source_dtype,
+                      int64_t source_stride, int64_t count) {
+    bool dense = destination_stride == 1 && source_stride == 1;
+    if (dense && destination_dtype == KEEL_F32 && keel_element_bytes(source_dtype) < 4)
+        cpu->kernels->widen(destination, source, source_dtype, count);
+    else if (dense && source_dtype == KEEL_F32 &&
+             (keel_is_half(destination_dtype) || destination_dtype == KEEL_BOOL))
+        cpu->kernels->narrow(destination, destination_dtype, source, count);
+    else if (destination_stride == 1 && source_stride == 0 && destination_dtype == KEEL_F32 &&
+             source_dtype == KEEL_F32)
+        cpu->kernels->fill(destination, source, count);
+    else
+        keel_convert(destination, destination_dtype, destination_stride, source, source_dtype,
+                     source_stride, count);
+}

@@ -1,0 +1,77 @@
+/* The CPU device, and what its drivers share. A driver cuts a launch into parts for the threads,
+ * and calls the inner loops of kernels.h. */
+#ifndef KEEL_DEVICES_CPU_CPU_H
+#define KEEL_DEVICES_CPU_CPU_H
+
+#include "base/integer.h"
+#include "devices/cpu/kernels.h"
+#include "tensor/storage.h"
+
+typedef struct keel_cpu {
+    keel_device device;
+    keel_memory *memory;
+    keel_pool *pool;
+    const keel_kernels *kernels; /* for f32 */
+    int64_t cache_bytes;         /* one core's second-level cache */
+    char *scratch;
+    int64_t scratch_bytes;
+    keel_error status;
+} keel_cpu;
+
+keel_device *keel_cpu_open(const char *isa, keel_memory *memory, keel_pool *pool);
+
+/* Sets the kernels and the name of the instruction set. NULL asks for the default. */
+bool keel_cpu_choose_isa(keel_cpu *cpu, const char *isa, keel_error *error);
+
+static inline const keel_kernels *keel_cpu_kernels(const keel_cpu *cpu, keel_dtype dtype) {
+    return dtype == KEEL_F64 ? &keel_kernels_f64 : cpu->kernels;
+}
+
+/* The view's first element; NULL for an operand that is absent. */
+static inline char *keel_cpu_address(const keel_view *view) {
+    if (!view->storage)
+        return NULL;
+    return (char *)view->storage->buffer + view->storage->offset +
+           view->offset * keel_element_bytes(view->dtype);
+}
+
+/* Lists the launch's inputs and then its outputs, with their addresses, and returns their count. */
+int keel_cpu_list_operands(const keel_launch *launch, const keel_view **views, char **addresses);
+
+/* How many parts to cut work into, at most `limit`. The unit is one cheap operation on one element.
+ * Handing a part to another core costs about as much as thirty thousand of those. */
+static inline int keel_cpu_parts(const keel_cpu *cpu, int64_t work, int64_t limit) {
+    return (int)keel_larger(
+        1, keel_smaller(keel_smaller(work / 32768, limit), keel_pool_threads(cpu->pool)));
+}
+
+/* Memory for the current launch alone. It only ever grows. NULL, with the status set, on failure.
+ */
+char *keel_cpu_scratch(keel_cpu *cpu, int64_t bytes);
+
+/* keel_convert, with vector code where there is some. */
+void keel_cpu_convert(const keel_cpu *cpu, void *destination, keel_dtype destination_dtype,
+                      int64_t destination_stride, const void *source, keel_dtype source_dtype,
+                      int64_t source_stride, int64_t count);
+
+/* Checks that each value of an i64 view lies below `limit` and is not negative, or equals
+ * `*allowed` if that is given. Otherwise it sets the status, calling the value `noun` and the limit
+ * `unit`. */
+bool keel_cpu_check_indices(keel_cpu *cpu, const keel_launch *launch, const keel_view *indices,
+                            int64_t limit, const int64_t *allowed, const char *noun,
+                            const char *unit);
+
+/* The drivers. */
+void keel_cpu_map(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_reduce(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_matmul(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_rows(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_cross_entropy(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_gather(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_scatter_add(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_cumsum(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_sequence(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_random(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_adam(keel_cpu *cpu, const keel_launch *launch);
+
+#endif

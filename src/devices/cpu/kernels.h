@@ -1,0 +1,99 @@
+/* The table of inner loops that each instruction set fills in. The sources in kernels/ are written
+ * once over a vector header, and compiled for each set and once more for f64. Below, a "real" is
+ * the table's own float type. */
+#ifndef KEEL_DEVICES_CPU_KERNELS_H
+#define KEEL_DEVICES_CPU_KERNELS_H
+
+#include "tensor/launch.h"
+
+/* The widest vector's lanes. */
+enum {
+    KEEL_MAX_LANES = 16
+};
+
+/* An operand of element-wise arithmetic. With a step of 0 it is one value, repeated over
+ * KEEL_MAX_LANES elements; otherwise the step is 1. */
+typedef struct keel_stream {
+    const void *data;
+    int64_t step;
+} keel_stream;
+
+typedef void (*keel_arithmetic)(void *result, const keel_stream *operands, int64_t count);
+
+/* One operand of a product. Its "width" is m for the left one and n for the right, and its "depth"
+ * is k. The strides count elements. */
+typedef struct keel_panel {
+    const char *data;
+    keel_dtype dtype, precision;
+    int64_t width, depth;
+    int64_t width_stride, depth_stride;
+} keel_panel;
+
+/* A few rows of a product. Packed operands hold "words": a real, or a pair of bf16 along k. */
+typedef struct keel_strip {
+    const void *a; /* rows of words, `a_stride` apart */
+    const void *b; /* from pack_right */
+    void *c;       /* rows of reals, `c_stride` apart */
+    int64_t a_stride, c_stride;
+    int64_t rows, columns, words;
+    bool accumulate;
+} keel_strip;
+
+enum {
+    KEEL_THIN_ROWS = 4
+};
+
+typedef struct keel_gemm_kernels {
+    int rows, columns;  /* of the register tile */
+    int lanes;          /* packed widths are padded to a multiple of this */
+    int depth_per_word; /* 2 for pairs */
+    /* To rows of words, `stride` apart. The width and the words are padded to the lanes. */
+    void (*pack_left)(void *packed, int64_t stride, const keel_panel *a);
+    /* To panels of at most `columns`, one after another, each with its words in order of k. */
+    void (*pack_right)(void *packed, const keel_panel *b);
+    void (*multiply)(const keel_strip *strip);
+    /* Up to KEEL_THIN_ROWS rows, with `b` read where it lies; NULL for pairs. */
+    void (*multiply_thin)(const keel_strip *strip, const keel_panel *b);
+} keel_gemm_kernels;
+
+/* One step of Adam, with the bias corrections folded in. */
+typedef struct keel_adam_step {
+    keel_adam_settings settings;
+    double gradient_factor, weight_factor, step_size, root_correction;
+} keel_adam_step;
+
+/* One row of a kernel that works by rows, with operands in the order of launch.h. */
+typedef void (*keel_row_kernel)(void *const *outputs, const void *const *inputs, int64_t count,
+                                const keel_attributes *attributes);
+
+typedef struct keel_kernels {
+    keel_arithmetic arithmetic[KEEL_OPCODE_COUNT];
+
+    /* Contiguous reals from bf16, f16, u8 or bool; and to bf16, f16 or bool. */
+    void (*widen)(void *reals, const void *source, keel_dtype dtype, int64_t count);
+    void (*narrow)(void *destination, keel_dtype dtype, const void *reals, int64_t count);
+    void (*fill)(void *reals, const void *value, int64_t count);
+
+    /* Folds reals into one total, or each into its own. Not for the arg folds. */
+    double (*fold)(keel_fold fold, const void *reals, int64_t count);
+    void (*fold_each)(keel_fold fold, double *totals, const void *reals, int64_t count);
+
+    keel_row_kernel rows[KEEL_KERNEL_COUNT];
+    void (*adam)(void *weight, void *first, void *second, const void *gradient, int64_t count,
+                 const keel_adam_step *step);
+
+    /* `groups` times KEEL_PHILOX_WORDS words, from group `first` of the stream on. */
+    void (*random_words)(uint32_t *words, uint64_t seed, uint64_t stream, uint64_t first,
+                         int64_t groups);
+
+    const keel_gemm_kernels *gemm;
+    const keel_gemm_kernels *gemm_bf16; /* where the processor multiplies bf16 itself; else NULL */
+} keel_kernels;
+
+extern const keel_kernels keel_kernels_f64, keel_kernels_scalar, keel_kernels_avx2,
+    keel_kernels_avx512, keel_kernels_avx512bf16, keel_kernels_neon;
+
+/* For i64. An opcode that only floats have is NULL. */
+extern const keel_arithmetic keel_integer_arithmetic[KEEL_OPCODE_COUNT];
+
+#endif

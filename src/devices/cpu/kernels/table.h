@@ -1,0 +1,55 @@
+/* Every kernel, gathered in the table that KEEL_KERNEL_TABLE names. A vector header comes first. */
+#ifndef KEEL_DEVICES_CPU_KERNELS_TABLE_H
+#define KEEL_DEVICES_CPU_KERNELS_TABLE_H
+
+#include "base/philox.h"
+#include "devices/cpu/kernels/adam.h"
+#include "devices/cpu/kernels/arithmetic.h"
+#include "devices/cpu/kernels/pack.h"
+#include "devices/cpu/kernels/rows.h"
+#include "devices/cpu/kernels/thin.h"
+#include "devices/cpu/kernels/tile.h"
+
+static void random_words(uint32_t *words, uint64_t seed, uint64_t stream, uint64_t first,
+                         int64_t groups) {
+    for (int64_t group = 0; group < groups; group++)
+        keel_philox(seed, stream, (first + (uint64_t)group) * KEEL_PHILOX_LANES,
+                    words + group * KEEL_PHILOX_WORDS);
+}
+
+static const keel_gemm_kernels gemm = {
+    TILE_ROWS, (TILE_VECTORS * LANES), LANES, 1, pack_left, pack_right, multiply, multiply_thin};
+
+#ifdef KEEL_VECTOR_PAIRS
+static const keel_gemm_kernels gemm_pairs = {
+    TILE_ROWS,       (TILE_VECTORS * LANES), LANES,          2,
+    pack_left_pairs, pack_right_pairs,       multiply_pairs, NULL};
+#endif
+
+#define LIST_LOOP(code, name, arity) [KEEL_CODE_##code] = arithmetic_##name,
+
+const keel_kernels KEEL_KERNEL_TABLE = {
+    .arithmetic = {KEEL_ARITHMETIC(LIST_LOOP)},
+    .widen = widen,
+    .narrow = narrow,
+    .fill = fill,
+    .fold = fold,
+    .fold_each = fold_each,
+    .rows =
+        {
+            [KEEL_KERNEL_SOFTMAX] = softmax,
+            [KEEL_KERNEL_SOFTMAX_GRADIENT] = softmax_gradient,
+            [KEEL_KERNEL_NORMALIZE] = normalize,
+            [KEEL_KERNEL_NORMALIZE_GRADIENT] = normalize_gradient,
+            [KEEL_KERNEL_CROSS_ENTROPY] = cross_entropy,
+            [KEEL_KERNEL_CROSS_ENTROPY_GRADIENT] = cross_entropy_gradient,
+        },
+    .adam = adam,
+    .random_words = random_words,
+    .gemm = &gemm,
+#ifdef KEEL_VECTOR_PAIRS
+    .gemm_bf16 = &gemm_pairs,
+#endif
+};
+
+#endif

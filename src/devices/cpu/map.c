@@ -1,0 +1,44 @@
+/* The driver for element-wise programs. */
+#include "devices/cpu/routine.h"
+
+typedef struct map_job {
+    keel_routine routine;
+    keel_walk planes; /* the axes outside the routine's rows and columns */
+    char *bases[KEEL_MAX_OPERANDS];
+} map_job;
+
+static void run_part(void *argument, int part, int parts) {
+    const map_job *job = argument;
+    const keel_routine *routine = &job->routine;
+    int64_t plane_rows = routine->rows.size;
+    keel_range rows = {0, keel_walk_count(&job->planes) * plane_rows},
+               columns = {0, routine->columns.size};
+    if (routine->short_rows || rows.end >= (int64_t)8 * parts)
+        rows = keel_share(rows.end, 1, part, parts);
+    else
+        columns = keel_share(columns.end, KEEL_SHORT_ROW, part, parts);
+
+    keel_registers registers;
+    keel_routine_start(routine, &registers);
+    for (int64_t row = rows.begin; row < rows.end;) {
+        int64_t first = row % plane_rows, count = keel_smaller(plane_rows - first, rows.end - row);
+        char *pointers[KEEL_MAX_OPERANDS];
+        keel_walk_seek(&job->planes, row / plane_rows, job->bases, pointers);
+        keel_axis_seek(&routine->rows, routine->operand_count, first, pointers);
+        keel_axis_seek(&routine->columns, routine->operand_count, columns.begin, pointers);
+        keel_routine_run(routine, &registers, pointers, count, columns.end - columns.begin);
+        row += count;
+    }
+}
+
+void keel_cpu_map(keel_cpu *cpu, const keel_launch *launch) {
+    map_job job;
+    keel_routine *routine = &job.routine;
+    keel_routine_bind(routine, cpu, launch, job.bases);
+    keel_walk_init(&job.planes, &launch->domain, ~0u, routine->operand_count, routine->views);
+    keel_walk_pop(&job.planes, &routine->columns);
+    keel_walk_pop(&job.planes, &routine->rows);
+    keel_routine_prepare(routine, launch);
+    int64_t count = keel_shape_count(&launch->domain);
+    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, count * routine->cost / 2, count), run_part, &job);
+}

@@ -1,0 +1,177 @@
+/* The driver for matrix products: the batch, each thread's share, and the program that follows. */
+#include "devices/cpu/gemm.h"
+#include "devices/cpu/routine.h"
+
+/* Packing one value of an operand costs about as much as this many multiply-adds. */
+enum {
+    PACKING_COST = 8
+};
+
+typedef struct matmul_job {
+    const keel_cpu *cpu;
+    const keel_launch *launch;
+    keel_gemm gemm;
+    keel_panel a, b;
+    keel_walk batch;
+    int operand_count;
+    const keel_view *views[KEEL_MAX_OPERANDS];
+    char *bases[KEEL_MAX_OPERANDS];
+    int64_t row_parts, column_parts;
+    char *scratch;
+    int64_t scratch_bytes; /* for each thread */
+} matmul_job;
+
+/* One thread's way from finished sums to the outputs. */
+typedef struct finisher {
+    const matmul_job *job;
+    char *corner[KEEL_MAX_OPERANDS]; /* of the current matrix of the batch */
+    keel_view sums;
+    keel_routine routine; /* prepared for `routine.columns.size` columns */
+    keel_registers registers;
+} finisher;
+
+static int64_t stride_from_end(const keel_view *view, int back) {
+    return view->strides[view->shape.rank - back];
+}
+
+static void store_sums(void *user, char *sums, int64_t stride, keel_range rows,
+                       keel_range columns) {
+    const finisher *self = user;
+    const keel_view *output = self->job->launch->outputs;
+    keel_dtype dtype = self->job->gemm.dtype;
+    for (int64_t row = rows.begin; row < rows.end;
+         row++, sums += stride * keel_element_bytes(dtype)) {
+        char *destination = self->corner[2] + (row * stride_from_end(output, 2) + columns.begin) *
+                                                  keel_element_bytes(output->dtype);
+        keel_cpu_convert(self->job->cpu, destination, output->dtype, 1, sums, dtype, 1,
+                         columns.end - columns.begin);
+    }
+}
+
+/* The sums take the place of operand 0, and operand 1 is not used. */
+static void prepare_program(finisher *self, int64_t stride, int64_t columns) {
+    keel_routine *routine = &self->routine;
+    char *bases[KEEL_MAX_OPERANDS];
+    keel_routine_bind(routine, self->job->cpu, self->job->launch, bases);
+    self->sums = (keel_view){.dtype = self->job->gemm.dtype,
+                             .shape = {2, {self->job->a.width, columns}},
+                             .strides = {stride, 1}};
+    routine->views[0] = routine->views[1] = &self->sums;
+    routine->rows.size = self->job->a.width;
+    routine->columns.size = columns;
+    for (int i = 0; i < routine->operand_count; i++) {
+        int64_t bytes = keel_element_bytes(routine->views[i]->dtype);
+        routine->rows.strides[i] = stride_from_end(routine->views[i], 2) * bytes;
+        routine->columns.strides[i] = stride_from_end(routine->views[i], 1) * bytes;
+    }
+    keel_routine_prepare(routine, self->job->launch);
+    keel_routine_start(routine, &self->registers);
+}
+
+static void run_program(void *user, char *sums, int64_t stride, keel_range rows,
+                        keel_range columns) {
+    finisher *self = user;
+    const keel_routine *routine = &self->routine;
+    if (routine->columns.size != columns.end - columns.begin)
+        prepare_program(self, stride, columns.end - columns.begin);
+    char *pointers[KEEL_MAX_OPERANDS];
+    for (int i = 0; i < routine->operand_count; i++)
+        pointers[i] = i < 2 ? sums
+                            : self->corner[i] + rows.begin * routine->rows.strides[i] +
+                                  columns.begin * routine->columns.strides[i];
+    keel_routine_run(routine, &self->registers, pointers, rows.end - rows.begin,
+                     columns.end - columns.begin);
+}
+
+static void run_part(void *argument, int part, int parts) {
+    const matmul_job *job = argument;
+    const keel_launch *launch = job->launch;
+    finisher own;
+    own.job = job;
+    own.routine.columns.size = 0;
+    int64_t grid = job->row_parts * job->column_parts;
+    keel_range tasks = keel_share(keel_walk_count(&job->batch) * grid, 1, part, parts);
+    for (int64_t task = tasks.begin; task < tasks.end; task++) {
+        keel_walk_seek(&job->batch, task / grid, job->bases, own.corner);
+        keel_panel a = job->a, b = job->b;
+        a.data = own.corner[0];
+        b.data = own.corner[1];
+        keel_range rows = keel_share(a.width, job->gemm.kernels->rows,
+                                     task % grid / job->column_parts, job->row_parts);
+        keel_range columns = keel_share(b.width, job->gemm.kernels->lanes, task % job->column_parts,
+                                        job->column_parts);
+        keel_gemm_target target = {own.corner[launch->input_count],
+                                   stride_from_end(launch->outputs, 2),
+                                   launch->program.length > 0 ? run_program : store_sums, &own};
+        keel_gemm_run(&job->gemm, &a, &b, rows, columns, &target,
+                      job->scratch + part * job->scratch_bytes);
+    }
+}
+
+static int64_t largest_share(int64_t total, int64_t unit, int64_t parts) {
+    return keel_share(total, unit, 0, parts).end;
+}
+
+/* Picks the grid over each matrix that ends soonest, counting what each thread has to pack. */
+static void choose_grid(matmul_job *job, int64_t parts) {
+    const keel_gemm *gemm = &job->gemm;
+    int64_t matrices = keel_walk_count(&job->batch), best = INT64_MAX;
+    int64_t each = keel_divide_up(parts, matrices);
+    for (int64_t row_parts = 1; row_parts <= each; row_parts++) {
+        int64_t column_parts = each / row_parts;
+        int64_t rows = largest_share(job->a.width, gemm->kernels->rows, row_parts);
+        int64_t columns = keel_round_up(
+            largest_share(job->b.width, gemm->kernels->lanes, column_parts), gemm->kernels->lanes);
+        int64_t rounds = keel_divide_up(matrices * row_parts * column_parts, parts);
+        int64_t cost =
+            rounds * (rows * columns + PACKING_COST * (columns + (gemm->direct ? rows / 4 : rows)));
+        if (cost < best) {
+            best = cost;
+            job->row_parts = row_parts;
+            job->column_parts = column_parts;
+        }
+    }
+}
+
+static keel_panel panel_of(const keel_view *view, keel_dtype precision, int width_back,
+                           int depth_back) {
+    const int64_t *end = view->shape.sizes + view->shape.rank;
+    return (keel_panel){NULL,
+                        view->dtype,
+                        precision,
+                        end[-width_back],
+                        end[-depth_back],
+                        stride_from_end(view, width_back),
+                        stride_from_end(view, depth_back)};
+}
+
+void keel_cpu_matmul(keel_cpu *cpu, const keel_launch *launch) {
+    matmul_job job;
+    job.cpu = cpu;
+    job.launch = launch;
+    job.operand_count = keel_cpu_list_operands(launch, job.views, job.bases);
+    keel_walk_init(&job.batch, &launch->domain, (1u << (launch->domain.rank - 2)) - 1,
+                   job.operand_count, job.views);
+    keel_dtype precision = launch->attributes.matmul.precision;
+    job.a = panel_of(&launch->inputs[0], precision, 2, 1);
+    job.b = panel_of(&launch->inputs[1], precision, 1, 2);
+    job.gemm = keel_gemm_choose(cpu, &job.a, &job.b,
+                                launch->program.length > 0 ||
+                                    launch->outputs->dtype != keel_compute_dtype(precision));
+
+    /* A multiply-add in registers is about an eighth of the cheapest pass over memory. */
+    int64_t matrices = keel_walk_count(&job.batch), results = keel_shape_count(&launch->domain);
+    double work = (double)matrices * (double)(job.a.width + PACKING_COST) *
+                  (double)keel_larger(job.b.width, KEEL_MAX_LANES) *
+                  (double)(job.a.depth + PACKING_COST) / 8;
+    int parts = keel_cpu_parts(cpu, work < 1e18 ? (int64_t)work : INT64_MAX, results);
+    choose_grid(&job, parts);
+    const keel_gemm_kernels *kernels = job.gemm.kernels;
+    job.scratch_bytes = keel_gemm_fit(&job.gemm, cpu, job.a.depth,
+                                      largest_share(job.a.width, kernels->rows, job.row_parts),
+                                      largest_share(job.b.width, kernels->lanes, job.column_parts));
+    parts = (int)keel_smaller(parts, matrices * job.row_parts * job.column_parts);
+    job.scratch = keel_cpu_scratch(cpu, parts * job.scratch_bytes);
+    if (job.scratch)
+        keel_pool_run(cpu->pool, parts, run_part, &job);
+}

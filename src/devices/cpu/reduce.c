@@ -1,0 +1,161 @@
+/* The driver for reductions.
+ *
+ * The results are cut into tiles along the innermost kept axis, and the reduced positions into
+ * segments along the innermost reduced one. A tile and a segment make one block of the routine,
+ * whose columns run along whichever of the two is contiguous. When tiles are few, the segments are
+ * also split into ranges whose totals are merged in order. All this follows from the shapes alone,
+ * so the bits do not depend on the thread count. */
+#include "devices/cpu/totals.h"
+
+enum {
+    ENOUGH_TASKS = 64,
+    VALUES_PER_SPLIT = 32768
+};
+
+typedef struct reduce_job {
+    const keel_launch *launch;
+    keel_routine routine;
+    keel_folder folder;
+    keel_walk kept, reduced; /* without their innermost axes */
+    const keel_axis *kept_axis, *reduced_axis;
+    char *bases[KEEL_MAX_OPERANDS];
+    int64_t tile_width, tiles_per_line, tiles;
+    int64_t segment_length, segments_per_line, segments;
+    int64_t splits;
+    keel_totals *partials; /* for each tile and split, if there are several splits */
+} reduce_job;
+
+/* Points at a tile's corner, and returns its width. */
+static int64_t seek_tile(const reduce_job *job, int64_t tile, char **pointers) {
+    int64_t first = tile % job->tiles_per_line * job->tile_width;
+    keel_walk_seek(&job->kept, tile / job->tiles_per_line, job->bases, pointers);
+    keel_axis_seek(job->kept_axis, job->routine.operand_count, first, pointers);
+    return keel_smaller(job->tile_width, job->kept_axis->size - first);
+}
+
+static void fold_segments(const reduce_job *job, keel_registers *registers, char *const *corner,
+                          int64_t width, keel_range segments, keel_totals *totals) {
+    const keel_routine *routine = &job->routine;
+    bool along_rows = job->reduced_axis == &routine->columns;
+    int64_t line = segments.begin / job->segments_per_line, line_length = job->reduced_axis->size;
+    int64_t first = segments.begin % job->segments_per_line * job->segment_length;
+    keel_totals_start(&job->folder, totals, width, line * line_length + first);
+    for (int64_t segment = segments.begin; segment < segments.end; segment++) {
+        char *pointers[KEEL_MAX_OPERANDS];
+        keel_walk_seek(&job->reduced, line, corner, pointers);
+        keel_axis_seek(job->reduced_axis, routine->operand_count, first, pointers);
+        int64_t length = keel_smaller(job->segment_length, line_length - first),
+                position = line * line_length + first;
+        int64_t rows = along_rows ? width : length, columns = along_rows ? length : width;
+        keel_routine_run_block(routine, registers, pointers, rows, columns);
+        const char *values = keel_routine_result(routine, registers, rows * columns);
+        for (int64_t row = 0; row < rows;
+             row++, values += columns * keel_element_bytes(job->folder.dtype)) {
+            if (along_rows)
+                keel_totals_fold_run(&job->folder, totals, row, values, columns, position);
+            else
+                keel_totals_fold_each(&job->folder, totals, values, columns, position + row);
+        }
+        first += length;
+        if (first == line_length) {
+            first = 0;
+            line++;
+        }
+    }
+}
+
+static void write_tile(const reduce_job *job, char *const *corner, int64_t width,
+                       keel_totals *totals) {
+    int output = job->launch->input_count;
+    keel_dtype dtype = job->launch->outputs[0].dtype;
+    keel_totals_write(&job->folder, totals, width, job->launch->attributes.reduce.divisor,
+                      corner[output], dtype,
+                      job->kept_axis->strides[output] / keel_element_bytes(dtype));
+}
+
+static void run_part(void *argument, int part, int parts) {
+    const reduce_job *job = argument;
+    keel_registers registers;
+    keel_totals own;
+    keel_routine_start(&job->routine, &registers);
+    keel_range tasks = keel_share(job->tiles * job->splits, 1, part, parts);
+    for (int64_t task = tasks.begin; task < tasks.end; task++) {
+        char *corner[KEEL_MAX_OPERANDS];
+        int64_t width = seek_tile(job, task / job->splits, corner);
+        keel_range segments = keel_share(job->segments, 1, task % job->splits, job->splits);
+        fold_segments(job, &registers, corner, width, segments,
+                      job->partials ? &job->partials[task] : &own);
+        if (!job->partials)
+            write_tile(job, corner, width, &own);
+    }
+}
+
+static void merge_partials(const reduce_job *job) {
+    for (int64_t tile = 0; tile < job->tiles; tile++) {
+        char *corner[KEEL_MAX_OPERANDS];
+        int64_t width = seek_tile(job, tile, corner);
+        keel_totals *totals = &job->partials[tile * job->splits];
+        for (int64_t split = 1; split < job->splits; split++)
+            keel_totals_merge(&job->folder, totals, totals + split, width);
+        write_tile(job, corner, width, totals);
+    }
+}
+
+/* How many inputs are contiguous along the walk's innermost axis; -1 if it has none. */
+static int contiguous_inputs(const keel_walk *walk, const keel_launch *launch) {
+    if (walk->rank == 0)
+        return -1;
+    int count = 0;
+    for (int i = 0; i < launch->input_count; i++)
+        count += walk->strides[walk->rank - 1][i] == keel_element_bytes(launch->inputs[i].dtype);
+    return count;
+}
+
+static void choose_blocks(reduce_job *job) {
+    keel_routine *routine = &job->routine;
+    bool along_rows =
+        contiguous_inputs(&job->reduced, job->launch) >= contiguous_inputs(&job->kept, job->launch);
+    keel_walk_pop(&job->reduced, along_rows ? &routine->columns : &routine->rows);
+    keel_walk_pop(&job->kept, along_rows ? &routine->rows : &routine->columns);
+    job->reduced_axis = along_rows ? &routine->columns : &routine->rows;
+    job->kept_axis = along_rows ? &routine->rows : &routine->columns;
+    keel_routine_prepare(routine, job->launch);
+
+    int64_t block_rows =
+        routine->short_rows ? routine->capacity / keel_larger(routine->columns.size, 1) : 1;
+    job->tile_width = along_rows ? block_rows : routine->capacity;
+    job->segment_length = along_rows ? routine->capacity : block_rows;
+    job->tiles_per_line = keel_divide_up(job->kept_axis->size, job->tile_width);
+    job->tiles = keel_walk_count(&job->kept) * job->tiles_per_line;
+    job->segments_per_line = keel_divide_up(job->reduced_axis->size, job->segment_length);
+    job->segments = keel_walk_count(&job->reduced) * job->segments_per_line;
+    job->segments_per_line = keel_larger(job->segments_per_line, 1);
+}
+
+void keel_cpu_reduce(keel_cpu *cpu, const keel_launch *launch) {
+    reduce_job job;
+    job.launch = launch;
+    keel_routine *routine = &job.routine;
+    keel_routine_bind(routine, cpu, launch, job.bases);
+    unsigned axes = launch->attributes.reduce.axes;
+    keel_walk_init(&job.kept, &launch->domain, ~axes, routine->operand_count, routine->views);
+    keel_walk_init(&job.reduced, &launch->domain, axes, routine->operand_count, routine->views);
+    choose_blocks(&job);
+    keel_dtype dtype = routine->steps[routine->step_count - 1].dtype;
+    job.folder = (keel_folder){keel_cpu_kernels(cpu, dtype), launch->attributes.reduce.fold, dtype};
+
+    int64_t count = keel_shape_count(&launch->domain);
+    job.splits = keel_larger(1, keel_smaller(ENOUGH_TASKS, count / VALUES_PER_SPLIT) / job.tiles);
+    job.partials = NULL;
+    if (job.splits > 1) {
+        job.partials = (keel_totals *)keel_cpu_scratch(cpu, job.tiles * job.splits *
+                                                                (int64_t)sizeof(keel_totals));
+        if (!job.partials)
+            return;
+    }
+    keel_pool_run(cpu->pool,
+                  keel_cpu_parts(cpu, count * (routine->cost + 1) / 2, job.tiles * job.splits),
+                  run_part, &job);
+    if (job.partials)
+        merge_partials(&job);
+}

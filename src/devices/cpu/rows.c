@@ -1,0 +1,97 @@
+/* The driver for kernels that work on one row at a time. */
+#include "devices/cpu/cpu.h"
+
+enum {
+    MAX_ROW_OPERANDS = 6,
+    CLASS_WEIGHTS = 2,
+    COST_PER_VALUE = 8,
+    COST_PER_ROW = 512
+};
+
+typedef struct row_operand {
+    char *data;
+    keel_dtype dtype;
+    int64_t width, step; /* elements in a row, and bytes to the next */
+    int64_t staging;     /* where in a thread's scratch its row is converted; -1 if it is not */
+} row_operand;
+
+typedef struct rows_job {
+    const keel_cpu *cpu;
+    const keel_launch *launch;
+    keel_dtype dtype;
+    int64_t rows, length;
+    row_operand operands[MAX_ROW_OPERANDS];
+    char *scratch;
+    int64_t scratch_bytes; /* for each thread */
+} rows_job;
+
+static void run_row(const rows_job *job, char *scratch, int64_t row) {
+    int inputs = job->launch->input_count, count = inputs + job->launch->output_count;
+    void *pointers[MAX_ROW_OPERANDS];
+    for (int i = 0; i < count; i++) {
+        const row_operand *operand = &job->operands[i];
+        char *memory = operand->data ? operand->data + row * operand->step : NULL;
+        pointers[i] = operand->staging < 0 ? memory : scratch + operand->staging;
+        if (operand->staging >= 0 && i < inputs)
+            keel_cpu_convert(job->cpu, pointers[i], job->dtype, 1, memory, operand->dtype, 1,
+                             operand->width);
+    }
+    keel_cpu_kernels(job->cpu, job->dtype)
+        ->rows[job->launch->kernel](pointers + inputs, (const void *const *)pointers, job->length,
+                                    &job->launch->attributes);
+    for (int i = inputs; i < count; i++) {
+        const row_operand *operand = &job->operands[i];
+        if (operand->staging >= 0)
+            keel_cpu_convert(job->cpu, operand->data + row * operand->step, operand->dtype, 1,
+                             pointers[i], job->dtype, 1, operand->width);
+    }
+}
+
+static void run_part(void *argument, int part, int parts) {
+    const rows_job *job = argument;
+    keel_range rows = keel_share(job->rows, 1, part, parts);
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        run_row(job, job->scratch + part * job->scratch_bytes, row);
+}
+
+/* `shared` is an input that is the same for every row, or -1. */
+static void run_rows(keel_cpu *cpu, const keel_launch *launch, int shared) {
+    keel_shape leading = launch->inputs[0].shape;
+    rows_job job = {.cpu = cpu,
+                    .launch = launch,
+                    .dtype = keel_compute_dtype(launch->inputs[0].dtype),
+                    .length = leading.sizes[--leading.rank]};
+    job.rows = keel_shape_count(&leading);
+    const keel_view *views[MAX_ROW_OPERANDS];
+    char *addresses[MAX_ROW_OPERANDS];
+    for (int i = 0, count = keel_cpu_list_operands(launch, views, addresses); i < count; i++) {
+        const keel_view *view = views[i];
+        row_operand *operand = &job.operands[i];
+        *operand = (row_operand){addresses[i], view->dtype, keel_shape_count(&view->shape), 0, -1};
+        if (i != shared) {
+            operand->width /= job.rows;
+            operand->step = operand->width * keel_element_bytes(view->dtype);
+        }
+        if (operand->data && keel_is_float(view->dtype) && view->dtype != job.dtype) {
+            operand->staging = job.scratch_bytes;
+            job.scratch_bytes +=
+                keel_round_up(operand->width * keel_element_bytes(job.dtype), KEEL_ALIGNMENT);
+        }
+    }
+    int parts =
+        keel_cpu_parts(cpu, job.rows * (job.length * COST_PER_VALUE + COST_PER_ROW), job.rows);
+    job.scratch = keel_cpu_scratch(cpu, parts * job.scratch_bytes);
+    if (job.scratch)
+        keel_pool_run(cpu->pool, parts, run_part, &job);
+}
+
+void keel_cpu_rows(keel_cpu *cpu, const keel_launch *launch) {
+    run_rows(cpu, launch, -1);
+}
+
+void keel_cpu_cross_entropy(keel_cpu *cpu, const keel_launch *launch) {
+    const keel_shape *logits = &launch->inputs[0].shape;
+    if (keel_cpu_check_indices(cpu, launch, &launch->inputs[1], logits->sizes[logits->rank - 1],
+                               &launch->attributes.cross_entropy.ignore_index, "target", "classes"))
+        run_rows(cpu, launch, CLASS_WEIGHTS);
+}
