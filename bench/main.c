@@ -1,0 +1,91 @@
+/* keel-bench: the median time of one step of a workload. */
+#include "app/result.h"
+#include "base/error.h"
+#include "measure.h"
+#include "workloads.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define COMMAND "keel-bench"
+#define FIELD(name) offsetof(bench_settings, name)
+
+static const bench_workload *const workloads[] = {&bench_gemm, &bench_small, &bench_mlp};
+
+static const keel_flag flags[] = {
+    {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "default cpu"},
+    {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
+     "default: every core that the process may use"},
+    {"--shape", "M,N,K", KEEL_FLAG_COUNTS, FIELD(shape), "for gemm; default 2048,2048,2048"},
+    {"--transpose", "nn|nt|tn|tt", KEEL_FLAG_CHOICE, FIELD(transposes),
+     "for gemm: which operands are stored transposed"},
+    {"--seconds", "X", KEEL_FLAG_RATE, FIELD(seconds), "how long to measure; default 3"},
+    {"--json", NULL, KEEL_FLAG_SWITCH, FIELD(json), "print the result as one JSON object"},
+    {0},
+};
+
+typedef struct bench {
+    keel_context *context;
+    const bench_workload *workload;
+    void *state;
+} bench;
+
+static bool step(void *argument, int64_t number) {
+    const bench *self = argument;
+    keel_scope scope = keel_scope_begin(self->context);
+    self->workload->step(self->state, number);
+    keel_scope_end(scope);
+    return keel_synchronize(self->context);
+}
+
+static int measure(const bench_workload *workload, const bench_settings *settings) {
+    keel_context_options options;
+    keel_context_options_init(&options, sizeof options);
+    options.threads = settings->threads;
+    options.device = settings->device;
+    keel_context *context = keel_context_new(&options);
+    double ms = bench_median_ms(
+        step, &(bench){context, workload, workload->prepare(context, settings)}, settings->seconds);
+    bool ok = keel_ok(context);
+    if (ok) {
+        keel_result result = {.json = settings->json};
+        keel_result_text(&result, "workload", workload->name);
+        keel_result_text(&result, "dtype", keel_dtype_name(KEEL_F32));
+        keel_result_measured(&result, "ms", ms);
+        keel_result_text(&result, "isa", keel_context_isa(context));
+        keel_result_integer(&result, "threads", keel_context_threads(context));
+        keel_result_end(&result);
+    } else {
+        fprintf(stderr, COMMAND ": %s\n", keel_error_message(context));
+    }
+    keel_context_free(context);
+    return ok ? KEEL_EXIT_DONE : KEEL_EXIT_FAILED;
+}
+
+static int run(int count, char **arguments) {
+    bench_settings settings = {.shape = {3, {2048, 2048, 2048}}, .seconds = 3};
+    keel_command command = {COMMAND,
+                            "gemm|small|mlp [flags]",
+                            "Prints the median time of one step of a workload.",
+                            COMMAND " mlp --threads 2 --json",
+                            {{flags, &settings}}};
+    int named = count > 0 && arguments[0][0] != '-', status;
+    if (!keel_parse_flags(&command, count - named, arguments + named, &status))
+        return status;
+    if (!named)
+        return keel_usage_error(COMMAND, "a workload must come first, such as mlp");
+    if (settings.shape.count != 3)
+        return keel_usage_error(COMMAND, "--shape takes three sizes, not %d", settings.shape.count);
+    keel_nearest nearest = {.word = arguments[0]};
+    for (int i = 0; i < KEEL_COUNT(workloads); i++) {
+        if (strcmp(arguments[0], workloads[i]->name) == 0)
+            return measure(workloads[i], &settings);
+        keel_consider(&nearest, workloads[i]->name);
+    }
+    return keel_usage_error(COMMAND, "there is no workload \"%s\". Did you mean %s?", arguments[0],
+                            nearest.best);
+}
+
+int main(int argc, char **argv) {
+    return keel_finish_output(COMMAND, run(argc - 1, argv + 1));
+}

@@ -1,0 +1,21 @@
+# The libraries, the headers, the command, a pkg-config file and a CMake package.
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/keel)
+
+install(TARGETS keel_shared keel_static EXPORT keel)
+install(DIRECTORY include/keel TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+if(KEEL_BUILD_TOOLS)
+  install(TARGETS keel_cli)
+endif()
+
+install(EXPORT keel NAMESPACE keel:: FILE keel-targets.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(keel-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/keel-config.cmake ${keel_BINARY_DIR}/keel-config-version.cmake
+  DESTINATION ${package_folder})
+
+# Paths relative to the file itself, so that `cmake --install --prefix` and a moved tree both work.
+file(RELATIVE_PATH pc_libdir_to_includedir
+  ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/keel.pc.in keel.pc @ONLY)
+install(FILES ${keel_BINARY_DIR}/keel.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -1,0 +1,41 @@
+# libkeel, shared as keel::keel and static as keel::static, from one set of objects.
+set(kernels ${keel_SOURCE_DIR}/src/devices/cpu/kernels)
+set(sources ${kernels}/integer.c ${kernels}/f64.c ${kernels}/scalar.c)
+foreach(folder base tensor graph ops devices devices/cpu nn io models train)
+  file(GLOB found CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/${folder}/*.c)
+  list(APPEND sources ${found})
+endforeach()
+
+# Only these files get an instruction set's flags, and the choice between them is made at run time.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+  set(avx512bf16 ${avx512} -mavx512bf16)
+  foreach(isa avx2 avx512 avx512bf16)
+    list(PREPEND sources ${kernels}/${isa}.c)
+    set_source_files_properties(${kernels}/${isa}.c PROPERTIES COMPILE_OPTIONS "${${isa}}")
+  endforeach()
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(PREPEND sources ${kernels}/neon.c)
+endif()
+
+add_library(keel_objects OBJECT ${sources})
+keel_configure(keel_objects)
+target_compile_options(keel_objects PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+target_link_libraries(keel_objects PRIVATE ZLIB::ZLIB)
+
+add_library(keel_shared SHARED $<TARGET_OBJECTS:keel_objects>)
+add_library(keel_static STATIC $<TARGET_OBJECTS:keel_objects>)
+foreach(target keel_shared keel_static)
+  keel_configure(${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME keel)
+  target_include_directories(${target} INTERFACE
+    $<BUILD_INTERFACE:${keel_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${target} PRIVATE ZLIB::ZLIB Threads::Threads m)
+endforeach()
+set_target_properties(keel_shared PROPERTIES
+  EXPORT_NAME keel VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(keel_static PROPERTIES EXPORT_NAME static)
+target_link_options(keel_shared PRIVATE LINKER:-Bsymbolic-functions)
+add_library(keel::keel ALIAS keel_shared)
+add_library(keel::static ALIAS keel_static)

@@ -1,0 +1,99 @@
+#include "app/progress.h"
+
+#include "base/integer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define BAR_SECONDS 0.1
+#define LINE_SECONDS 10.0
+
+enum {
+    WIDEST_BAR = 30,
+    NARROWEST_BAR = 5
+};
+
+keel_display keel_display_open(void) {
+    const char *kind = getenv("TERM"), *no_colour = getenv("NO_COLOR");
+    bool terminal = isatty(STDERR_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
+    return (keel_display){.terminal = terminal, .colour = terminal && !(no_colour && *no_colour)};
+}
+
+void keel_display_clear(keel_display *display) {
+    if (display->bar_shown)
+        fputs("\r\033[K", stderr);
+    display->bar_shown = false;
+}
+
+static void describe_step(char *text, size_t size, const keel_progress *progress) {
+    double seconds = progress->seconds > 0 ? progress->seconds : 1;
+    double left =
+        (double)(progress->total_steps - progress->step) * seconds / (double)progress->step;
+    int64_t whole = left < 1e9 ? (int64_t)(left + 0.5) : (int64_t)1e9;
+    char clock[48];
+    if (whole >= 3600)
+        snprintf(clock, sizeof clock, "%" PRId64 ":%02" PRId64 ":%02" PRId64, whole / 3600,
+                 whole / 60 % 60, whole % 60);
+    else
+        snprintf(clock, sizeof clock, "%" PRId64 ":%02" PRId64, whole / 60, whole % 60);
+    snprintf(text, size, "step %" PRId64 "/%" PRId64 "  loss %.4f  %.0f samples/s  %s left",
+             progress->step, progress->total_steps, progress->train_loss,
+             (double)progress->samples / seconds, clock);
+}
+
+/* A line that wraps cannot be redrawn, so the bar shrinks, and then the text is cut. */
+static void draw_bar(keel_display *display, const keel_progress *progress, const char *text) {
+    struct winsize window;
+    int64_t room =
+        (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80) -
+        1;
+    int width = (int)keel_smaller(WIDEST_BAR, room - (int64_t)strlen(text) - 3);
+    char filled[WIDEST_BAR + 1] = "";
+    if (width < NARROWEST_BAR) {
+        fprintf(stderr, "\r%.*s\033[K", (int)room, text);
+    } else {
+        memset(filled, '#',
+               (size_t)((double)width * (double)progress->step / (double)progress->total_steps));
+        fprintf(stderr, "\r[%s%-*s%s] %s\033[K", display->colour ? "\033[32m" : "", width, filled,
+                display->colour ? "\033[0m" : "", text);
+    }
+    display->bar_shown = true;
+}
+
+static void print_evaluation(keel_display *display, const keel_trainer *trainer,
+                             const keel_progress *progress) {
+    keel_display_clear(display);
+    fprintf(stderr, "epoch %" PRId64 "/%" PRId64 "  step %" PRId64 "  train_loss %.4f",
+            progress->epoch, progress->total_epochs, progress->step, progress->train_loss);
+    for (int i = 0; i < keel_metric_count(trainer); i++) {
+        const char *name = keel_metric_name(trainer, i);
+        fprintf(stderr, "  %s %.4f", name, keel_metric(trainer, name));
+    }
+    fprintf(stderr, "  %.1f s\n", progress->seconds);
+}
+
+bool keel_display_event(keel_trainer *trainer, keel_train_event event,
+                        const keel_progress *progress, void *user) {
+    keel_display *display = user;
+    bool due =
+        progress->seconds - display->shown_at >= (display->terminal ? BAR_SECONDS : LINE_SECONDS) ||
+        (display->terminal && !display->bar_shown);
+    if (event == KEEL_EVENT_EVALUATED) {
+        print_evaluation(display, trainer, progress);
+    } else if (due) {
+        char text[512];
+        describe_step(text, sizeof text, progress);
+        if (display->terminal)
+            draw_bar(display, progress, text);
+        else
+            fprintf(stderr, "%s\n", text);
+    } else {
+        return true;
+    }
+    display->shown_at = progress->seconds;
+    return true;
+}

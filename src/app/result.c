@@ -1,0 +1,67 @@
+#include "app/result.h"
+
+#include "base/number.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+static void print_json_string(const char *text) {
+    putchar('"');
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            printf("\\%c", *text);
+        else if ((unsigned char)*text < 0x20)
+            printf("\\u%04x", (unsigned)*text);
+        else
+            putchar(*text);
+    }
+    putchar('"');
+}
+
+static void begin_field(keel_result *result, const char *key) {
+    if (result->json) {
+        fputs(result->fields == 0 ? "{" : ", ", stdout);
+        print_json_string(key);
+        fputs(": ", stdout);
+    } else {
+        printf("%s%-15s ", result->fields == 0 ? "" : "\n", key);
+    }
+    result->fields++;
+}
+
+void keel_result_text(keel_result *result, const char *key, const char *value) {
+    begin_field(result, key);
+    if (result->json)
+        print_json_string(value);
+    else
+        fputs(value, stdout);
+}
+
+void keel_result_integer(keel_result *result, const char *key, int64_t value) {
+    begin_field(result, key);
+    printf("%" PRId64, value);
+}
+
+static void print_real(keel_result *result, const char *key, double value, int most_digits) {
+    char text[32];
+    double read_back = NAN;
+    for (int digits = 4; digits <= most_digits && read_back != value; digits++) {
+        keel_format(text, sizeof text, "%.*g", digits, value);
+        keel_parse_real(text, &read_back);
+    }
+    begin_field(result, key);
+    fputs(result->json && !isfinite(value) ? "null" : text, stdout);
+}
+
+void keel_result_real(keel_result *result, const char *key, double value) {
+    print_real(result, key, value, result->json ? 17 : 4);
+}
+
+void keel_result_measured(keel_result *result, const char *key, double value) {
+    print_real(result, key, value, 4);
+}
+
+void keel_result_end(const keel_result *result) {
+    puts(!result->json ? "" : result->fields > 0 ? "}" : "{}");
+}

@@ -1,0 +1,186 @@
+/* The data loader. An epoch's order is a function of the seed and the epoch's number alone. */
+#include "base/options.h"
+#include "base/philox.h"
+#include "ops/index.h"
+
+enum {
+    MAX_TENSORS = 16
+};
+
+struct keel_loader {
+    keel_object object;
+    keel_loader_options settings;
+    int count;
+    keel_tensor *tensors[MAX_TENSORS], *batch[MAX_TENSORS];
+    int64_t rows;
+    int64_t epoch, next_batch;
+    keel_tensor *order; /* the epoch's row numbers; NULL until they are needed */
+};
+
+static const keel_loader_options default_options = {.batch_size = 100, .shuffle = 1};
+
+void keel_loader_options_init(keel_loader_options *options, size_t size) {
+    keel_options_init(options, size, &default_options, sizeof default_options);
+}
+
+/* Fisher and Yates's shuffle. Streams count down from the last, as random fills count up from the
+ * first, so one seed can serve both. */
+static keel_tensor *shuffled(keel_context *context, int64_t count, uint64_t seed, uint64_t stream) {
+    keel_shape shape;
+    if (!keel_check_layout(context, "permutation", KEEL_I64, 1, &count, &shape))
+        return NULL;
+    keel_tensor *tensor = keel_tensor_new(context, context->cpu, KEEL_I64, &shape);
+    int64_t *order = (int64_t *)keel_data(tensor);
+    uint32_t words[KEEL_PHILOX_WORDS];
+    for (int64_t i = 0; order && i < count; i++) {
+        int64_t word = 2 * i % KEEL_PHILOX_WORDS;
+        if (word == 0)
+            keel_philox(seed, ~stream, (uint64_t)i / 2, words);
+        int64_t other = (int64_t)keel_random_below(words + word, (uint64_t)i + 1);
+        order[i] = other < i ? order[other] : i;
+        order[other] = i;
+    }
+    return tensor;
+}
+
+keel_tensor *keel_permutation(keel_context *context, int64_t count, uint64_t seed) {
+    return shuffled(context, count, seed, 0);
+}
+
+static void release_batch(keel_loader *loader) {
+    for (int i = 0; i < loader->count; i++)
+        keel_replace(&loader->batch[i], NULL);
+}
+
+static void clear_loader(keel_object *object) {
+    keel_loader *loader = (keel_loader *)object;
+    release_batch(loader);
+    for (int i = 0; i < loader->count; i++)
+        keel_release(loader->tensors[i]);
+    keel_release(loader->settings.rows);
+    keel_release(loader->order);
+}
+
+static bool check_loader(keel_context *context, int count, keel_tensor *const *tensors,
+                         const keel_loader_options *settings) {
+    if (count > MAX_TENSORS)
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "loader: %d tensors is more than %d",
+                           count, MAX_TENSORS);
+    if (settings->batch_size < 1)
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
+                           "loader: the batch size %" PRId64 " is not 1 or more",
+                           settings->batch_size);
+    for (int i = 0; i < count; i++)
+        if (keel_rank(tensors[i]) == 0 || keel_size(tensors[i], 0) != keel_size(tensors[0], 0))
+            return KEEL_REFUSE(context, KEEL_ERROR_SHAPE,
+                               "loader: %s and %s (tensor %d) must have the same number of rows",
+                               KEEL_SHOW(&tensors[0]->view.shape),
+                               KEEL_SHOW(&tensors[i]->view.shape), i + 1);
+    keel_tensor *rows = settings->rows;
+    if (rows && keel_rank(rows) != 1)
+        return KEEL_REFUSE(context, KEEL_ERROR_SHAPE,
+                           "loader: the row numbers must have one axis, not the shape %s",
+                           KEEL_SHOW(&rows->view.shape));
+    return !rows || (keel_check_tensors("loader", KEEL_TENSORS(tensors[0], rows)) &&
+                     keel_check_indices("loader", "row numbers", rows));
+}
+
+keel_loader *keel_loader_new(int count, keel_tensor *const *tensors,
+                             const keel_loader_options *options) {
+    keel_context *context = keel_check_tensors("loader", count, tensors);
+    keel_loader_options settings = default_options;
+    if (!context ||
+        !keel_options_read(&context->error, "keel_loader_options", &settings, sizeof settings,
+                           options) ||
+        !check_loader(context, count, tensors, &settings))
+        return NULL;
+    keel_loader *loader = keel_object_new(context, sizeof *loader, clear_loader);
+    if (!loader)
+        return NULL;
+    loader->settings = settings;
+    loader->count = count;
+    loader->rows = keel_size(settings.rows ? keel_hold(settings.rows) : tensors[0], 0);
+    for (int i = 0; i < count; i++)
+        loader->tensors[i] = keel_hold(tensors[i]);
+    return loader;
+}
+
+void keel_loader_free(keel_loader *loader) {
+    keel_object_disown(loader);
+}
+
+int keel_loader_tensors(const keel_loader *loader) {
+    return loader ? loader->count : 0;
+}
+
+int64_t keel_loader_rows(const keel_loader *loader) {
+    return loader ? loader->rows : 0;
+}
+
+int64_t keel_loader_batches(const keel_loader *loader) {
+    if (!loader)
+        return 0;
+    return loader->settings.drop_last ? loader->rows / loader->settings.batch_size
+                                      : keel_divide_up(loader->rows, loader->settings.batch_size);
+}
+
+void keel_loader_seek(keel_loader *loader, int64_t epoch, int64_t batch) {
+    if (!loader)
+        return;
+    if (epoch < 0 || batch < 0 || batch > keel_loader_batches(loader)) {
+        keel_raise(loader->object.context, KEEL_ERROR_ARGUMENT,
+                   "loader_seek: there is no batch %" PRId64 " in epoch %" PRId64
+                   "; an epoch has %" PRId64,
+                   batch, epoch, keel_loader_batches(loader));
+        return;
+    }
+    if (epoch != loader->epoch)
+        keel_replace(&loader->order, NULL);
+    loader->epoch = epoch;
+    loader->next_batch = batch;
+}
+
+/* NULL for all the rows in their own order. */
+static keel_tensor *epoch_order(const keel_loader *loader) {
+    keel_tensor *rows = loader->settings.rows;
+    if (!loader->settings.shuffle)
+        return rows;
+    keel_tensor *order = shuffled(loader->object.context, loader->rows, loader->settings.seed,
+                                  (uint64_t)loader->epoch + 1);
+    return rows ? keel_index_select(rows, 0, order) : order;
+}
+
+static void cut_batch(keel_loader *loader) {
+    if (!loader->order)
+        keel_replace(&loader->order, epoch_order(loader));
+    int64_t first = loader->next_batch * loader->settings.batch_size;
+    int64_t end = first + keel_smaller(loader->settings.batch_size, loader->rows - first);
+    keel_tensor *rows = keel_slice(loader->order, 0, first, end, 1);
+    for (int i = 0; i < loader->count; i++)
+        keel_replace(&loader->batch[i], rows ? keel_index_select(loader->tensors[i], 0, rows)
+                                             : keel_slice(loader->tensors[i], 0, first, end, 1));
+}
+
+bool keel_loader_next(keel_loader *loader, keel_tensor **batch) {
+    if (!loader)
+        return false;
+    keel_context *context = loader->object.context;
+    if (!batch)
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "loader_next: the batch is NULL");
+    release_batch(loader);
+    bool has_batch = loader->next_batch < keel_loader_batches(loader);
+    if (keel_usable(context) && has_batch) {
+        keel_scope scope = keel_scope_begin(context);
+        cut_batch(loader);
+        keel_scope_end(scope);
+    }
+    if (!keel_usable(context))
+        release_batch(loader);
+    else if (has_batch)
+        loader->next_batch++;
+    else
+        keel_loader_seek(loader, loader->epoch + 1, 0);
+    for (int i = 0; i < loader->count; i++)
+        batch[i] = loader->batch[i];
+    return has_batch && keel_usable(context);
+}

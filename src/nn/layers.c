@@ -1,0 +1,154 @@
+/* The ready-made modules. */
+#include "nn/module.h"
+
+#include <keel/keel.h>
+
+#include <math.h>
+#include <stdio.h>
+
+/* A layer's parameters, in the order that it added them; NULL for one that it lacks. */
+static keel_tensor *own_tensor(const keel_module *module, int index) {
+    return index < module->members.count ? module->members.items[index].tensor : NULL;
+}
+
+/* Ends a constructor that began `scope`. */
+static keel_module *finish(keel_scope scope, keel_module *module) {
+    keel_scope_end(scope);
+    if (keel_usable_module(module))
+        return module;
+    keel_module_free(module);
+    return NULL;
+}
+
+static keel_tensor *run_sequential(keel_module *self, keel_tensor *x) {
+    /* With gradients off, each result is released as soon as the next exists. */
+    keel_tensor *current = keel_hold(x);
+    for (int64_t i = 0; i < self->members.count; i++) {
+        if (!self->members.items[i].child)
+            continue;
+        keel_scope scope = keel_scope_begin(self->object.context);
+        keel_replace(&current, keel_forward(self->members.items[i].child, current));
+        keel_scope_end(scope);
+    }
+    keel_tensor *result = keel_own(current);
+    keel_release(current);
+    return result;
+}
+
+keel_module *keel_sequential(keel_context *context) {
+    return keel_module_new(context, run_sequential, 0);
+}
+
+keel_module *keel_append(keel_module *sequential, keel_module *child) {
+    char name[24];
+    snprintf(name, sizeof name, "%" PRId64, sequential ? sequential->members.count : 0);
+    return keel_add_module(sequential, name, child);
+}
+
+typedef keel_tensor *(*activation)(keel_tensor *x);
+
+static keel_tensor *run_activation(keel_module *self, keel_tensor *x) {
+    return (*(activation *)keel_module_state(self))(x);
+}
+
+keel_module *keel_activation(keel_context *context, activation function) {
+    if (!function)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "activation: the function is NULL");
+    keel_module *module = keel_module_new(context, run_activation, sizeof function);
+    if (module)
+        *(activation *)keel_module_state(module) = function;
+    return module;
+}
+
+static keel_module *with_setting(keel_context *context, keel_forward_function forward,
+                                 double setting) {
+    keel_module *module = keel_module_new(context, forward, sizeof setting);
+    if (module)
+        *(double *)keel_module_state(module) = setting;
+    return module;
+}
+
+static double setting_of(keel_module *module) {
+    return *(double *)keel_module_state(module);
+}
+
+static keel_tensor *run_linear(keel_module *self, keel_tensor *x) {
+    return keel_apply_linear(x, own_tensor(self, 0), own_tensor(self, 1));
+}
+
+static keel_module *linear(keel_context *context, int64_t inputs, int64_t outputs, bool has_bias) {
+    if (!keel_check_shape(context, "linear", &(keel_shape){2, {outputs, inputs}}))
+        return NULL;
+    keel_scope scope = keel_scope_begin(context);
+    keel_module *module = keel_module_new(context, run_linear, 0);
+    double bound = inputs > 0 ? 1 / sqrt((double)inputs) : 0;
+    keel_add_parameter(module, "weight",
+                       keel_uniform(context, -bound, bound, KEEL_F32, KEEL_SHAPE(outputs, inputs)));
+    if (has_bias)
+        keel_add_parameter(module, "bias",
+                           keel_uniform(context, -bound, bound, KEEL_F32, KEEL_SHAPE(outputs)));
+    return finish(scope, module);
+}
+
+keel_module *keel_linear(keel_context *context, int64_t inputs, int64_t outputs) {
+    return linear(context, inputs, outputs, true);
+}
+
+keel_module *keel_linear_without_bias(keel_context *context, int64_t inputs, int64_t outputs) {
+    return linear(context, inputs, outputs, false);
+}
+
+static keel_tensor *run_embedding(keel_module *self, keel_tensor *indices) {
+    return keel_apply_embedding(indices, own_tensor(self, 0));
+}
+
+keel_module *keel_embedding(keel_context *context, int64_t count, int64_t width) {
+    if (!keel_check_shape(context, "embedding", &(keel_shape){2, {count, width}}))
+        return NULL;
+    keel_scope scope = keel_scope_begin(context);
+    keel_module *module = keel_module_new(context, run_embedding, 0);
+    keel_add_parameter(module, "weight",
+                       keel_normal(context, 0, 1, KEEL_F32, KEEL_SHAPE(count, width)));
+    return finish(scope, module);
+}
+
+static keel_tensor *run_layer_norm(keel_module *self, keel_tensor *x) {
+    return keel_apply_layer_norm(x, own_tensor(self, 0), own_tensor(self, 1), setting_of(self));
+}
+
+keel_module *keel_layer_norm(keel_context *context, int64_t width, double epsilon) {
+    if (!keel_check_shape(context, "layer_norm", &(keel_shape){1, {width}}))
+        return NULL;
+    keel_scope scope = keel_scope_begin(context);
+    keel_module *module = with_setting(context, run_layer_norm, epsilon);
+    keel_add_parameter(module, "weight", keel_ones(context, KEEL_F32, KEEL_SHAPE(width)));
+    keel_add_parameter(module, "bias", keel_zeros(context, KEEL_F32, KEEL_SHAPE(width)));
+    return finish(scope, module);
+}
+
+static bool check_probability(keel_context *context, double probability) {
+    return (probability >= 0 && probability <= 1) ||
+           KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
+                       "dropout: the probability %g is not between 0 and 1", probability);
+}
+
+keel_tensor *keel_apply_dropout(keel_tensor *x, double probability) {
+    keel_context *context = keel_check_tensors("dropout", 1, &x);
+    if (!context || !keel_check_float("dropout", x) || !check_probability(context, probability))
+        return NULL;
+    if (probability == 0)
+        return keel_own(x);
+    keel_scope scope = keel_scope_begin(context);
+    keel_tensor *kept = keel_bernoulli(context, 1 - probability, keel_rank(x), keel_sizes(x));
+    return keel_scope_escape(
+        scope, keel_mul_scalar(keel_mul(x, kept), probability < 1 ? 1 / (1 - probability) : 0));
+}
+
+static keel_tensor *run_dropout(keel_module *self, keel_tensor *x) {
+    return self->training ? keel_apply_dropout(x, setting_of(self)) : x;
+}
+
+keel_module *keel_dropout(keel_context *context, double probability) {
+    return check_probability(context, probability) ? with_setting(context, run_dropout, probability)
+                                                   : NULL;
+}

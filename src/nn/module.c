@@ -1,0 +1,157 @@
+/* Building and running modules. */
+#include "nn/module.h"
+
+#include <keel/autograd.h>
+
+#include <string.h>
+
+static void clear_module(keel_object *object) {
+    keel_module *module = (keel_module *)object;
+    for (int64_t i = 0; i < module->members.count; i++) {
+        keel_release(module->members.items[i].tensor);
+        keel_object_release(module->members.items[i].child);
+    }
+    keel_free(&object->context->memory, module->members.items);
+    keel_free(&object->context->memory, module->parameters.items);
+}
+
+keel_module *keel_module_new(keel_context *context, keel_forward_function forward,
+                             size_t state_size) {
+    size_t size = state_size < SIZE_MAX / 2 ? sizeof(keel_module) + state_size : SIZE_MAX;
+    keel_module *module =
+        keel_usable(context) ? keel_object_new(context, size, clear_module) : NULL;
+    if (module) {
+        module->forward = forward;
+        module->training = true;
+    }
+    return module;
+}
+
+void *keel_module_state(keel_module *module) {
+    return module ? module->state : NULL;
+}
+
+keel_context *keel_module_context(const keel_module *module) {
+    return module ? module->object.context : NULL;
+}
+
+void keel_module_free(keel_module *module) {
+    keel_object_disown(module);
+}
+
+/* The member of that name, new and empty if there was none. */
+static keel_member *claim_member(const char *call, keel_module *module, const char *name,
+                                 const keel_context *owner) {
+    keel_context *context = module->object.context;
+    if (!name || !*name || strchr(name, '.'))
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "%s: the name \"%s\" is empty or has a dot in it", call, name ? name : "");
+    if (owner != context)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: \"%s\" %s", call, name,
+                         owner ? "belongs to another context" : "is NULL");
+    name = keel_intern(&context->memory, &context->names, name);
+    context->module_edits++;
+    for (int64_t i = 0; i < module->members.count; i++)
+        if (module->members.items[i].name == name)
+            return &module->members.items[i];
+    if (!name || !KEEL_PUSH(&context->memory, &module->members, (keel_member){.name = name}))
+        return NULL;
+    return &module->members.items[module->members.count - 1];
+}
+
+static keel_tensor *add_tensor(const char *call, keel_module *module, const char *name,
+                               keel_tensor *value, bool is_parameter) {
+    keel_context *context = keel_usable_module(module);
+    if (!context)
+        return NULL;
+    if (value && is_parameter && !keel_is_contiguous(value))
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "%s: a parameter must be row-major; use keel_contiguous", call);
+    if (value && is_parameter && !keel_set_requires_grad(value, true))
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: the tensor cannot require a gradient",
+                         call);
+    keel_member *member = claim_member(call, module, name, keel_tensor_context(value));
+    if (!member)
+        return NULL;
+    if (member->child)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: \"%s\" is already the name of a child",
+                         call, name);
+    keel_replace(&member->tensor, value);
+    member->is_parameter = is_parameter;
+    return value;
+}
+
+keel_tensor *keel_add_parameter(keel_module *module, const char *name, keel_tensor *value) {
+    return add_tensor("add_parameter", module, name, value, true);
+}
+
+keel_tensor *keel_add_buffer(keel_module *module, const char *name, keel_tensor *value) {
+    return add_tensor("add_buffer", module, name, value, false);
+}
+
+static bool contains(const keel_module *tree, const keel_module *module) {
+    for (int64_t i = 0; tree && tree != module && i < tree->members.count; i++)
+        if (contains(tree->members.items[i].child, module))
+            return true;
+    return tree == module;
+}
+
+/* A module with several parents takes its path from the last. */
+static bool set_path(keel_module *module, const char *parent_path, const char *name) {
+    keel_context *context = module->object.context;
+    module->path = keel_intern_joined(&context->memory, &context->names,
+                                      parent_path ? parent_path : "", '.', name);
+    for (int64_t i = 0; i < module->members.count && keel_usable(context); i++)
+        if (module->members.items[i].child)
+            set_path(module->members.items[i].child, module->path, module->members.items[i].name);
+    return keel_usable(context);
+}
+
+keel_module *keel_add_module(keel_module *module, const char *name, keel_module *child) {
+    keel_context *context = keel_usable_module(module);
+    if (!context)
+        return NULL;
+    if (contains(child, module))
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "add_module: a module cannot contain itself");
+    keel_member *member = claim_member("add_module", module, name, keel_module_context(child));
+    if (!member)
+        return NULL;
+    if (member->child || member->tensor)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "add_module: the name \"%s\" is taken",
+                         name);
+    member->child = child;
+    keel_object_hold(child);
+    keel_object_disown(child);
+    return set_path(child, module->path, member->name) ? child : NULL;
+}
+
+keel_tensor *keel_forward(keel_module *module, keel_tensor *input) {
+    keel_context *context = keel_usable_module(module);
+    if (!context)
+        return NULL;
+    if (!input || !module->forward)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "forward: %s",
+                         input ? "the module has no forward function" : "the input is NULL");
+    const char *outer_path = context->origin.module;
+    if (module->path)
+        context->origin.module = module->path;
+    keel_scope scope = keel_scope_begin(context);
+    keel_tensor *output = keel_usable(context) ? module->forward(module, input) : NULL;
+    if (!output)
+        keel_raise(context, KEEL_ERROR_ARGUMENT, "forward: the module's function returned NULL");
+    context->origin.module = outer_path;
+    return keel_scope_escape(scope, output);
+}
+
+void keel_set_training(keel_module *module, bool training) {
+    if (!module)
+        return;
+    module->training = training;
+    for (int64_t i = 0; i < module->members.count; i++)
+        keel_set_training(module->members.items[i].child, training);
+}
+
+bool keel_is_training(const keel_module *module) {
+    return module && module->training;
+}

@@ -1,0 +1,45 @@
+/* The inside of a module. */
+#ifndef KEEL_NN_MODULE_H
+#define KEEL_NN_MODULE_H
+
+#include "tensor/tensor.h"
+
+#include <keel/module.h>
+
+/* A parameter, a buffer, or a child. */
+typedef struct keel_member {
+    const char *name;
+    keel_tensor *tensor;
+    keel_module *child;
+    bool is_parameter;
+} keel_member;
+
+typedef KEEL_ARRAY(keel_member) keel_members;
+
+struct keel_module {
+    keel_object object;
+    keel_forward_function forward;
+    bool training;
+    const char *path; /* from the root; NULL for a root */
+    keel_members members;
+
+    /* The parameters of the whole tree under their full names, as of the context's `listed_at`th
+     * edit. The list holds no references. */
+    keel_members parameters;
+    uint64_t listed_at;
+
+    _Alignas(KEEL_ALIGNMENT) char state[];
+};
+
+/* The module's context, or NULL if an error stands. */
+static inline keel_context *keel_usable_module(const keel_module *module) {
+    return module && keel_usable(module->object.context) ? module->object.context : NULL;
+}
+
+/* Lists every member of the tree under its full name, parents first. The caller frees the list. */
+bool keel_list_members(keel_module *module, keel_members *list);
+
+/* The tree's parameters, or NULL after an error. */
+const keel_members *keel_module_parameters(keel_module *module);
+
+#endif

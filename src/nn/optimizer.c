@@ -1,0 +1,154 @@
+/* Making an optimiser, and its settings. */
+#include "nn/optimizer.h"
+
+#include <math.h>
+
+static void clear_optimizer(keel_object *object) {
+    keel_optimizer *optimizer = (keel_optimizer *)object;
+    keel_memory *memory = &object->context->memory;
+    for (int64_t i = 0; i < optimizer->count; i++) {
+        keel_release(optimizer->parameters[i]);
+        for (int state = 0; state < KEEL_SLOT_STATES; state++)
+            keel_release(optimizer->slots[i].state[state]);
+    }
+    for (int64_t i = 0; i < optimizer->groups.count; i++)
+        keel_release(optimizer->groups.items[i].base_rate);
+    keel_release(optimizer->steps);
+    keel_free(memory, optimizer->parameters);
+    keel_free(memory, optimizer->slots);
+    keel_free(memory, optimizer->groups.items);
+}
+
+bool keel_check_setting(keel_context *context, const char *call, const char *setting, double value,
+                        double low, double high) {
+    return (value >= low && value < high) ||
+           KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "%s: the %s %g is not in [%g, %g)", call,
+                       setting, value, low, high);
+}
+
+static bool push_group(keel_optimizer *optimizer, double learning_rate, double weight_decay) {
+    keel_context *context = optimizer->object.context;
+    const char *call = optimizer->rule->name;
+    if (!keel_check_setting(context, call, "learning rate", learning_rate, 0, INFINITY) ||
+        !keel_check_setting(context, call, "weight decay", weight_decay, 0, INFINITY))
+        return false;
+    keel_scope scope = keel_scope_begin(context);
+    keel_tensor *rate = keel_full(context, learning_rate, KEEL_F32, KEEL_SCALAR_SHAPE);
+    if (rate &&
+        KEEL_PUSH(&context->memory, &optimizer->groups, (keel_group){rate, weight_decay, NULL}))
+        keel_hold(rate);
+    keel_scope_end(scope);
+    return keel_usable(context);
+}
+
+static void take_parameters(keel_optimizer *optimizer, const keel_members *parameters) {
+    keel_memory *memory = &optimizer->object.context->memory;
+    optimizer->parameters =
+        keel_allocate_zeroed(memory, (size_t)parameters->count, sizeof(keel_tensor *));
+    optimizer->slots = keel_allocate_zeroed(memory, (size_t)parameters->count, sizeof(keel_slot));
+    if (!optimizer->parameters || !optimizer->slots)
+        return;
+    optimizer->count = parameters->count;
+    for (int64_t i = 0; i < parameters->count; i++) {
+        optimizer->parameters[i] = keel_hold(parameters->items[i].tensor);
+        optimizer->slots[i].name = parameters->items[i].name;
+    }
+}
+
+keel_optimizer *keel_optimizer_new(keel_module *module, const keel_rule *rule, double learning_rate,
+                                   double weight_decay) {
+    const keel_members *parameters = keel_module_parameters(module);
+    if (!parameters)
+        return NULL;
+    keel_context *context = module->object.context;
+    if (parameters->count == 0)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: the module has no parameters",
+                         rule->name);
+    keel_optimizer *optimizer = keel_object_new(context, sizeof *optimizer, clear_optimizer);
+    if (!optimizer)
+        return NULL;
+    optimizer->rule = rule;
+    take_parameters(optimizer, parameters);
+    keel_scope scope = keel_scope_begin(context);
+    optimizer->steps = keel_hold(keel_zeros(context, KEEL_I64, KEEL_SCALAR_SHAPE));
+    keel_scope_end(scope);
+    if (push_group(optimizer, learning_rate, weight_decay))
+        return optimizer;
+    keel_optimizer_free(optimizer);
+    return NULL;
+}
+
+void keel_optimizer_free(keel_optimizer *optimizer) {
+    keel_object_disown(optimizer);
+}
+
+keel_tensor *keel_slot_state(const keel_update *update, int index, keel_dtype dtype,
+                             const keel_shape *shape) {
+    keel_tensor **state = &update->slot->state[index];
+    if (!*state)
+        *state = keel_hold(
+            keel_filled(update->optimizer->rule->name, update->parameter, dtype, shape, 0));
+    else if ((*state)->view.dtype != dtype)
+        return KEEL_FAIL(
+            update->parameter->context, KEEL_ERROR_DTYPE,
+            "%s: \"%s\" has changed its dtype since the first step; make a new optimiser",
+            update->optimizer->rule->name, update->slot->name);
+    return *state;
+}
+
+int keel_optimizer_add_group(keel_optimizer *optimizer, const char *pattern, double learning_rate,
+                             double weight_decay) {
+    keel_context *context = keel_usable_optimizer(optimizer);
+    if (!context)
+        return 0;
+    bool matched = false;
+    for (int64_t i = 0; pattern && i < optimizer->count; i++)
+        matched |= keel_pattern_matches(pattern, optimizer->slots[i].name);
+    if (!matched)
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "add_group: no parameter matches \"%s\"",
+                           pattern ? pattern : "");
+    if (!push_group(optimizer, learning_rate, weight_decay))
+        return 0;
+    int group = (int)optimizer->groups.count - 1;
+    for (int64_t i = 0; i < optimizer->count; i++)
+        if (keel_pattern_matches(pattern, optimizer->slots[i].name))
+            optimizer->slots[i].group = group;
+    return group;
+}
+
+static keel_tensor *base_rate(const char *call, const keel_optimizer *optimizer, int group) {
+    keel_context *context = keel_usable_optimizer(optimizer);
+    if (context && (group < 0 || group >= optimizer->groups.count))
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "%s: group %d is out of range for an optimiser with %" PRId64, call, group,
+                         optimizer->groups.count);
+    return context ? optimizer->groups.items[group].base_rate : NULL;
+}
+
+void keel_optimizer_set_learning_rate(keel_optimizer *optimizer, int group, double learning_rate) {
+    const char *call = "set_learning_rate";
+    keel_tensor *rate = base_rate(call, optimizer, group);
+    if (!rate ||
+        !keel_check_setting(rate->context, call, "learning rate", learning_rate, 0, INFINITY))
+        return;
+    keel_scope scope = keel_scope_begin(rate->context);
+    keel_copy(call, &rate->view, keel_literal(rate->context, learning_rate));
+    keel_scope_end(scope);
+}
+
+double keel_optimizer_learning_rate(keel_optimizer *optimizer, int group) {
+    keel_tensor *rate = base_rate("learning_rate", optimizer, group);
+    if (!rate)
+        return NAN;
+    keel_scope scope = keel_scope_begin(rate->context);
+    keel_tensor *factor = keel_schedule_factor(optimizer);
+    double value = keel_item(factor ? keel_mul(rate, factor) : rate);
+    keel_scope_end(scope);
+    return value;
+}
+
+void keel_optimizer_set_clip_norm(keel_optimizer *optimizer, double max_norm) {
+    keel_context *context = keel_usable_optimizer(optimizer);
+    if (context && keel_check_setting(context, "set_clip_norm", "norm", max_norm, 0, INFINITY))
+        optimizer->clip_norm = max_norm;
+}

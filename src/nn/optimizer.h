@@ -1,0 +1,89 @@
+/* The inside of an optimiser.
+ *
+ * A step first computes, which may allocate and fail, and then commits, which does neither. All
+ * that changes from step to step lives in tensors. */
+#ifndef KEEL_NN_OPTIMIZER_H
+#define KEEL_NN_OPTIMIZER_H
+
+#include "nn/module.h"
+#include "ops/map.h"
+
+enum {
+    KEEL_SLOT_STATES = 3
+};
+
+/* One parameter's place in an optimiser. */
+typedef struct keel_slot {
+    keel_tensor *state[KEEL_SLOT_STATES]; /* the rule's own, made at its first step */
+    const char *name;
+    int group;
+    keel_tensor *next[2]; /* values that the rule has computed and not yet committed */
+} keel_slot;
+
+typedef struct keel_group {
+    keel_tensor *base_rate;
+    double weight_decay;
+    keel_tensor *rate; /* during a step: after the schedule */
+} keel_group;
+
+/* What a rule needs to update one parameter. */
+typedef struct keel_update {
+    const keel_optimizer *optimizer;
+    keel_tensor *parameter;
+    keel_slot *slot;
+    const keel_group *group;
+    keel_tensor *gradient_factor; /* an f32 that the gradient is multiplied by; or NULL */
+} keel_update;
+
+typedef struct keel_rule {
+    const char *name;
+    void (*compute)(const keel_update *update);
+    void (*commit)(const keel_update *update);
+} keel_rule;
+
+typedef struct keel_schedule {
+    int64_t warmup_steps;
+    enum {
+        KEEL_DECAY_NONE,
+        KEEL_DECAY_STEP,
+        KEEL_DECAY_COSINE
+    } decay;
+    int64_t steps; /* the period, or the total */
+    double factor; /* for each period, or at the end */
+} keel_schedule;
+
+struct keel_optimizer {
+    keel_object object;
+    const keel_rule *rule;
+    union {
+        keel_sgd_options sgd;
+        keel_adam_options adam;
+    } settings;
+    int64_t count;
+    keel_tensor **parameters;
+    keel_slot *slots;
+    KEEL_ARRAY(keel_group) groups;
+    keel_schedule schedule;
+    keel_tensor *steps; /* i64: the schedule's position */
+    double clip_norm;
+};
+
+static inline keel_context *keel_usable_optimizer(const keel_optimizer *optimizer) {
+    return optimizer && keel_usable(optimizer->object.context) ? optimizer->object.context : NULL;
+}
+
+keel_optimizer *keel_optimizer_new(keel_module *module, const keel_rule *rule, double learning_rate,
+                                   double weight_decay);
+
+/* Raises an error unless low <= value < high. */
+bool keel_check_setting(keel_context *context, const char *call, const char *setting, double value,
+                        double low, double high);
+
+/* State `index` of the update's slot: zeros of that dtype and shape at first. */
+keel_tensor *keel_slot_state(const keel_update *update, int index, keel_dtype dtype,
+                             const keel_shape *shape);
+
+/* The schedule's factor for the next step, or NULL if it is always 1. */
+keel_tensor *keel_schedule_factor(const keel_optimizer *optimizer);
+
+#endif

@@ -1,0 +1,146 @@
+/* A module tree's members by their full names. */
+#include "nn/module.h"
+
+#include <keel/autograd.h>
+#include <keel/create.h>
+
+#include <string.h>
+
+static bool list_under(keel_module *module, const char *prefix, keel_members *list) {
+    keel_context *context = module->object.context;
+    for (int64_t i = 0; i < module->members.count; i++) {
+        keel_member member = module->members.items[i];
+        member.name =
+            keel_intern_joined(&context->memory, &context->names, prefix, '.', member.name);
+        if (!member.name || !KEEL_PUSH(&context->memory, list, member) ||
+            (member.child && !list_under(member.child, member.name, list)))
+            return false;
+    }
+    return true;
+}
+
+bool keel_list_members(keel_module *module, keel_members *list) {
+    return keel_usable_module(module) && list_under(module, "", list);
+}
+
+const keel_members *keel_module_parameters(keel_module *module) {
+    keel_context *context = keel_usable_module(module);
+    if (!context)
+        return NULL;
+    keel_members *list = &module->parameters;
+    if (module->listed_at == context->module_edits)
+        return list;
+    list->count = 0;
+    if (!keel_list_members(module, list))
+        return NULL;
+    uint64_t walk = ++context->clock;
+    int64_t kept = 0;
+    for (int64_t i = 0; i < list->count; i++) {
+        keel_member member = list->items[i];
+        if (member.is_parameter && member.tensor->mark != walk) {
+            member.tensor->mark = walk;
+            list->items[kept++] = member;
+        }
+    }
+    list->count = kept;
+    module->listed_at = context->module_edits;
+    return list;
+}
+
+int64_t keel_parameter_count(keel_module *module) {
+    const keel_members *list = keel_module_parameters(module);
+    return list ? list->count : 0;
+}
+
+static const keel_member *parameter_at(keel_module *module, int64_t index) {
+    const keel_members *list = keel_module_parameters(module);
+    if (list && (index < 0 || index >= list->count))
+        return KEEL_FAIL(module->object.context, KEEL_ERROR_ARGUMENT,
+                         "parameter %" PRId64 " is out of range for a module with %" PRId64, index,
+                         list->count);
+    return list ? &list->items[index] : NULL;
+}
+
+keel_tensor *keel_parameter_at(keel_module *module, int64_t index) {
+    const keel_member *member = parameter_at(module, index);
+    return member ? member->tensor : NULL;
+}
+
+const char *keel_parameter_name(keel_module *module, int64_t index) {
+    const keel_member *member = parameter_at(module, index);
+    return member ? member->name : NULL;
+}
+
+static const keel_member *find(const keel_module *module, const char *path) {
+    size_t length = strcspn(path, ".");
+    for (int64_t i = 0; module && i < module->members.count; i++) {
+        const keel_member *member = &module->members.items[i];
+        if (strncmp(member->name, path, length) == 0 && member->name[length] == '\0')
+            return path[length] ? find(member->child, path + length + 1) : member;
+    }
+    return NULL;
+}
+
+static keel_member find_or_fail(keel_module *module, const char *path, bool child) {
+    keel_context *context = keel_usable_module(module);
+    const keel_member *member = context && path ? find(module, path) : NULL;
+    if (member && child == (member->child != NULL))
+        return *member;
+    keel_raise(context, KEEL_ERROR_ARGUMENT, "the module has no %s \"%s\"",
+               child ? "child" : "parameter or buffer", path ? path : "");
+    return (keel_member){0};
+}
+
+keel_tensor *keel_find_tensor(keel_module *module, const char *path) {
+    return find_or_fail(module, path, false).tensor;
+}
+
+keel_module *keel_find_module(keel_module *module, const char *path) {
+    return find_or_fail(module, path, true).child;
+}
+
+void keel_freeze(keel_module *module, const char *pattern, bool frozen) {
+    keel_context *context = keel_usable_module(module);
+    if (!context)
+        return;
+    /* Every name of a tied parameter counts, so this is the full list. */
+    keel_members list = {0};
+    bool listed = keel_list_members(module, &list), matched = false;
+    for (int64_t i = 0; listed && pattern && i < list.count; i++) {
+        if (list.items[i].is_parameter && keel_pattern_matches(pattern, list.items[i].name)) {
+            keel_set_requires_grad(list.items[i].tensor, !frozen);
+            matched = true;
+        }
+    }
+    keel_free(&context->memory, list.items);
+    if (!matched)
+        keel_raise(context, KEEL_ERROR_ARGUMENT, "freeze: no parameter matches \"%s\"",
+                   pattern ? pattern : "");
+}
+
+void keel_module_cast(keel_module *module, keel_dtype dtype) {
+    keel_context *context = keel_usable_module(module);
+    if (!context || !keel_check_dtype(context, "module_cast", dtype))
+        return;
+    if (!keel_is_float(dtype))
+        keel_raise(context, KEEL_ERROR_DTYPE, "module_cast: needs a float dtype, not %s",
+                   keel_dtype_name(dtype));
+    keel_members list = {0};
+    keel_list_members(module, &list);
+    for (int64_t i = 0; i < list.count && keel_usable(context); i++) {
+        keel_tensor *tensor = list.items[i].tensor;
+        if (!tensor || !keel_is_float(tensor->view.dtype) || tensor->view.dtype == dtype)
+            continue;
+        /* The handle stays, so ties and the user's pointers hold; it trades views with the copy. */
+        keel_scope scope = keel_scope_begin(context);
+        keel_tensor *copy = keel_cast(keel_detach(tensor), dtype);
+        if (copy) {
+            keel_view old = tensor->view;
+            tensor->view = copy->view;
+            copy->view = old;
+            keel_replace(&tensor->gradient, NULL);
+        }
+        keel_scope_end(scope);
+    }
+    keel_free(&context->memory, list.items);
+}

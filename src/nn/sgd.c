@@ -1,0 +1,64 @@
+/* Stochastic gradient descent, from ordinary ops. */
+#include "base/options.h"
+#include "nn/optimizer.h"
+
+#include <math.h>
+
+enum {
+    WEIGHT,
+    VELOCITY
+};
+
+static const keel_sgd_options default_options = {.learning_rate = 1e-3};
+
+void keel_sgd_options_init(keel_sgd_options *options, size_t size) {
+    keel_options_init(options, size, &default_options, sizeof default_options);
+}
+
+static void compute(const keel_update *update) {
+    const keel_sgd_options *settings = &update->optimizer->settings.sgd;
+    keel_tensor *parameter = update->parameter, *velocity = NULL;
+    keel_dtype dtype = keel_compute_dtype(parameter->view.dtype);
+    keel_scope scope = keel_scope_begin(parameter->context);
+    keel_tensor *weight = keel_cast(parameter, dtype),
+                *slope = keel_cast(parameter->gradient, dtype);
+    if (update->gradient_factor)
+        slope = keel_mul(slope, update->gradient_factor);
+    if (update->group->weight_decay > 0)
+        slope = keel_add(slope, keel_mul_scalar(weight, update->group->weight_decay));
+    if (settings->momentum > 0) {
+        velocity = keel_slot_state(update, 0, dtype, &parameter->view.shape);
+        velocity = keel_hold(keel_add(keel_mul_scalar(velocity, settings->momentum), slope));
+        slope = settings->nesterov ? keel_add(slope, keel_mul_scalar(velocity, settings->momentum))
+                                   : velocity;
+    }
+    update->slot->next[WEIGHT] =
+        keel_scope_escape(scope, keel_sub(weight, keel_mul(slope, update->group->rate)));
+    update->slot->next[VELOCITY] = keel_own(velocity);
+    keel_release(velocity);
+}
+
+static void commit(const keel_update *update) {
+    keel_slot *slot = update->slot;
+    keel_copy("sgd", &update->parameter->view, slot->next[WEIGHT]);
+    if (slot->next[VELOCITY])
+        keel_copy("sgd", &slot->state[0]->view, slot->next[VELOCITY]);
+}
+
+keel_optimizer *keel_sgd(keel_module *module, const keel_sgd_options *options) {
+    static const keel_rule rule = {"sgd", compute, commit};
+    keel_context *context = keel_usable_module(module);
+    keel_sgd_options settings = default_options;
+    if (!context ||
+        !keel_options_read(&context->error, "keel_sgd_options", &settings, sizeof settings,
+                           options) ||
+        !keel_check_setting(context, rule.name, "momentum", settings.momentum, 0, INFINITY))
+        return NULL;
+    if (settings.nesterov && settings.momentum == 0)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "sgd: Nesterov's method needs a momentum");
+    keel_optimizer *optimizer =
+        keel_optimizer_new(module, &rule, settings.learning_rate, settings.weight_decay);
+    if (optimizer)
+        optimizer->settings.sgd = settings;
+    return optimizer;
+}
