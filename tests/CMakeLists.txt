@@ -1,0 +1,52 @@
+# Each FOLDER/NAME_test.c is one program, and one test named FOLDER/NAME.
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+find_path(CMOCKA_INCLUDE_FOLDER cmocka.h REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${sources})
+keel_configure(test_support)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_FOLDER})
+target_compile_definitions(test_support PUBLIC
+  KEEL_SOURCE_FOLDER="${keel_SOURCE_DIR}" KEEL_BUILD_FOLDER="${keel_BINARY_DIR}"
+  $<$<BOOL:${KEEL_SANITIZE}>:KEEL_SANITIZED>)
+target_link_libraries(test_support PUBLIC keel::static ${CMOCKA_LIBRARY} ZLIB::ZLIB Threads::Threads m)
+
+# These also run under ThreadSanitizer.
+set(threaded base/pool devices/threads)
+add_custom_target(threaded_tests)
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
+if(NOT KEEL_BUILD_TOOLS)
+  list(FILTER sources EXCLUDE REGEX "^cli/")
+endif()
+foreach(source ${sources})
+  string(REPLACE "_test.c" "" name ${source})
+  string(REPLACE "/" "_" target "test_${name}")
+  add_executable(${target} ${source})
+  keel_configure(${target})
+  target_link_libraries(${target} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${target})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  if(name MATCHES "^cli/")
+    target_link_libraries(${target} PRIVATE PkgConfig::JANSSON)
+  endif()
+  if(name IN_LIST threaded)
+    set_tests_properties(${name} PROPERTIES LABELS threads)
+    add_dependencies(threaded_tests ${target})
+  endif()
+endforeach()
+
+if(KEEL_BUILD_TOOLS)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+endif()
+
+# Checks of the project as a whole, which one plain build is enough for.
+if(KEEL_BUILD_TOOLS AND NOT KEEL_SANITIZE)
+  file(GLOB scripts CONFIGURE_DEPENDS project/*.sh)
+  foreach(script ${scripts})
+    get_filename_component(name ${script} NAME_WE)
+    add_test(NAME project/${name} COMMAND bash ${script} ${keel_SOURCE_DIR} ${keel_BINARY_DIR})
+  endforeach()
+endif()

@@ -1,0 +1,73 @@
+/* Numbers and names as text, and option structs across versions. */
+#include "base/number.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "support/harness.h"
+
+#include <fnmatch.h>
+#include <locale.h>
+
+static void numbers_ignore_a_locale_with_decimal_commas(void **state) {
+    if (!setlocale(LC_ALL, "de_DE.UTF-8")) {
+        print_message("skipped: there is no German locale; scripts/test makes one\n");
+        skip();
+    }
+    char text[16];
+    double value;
+    snprintf(text, sizeof text, "%g", 1.5);
+    assert_string_equal(text, "1,5");
+    keel_format(text, sizeof text, "%g", 1.5);
+    assert_string_equal(text, "1.5");
+    assert_true(keel_parse_real("2.25", &value) && value == 2.25);
+    assert_false(keel_parse_real("2,25", &value));
+    assert_fails(keel_dropout(context, 1.5), KEEL_ERROR_ARGUMENT, "probability 1.5 ");
+    setlocale(LC_ALL, "C");
+}
+
+static void patterns_match_as_fnmatch_does(void **state) {
+    uint64_t seed = 3;
+    int matches = 0;
+    for (int trial = 0; trial < 20000; trial++) {
+        char pattern[8] = "", name[8] = "";
+        for (int64_t i = draw(&seed, 7); i > 0; i--)
+            pattern[i - 1] = "ab.*?"[draw(&seed, 5)];
+        for (int64_t i = draw(&seed, 7); i > 0; i--)
+            name[i - 1] = "ab."[draw(&seed, 3)];
+        assert_int_equal(keel_pattern_matches(pattern, name), fnmatch(pattern, name, 0) == 0);
+        matches += keel_pattern_matches(pattern, name);
+    }
+    assert_true(matches > 1000);
+}
+
+static void options_of_an_older_or_newer_program_are_read(void **state) {
+    typedef struct {
+        uint32_t size, marker;
+        int64_t first, second, third;
+    } newest;
+    const size_t library = offsetof(newest, third), older = offsetof(newest, second);
+    const newest defaults = {0, 0, 1, 2, 0};
+    keel_error error = {0};
+    newest options = {0, 0, -1, -1, -1}, settings = defaults;
+    keel_options_init(&options, older, &defaults, library);
+    assert_true(options.first == 1 && options.second == -1);
+    options.first = 7;
+    assert_true(keel_options_read(&error, "x", &settings, library, &options));
+    assert_true(settings.first == 7 && settings.second == 2);
+
+    keel_options_init(&options, sizeof options, &defaults, library);
+    assert_true(keel_options_read(&error, "x", &settings, library, &options));
+    options.third = 1;
+    assert_false(keel_options_read(&error, "x", &settings, library, &options));
+}
+
+static void options_that_skipped_init_are_refused(void **state) {
+    keel_module *model = keel_linear(context, 2, 2);
+    keel_adam_options options = {.size = sizeof options, .learning_rate = 0.1};
+    assert_fails(keel_adam(model, &options), KEEL_ERROR_ARGUMENT, "keel_adam_options_init(");
+    keel_adam_options_init(&options, sizeof(void *));
+    assert_fails(keel_adam(model, &options), KEEL_ERROR_ARGUMENT, "keel_adam_options_init(");
+}
+
+RUN_TESTS(TEST(numbers_ignore_a_locale_with_decimal_commas), TEST(patterns_match_as_fnmatch_does),
+          TEST(options_of_an_older_or_newer_program_are_read),
+          TEST(options_that_skipped_init_are_refused))

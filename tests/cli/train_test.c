@@ -1,0 +1,195 @@
+/* keel train, keel-bench and the examples, run as a user would. */
+#include "support/command.h"
+#include "support/gzip.h"
+
+#include <jansson.h>
+#include <unistd.h>
+
+static json_t *last_result;
+
+/* The result lasts until the next call. */
+static json_t *run_json(const char *line) {
+    const outcome *result = run_program(line, false);
+    json_decref(last_result);
+    last_result = json_loads(result->output, JSON_REJECT_DUPLICATES, NULL);
+    if (result->status != 0 || !json_is_object(last_result))
+        fail_msg("%s: exit code %d, output \"%s\", errors \"%s\"", line, result->status,
+                 result->output, result->errors);
+    return last_result;
+}
+
+static double number(const json_t *result, const char *key) {
+    if (!json_is_number(json_object_get(result, key)))
+        fail_msg("the result has no number \"%s\"", key);
+    return json_number_value(json_object_get(result, key));
+}
+
+static const char *text(const json_t *result, const char *key) {
+    return json_string_value(json_object_get(result, key));
+}
+
+/* Image i is of class i % classes, and has that one pixel lit. A width of 0 writes the labels. */
+static void write_idx(const char *name, int rows, int width, int classes) {
+    uint8_t data[4096] = {0, 0, 8, width ? 3 : 1, 0, 0, 0, (uint8_t)rows, 0, 0, 0, 2,
+                          0, 0, 0, (uint8_t)width},
+            packed[4096];
+    for (int row = 0; row < rows; row++) {
+        if (width)
+            data[16 + row * 2 * width + row % classes] = 255;
+        else
+            data[8 + row] = (uint8_t)(row % classes);
+    }
+    size_t size = (size_t)(width ? 16 + rows * 2 * width : 8 + rows);
+    if (strstr(name, ".gz"))
+        write_file(name, packed, gzip_into(packed, sizeof packed, data, size));
+    else
+        write_file(name, data, size);
+}
+
+static void write_pair(const char *stem, const char *ending, int rows, int width, int classes) {
+    char name[128];
+    snprintf(name, sizeof name, "%simages-idx3-ubyte%s", stem, ending);
+    write_idx(name, rows, width, classes);
+    snprintf(name, sizeof name, "%slabels-idx1-ubyte%s", stem, ending);
+    write_idx(name, rows, 0, classes);
+}
+
+static void need_fashion_mnist(void) {
+    if (access(FASHION_MNIST, R_OK) != 0) {
+        print_message("skipped: Debian's dataset-fashion-mnist is not installed\n");
+        skip();
+    }
+}
+
+static void one_epoch_of_fashion_mnist_reaches_its_accuracy(void **state) {
+    need_fashion_mnist();
+#ifdef KEEL_SANITIZED
+    skip(); /* It would take minutes. */
+#endif
+    json_t *result = run_json("keel train mlp --data " FASHION_MNIST " --epochs 1 --json");
+    assert_true(number(result, "valid_accuracy") >= 0.84 &&
+                number(result, "valid_accuracy") < 0.92);
+    assert_true(number(result, "steps") == 600 && number(result, "skipped_steps") == 0);
+    assert_true(number(result, "peak_rss_mb") <= 120 && number(result, "step_ms") > 0);
+    assert_string_equal(text(result, "recipe"), "mlp");
+    assert_string_equal(text(result, "device"), "cpu");
+    assert_string_equal(text(result, "dtype"), "f32");
+    assert_string_equal(text(result, "isa"), keel_context_isa(context));
+    const outcome *example = run_program("examples/fashion " FASHION_MNIST, false);
+    assert_int_equal(example->status, 0);
+    assert_true(strtod(example->output + strlen("accuracy"), NULL) > 0.8);
+}
+
+static void the_same_seed_gives_the_same_bits(void **state) {
+    need_fashion_mnist();
+#define SHORT_RUN                                                                                  \
+    "keel train mlp --data=" FASHION_MNIST " --steps=20 --hidden=100,30 --json --threads=2 "       \
+    "--seed="
+    double first = number(run_json(SHORT_RUN "1"), "valid_loss");
+    assert_true(number(run_json(SHORT_RUN "1"), "valid_loss") == first);
+    assert_true(number(run_json(SHORT_RUN "2"), "valid_loss") != first);
+}
+
+#define SMALL "keel train mlp --hidden 8 --lr 0.05 --batch 16 --epochs 8 --data "
+
+static void folders_are_read_as_people_keep_them(void **state) {
+    write_pair("both/train-", ".gz", 90, 3, 3);
+    write_pair("both/train-", "", 90, 3, 3);
+    write_pair("both/t10k-", ".gz", 30, 3, 3);
+    write_file("both/._train-images-idx3-ubyte", "x", 1);
+    write_file("both/train-images-idx3-ubyte.gz.md5", "x", 1);
+    write_file("both/t10k-images-idx3-ubyte/readme", "x", 1);
+    assert_true(number(run_json(SMALL "both/ --json"), "valid_accuracy") == 1);
+    assert_non_null(
+        strstr(run_program(SMALL "both", false)->errors, "90 rows to train on, 30 held out"));
+
+    write_pair("lone/digits-", "", 50, 3, 3);
+    assert_non_null(
+        strstr(run_program(SMALL "lone", false)->errors, "45 rows to train on, 5 held out"));
+    assert_non_null(
+        strstr(run_program(SMALL "lone/digits-images-idx3-ubyte --valid both", false)->errors,
+               "50 rows to train on, 30 held out"));
+    assert_true(number(run_json(SMALL "both --test lone --json"), "test_accuracy") == 1);
+}
+
+static void bad_data_is_named_with_its_cause(void **state) {
+    assert_refused(SMALL "nowhere", 1, "nowhere: cannot open: No such file");
+    write_file("empty/notes.txt", "x", 1);
+    assert_refused(SMALL "empty", 1, "holds no IDX files");
+    assert_refused(SMALL "empty/notes.txt", 1, "neither a folder of IDX files nor");
+    write_idx("a/train-images-idx3-ubyte", 20, 3, 3);
+    assert_refused(SMALL "a", 1, "a/train-images-idx3-ubyte: its labels are missing");
+    write_idx("a/train-labels-idx1-ubyte", 19, 0, 3);
+    assert_refused(SMALL "a", 1, "has 20 images, but a/train-labels-idx1-ubyte has 19 labels");
+    write_idx("a/train-labels-idx1-ubyte", 20, 3, 3);
+    assert_refused(SMALL "a", 1, "labels must be one whole number a row");
+    write_file("a/train-labels-idx1-ubyte", "\0\0\10\1\0\0\0\24\1", 9);
+    assert_refused(SMALL "a", 1, "a/train-labels-idx1-ubyte: the file is cut off");
+    write_pair("a/train-", "", 20, 3, 3);
+    write_idx("a/t10k-labels-idx1-ubyte", 20, 0, 3);
+    assert_refused(SMALL "a", 1, "a/t10k-labels-idx1-ubyte: its images are missing");
+    write_pair("a/t10k-", "", 20, 4, 3);
+    assert_refused(SMALL "a", 1,
+                   "its images are 2 x 4, but those of a/train-images-idx3-ubyte are 2 x 3");
+    write_pair("a/t10k-", "", 20, 3, 4);
+    assert_refused(SMALL "a", 1,
+                   "a/t10k-labels-idx1-ubyte: label 4 is 3, but the training classes are 0 to 2");
+    write_pair("a/other-train-", "", 20, 3, 3);
+    assert_refused(SMALL "a", 1, "more than one data set");
+}
+
+static void wrong_usage_gets_the_nearest_right_one(void **state) {
+    assert_refused("keel", 2, "Usage: keel COMMAND");
+    assert_refused("keel trian", 2, "Did you mean train?");
+    assert_refused("keel train mpl", 2, "Did you mean mlp?");
+    assert_refused("keel train mlp --epoch 1", 2, "Did you mean --epochs?");
+    assert_refused("keel train mlp --learning-rate=1", 2, "Did you mean --lr?");
+    assert_refused("keel train mlp --batch-size 1", 2, "Did you mean --batch?");
+    assert_refused("keel train mlp", 2, "--data PATH is needed");
+    assert_refused("keel train mlp --data --json", 2, "--data needs a value");
+    assert_refused("keel train mlp --batch 0", 2,
+                   "--batch takes a whole number, 1 or more, not \"0\"");
+    assert_refused("keel train mlp --hidden 8,,8", 2, "not \"8,,8\"");
+    assert_refused(SMALL "x --steps 1", 2, "not both");
+    assert_refused(SMALL "x --device tpu", 1, "there is no device \"tpu\"");
+    assert_refused("keel-bench gem", 2, "Did you mean gemm?");
+}
+
+static void help_has_an_example_and_the_version_names_the_instruction_set(void **state) {
+    static const char *const lines[] = {"keel --help", "keel train --help",
+                                        "keel train mlp --lr x --help", "keel-bench --help"};
+    for (int i = 0; i < COUNT(lines); i++) {
+        const outcome *result = run_program(lines[i], false);
+        assert_true(result->status == 0 && strstr(result->output, "Example:\n  keel"));
+    }
+    assert_non_null(
+        strstr(run_program("keel --version", false)->output, keel_context_isa(context)));
+}
+
+static void a_bar_shows_on_a_terminal_only(void **state) {
+    write_pair("bar/train-", "", 90, 3, 3);
+    setenv("TERM", "xterm", 1);
+    unsetenv("NO_COLOR");
+    const char *shown = run_program(SMALL "bar", true)->errors;
+    assert_true(strstr(shown, "\r[\033[32m") && strstr(shown, "samples/s") &&
+                strstr(shown, " left") && strstr(shown, "loss "));
+    setenv("NO_COLOR", "1", 1);
+    shown = run_program(SMALL "bar", true)->errors;
+    assert_true(strstr(shown, "\r[") && !strstr(shown, "\033[32m"));
+    shown = run_program(SMALL "bar", false)->errors;
+    assert_true(strstr(shown, "epoch 8/8") && !strpbrk(shown, "\r\033"));
+}
+
+static void each_workload_prints_its_time(void **state) {
+    assert_true(
+        number(run_json("keel-bench gemm --shape 30,20,10 --transpose nt --seconds 0.01 --json"),
+               "ms") > 0);
+    assert_string_equal(text(run_json("keel-bench small --seconds 0 --json"), "workload"), "small");
+    assert_string_equal(text(run_json("keel-bench mlp --seconds 0 --json"), "dtype"), "f32");
+}
+
+RUN_TESTS(TEST(one_epoch_of_fashion_mnist_reaches_its_accuracy),
+          TEST(the_same_seed_gives_the_same_bits), TEST(folders_are_read_as_people_keep_them),
+          TEST(bad_data_is_named_with_its_cause), TEST(wrong_usage_gets_the_nearest_right_one),
+          TEST(help_has_an_example_and_the_version_names_the_instruction_set),
+          TEST(a_bar_shows_on_a_terminal_only), TEST(each_workload_prints_its_time))

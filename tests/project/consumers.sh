@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Programs outside the checkout build against keel in each supported way, and train.
+set -euo pipefail
+source=$1
+outside=$(mktemp -d)
+trap 'rm -rf "$outside"' EXIT
+cd "$outside"
+cp "$source/examples/own_model.c" main.c
+cmake --install "$2" --prefix "$outside/installed" >/dev/null
+installed/bin/keel --version
+
+echo "With pkg-config: shared, static, and from C++."
+PKG_CONFIG_PATH=$(dirname "$(find "$outside/installed" -name keel.pc)")
+export PKG_CONFIG_PATH
+read -ra shared <<<"$(pkg-config --cflags --libs keel) -Wl,-rpath,$(pkg-config --variable=libdir keel)"
+read -ra static <<<"$(pkg-config --static --cflags --libs keel)"
+cc main.c "${shared[@]}" -lm -o shared
+./shared
+cc -static main.c "${static[@]}" -o static
+./static
+cat >main.cpp <<'END'
+#include <keel/keel.h>
+int main() {
+    keel_context *context = keel_context_new(nullptr);
+    keel_tensor *ones = keel_ones(context, KEEL_F32, KEEL_SHAPE(2, 3));
+    double total = keel_item(keel_sum(ones, KEEL_AXES(0, -1), false));
+    keel_context_free(context);
+    return total != 6;
+}
+END
+c++ -std=c++11 -Wall -Wpedantic -Werror main.cpp "${shared[@]}" -o cpp
+./cpp
+
+build_with_cmake() { # NAME, and the lines that bring in keel
+    mkdir "$1"
+    cat >"$1/CMakeLists.txt" <<END
+cmake_minimum_required(VERSION 3.21)
+project(consumer C)
+$2
+foreach(kind keel static)
+  add_executable(with_\${kind} ../main.c)
+  target_link_libraries(with_\${kind} keel::\${kind} m)
+endforeach()
+END
+    cmake -S "$1" -B "$1/build" -G Ninja -DCMAKE_PREFIX_PATH="$outside/installed" >/dev/null
+    cmake --build "$1/build" >"$1/log" || { cat "$1/log" && exit 1; }
+    "$1/build/with_keel"
+    "$1/build/with_static"
+}
+
+echo "With find_package."
+build_with_cmake found "find_package(keel 0.1 REQUIRED)"
+
+echo "With FetchContent, from a git repository of the working tree."
+git init -q -b main repository
+cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,include,src} repository
+git -C repository add .
+git -C repository -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm keel
+build_with_cmake fetched "include(FetchContent)
+FetchContent_Declare(keel GIT_REPOSITORY file://$outside/repository GIT_TAG main)
+FetchContent_MakeAvailable(keel)"

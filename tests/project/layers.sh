@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# A folder includes only those before it in this list. The models, the app layer and the programs
+# use the public headers, and of the library's insides only src/base.
+set -euo pipefail
+cd "$1"
+order=(base tensor graph ops devices nn io train)
+failed=0
+
+check() { # FOLDER, then the private folders that it may include
+    local folder=$1 allowed
+    allowed=$(IFS='|' && echo "${*:2}")
+    [ -d "$folder" ] || { echo "$folder is gone" && failed=1; }
+    if grep -rnE '#include "[a-z]+/' "$folder" | grep -vE "#include \"($allowed)/"; then
+        echo "$folder may include only: ${*:2}"
+        failed=1
+    fi
+}
+
+for i in "${!order[@]}"; do
+    check "src/${order[i]}" "${order[@]:0:i+1}"
+done
+check include none
+check examples none
+check src/models base models
+check src/app base app
+check cli base app recipes datasets
+check bench base app
+for folder in src/*; do
+    [[ " ${order[*]} models app " == *" ${folder#src/} "* ]] || { echo "$folder has no place" && failed=1; }
+done
+exit $failed

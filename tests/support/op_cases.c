@@ -1,0 +1,191 @@
+#include "support/op_cases.h"
+
+#define X (sample->inputs[0])
+#define Y (sample->inputs[1])
+#define Z (sample->inputs[2])
+#define FIRST_AXIS ((int)sample->axes[0])
+#define SOME_AXES sample->axis_count, sample->axes
+#define CALL(name, expression)                                                                     \
+    static keel_tensor *call_##name(const op_sample *sample) {                                     \
+        return (expression);                                                                       \
+    }
+
+static keel_tensor *swap_split_parts(const op_sample *sample) {
+    keel_tensor *parts[3];
+    int64_t size = keel_size(X, FIRST_AXIS);
+    keel_split(X, FIRST_AXIS, 3, (int64_t[]){size / 2, size / 4, size - size / 2 - size / 4},
+               parts);
+    return keel_concat(2, (keel_tensor *[]){parts[2], parts[0]}, FIRST_AXIS);
+}
+
+static keel_tensor *classify(const op_sample *sample, keel_reduction reduction, double smoothing) {
+    keel_cross_entropy_options options;
+    keel_cross_entropy_options_init(&options, sizeof options);
+    options.ignore_index = 1;
+    options.class_weights = Z;
+    options.label_smoothing = smoothing;
+    options.reduction = reduction;
+    return keel_cross_entropy_with(X, Y, &options);
+}
+
+CALL(add_scalar, keel_add_scalar(X, 0.1))
+CALL(mul_scalar, keel_mul_scalar(X, -0.3))
+CALL(div_scalar, keel_div_scalar(X, 0.7))
+CALL(pow_scalar, keel_pow_scalar(X, 1.7))
+CALL(cube, keel_pow_scalar(X, 3))
+CALL(scalar_pow, keel_pow(keel_scalar(keel_tensor_context(X), 1.3), X))
+CALL(leaky_relu, keel_leaky_relu(X, 0.1))
+CALL(clamp, keel_clamp(X, -1, 2))
+CALL(where, keel_where(X, Y, Z))
+CALL(masked_fill, keel_masked_fill(Y, X, 3))
+CALL(cast, keel_cast(X, KEEL_I32))
+CALL(variance, keel_variance(X, SOME_AXES, sample->keep, 0))
+CALL(sample_variance, keel_variance(keel_pad(X, FIRST_AXIS, 1, 0, 1), 1, sample->axes, false, 1))
+CALL(reshape, keel_reshape(X, KEEL_SHAPE(keel_size(X, FIRST_AXIS), 1,
+                                         keel_numel(X) / keel_size(X, FIRST_AXIS))))
+CALL(flatten, keel_flatten(X, FIRST_AXIS, -1))
+CALL(squeeze, keel_squeeze(keel_slice(X, FIRST_AXIS, 0, 1, 1), FIRST_AXIS))
+CALL(permute, keel_permute(X, SOME_AXES))
+CALL(transpose, keel_transpose(X, FIRST_AXIS, -1))
+CALL(expand, keel_expand(keel_unsqueeze(keel_flatten(X, 0, -1), 1), KEEL_SHAPE(2, -1, 3)))
+CALL(slice, keel_slice(X, FIRST_AXIS, 1, -1, 2))
+CALL(select, keel_select(X, FIRST_AXIS, -1))
+CALL(concat, keel_concat(3, (keel_tensor *[]){X, Y, X}, FIRST_AXIS))
+CALL(stack, keel_stack(2, (keel_tensor *[]){X, Y}, -1))
+CALL(pad, keel_pad(X, FIRST_AXIS, 2, 1, -2))
+CALL(gather, keel_gather(X, FIRST_AXIS, Y))
+CALL(scatter_add, keel_scatter_add(X, FIRST_AXIS, Y, Z))
+CALL(index_select, keel_index_select(X, FIRST_AXIS, Y))
+CALL(index_add, keel_index_add(X, FIRST_AXIS, Y, Z))
+CALL(linear, keel_apply_linear(X, Y, Z))
+CALL(layer_norm, keel_apply_layer_norm(X, Y, Z, 0.01))
+CALL(cross_entropy, keel_cross_entropy(X, Y))
+CALL(weighted_cross_entropy, classify(sample, KEEL_REDUCE_MEAN, 0))
+CALL(smoothed_cross_entropy, classify(sample, KEEL_REDUCE_MEAN, 0.2))
+CALL(summed_cross_entropy, classify(sample, KEEL_REDUCE_SUM, 0.2))
+CALL(each_cross_entropy, classify(sample, KEEL_REDUCE_NONE, 0.2))
+CALL(binary_cross_entropy, keel_binary_cross_entropy(X, keel_sigmoid(Y)))
+CALL(weighted_binary_cross_entropy,
+     keel_binary_cross_entropy_with(X, keel_sigmoid(Y), keel_scalar(keel_tensor_context(X), 2.5),
+                                    KEEL_REDUCE_NONE))
+CALL(summed_mse, keel_mse_with(X, Y, KEEL_REDUCE_SUM))
+
+#define UNARY(name) #name, ONE, .unary = keel_##name
+#define BINARY(name) #name, TWO, .binary = keel_##name
+#define REDUCTION(name, form) #name, form, .reduction = keel_##name
+#define ALONG(name) #name, AXIS, .along = keel_##name
+#define OTHER(name, form) #name, form, .other = call_##name
+
+const op_case op_cases[] = {
+    {UNARY(neg), .integers = true},
+    {UNARY(abs), .integers = true},
+    {UNARY(sign), .integers = true},
+    {UNARY(square), .integers = true},
+    {UNARY(sqrt), .positive = true},
+    {UNARY(rsqrt), .positive = true},
+    {UNARY(reciprocal), .positive = true},
+    {UNARY(exp)},
+    {UNARY(expm1)},
+    {UNARY(log), .positive = true},
+    {UNARY(log1p), .positive = true},
+    {UNARY(sin)},
+    {UNARY(cos)},
+    {UNARY(erf)},
+    {UNARY(floor), .integers = true},
+    {UNARY(ceil), .integers = true},
+    {UNARY(round), .integers = true},
+    {UNARY(trunc), .integers = true},
+    {UNARY(isnan), .integers = true},
+    {UNARY(isfinite), .integers = true},
+    {UNARY(logical_not), .integers = true},
+    {UNARY(relu), .integers = true},
+    {UNARY(gelu)},
+    {UNARY(gelu_tanh)},
+    {UNARY(silu)},
+    {UNARY(sigmoid)},
+    {UNARY(tanh)},
+    {UNARY(softplus)},
+    {UNARY(clone), .integers = true},
+    {BINARY(add), .integers = true},
+    {BINARY(sub), .integers = true},
+    {BINARY(mul), .integers = true},
+    {BINARY(div), .positive = true},
+    {BINARY(pow), .positive = true, .integers = true},
+    {BINARY(floor_divide), .integers = true},
+    {BINARY(remainder), .integers = true},
+    {BINARY(maximum), .integers = true},
+    {BINARY(minimum), .integers = true},
+    {BINARY(eq), .integers = true},
+    {BINARY(ne), .integers = true},
+    {BINARY(lt), .integers = true},
+    {BINARY(le), .integers = true},
+    {BINARY(gt), .integers = true},
+    {BINARY(ge), .integers = true},
+    {BINARY(logical_and), .integers = true},
+    {BINARY(logical_or), .integers = true},
+    {OTHER(add_scalar, ONE)},
+    {OTHER(mul_scalar, ONE)},
+    {OTHER(div_scalar, ONE)},
+    {OTHER(pow_scalar, ONE), .positive = true},
+    {OTHER(cube, ONE)},
+    {OTHER(scalar_pow, ONE)},
+    {OTHER(leaky_relu, ONE)},
+    {OTHER(clamp, ONE), .integers = true},
+    {OTHER(cast, ONE), .integers = true},
+    {OTHER(where, CHOICE), .integers = true},
+    {OTHER(masked_fill, CHOICE), .integers = true},
+    {REDUCTION(sum, AXES), .integers = true},
+    {REDUCTION(mean, AXES)},
+    {REDUCTION(logsumexp, AXES)},
+    {REDUCTION(max, FULL_AXES), .integers = true},
+    {REDUCTION(min, FULL_AXES), .integers = true},
+    {REDUCTION(argmax, FULL_AXES), .integers = true},
+    {REDUCTION(argmin, FULL_AXES), .integers = true},
+    {OTHER(variance, FULL_AXES)},
+    {OTHER(sample_variance, AXIS)},
+    {ALONG(cumsum), .integers = true},
+    {ALONG(softmax)},
+    {ALONG(log_softmax)},
+    {ALONG(unsqueeze), .integers = true},
+    {OTHER(reshape, AXIS), .integers = true},
+    {OTHER(flatten, AXIS), .integers = true},
+    {OTHER(squeeze, AXIS), .integers = true},
+    {OTHER(permute, ORDER), .integers = true},
+    {OTHER(transpose, AXIS), .integers = true},
+    {OTHER(expand, ONE), .integers = true},
+    {OTHER(slice, AXIS), .integers = true},
+    {OTHER(select, AXIS), .integers = true},
+    {"split", AXIS, .other = swap_split_parts, .integers = true},
+    {OTHER(concat, JOINED), .integers = true},
+    {OTHER(stack, TWO_EQUAL), .integers = true},
+    {OTHER(pad, AXIS), .integers = true},
+    {OTHER(gather, PICKED), .integers = true},
+    {OTHER(scatter_add, PICKED), .integers = true},
+    {OTHER(index_select, LISTED), .integers = true},
+    {OTHER(index_add, LISTED), .integers = true},
+    {"matmul", PRODUCT, .binary = keel_matmul},
+    {"embedding", TABLE, .binary = keel_apply_embedding},
+    {OTHER(linear, LINEAR)},
+    {OTHER(layer_norm, NORMALIZED)},
+    {OTHER(cross_entropy, CLASSIFIED)},
+    {OTHER(weighted_cross_entropy, CLASSIFIED), .constant_inputs = 4},
+    {OTHER(smoothed_cross_entropy, CLASSIFIED), .constant_inputs = 4},
+    {OTHER(summed_cross_entropy, CLASSIFIED), .constant_inputs = 4},
+    {OTHER(each_cross_entropy, CLASSIFIED), .constant_inputs = 4},
+    {OTHER(binary_cross_entropy, TWO_EQUAL)},
+    {OTHER(weighted_binary_cross_entropy, TWO_EQUAL)},
+    {"mse", TWO_EQUAL, .binary = keel_mse},
+    {OTHER(summed_mse, TWO_EQUAL)},
+};
+
+const int op_case_count = COUNT(op_cases);
+
+keel_tensor *apply_case(const op_case *op, const op_sample *sample) {
+    if (op->unary)
+        return op->unary(X);
+    if (op->binary)
+        return op->binary(X, Y);
+    if (op->reduction)
+        return op->reduction(X, SOME_AXES, sample->keep);
+    return op->along ? op->along(X, FIRST_AXIS) : op->other(sample);
+}

@@ -1,0 +1,152 @@
+/* The training loop. */
+#include "support/harness.h"
+#include "train/timings.h"
+
+enum {
+    ROWS = 250,
+    BATCHES = 8
+};
+
+typedef struct task {
+    keel_module *model;
+    keel_trainer *trainer;
+    keel_tensor *data[2];
+    keel_loader *loader, *valid;
+} task;
+
+static keel_tensor *classify(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
+                             void *user) {
+    keel_tensor *logits = keel_forward(model, batch[0]);
+    keel_report_metric(trainer, "accuracy",
+                       keel_mean(keel_eq(keel_argmax(logits, KEEL_AXES(1), false), batch[1]),
+                                 KEEL_ALL_AXES, false));
+    return keel_cross_entropy(logits, batch[1]);
+}
+
+/* The class is the largest of three inputs. */
+static task make_task(keel_context *where, keel_loss_function loss) {
+    keel_seed(where, 4);
+    task made = {keel_mlp(where, KEEL_SHAPE(3, 16, 3))};
+    keel_append(made.model, keel_dropout(where, 0.05));
+    keel_optimizer *optimizer = keel_adam(made.model, NULL);
+    keel_optimizer_set_learning_rate(optimizer, 0, 0.02);
+    made.trainer = keel_trainer_new(made.model, optimizer, loss, NULL);
+    made.data[0] = keel_normal(where, 0, 1, KEEL_F32, KEEL_SHAPE(ROWS, 3));
+    made.data[1] = keel_argmax(made.data[0], KEEL_AXES(1), false);
+    keel_loader_options options;
+    keel_loader_options_init(&options, sizeof options);
+    options.batch_size = 32;
+    made.loader = keel_loader_new(2, made.data, &options);
+    made.valid = keel_loader_new(2, made.data, NULL);
+    return made;
+}
+
+typedef struct events {
+    int64_t steps, evaluations, stop_at;
+} events;
+
+static bool count_event(keel_trainer *trainer, keel_train_event event,
+                        const keel_progress *progress, void *user) {
+    events *seen = user;
+    ++*(event == KEEL_EVENT_STEP ? &seen->steps : &seen->evaluations);
+    return progress->step != seen->stop_at;
+}
+
+static bool train_for(const task *job, int64_t epochs, int64_t steps, events *seen) {
+    keel_train_options options;
+    keel_train_options_init(&options, sizeof options);
+    options.epochs = epochs;
+    options.steps = steps;
+    options.valid = job->valid;
+    options.hook = seen ? count_event : NULL;
+    options.hook_user = seen;
+    return keel_train(job->trainer, job->loader, &options);
+}
+
+static void training_learns_and_evaluation_counts_every_row_once(void **state) {
+    task job = make_task(context, classify);
+    events seen = {0};
+    assert_true(train_for(&job, 10, 0, &seen));
+    assert_true(seen.steps == (int64_t)10 * BATCHES && seen.evaluations == 10);
+    const keel_progress *progress = keel_trainer_progress(job.trainer);
+    assert_true(progress->epoch == 10 && progress->samples == (int64_t)10 * ROWS &&
+                progress->train_loss < 0.4);
+    assert_true(keel_metric(job.trainer, "valid_accuracy") > 0.95 &&
+                keel_trainer_step_ms(job.trainer) > 0);
+    assert_false(keel_is_training(job.model));
+    assert_close(keel_metric(job.trainer, "valid_loss"),
+                 keel_item(keel_cross_entropy(keel_forward(job.model, job.data[0]), job.data[1])),
+                 1e-6);
+    assert_true(keel_evaluate(job.trainer, job.loader, "test"));
+    assert_int_equal(keel_metric_count(job.trainer), 4);
+    assert_string_equal(keel_metric_name(job.trainer, 3), "test_accuracy");
+    assert_true(isnan(keel_metric(job.trainer, "valid_f1")));
+}
+
+static void a_run_that_stops_and_goes_on_gives_the_same_bits(void **state) {
+    task whole = make_task(context, classify);
+    train_for(&whole, 0, 30, NULL);
+    task parts = make_task(context, classify);
+    events seen = {.stop_at = 19};
+    assert_true(train_for(&parts, 0, 30, &seen));
+    assert_true(seen.steps == 19 && seen.evaluations == 3);
+    train_for(&parts, 0, 30, NULL);
+    assert_same(keel_parameter_at(parts.model, 0), keel_parameter_at(whole.model, 0), 0);
+}
+
+static keel_tensor *classify_class_zero(keel_trainer *trainer, keel_module *model,
+                                        keel_tensor *const *batch, void *user) {
+    keel_tensor *counted = keel_logical_not(batch[1]);
+    keel_report_count(trainer, keel_sum(counted, KEEL_ALL_AXES, false));
+    return keel_cross_entropy(keel_forward(model, batch[0]),
+                              keel_masked_fill(batch[1], keel_logical_not(counted), -100));
+}
+
+static void means_are_weighted_by_the_reported_count(void **state) {
+    task job = make_task(context, classify_class_zero);
+    assert_true(keel_evaluate(job.trainer, job.loader, "some"));
+    keel_set_training(job.model, false);
+    keel_tensor *targets = keel_masked_fill(job.data[1], keel_cast(job.data[1], KEEL_BOOL), -100);
+    assert_close(keel_metric(job.trainer, "some_loss"),
+                 keel_item(keel_cross_entropy(keel_forward(job.model, job.data[0]), targets)),
+                 1e-6);
+    assert_fails(keel_report_count(job.trainer, FLOATS(1)), KEEL_ERROR_STATE,
+                 "only the loss function");
+}
+
+static void a_steady_run_asks_for_no_more_memory(void **state) {
+    task job = make_task(context, classify);
+    train_for(&job, 3, 0, NULL);
+    int64_t requests = context_allocator.requests;
+    train_for(&job, 30, 0, NULL);
+    assert_int_equal(context_allocator.requests, requests);
+}
+
+static void a_whole_run_survives_every_failed_allocation(void **state) {
+    bool done = false;
+    int64_t allowed = 0;
+    while (!done) {
+        test_allocator allocator = {.fail_from = ++allowed};
+        keel_context *where = open_context(&allocator, NULL, 1);
+        task job = make_task(where, classify);
+        done = train_for(&job, 0, 2, NULL);
+        if (!done)
+            check_error(HERE, where, KEEL_ERROR_MEMORY, "out of memory");
+        close_context(&allocator, where);
+    }
+    assert_true(allowed > 100);
+}
+
+static void the_median_time_is_within_half_a_percent(void **state) {
+    static keel_timings timings;
+    for (int i = 1; i <= 1001; i++)
+        keel_timings_add(&timings, i > 900 ? 1e9 : i * 1e-5);
+    assert_close(keel_timings_median(&timings) / 501e-5, 1, 0.0025);
+}
+
+RUN_TESTS(TEST(training_learns_and_evaluation_counts_every_row_once),
+          TEST(a_run_that_stops_and_goes_on_gives_the_same_bits),
+          TEST(means_are_weighted_by_the_reported_count),
+          TEST(a_steady_run_asks_for_no_more_memory),
+          TEST(a_whole_run_survives_every_failed_allocation),
+          TEST(the_median_time_is_within_half_a_percent))
