@@ -73,7 +73,7 @@ KEEL_API keel_tensor *keel_where(keel_tensor *condition, keel_tensor *a, keel_te
 KEEL_API keel_tensor *keel_masked_fill(keel_tensor *x, keel_tensor *mask, double value);
 
 /* `x` held within [low, high]; an infinite bound is none. Integers stay integers if the bounds are
- * whole. The gradient passes wherever low <= x <= high. */
+ * whole. The gradient passes wherever low < x < high. */
 KEEL_API keel_tensor *keel_clamp(keel_tensor *x, double low, double high);
 
 KEEL_END_DECLARATIONS

@@ -40,7 +40,7 @@ keel_tensor *keel_masked_fill(keel_tensor *x, keel_tensor *mask, double value) {
 static keel_tensor *clamp_gradient(const keel_node *node, int input, keel_tensor *gradient) {
     keel_tensor *x = keel_input(node, input);
     keel_tensor *inside =
-        keel_logical_and(keel_ge(x, keel_input(node, 1)), keel_le(x, keel_input(node, 2)));
+        keel_logical_and(keel_gt(x, keel_input(node, 1)), keel_lt(x, keel_input(node, 2)));
     return keel_where(inside, gradient, keel_literal(node->context, 0));
 }
 
