@@ -8,8 +8,10 @@ keel_configure(test_support)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_FOLDER})
 target_compile_definitions(test_support PUBLIC
-  KEEL_SOURCE_FOLDER="${keel_SOURCE_DIR}" KEEL_BUILD_FOLDER="${keel_BINARY_DIR}"
-  $<$<BOOL:${KEEL_SANITIZE}>:KEEL_SANITIZED>)
+  KEEL_SOURCE_FOLDER="${keel_SOURCE_DIR}" KEEL_BUILD_FOLDER="${keel_BINARY_DIR}")
+if(KEEL_SANITIZE)
+  target_compile_definitions(test_support PUBLIC KEEL_SANITIZED)
+endif()
 target_link_libraries(test_support PUBLIC keel::static ${CMOCKA_LIBRARY} ZLIB::ZLIB Threads::Threads m)
 
 # These also run under ThreadSanitizer.

@@ -29,7 +29,7 @@ typedef struct worker {
     int part, parts;
     keel_job job;
     void *argument;
-    _Alignas(KEEL_ALIGNMENT) pthread_t thread;
+    pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t wake;
 } worker;

@@ -20,27 +20,21 @@ enum {
  *     leak(a, b, c)   a > 0 ? b : b * c
  *     where(a, b, c)  a != 0 ? b : c
  */
-#define KEEL_ARITHMETIC(X)                                                                         \
-    X(NEG, neg, 1)                                                                                 \
-    X(ABS, abs, 1)                                                                                 \
-    X(SIGN, sign, 1)                                                                               \
-    X(SQUARE, square, 1)                                                                           \
-    X(SQRT, sqrt, 1)                                                                               \
-    X(RSQRT, rsqrt, 1) X(RECIPROCAL, reciprocal, 1) X(EXP, exp, 1) X(EXPM1, expm1, 1)              \
-        X(LOG, log, 1) X(LOG1P, log1p, 1) X(SIN, sin, 1) X(COS, cos, 1) X(ERF, erf, 1)             \
-            X(FLOOR, floor, 1) X(CEIL, ceil, 1) X(ROUND, round, 1) X(TRUNC, trunc, 1)              \
-                X(ISNAN, isnan, 1) X(ISFINITE, isfinite, 1) X(RELU, relu, 1) X(TANH, tanh, 1)      \
-                    X(SIGMOID, sigmoid, 1) X(SOFTPLUS, softplus, 1) X(SILU, silu, 1)               \
-                        X(SILU_SLOPE, silu_slope, 1) X(GELU, gelu, 1) X(GELU_SLOPE, gelu_slope, 1) \
-                            X(GELU_TANH, gelu_tanh, 1) X(GELU_TANH_SLOPE, gelu_tanh_slope, 1)      \
-                                X(ADD, add, 2) X(SUB, sub, 2) X(MUL, mul, 2) X(DIV, div, 2)        \
-                                    X(POW, pow, 2) X(FLOOR_DIVIDE, floor_divide, 2)                \
-                                        X(REMAINDER, remainder, 2) X(MAXIMUM, maximum, 2)          \
-                                            X(MINIMUM, minimum, 2) X(EQ, eq, 2) X(NE, ne, 2)       \
-                                                X(LT, lt, 2) X(LE, le, 2) X(GT, gt, 2)             \
-                                                    X(GE, ge, 2) X(AND, both, 2) X(OR, either, 2)  \
-                                                        X(CLAMP, clamp, 3) X(GATE, gate, 2)        \
-                                                            X(LEAK, leak, 3) X(WHERE, where, 3)
+/* clang-format off */
+#define KEEL_ARITHMETIC(X) \
+    X(NEG, neg, 1) X(ABS, abs, 1) X(SIGN, sign, 1) X(SQUARE, square, 1) X(SQRT, sqrt, 1) \
+    X(RSQRT, rsqrt, 1) X(RECIPROCAL, reciprocal, 1) X(EXP, exp, 1) X(EXPM1, expm1, 1) \
+    X(LOG, log, 1) X(LOG1P, log1p, 1) X(SIN, sin, 1) X(COS, cos, 1) X(ERF, erf, 1) \
+    X(FLOOR, floor, 1) X(CEIL, ceil, 1) X(ROUND, round, 1) X(TRUNC, trunc, 1) X(ISNAN, isnan, 1) \
+    X(ISFINITE, isfinite, 1) X(RELU, relu, 1) X(TANH, tanh, 1) X(SIGMOID, sigmoid, 1) \
+    X(SOFTPLUS, softplus, 1) X(SILU, silu, 1) X(SILU_SLOPE, silu_slope, 1) X(GELU, gelu, 1) \
+    X(GELU_SLOPE, gelu_slope, 1) X(GELU_TANH, gelu_tanh, 1) \
+    X(GELU_TANH_SLOPE, gelu_tanh_slope, 1) X(ADD, add, 2) X(SUB, sub, 2) X(MUL, mul, 2) \
+    X(DIV, div, 2) X(POW, pow, 2) X(FLOOR_DIVIDE, floor_divide, 2) X(REMAINDER, remainder, 2) \
+    X(MAXIMUM, maximum, 2) X(MINIMUM, minimum, 2) X(EQ, eq, 2) X(NE, ne, 2) X(LT, lt, 2) \
+    X(LE, le, 2) X(GT, gt, 2) X(GE, ge, 2) X(AND, both, 2) X(OR, either, 2) X(CLAMP, clamp, 3) \
+    X(GATE, gate, 2) X(LEAK, leak, 3) X(WHERE, where, 3)
+/* clang-format on */
 
 #define KEEL_LIST_OPCODE(code, name, arity) KEEL_CODE_##code,
 

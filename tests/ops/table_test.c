@@ -168,7 +168,7 @@ static void replay_pytorch(keel_context *where, const op_case *op, keel_dtype dt
     if (!output_gradient)
         return;
     keel_backward_with(output, output_gradient);
-    for (int i = 0; i < sample.count; i++) {
+    for (int i = 0; i < MAX_CASE_INPUTS; i++) {
         expected = fixture(where, op->name, gradients[i], KEEL_F64);
         if (expected)
             check_same(op->name, keel_grad(sample.inputs[i]), expected, tolerance);

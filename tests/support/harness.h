@@ -25,7 +25,7 @@ typedef struct test_allocator {
 keel_context *open_context(test_allocator *allocator, const char *isa, int threads);
 
 /* Frees the context, and fails the test if any of its memory is left. */
-void close_context(test_allocator *allocator, keel_context *context);
+void close_context(test_allocator *allocator, keel_context *closing);
 
 /* A test that uses `context`, which has 3 threads and must end with no error and no leak. */
 extern keel_context *context;

@@ -101,7 +101,8 @@ static keel_tensor *lay_out(const maker *self, const double *values, int64_t spa
     double *flat = calloc((size_t)stored + 1, sizeof(double));
     for (int64_t i = 0; i < stored; i++) {
         int64_t place = self->request.strided ? i : 0;
-        for (int64_t axis = form->rank - 1, rest = i; !self->request.strided && axis >= 0;
+        for (int64_t axis = form->rank - 1, rest = i;
+             !self->request.strided && axis >= 0 && form->sizes[axis] > 0;
              rest /= form->sizes[axis--])
             place += rest % form->sizes[axis] * strides[axis];
         flat[i] = values[place];

@@ -59,8 +59,9 @@ static char *table_element(const index_job *job, char *const *pointers, const ke
 
 #define EACH_ELEMENT(type, statement)                                                              \
     for (int64_t i = 0; i < count; i++) {                                                          \
-        type *value = (type *)(pointers[VALUES] + i * axis->strides[VALUES]);                      \
-        type *element = (type *)table_element(job, pointers, axis, i);                             \
+        typedef type item;                                                                         \
+        item *value = (item *)(pointers[VALUES] + i * axis->strides[VALUES]);                      \
+        item *element = (item *)table_element(job, pointers, axis, i);                             \
         statement;                                                                                 \
     }
 

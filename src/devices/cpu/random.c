@@ -24,7 +24,7 @@ static void make_floats(float *values, const uint32_t *words, int64_t count,
     for (int64_t i = 0; i < count; i++)
         values[i] = (float)(int32_t)(words[i] >> 8) * 0x1p-24f;
     /* Box and Muller's transform. */
-    for (int64_t i = 0; attributes->random.distribution == KEEL_NORMAL && i < count; i += 2) {
+    for (int64_t i = 0; attributes->random.distribution == KEEL_NORMAL && i + 1 < count; i += 2) {
         float radius = sqrtf(-2 * logf(1 - values[i])), angle = (float)(2 * M_PI) * values[i + 1];
         values[i] = radius * cosf(angle);
         values[i + 1] = radius * sinf(angle);

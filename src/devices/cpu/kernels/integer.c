@@ -28,23 +28,38 @@ static int64_t floor_remainder(int64_t a, int64_t b) {
 #define B OPERAND(1)
 #define C OPERAND(2)
 
-#define FORMULAS(X)                                                                                \
-    X(NEG, 0 - (uint64_t)A)                                                                        \
-    X(ABS, A < 0 ? 0 - (uint64_t)A : (uint64_t)A)                                                  \
-    X(SIGN, (A > 0) - (A < 0))                                                                     \
-    X(SQUARE, ((uint64_t)A * (uint64_t)A))                                                         \
-    X(FLOOR, A)                                                                                    \
-    X(CEIL, A)                                                                                     \
-    X(ROUND, A)                                                                                    \
-    X(TRUNC, A)                                                                                    \
-    X(ISNAN, 0)                                                                                    \
-    X(ISFINITE, 1) X(RELU, keel_larger(A, 0)) X(ADD, (uint64_t)A + (uint64_t)B)                    \
-        X(SUB, (uint64_t)A - (uint64_t)B) X(MUL, ((uint64_t)A * (uint64_t)B)) X(POW, power(A, B))  \
-            X(FLOOR_DIVIDE, floor_divide(A, B)) X(REMAINDER, floor_remainder(A, B))                \
-                X(MAXIMUM, keel_larger(A, B)) X(MINIMUM, keel_smaller(A, B)) X(EQ, A == B)         \
-                    X(NE, A != B) X(LT, A < B) X(LE, A <= B) X(GT, A > B) X(GE, A >= B)            \
-                        X(AND, A != 0 && B != 0) X(OR, A != 0 || B != 0)                           \
-                            X(CLAMP, keel_smaller(keel_larger(A, B), C)) X(WHERE, A != 0 ? B : C)
+/* clang-format off */
+#define FORMULAS(X) \
+    X(NEG, 0 - (uint64_t)A) \
+    X(ABS, A < 0 ? 0 - (uint64_t)A : (uint64_t)A) \
+    X(SIGN, (A > 0) - (A < 0)) \
+    X(SQUARE, ((uint64_t)A * (uint64_t)A)) \
+    X(FLOOR, A) \
+    X(CEIL, A) \
+    X(ROUND, A) \
+    X(TRUNC, A) \
+    X(ISNAN, 0) \
+    X(ISFINITE, 1) \
+    X(RELU, keel_larger(A, 0)) \
+    X(ADD, (uint64_t)A + (uint64_t)B) \
+    X(SUB, (uint64_t)A - (uint64_t)B) \
+    X(MUL, ((uint64_t)A * (uint64_t)B)) \
+    X(POW, power(A, B)) \
+    X(FLOOR_DIVIDE, floor_divide(A, B)) \
+    X(REMAINDER, floor_remainder(A, B)) \
+    X(MAXIMUM, keel_larger(A, B)) \
+    X(MINIMUM, keel_smaller(A, B)) \
+    X(EQ, A == B) \
+    X(NE, A != B) \
+    X(LT, A < B) \
+    X(LE, A <= B) \
+    X(GT, A > B) \
+    X(GE, A >= B) \
+    X(AND, A != 0 && B != 0) \
+    X(OR, A != 0 || B != 0) \
+    X(CLAMP, keel_smaller(keel_larger(A, B), C)) \
+    X(WHERE, A != 0 ? B : C)
+/* clang-format on */
 
 #define DEFINE_LOOP(code, expression)                                                              \
     static void integer_##code(void *result, const keel_stream *restrict operands,                 \
