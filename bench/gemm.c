@@ -7,7 +7,7 @@ static keel_tensor *random_matrix(keel_context *context, int64_t rows, int64_t c
                                   bool transposed) {
     if (transposed)
         return keel_transpose(random_matrix(context, columns, rows, false), 0, 1);
-    return keel_normal(context, 0, 1, KEEL_F32, KEEL_SHAPE(rows, columns));
+    return keel_normal(context, 0, 1, keel_precision(context), KEEL_SHAPE(rows, columns));
 }
 
 static void *prepare(keel_context *context, const bench_settings *settings) {

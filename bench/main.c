@@ -13,9 +13,13 @@
 static const bench_workload *const workloads[] = {&bench_gemm, &bench_small, &bench_mlp};
 
 static const keel_flag flags[] = {
+    {"--dtype", KEEL_PRECISIONS, KEEL_FLAG_CHOICE, FIELD(dtype), "default f32"},
     {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "default cpu"},
     {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
      "default: every core that the process may use"},
+    {"--eager", NULL, KEEL_FLAG_SWITCH, FIELD(eager),
+     "run a training step op by op, with no capture"},
+    {"--unchecked", NULL, KEEL_FLAG_SWITCH, FIELD(unchecked), "turn off the check for divergence"},
     {"--shape", "M,N,K", KEEL_FLAG_COUNTS, FIELD(shape), "for gemm; default 2048,2048,2048"},
     {"--transpose", "nn|nt|tn|tt", KEEL_FLAG_CHOICE, FIELD(transposes),
      "for gemm: which operands are stored transposed"},
@@ -44,13 +48,15 @@ static int measure(const bench_workload *workload, const bench_settings *setting
     options.threads = settings->threads;
     options.device = settings->device;
     keel_context *context = keel_context_new(&options);
+    keel_set_precision(context, (keel_dtype)settings->dtype);
+    keel_set_divergence_check(context, !settings->unchecked);
     double ms = bench_median_ms(
         step, &(bench){context, workload, workload->prepare(context, settings)}, settings->seconds);
     bool ok = keel_ok(context);
     if (ok) {
         keel_result result = {.json = settings->json};
         keel_result_text(&result, "workload", workload->name);
-        keel_result_text(&result, "dtype", keel_dtype_name(KEEL_F32));
+        keel_result_text(&result, "dtype", keel_dtype_name(keel_precision(context)));
         keel_result_measured(&result, "ms", ms);
         keel_result_text(&result, "isa", keel_context_isa(context));
         keel_result_integer(&result, "threads", keel_context_threads(context));

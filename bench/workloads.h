@@ -12,7 +12,8 @@ typedef struct bench_settings {
     keel_number_list shape; /* m, n and k of a product */
     int transposes;         /* bit 1 for the left operand, bit 0 for the right */
     double seconds;
-    bool json;
+    int dtype;
+    bool eager, unchecked, json;
 } bench_settings;
 
 typedef struct bench_workload {

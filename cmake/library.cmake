@@ -1,7 +1,7 @@
 # libkeel, shared as keel::keel and static as keel::static, from one set of objects.
 set(kernels ${keel_SOURCE_DIR}/src/devices/cpu/kernels)
 set(sources ${kernels}/integer.c ${kernels}/f64.c ${kernels}/scalar.c)
-foreach(folder base tensor graph ops devices devices/cpu nn io models train)
+foreach(folder base tensor graph graph/passes ops devices devices/cpu nn io models observe train)
   file(GLOB found CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/${folder}/*.c)
   list(APPEND sources ${found})
 endforeach()

@@ -4,9 +4,11 @@
 
 #include <keel/activation.h>
 #include <keel/autograd.h>
+#include <keel/capture.h>
 #include <keel/context.h>
 #include <keel/create.h>
 #include <keel/data.h>
+#include <keel/divergence.h>
 #include <keel/elementwise.h>
 #include <keel/index.h>
 #include <keel/layers.h>
@@ -15,6 +17,7 @@
 #include <keel/models.h>
 #include <keel/module.h>
 #include <keel/optimizer.h>
+#include <keel/precision.h>
 #include <keel/reduce.h>
 #include <keel/shape.h>
 #include <keel/tensor.h>

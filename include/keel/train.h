@@ -9,7 +9,7 @@ KEEL_BEGIN_DECLARATIONS
 typedef struct keel_trainer keel_trainer;
 
 /* Returns the mean loss of one batch. It serves for training and, with the model in evaluate mode
- * and no gradients, for evaluation. */
+ * and no gradients, for evaluation. It is captured, so it runs only now and then: see capture.h. */
 typedef keel_tensor *(*keel_loss_function)(keel_trainer *trainer, keel_module *model,
                                            keel_tensor *const *batch, void *user);
 
@@ -25,6 +25,8 @@ typedef struct keel_progress {
     int64_t samples;             /* rows trained on */
     double train_loss;           /* the mean over the steps since the last evaluation */
     double seconds;              /* since the run began */
+    int64_t skipped_steps;       /* by loss scaling */
+    double loss_scale;           /* 1 without it */
 } keel_progress;
 
 /* Returns false to end the run early, which is no error. */
@@ -48,6 +50,13 @@ KEEL_API keel_trainer *keel_trainer_new(keel_module *model, keel_optimizer *opti
 
 /* Frees a trainer before its context would. */
 KEEL_API void keel_trainer_free(keel_trainer *trainer);
+
+/* Makes the trainer call the loss function for every batch, with no capture. */
+KEEL_API void keel_trainer_set_eager(keel_trainer *trainer, bool eager);
+
+/* The step that trains, borrowed, for keel_step_dot and keel_step_describe; NULL before the first.
+ */
+KEEL_API keel_step *keel_trainer_step(const keel_trainer *trainer);
 
 /* Trains until the total in `options` is reached, so a second call with a larger one trains on. It
  * leaves the model in evaluate mode. */

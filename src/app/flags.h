@@ -9,7 +9,8 @@
 enum {
     KEEL_EXIT_DONE = 0,
     KEEL_EXIT_FAILED = 1,
-    KEEL_EXIT_USAGE = 2
+    KEEL_EXIT_USAGE = 2,
+    KEEL_EXIT_DIVERGED = 3
 };
 
 enum {
@@ -31,6 +32,9 @@ typedef enum keel_flag_kind {
     KEEL_FLAG_COUNTS, /* keel_number_list, of counts between commas */
     KEEL_FLAG_CHOICE  /* int: which of the words between bars in `value` */
 } keel_flag_kind;
+
+/* The choices of --dtype, in the order of keel_dtype. */
+#define KEEL_PRECISIONS "f32|bf16|f16"
 
 /* A table ends with a flag that has no name. */
 typedef struct keel_flag {

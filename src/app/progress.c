@@ -40,9 +40,12 @@ static void describe_step(char *text, size_t size, const keel_progress *progress
                  whole / 60 % 60, whole % 60);
     else
         snprintf(clock, sizeof clock, "%" PRId64 ":%02" PRId64, whole / 60, whole % 60);
-    snprintf(text, size, "step %" PRId64 "/%" PRId64 "  loss %.4f  %.0f samples/s  %s left",
+    char skipped[40] = "";
+    if (progress->skipped_steps > 0)
+        snprintf(skipped, sizeof skipped, "  %" PRId64 " skipped", progress->skipped_steps);
+    snprintf(text, size, "step %" PRId64 "/%" PRId64 "  loss %.4f  %.0f samples/s  %s left%s",
              progress->step, progress->total_steps, progress->train_loss,
-             (double)progress->samples / seconds, clock);
+             (double)progress->samples / seconds, clock, skipped);
 }
 
 /* A line that wraps cannot be redrawn, so the bar shrinks, and then the text is cut. */
@@ -73,6 +76,9 @@ static void print_evaluation(keel_display *display, const keel_trainer *trainer,
         const char *name = keel_metric_name(trainer, i);
         fprintf(stderr, "  %s %.4f", name, keel_metric(trainer, name));
     }
+    if (progress->loss_scale != 1 || progress->skipped_steps > 0)
+        fprintf(stderr, "  loss_scale %.0f  skipped_steps %" PRId64, progress->loss_scale,
+                progress->skipped_steps);
     fprintf(stderr, "  %.1f s\n", progress->seconds);
 }
 

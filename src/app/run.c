@@ -20,9 +20,12 @@ static const keel_flag shared_flags[] = {
     {"--lr", "X", KEEL_FLAG_RATE, FIELD(learning_rate), "the learning rate at its highest"},
     {"--seed", "N", KEEL_FLAG_SEED, FIELD(seed),
      "decides the first weights and the order; default 0"},
+    {"--dtype", KEEL_PRECISIONS, KEEL_FLAG_CHOICE, FIELD(dtype),
+     "the precision of matrix products; default f32"},
     {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "default cpu"},
     {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
      "default: every core that the process may use"},
+    {"--eager", NULL, KEEL_FLAG_SWITCH, FIELD(eager), "run op by op, with no capture"},
     {"--json", NULL, KEEL_FLAG_SWITCH, FIELD(json), "print the result as one JSON object"},
     {0},
 };
@@ -46,7 +49,7 @@ static void print_result(const keel_recipe *recipe, const keel_run_settings *set
     keel_result result = {.json = settings->json};
     keel_result_text(&result, "recipe", recipe->name);
     keel_result_text(&result, "device", keel_context_device(context));
-    keel_result_text(&result, "dtype", keel_dtype_name(KEEL_F32));
+    keel_result_text(&result, "dtype", keel_dtype_name(keel_precision(context)));
     keel_result_text(&result, "isa", keel_context_isa(context));
     keel_result_integer(&result, "threads", keel_context_threads(context));
     keel_result_integer(&result, "steps", progress->step);
@@ -55,7 +58,7 @@ static void print_result(const keel_recipe *recipe, const keel_run_settings *set
         keel_result_real(&result, keel_metric_name(trainer, i),
                          keel_metric(trainer, keel_metric_name(trainer, i)));
     keel_result_measured(&result, "step_ms", keel_trainer_step_ms(trainer));
-    keel_result_integer(&result, "skipped_steps", 0);
+    keel_result_integer(&result, "skipped_steps", progress->skipped_steps);
     keel_result_measured(&result, "peak_rss_mb", peak_rss_mb());
     keel_result_end(&result);
 }
@@ -83,6 +86,8 @@ static bool train(const keel_recipe *recipe, const keel_run_settings *settings,
     if (!trainer)
         return false;
     introduce(recipe, context, &parts);
+    keel_set_precision(context, (keel_dtype)settings->dtype);
+    keel_trainer_set_eager(trainer, settings->eager);
 
     keel_display display = keel_display_open();
     keel_train_options options;
@@ -128,6 +133,9 @@ int keel_run_recipe(const keel_recipe *recipe, int count, char **arguments) {
     bool done = train(recipe, &settings, context);
     if (!done)
         fprintf(stderr, "keel: %s\n", keel_error_message(context));
+    status = done                                              ? KEEL_EXIT_DONE
+             : keel_error_code(context) == KEEL_ERROR_DIVERGED ? KEEL_EXIT_DIVERGED
+                                                               : KEEL_EXIT_FAILED;
     keel_context_free(context);
-    return done ? KEEL_EXIT_DONE : KEEL_EXIT_FAILED;
+    return status;
 }

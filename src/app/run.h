@@ -12,7 +12,8 @@ typedef struct keel_run_settings {
     int64_t epochs, steps; /* one of them is 0 */
     int64_t batch, seed, threads;
     double learning_rate;
-    bool json;
+    int dtype;
+    bool eager, json;
 } keel_run_settings;
 
 /* What a recipe builds. Everything in it belongs to the context. */

@@ -1,10 +1,12 @@
 #include "graph/backward.h"
 
 #include "graph/leaf.h"
+#include "graph/trace.h"
 
 #include <keel/autograd.h>
 #include <keel/create.h>
 #include <keel/elementwise.h>
+#include <keel/precision.h>
 #include <keel/reduce.h>
 
 #include <stdlib.h>
@@ -12,7 +14,7 @@
 typedef struct backward_pass {
     keel_context *context;
     uint64_t id;
-    KEEL_ARRAY(keel_node *) nodes;
+    keel_nodes nodes;
     KEEL_ARRAY(keel_tensor *) leaves;
 } backward_pass;
 
@@ -94,6 +96,8 @@ static void run_pass(backward_pass *pass, keel_tensor *root, keel_tensor *seed) 
     keel_context *context = pass->context;
     keel_origin origin = context->origin;
     bool was_enabled = keel_set_grad_enabled(context, false);
+    /* The dtypes of the forward pass decide those of the gradients. */
+    keel_dtype precision = keel_set_precision(context, KEEL_F32);
     context->in_backward = true;
     context->origin.pass = KEEL_PASS_BACKWARD;
 
@@ -103,15 +107,17 @@ static void run_pass(backward_pass *pass, keel_tensor *root, keel_tensor *seed) 
     for (int64_t next = pass->nodes.count - 1; next >= 0; next--)
         run_node(pass, pass->nodes.items[next]);
     context->origin = (keel_origin){"accumulate", origin.module, KEEL_PASS_BACKWARD};
-    keel_deposit_gradients(context, pass->leaves.count, pass->leaves.items);
+    keel_total_gradients(context, pass->leaves.count, pass->leaves.items);
 
     context->in_backward = false;
+    context->precision = precision;
     context->origin = origin;
     keel_set_grad_enabled(context, was_enabled);
 }
 
-void keel_backpropagate(keel_tensor *root, keel_tensor *seed, int64_t count,
-                        keel_tensor *const *leaves) {
+/* With no list of leaves, it serves them all, and deposits their gradients. */
+static void backpropagate(keel_tensor *root, keel_tensor *seed, int64_t count,
+                          keel_tensor *const *leaves) {
     keel_context *context = keel_check_tensors("backward", KEEL_TENSORS(root, seed));
     if (!context || !keel_check_same_shape("backward", root, seed))
         return;
@@ -130,8 +136,12 @@ void keel_backpropagate(keel_tensor *root, keel_tensor *seed, int64_t count,
                    "computed with gradients off",
                    leaves ? "any parameter of this optimiser that is not frozen"
                           : "any tensor that requires a gradient");
+    for (int64_t i = 0; i < pass.leaves.count; i++)
+        keel_trace_leaf(pass.leaves.items[i]);
     if (keel_usable(context))
         run_pass(&pass, root, seed);
+    if (!leaves)
+        keel_deposit_gradients(context, pass.leaves.count, pass.leaves.items, false);
     keel_free(&context->memory, pass.nodes.items);
     keel_free(&context->memory, pass.leaves.items);
 }
@@ -147,10 +157,21 @@ keel_context *keel_check_loss(const char *op, keel_tensor *loss) {
 
 void keel_backward(keel_tensor *loss) {
     keel_scope scope = keel_scope_begin(keel_check_loss("backward", loss));
-    keel_backpropagate(loss, keel_ones_like(loss), 0, NULL);
+    backpropagate(loss, keel_ones_like(loss), 0, NULL);
     keel_scope_end(scope);
 }
 
 void keel_backward_with(keel_tensor *output, keel_tensor *output_gradient) {
-    keel_backpropagate(output, output_gradient, 0, NULL);
+    backpropagate(output, output_gradient, 0, NULL);
+}
+
+void keel_find_gradients(keel_tensor *root, keel_tensor *seed, int64_t count,
+                         keel_tensor *const *leaves) {
+    backpropagate(root, seed, count, leaves);
+}
+
+void keel_list_nodes(keel_tensor *root, keel_nodes *nodes) {
+    backward_pass pass = {.context = root->context, .id = ++root->context->clock};
+    find_nodes(&pass, root, false);
+    *nodes = pass.nodes;
 }

@@ -7,9 +7,14 @@
 /* Checks that `loss` has one element, and returns its context. */
 keel_context *keel_check_loss(const char *op, keel_tensor *loss);
 
-/* Adds the gradient of `root`, given `seed` as the gradient with respect to it, to the `count`
- * leaves listed, or to every leaf if `leaves` is NULL. */
-void keel_backpropagate(keel_tensor *root, keel_tensor *seed, int64_t count,
-                        keel_tensor *const *leaves);
+/* Finds the gradient of `root`, given `seed` as the gradient with respect to it, for the `count`
+ * leaves listed. Each one's new total waits in its `incoming`, for keel_deposit_gradients. */
+void keel_find_gradients(keel_tensor *root, keel_tensor *seed, int64_t count,
+                         keel_tensor *const *leaves);
+
+typedef KEEL_ARRAY(keel_node *) keel_nodes;
+
+/* Lists the nodes under `root` in the order they ran. The caller frees the list. */
+void keel_list_nodes(keel_tensor *root, keel_nodes *nodes);
 
 #endif

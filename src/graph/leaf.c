@@ -1,6 +1,7 @@
 #include "graph/leaf.h"
 
 #include "graph/tape.h"
+#include "graph/trace.h"
 
 #include <keel/autograd.h>
 #include <keel/create.h>
@@ -18,6 +19,8 @@ keel_tensor *keel_set_requires_grad(keel_tensor *leaf, bool requires_grad) {
     if (leaf->is_literal)
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          "%s: a keel_scalar is a constant; use keel_full", op);
+    if (leaf->view.storage->is_parameter && leaf->requires_grad != requires_grad)
+        keel_toggle_switch(context, leaf);
     leaf->requires_grad = requires_grad;
     return leaf;
 }
@@ -27,11 +30,35 @@ bool keel_requires_grad(const keel_tensor *tensor) {
 }
 
 keel_tensor *keel_grad(keel_tensor *leaf) {
+    keel_trace_leaf(leaf);
     return leaf ? keel_own(leaf->gradient) : NULL;
 }
 
+/* Even while an error stands: what a failed step leaves behind must not reach the next. */
+static void fill_with_zeros(keel_tensor *gradient) {
+    keel_context *context = gradient->context;
+    keel_status standing = context->error.code;
+    keel_instruction fill[] = {{.opcode = KEEL_CODE_CONSTANT, .dtype = KEEL_F32},
+                               {.opcode = KEEL_CODE_STORE, .dtype = gradient->view.dtype}};
+    context->error.code = KEEL_OK;
+    keel_submit(context, "zero_grad",
+                &(keel_launch){.kernel = KEEL_KERNEL_MAP,
+                               .output_count = 1,
+                               .outputs = &gradient->view,
+                               .domain = gradient->view.shape,
+                               .program = {2, fill}});
+    if (standing != KEEL_OK)
+        context->error.code = standing;
+}
+
 void keel_zero_grad(keel_tensor *leaf) {
-    if (leaf)
+    if (!leaf)
+        return;
+    keel_trace_leaf(leaf);
+    leaf->has_unscaled_gradient = false;
+    if (leaf->keeps_gradient)
+        fill_with_zeros(leaf->gradient);
+    else
         keel_replace(&leaf->gradient, NULL);
 }
 
@@ -45,7 +72,7 @@ static keel_tensor *total_gradient(const keel_tensor *leaf) {
     return alone && keel_is_contiguous(incoming) ? incoming : keel_clone(incoming);
 }
 
-void keel_deposit_gradients(keel_context *context, int64_t count, keel_tensor *const *leaves) {
+void keel_total_gradients(keel_context *context, int64_t count, keel_tensor *const *leaves) {
     for (int64_t i = 0; i < count && keel_usable(context); i++) {
         if (!leaves[i]->incoming)
             continue;
@@ -53,9 +80,19 @@ void keel_deposit_gradients(keel_context *context, int64_t count, keel_tensor *c
         keel_replace(&leaves[i]->incoming, total_gradient(leaves[i]));
         keel_scope_end(scope);
     }
+}
+
+void keel_deposit_gradients(keel_context *context, int64_t count, keel_tensor *const *leaves,
+                            bool by_optimizer) {
     for (int64_t i = 0; i < count; i++) {
-        if (leaves[i]->incoming && keel_usable(context))
-            keel_replace(&leaves[i]->gradient, leaves[i]->incoming);
-        keel_replace(&leaves[i]->incoming, NULL);
+        keel_tensor *leaf = leaves[i];
+        if (leaf->incoming && keel_usable(context)) {
+            leaf->has_unscaled_gradient |= !by_optimizer;
+            if (leaf->keeps_gradient)
+                keel_assign(leaf->gradient, leaf->incoming);
+            else
+                keel_replace(&leaf->gradient, leaf->incoming);
+        }
+        keel_replace(&leaf->incoming, NULL);
     }
 }

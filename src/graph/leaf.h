@@ -4,8 +4,13 @@
 
 #include "tensor/tensor.h"
 
-/* Adds each leaf's `incoming` to its gradient, for all of them or, after a failure, for none.
- * `incoming` is released either way. */
-void keel_deposit_gradients(keel_context *context, int64_t count, keel_tensor *const *leaves);
+/* Adds to each leaf's `incoming`, if it has one, the gradient that the leaf has collected so far.
+ */
+void keel_total_gradients(keel_context *context, int64_t count, keel_tensor *const *leaves);
+
+/* Makes those totals the leaves' gradients, unless an error stands, and releases them either way.
+ */
+void keel_deposit_gradients(keel_context *context, int64_t count, keel_tensor *const *leaves,
+                            bool by_optimizer);
 
 #endif

@@ -1,16 +1,21 @@
 #include "graph/op.h"
 
-keel_dtype keel_result_dtype(const keel_context *context, const keel_op *op, keel_dtype dtype) {
-    (void)context;
-    (void)op;
-    return dtype;
-}
+#include "graph/inspect.h"
+#include "graph/trace.h"
 
 static bool has_work(const keel_launch *launch) {
     for (int i = 0; i < launch->output_count; i++)
         if (keel_shape_count(&launch->outputs[i].shape) > 0)
             return true;
-    return false;
+    return launch->output_count == 0;
+}
+
+static bool check_operands(keel_context *context, const keel_launch *launch) {
+    for (int i = 0; i < launch->input_count; i++)
+        keel_check_computed(context, launch->origin.op, launch->inputs[i].storage);
+    for (int i = 0; i < launch->output_count; i++)
+        keel_check_computed(context, launch->origin.op, launch->outputs[i].storage);
+    return keel_usable(context);
 }
 
 bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
@@ -19,8 +24,15 @@ bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
     launch->origin = context->origin;
     if (!launch->origin.op)
         launch->origin.op = op;
-    keel_device *device = launch->outputs[0].storage->device;
-    device->interface->launch(device, launch);
+    if (context->tracing ? !keel_trace_launch(context->tracing, launch)
+                         : !check_operands(context, launch))
+        return false;
+    keel_device *device =
+        (launch->output_count > 0 ? launch->outputs : launch->inputs)->storage->device;
+    if (context->inspector)
+        keel_inspect_launch(context->inspector, device, launch);
+    else if (!context->tracing)
+        device->interface->launch(device, launch);
     for (int i = 0; i < launch->output_count; i++)
         keel_storage_mark_written(context, launch->outputs[i].storage);
     return keel_collect(context, device, false);
@@ -29,7 +41,8 @@ bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
 bool keel_submit_tensors(const char *op, keel_kernel kernel, keel_attributes attributes,
                          int input_count, keel_tensor *const *inputs, int output_count,
                          keel_tensor *const *outputs) {
-    keel_context *context = keel_check_tensors(op, output_count, outputs);
+    keel_context *context = output_count > 0 ? keel_check_tensors(op, output_count, outputs)
+                                             : keel_check_tensors(op, input_count, inputs);
     if (!context)
         return false;
     keel_view views[KEEL_MAX_OPERANDS];

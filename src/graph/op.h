@@ -36,7 +36,8 @@ static inline const char *keel_enter_op(keel_context *context, const char *name)
     return outer;
 }
 
-/* Hands a launch to the device of its first output. False if an error stands afterwards. */
+/* Hands a launch to its device, or to the graph being traced. False if an error stands afterwards.
+ */
 bool keel_submit(keel_context *context, const char *op, keel_launch *launch);
 
 /* The same for a kernel with no program, from tensors. An input may be NULL if it is optional. */

@@ -167,6 +167,7 @@ bool keel_loader_next(keel_loader *loader, keel_tensor **batch) {
     keel_context *context = loader->object.context;
     if (!batch)
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "loader_next: the batch is NULL");
+    keel_check_not_tracing(context, "loader_next", "Pass the batch to the step as its inputs.");
     release_batch(loader);
     bool has_batch = loader->next_batch < keel_loader_batches(loader);
     if (keel_usable(context) && has_batch) {

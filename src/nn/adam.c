@@ -33,9 +33,11 @@ void keel_adamw_options_init(keel_adam_options *options, size_t size) {
 /* The moments are f32 even for a half-precision weight: an epsilon of 1e-8 is zero in f16. */
 static void make_state(const keel_update *update) {
     const keel_view *weight = &update->parameter->view;
-    keel_slot_state(update, FIRST_MOMENT, keel_compute_dtype(weight->dtype), &weight->shape);
-    keel_slot_state(update, SECOND_MOMENT, keel_compute_dtype(weight->dtype), &weight->shape);
-    keel_slot_state(update, STEP_COUNT, KEEL_I64, &(keel_shape){0});
+    keel_slot_state(update, FIRST_MOMENT, "exp_avg", keel_compute_dtype(weight->dtype),
+                    &weight->shape);
+    keel_slot_state(update, SECOND_MOMENT, "exp_avg_sq", keel_compute_dtype(weight->dtype),
+                    &weight->shape);
+    keel_slot_state(update, STEP_COUNT, "step", KEEL_I64, &(keel_shape){0});
 }
 
 static void commit(const keel_update *update, double coupled_decay, double decoupled_decay) {
@@ -45,7 +47,7 @@ static void commit(const keel_update *update, double coupled_decay, double decou
                                            coupled_decay, decoupled_decay}};
     keel_submit_tensors(update->optimizer->rule->name, KEEL_KERNEL_ADAM, attributes,
                         KEEL_TENSORS(update->parameter->gradient, update->group->rate,
-                                     update->gradient_factor, NULL),
+                                     update->gradient_factor, update->skip),
                         KEEL_TENSORS(update->parameter, state[FIRST_MOMENT], state[SECOND_MOMENT],
                                      state[STEP_COUNT]));
 }

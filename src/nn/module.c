@@ -50,7 +50,7 @@ static keel_member *claim_member(const char *call, keel_module *module, const ch
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: \"%s\" %s", call, name,
                          owner ? "belongs to another context" : "is NULL");
     name = keel_intern(&context->memory, &context->names, name);
-    context->module_edits++;
+    context->revision++;
     for (int64_t i = 0; i < module->members.count; i++)
         if (module->members.items[i].name == name)
             return &module->members.items[i];
@@ -59,10 +59,18 @@ static keel_member *claim_member(const char *call, keel_module *module, const ch
     return &module->members.items[module->members.count - 1];
 }
 
+static keel_tensor *name_tensor(const keel_module *module, const keel_member *member) {
+    keel_context *context = module->object.context;
+    const char *name = keel_intern_joined(&context->memory, &context->names,
+                                          module->path ? module->path : "", '.', member->name);
+    return name ? keel_named(member->tensor, name) : NULL;
+}
+
 static keel_tensor *add_tensor(const char *call, keel_module *module, const char *name,
                                keel_tensor *value, bool is_parameter) {
     keel_context *context = keel_usable_module(module);
-    if (!context)
+    if (!keel_check_not_tracing(context, call, "Build the model before the step.") ||
+        (value && !keel_check_computed(context, call, value->view.storage)))
         return NULL;
     if (value && is_parameter && !keel_is_contiguous(value))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
@@ -78,7 +86,8 @@ static keel_tensor *add_tensor(const char *call, keel_module *module, const char
                          call, name);
     keel_replace(&member->tensor, value);
     member->is_parameter = is_parameter;
-    return value;
+    value->view.storage->is_parameter |= is_parameter;
+    return name_tensor(module, member);
 }
 
 keel_tensor *keel_add_parameter(keel_module *module, const char *name, keel_tensor *value) {
@@ -101,9 +110,13 @@ static bool set_path(keel_module *module, const char *parent_path, const char *n
     keel_context *context = module->object.context;
     module->path = keel_intern_joined(&context->memory, &context->names,
                                       parent_path ? parent_path : "", '.', name);
-    for (int64_t i = 0; i < module->members.count && keel_usable(context); i++)
-        if (module->members.items[i].child)
-            set_path(module->members.items[i].child, module->path, module->members.items[i].name);
+    for (int64_t i = 0; i < module->members.count && keel_usable(context); i++) {
+        const keel_member *member = &module->members.items[i];
+        if (member->child)
+            set_path(member->child, module->path, member->name);
+        else
+            name_tensor(module, member);
+    }
     return keel_usable(context);
 }
 
@@ -147,6 +160,8 @@ keel_tensor *keel_forward(keel_module *module, keel_tensor *input) {
 void keel_set_training(keel_module *module, bool training) {
     if (!module)
         return;
+    if (module->training != training)
+        keel_toggle_switch(module->object.context, module);
     module->training = training;
     for (int64_t i = 0; i < module->members.count; i++)
         keel_set_training(module->members.items[i].child, training);

@@ -14,6 +14,7 @@ static void clear_optimizer(keel_object *object) {
     for (int64_t i = 0; i < optimizer->groups.count; i++)
         keel_release(optimizer->groups.items[i].base_rate);
     keel_release(optimizer->steps);
+    keel_scaler_clear(&optimizer->scaler);
     keel_free(memory, optimizer->parameters);
     keel_free(memory, optimizer->slots);
     keel_free(memory, optimizer->groups.items);
@@ -29,11 +30,13 @@ bool keel_check_setting(keel_context *context, const char *call, const char *set
 static bool push_group(keel_optimizer *optimizer, double learning_rate, double weight_decay) {
     keel_context *context = optimizer->object.context;
     const char *call = optimizer->rule->name;
-    if (!keel_check_setting(context, call, "learning rate", learning_rate, 0, INFINITY) ||
+    if (!keel_check_not_tracing(context, call, "Set up the optimiser before the step.") ||
+        !keel_check_setting(context, call, "learning rate", learning_rate, 0, INFINITY) ||
         !keel_check_setting(context, call, "weight decay", weight_decay, 0, INFINITY))
         return false;
     keel_scope scope = keel_scope_begin(context);
-    keel_tensor *rate = keel_full(context, learning_rate, KEEL_F32, KEEL_SCALAR_SHAPE);
+    keel_tensor *rate =
+        keel_named(keel_full(context, learning_rate, KEEL_F32, KEEL_SCALAR_SHAPE), "learning rate");
     if (rate &&
         KEEL_PUSH(&context->memory, &optimizer->groups, (keel_group){rate, weight_decay, NULL}))
         keel_hold(rate);
@@ -70,7 +73,9 @@ keel_optimizer *keel_optimizer_new(keel_module *module, const keel_rule *rule, d
     optimizer->rule = rule;
     take_parameters(optimizer, parameters);
     keel_scope scope = keel_scope_begin(context);
-    optimizer->steps = keel_hold(keel_zeros(context, KEEL_I64, KEEL_SCALAR_SHAPE));
+    optimizer->steps =
+        keel_hold(keel_named(keel_zeros(context, KEEL_I64, KEEL_SCALAR_SHAPE), "steps"));
+    keel_scaler_start(&optimizer->scaler, context);
     keel_scope_end(scope);
     if (push_group(optimizer, learning_rate, weight_decay))
         return optimizer;
@@ -82,15 +87,20 @@ void keel_optimizer_free(keel_optimizer *optimizer) {
     keel_object_disown(optimizer);
 }
 
-keel_tensor *keel_slot_state(const keel_update *update, int index, keel_dtype dtype,
-                             const keel_shape *shape) {
+keel_tensor *keel_slot_state(const keel_update *update, int index, const char *name,
+                             keel_dtype dtype, const keel_shape *shape) {
     keel_tensor **state = &update->slot->state[index];
-    if (!*state)
-        *state = keel_hold(
-            keel_filled(update->optimizer->rule->name, update->parameter, dtype, shape, 0));
-    else if ((*state)->view.dtype != dtype)
+    keel_context *context = update->parameter->context;
+    if (!*state) {
+        struct keel_graph *tracing = keel_pause_tracing(context);
+        name = keel_intern_joined(&context->memory, &context->names, update->slot->name, ':', name);
+        *state = keel_hold(keel_named(
+            keel_filled(update->optimizer->rule->name, update->parameter, dtype, shape, 0), name));
+        context->tracing = tracing;
+    }
+    if (*state && (*state)->view.dtype != dtype)
         return KEEL_FAIL(
-            update->parameter->context, KEEL_ERROR_DTYPE,
+            context, KEEL_ERROR_DTYPE,
             "%s: \"%s\" has changed its dtype since the first step; make a new optimiser",
             update->optimizer->rule->name, update->slot->name);
     return *state;
@@ -109,6 +119,7 @@ int keel_optimizer_add_group(keel_optimizer *optimizer, const char *pattern, dou
                            pattern ? pattern : "");
     if (!push_group(optimizer, learning_rate, weight_decay))
         return 0;
+    context->revision++;
     int group = (int)optimizer->groups.count - 1;
     for (int64_t i = 0; i < optimizer->count; i++)
         if (keel_pattern_matches(pattern, optimizer->slots[i].name))
@@ -149,6 +160,8 @@ double keel_optimizer_learning_rate(keel_optimizer *optimizer, int group) {
 
 void keel_optimizer_set_clip_norm(keel_optimizer *optimizer, double max_norm) {
     keel_context *context = keel_usable_optimizer(optimizer);
-    if (context && keel_check_setting(context, "set_clip_norm", "norm", max_norm, 0, INFINITY))
+    if (context && keel_check_setting(context, "set_clip_norm", "norm", max_norm, 0, INFINITY)) {
+        context->revision += optimizer->clip_norm != max_norm;
         optimizer->clip_norm = max_norm;
+    }
 }

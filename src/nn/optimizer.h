@@ -6,7 +6,7 @@
 #define KEEL_NN_OPTIMIZER_H
 
 #include "nn/module.h"
-#include "ops/map.h"
+#include "nn/scaling.h"
 
 enum {
     KEEL_SLOT_STATES = 3
@@ -33,6 +33,8 @@ typedef struct keel_update {
     keel_slot *slot;
     const keel_group *group;
     keel_tensor *gradient_factor; /* an f32 that the gradient is multiplied by; or NULL */
+    keel_tensor
+        *skip; /* a bool that, if it holds, leaves the weight and its state alone; or NULL */
 } keel_update;
 
 typedef struct keel_rule {
@@ -66,6 +68,7 @@ struct keel_optimizer {
     keel_schedule schedule;
     keel_tensor *steps; /* i64: the schedule's position */
     double clip_norm;
+    keel_scaler scaler;
 };
 
 static inline keel_context *keel_usable_optimizer(const keel_optimizer *optimizer) {
@@ -79,11 +82,17 @@ keel_optimizer *keel_optimizer_new(keel_module *module, const keel_rule *rule, d
 bool keel_check_setting(keel_context *context, const char *call, const char *setting, double value,
                         double low, double high);
 
-/* State `index` of the update's slot: zeros of that dtype and shape at first. */
-keel_tensor *keel_slot_state(const keel_update *update, int index, keel_dtype dtype,
-                             const keel_shape *shape);
+/* State `index` of the update's slot, which has that name: zeros of that dtype and shape at first.
+ */
+keel_tensor *keel_slot_state(const keel_update *update, int index, const char *name,
+                             keel_dtype dtype, const keel_shape *shape);
 
 /* The schedule's factor for the next step, or NULL if it is always 1. */
 keel_tensor *keel_schedule_factor(const keel_optimizer *optimizer);
+
+/* Adds the gradient of `loss`, if that is not NULL, to the parameters', and checks them all.
+ * Returns whether any is not finite, or NULL if nothing needs to know. A divergence is diagnosed.
+ */
+keel_tensor *keel_checked_gradients(keel_optimizer *optimizer, keel_tensor *loss);
 
 #endif

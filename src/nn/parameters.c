@@ -28,7 +28,7 @@ const keel_members *keel_module_parameters(keel_module *module) {
     if (!context)
         return NULL;
     keel_members *list = &module->parameters;
-    if (module->listed_at == context->module_edits)
+    if (module->listed_at == context->revision)
         return list;
     list->count = 0;
     if (!keel_list_members(module, list))
@@ -43,7 +43,7 @@ const keel_members *keel_module_parameters(keel_module *module) {
         }
     }
     list->count = kept;
-    module->listed_at = context->module_edits;
+    module->listed_at = context->revision;
     return list;
 }
 
@@ -120,7 +120,8 @@ void keel_freeze(keel_module *module, const char *pattern, bool frozen) {
 
 void keel_module_cast(keel_module *module, keel_dtype dtype) {
     keel_context *context = keel_usable_module(module);
-    if (!context || !keel_check_dtype(context, "module_cast", dtype))
+    if (!keel_check_not_tracing(context, "module_cast", "Call it before the step.") ||
+        !keel_check_dtype(context, "module_cast", dtype))
         return;
     if (!keel_is_float(dtype))
         keel_raise(context, KEEL_ERROR_DTYPE, "module_cast: needs a float dtype, not %s",
@@ -138,7 +139,11 @@ void keel_module_cast(keel_module *module, keel_dtype dtype) {
             keel_view old = tensor->view;
             tensor->view = copy->view;
             copy->view = old;
+            keel_named(tensor, old.storage->name);
+            tensor->view.storage->is_parameter = old.storage->is_parameter;
             keel_replace(&tensor->gradient, NULL);
+            tensor->keeps_gradient = false;
+            context->revision++;
         }
         keel_scope_end(scope);
     }

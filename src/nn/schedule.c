@@ -3,28 +3,32 @@
 
 #include <math.h>
 
-static bool check_schedule(const char *call, const keel_optimizer *optimizer, int64_t steps,
-                           double least_steps, double factor) {
+/* Checks the settings of a change, and outdates the plans that have the old schedule in them. */
+static bool begin_change(const char *call, const keel_optimizer *optimizer, int64_t steps,
+                         double least_steps, double factor) {
     keel_context *context = keel_usable_optimizer(optimizer);
-    return context &&
-           keel_check_setting(context, call, "number of steps", (double)steps, least_steps,
-                              INFINITY) &&
-           keel_check_setting(context, call, "factor", factor, 0, INFINITY);
+    if (!context ||
+        !keel_check_setting(context, call, "number of steps", (double)steps, least_steps,
+                            INFINITY) ||
+        !keel_check_setting(context, call, "factor", factor, 0, INFINITY))
+        return false;
+    context->revision++;
+    return true;
 }
 
 void keel_schedule_warmup(keel_optimizer *optimizer, int64_t steps) {
-    if (check_schedule("schedule_warmup", optimizer, steps, 0, 1))
+    if (begin_change("schedule_warmup", optimizer, steps, 0, 1))
         optimizer->schedule.warmup_steps = steps;
 }
 
 void keel_schedule_step(keel_optimizer *optimizer, int64_t period, double factor) {
-    if (check_schedule("schedule_step", optimizer, period, 1, factor))
+    if (begin_change("schedule_step", optimizer, period, 1, factor))
         optimizer->schedule =
             (keel_schedule){optimizer->schedule.warmup_steps, KEEL_DECAY_STEP, period, factor};
 }
 
 void keel_schedule_cosine(keel_optimizer *optimizer, int64_t total_steps, double final_factor) {
-    if (check_schedule("schedule_cosine", optimizer, total_steps, 1, final_factor))
+    if (begin_change("schedule_cosine", optimizer, total_steps, 1, final_factor))
         optimizer->schedule = (keel_schedule){optimizer->schedule.warmup_steps, KEEL_DECAY_COSINE,
                                               total_steps, final_factor};
 }

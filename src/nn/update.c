@@ -6,8 +6,8 @@ static bool takes_part(const keel_tensor *parameter) {
     return parameter->requires_grad && parameter->gradient;
 }
 
-/* min(1, limit / norm), with PyTorch's 1e-6 against a norm of 0. */
-static keel_tensor *clipping_factor(const keel_optimizer *optimizer) {
+/* min(1, limit / norm), with PyTorch's 1e-6 against a norm of 0. `unscale` may be NULL. */
+static keel_tensor *clipping_factor(const keel_optimizer *optimizer, keel_tensor *unscale) {
     keel_context *context = optimizer->object.context;
     keel_tensor *squares = keel_zeros(context, KEEL_F32, KEEL_SCALAR_SHAPE);
     for (int64_t i = 0; i < optimizer->count; i++) {
@@ -16,12 +16,22 @@ static keel_tensor *clipping_factor(const keel_optimizer *optimizer) {
         keel_scope scope = keel_scope_begin(context);
         keel_tensor *gradient = optimizer->parameters[i]->gradient;
         gradient = keel_cast(gradient, keel_compute_dtype(gradient->view.dtype));
+        gradient = unscale ? keel_mul(gradient, unscale) : gradient;
         squares = keel_scope_escape(
             scope, keel_add(squares, keel_sum(keel_square(gradient), KEEL_ALL_AXES, false)));
     }
     keel_tensor *ratio = keel_div(keel_literal(context, optimizer->clip_norm),
                                   keel_add_scalar(keel_sqrt(squares), 1e-6));
     return keel_cast(keel_minimum(ratio, keel_literal(context, 1)), KEEL_F32);
+}
+
+/* Unscaling and clipping are one factor, which the rule applies as it reads each gradient. */
+static keel_tensor *gradient_factor(const keel_optimizer *optimizer, bool scaling) {
+    keel_tensor *unscale = scaling ? keel_reciprocal(optimizer->scaler.scale) : NULL;
+    if (optimizer->clip_norm == 0)
+        return unscale;
+    keel_tensor *clip = clipping_factor(optimizer, unscale);
+    return unscale ? keel_mul(clip, unscale) : clip;
 }
 
 static void for_each_parameter(keel_optimizer *optimizer, keel_update update,
@@ -36,50 +46,73 @@ static void for_each_parameter(keel_optimizer *optimizer, keel_update update,
         context->origin.module = update.slot->name;
         stage(&update);
     }
+    context->origin.module = "";
 }
 
-static void run_step(keel_optimizer *optimizer) {
+static void check_scaled(const keel_update *update) {
+    if (update->parameter->has_unscaled_gradient)
+        keel_raise(update->parameter->context, KEEL_ERROR_STATE,
+                   "%s: the loss must be scaled, so use keel_optimizer_backward or keel_minimize "
+                   "in place of keel_backward",
+                   update->optimizer->rule->name);
+}
+
+static void run_step(keel_optimizer *optimizer, keel_tensor *overflow) {
     keel_context *context = optimizer->object.context;
+    bool scaling = keel_scaler_is_on(&optimizer->scaler);
     keel_tensor *factor = keel_schedule_factor(optimizer);
     for (int64_t i = 0; i < optimizer->groups.count; i++) {
         keel_group *group = &optimizer->groups.items[i];
         group->rate = factor ? keel_mul(group->base_rate, factor) : group->base_rate;
     }
     keel_update update = {.optimizer = optimizer,
-                          .gradient_factor =
-                              optimizer->clip_norm > 0 ? clipping_factor(optimizer) : NULL};
+                          .gradient_factor = gradient_factor(optimizer, scaling),
+                          .skip = scaling ? overflow : NULL};
     keel_tensor *next_steps = keel_add(optimizer->steps, keel_integer_literal(context, 1));
+    keel_scaler next_scaler = {0};
+    if (scaling) {
+        for_each_parameter(optimizer, update, check_scaled);
+        next_scaler = keel_scaler_next(&optimizer->scaler, overflow);
+    }
     for_each_parameter(optimizer, update, optimizer->rule->compute);
 
     for_each_parameter(optimizer, update, optimizer->rule->commit);
-    context->origin.module = "";
     keel_copy(optimizer->rule->name, &optimizer->steps->view, next_steps);
+    if (scaling)
+        keel_scaler_commit(&optimizer->scaler, &next_scaler);
 }
 
-void keel_optimizer_step(keel_optimizer *optimizer) {
-    keel_context *context = keel_usable_optimizer(optimizer);
-    if (!context)
-        return;
+/* With a loss, it runs the backward pass; with `updates`, the step. One check serves both. */
+static void run(keel_optimizer *optimizer, keel_tensor *loss, bool updates) {
+    keel_context *context = optimizer->object.context;
     keel_scope scope = keel_scope_begin(context);
     keel_origin origin = context->origin;
-    context->origin = (keel_origin){optimizer->rule->name, "", KEEL_PASS_UPDATE};
     bool was_enabled = keel_set_grad_enabled(context, false);
-    run_step(optimizer);
+    keel_tensor *overflow = keel_checked_gradients(optimizer, loss);
+    context->origin = (keel_origin){optimizer->rule->name, "", KEEL_PASS_UPDATE};
+    if (updates && keel_usable(context))
+        run_step(optimizer, overflow);
     keel_set_grad_enabled(context, was_enabled);
     context->origin = origin;
     keel_scope_end(scope);
 }
 
-void keel_optimizer_backward(keel_optimizer *optimizer, keel_tensor *loss) {
+static bool check_loss(const keel_optimizer *optimizer, keel_tensor *loss) {
     keel_context *context = keel_usable_optimizer(optimizer);
     if (keel_tensor_context(loss) != context)
         keel_raise(context, KEEL_ERROR_ARGUMENT, "backward: the loss %s",
                    loss ? "belongs to another context" : "is NULL");
-    if (!keel_usable(context) || !keel_check_loss("backward", loss))
-        return;
-    keel_scope scope = keel_scope_begin(context);
-    keel_backpropagate(loss, keel_ones_like(loss), optimizer->count, optimizer->parameters);
-    keel_scope_end(scope);
+    return keel_usable(context) && keel_check_loss("backward", loss);
+}
+
+void keel_optimizer_backward(keel_optimizer *optimizer, keel_tensor *loss) {
+    if (check_loss(optimizer, loss))
+        run(optimizer, loss, false);
+}
+
+void keel_optimizer_step(keel_optimizer *optimizer) {
+    if (keel_usable_optimizer(optimizer))
+        run(optimizer, NULL, true);
 }
 
 void keel_optimizer_zero_grad(keel_optimizer *optimizer) {
@@ -88,7 +121,7 @@ void keel_optimizer_zero_grad(keel_optimizer *optimizer) {
 }
 
 void keel_minimize(keel_optimizer *optimizer, keel_tensor *loss) {
-    keel_optimizer_backward(optimizer, loss);
-    keel_optimizer_step(optimizer);
+    if (check_loss(optimizer, loss))
+        run(optimizer, loss, true);
     keel_optimizer_zero_grad(optimizer);
 }

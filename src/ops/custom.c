@@ -8,6 +8,7 @@ enum {
 typedef struct custom_gradient {
     keel_custom_gradient function;
     void *user;
+    keel_dtype precision; /* of the forward pass, for any products in the gradient */
 } custom_gradient;
 
 /* Returns the name, interned, or NULL if the call cannot go on. */
@@ -31,8 +32,10 @@ static keel_tensor *call_gradient(const keel_node *node, int input, keel_tensor 
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = keel_input(node, i);
     keel_tensor *output = keel_output(node, 0);
+    keel_dtype outer = keel_set_precision(node->context, custom->precision);
     keel_tensor *result =
         output ? custom->function(input, inputs, output, gradient, custom->user) : NULL;
+    keel_set_precision(node->context, outer);
     const keel_shape *shape = &keel_input_view(node, input)->shape;
     if (result && !keel_shape_equal(&result->view.shape, shape))
         return KEEL_FAIL(node->context, KEEL_ERROR_SHAPE,
@@ -60,7 +63,8 @@ keel_tensor *keel_custom_op(const char *name, keel_custom_forward forward,
                            "%s: the forward function returned no tensor of this context", name);
     /* A new handle, since the function may have returned one of its inputs. */
     result = keel_record(&op, count, inputs, keel_detach(result),
-                         &(custom_gradient){gradient, user}, sizeof(custom_gradient));
+                         &(custom_gradient){gradient, user, context->precision},
+                         sizeof(custom_gradient));
 
     context->origin.op = outer;
     return keel_scope_escape(scope, result);

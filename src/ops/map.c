@@ -134,7 +134,10 @@ static keel_tensor *run_map(const keel_map_op *op, keel_tensor *const *operands,
     for (int i = 0; i < arity; i++)
         instruction.arguments[i] = emit_operand(&builder, operands[i], compute);
     submit_map(context, op->op.name, &builder, keel_emit(&builder.launch.program, instruction));
-    return keel_record(&op->op, arity, operands, result, NULL, 0);
+    result = keel_record(&op->op, arity, operands, result, NULL, 0);
+    if (result && result->node)
+        result->node->opcode = op->opcode;
+    return result;
 }
 
 keel_tensor *keel_map(const keel_map_op *op, keel_tensor *a, keel_tensor *b, keel_tensor *c) {

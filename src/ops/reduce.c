@@ -1,5 +1,5 @@
 /* Reductions. */
-#include "ops/map.h"
+#include "ops/finite.h"
 
 #include <math.h>
 
@@ -220,4 +220,17 @@ keel_tensor *keel_logsumexp(keel_tensor *x, int axis_count, const int64_t *axes,
     keel_tensor *result =
         keel_cast(with_shape(keel_add(keel_log(total), shift), &plan.result), dtype);
     return keel_scope_escape(scope, keel_record(&op, 1, &x, result, &plan, sizeof plan));
+}
+
+keel_tensor *keel_any_nonfinite(keel_tensor *x) {
+    static const keel_op op = {"check", NULL, KEEL_WIDEST};
+    reduction plan;
+    return read_axes(op.name, x, KEEL_ALL_AXES, false, &plan)
+               ? fold(&op, x, &plan, KEEL_FOLD_NONFINITE, 1, KEEL_BOOL)
+               : NULL;
+}
+
+void keel_raise_if(keel_tensor *condition, keel_tensor *steps) {
+    keel_submit_tensors("check", KEEL_KERNEL_RAISE, (keel_attributes){0},
+                        KEEL_TENSORS(condition, steps), 0, NULL);
 }

@@ -51,8 +51,9 @@ static void start(keel_context *context, const keel_context_options *settings) {
                : keel_device_open(settings->device, settings, &context->memory, context->pool);
     if (!context->device)
         return;
-    context->random.state =
-        keel_hold(keel_tensor_new(context, context->device, KEEL_I64, &(keel_shape){1, {2}}));
+    context->random.state = keel_hold(
+        keel_named(keel_tensor_new(context, context->device, KEEL_I64, &(keel_shape){1, {2}}),
+                   "random state"));
     keel_seed(context, settings->seed);
 }
 
@@ -72,6 +73,7 @@ keel_context *keel_context_new(const keel_context_options *options) {
         .error = error,
         .memory = {settings.allocate, settings.release, settings.allocator_user, &context->error},
         .grad_enabled = true,
+        .checks_divergence = true,
         .origin = {.module = ""},
     };
     if (valid)
@@ -96,6 +98,7 @@ void keel_context_free(keel_context *context) {
         context->cpu->interface->close(context->cpu);
     keel_pool_free(context->pool);
     keel_free(&context->memory, context->scopes.items);
+    keel_free(&context->memory, context->report);
     keel_names_free(&context->memory, &context->names);
     keel_memory_trim(&context->memory);
     context->memory.release(context->memory.user, context, context_bytes());
@@ -133,7 +136,7 @@ void keel_publish_random_state(keel_context *context) {
 }
 
 void keel_seed(keel_context *context, uint64_t seed) {
-    if (!keel_usable(context))
+    if (!keel_check_not_tracing(context, "seed", "Call it before the step."))
         return;
     context->random.seed = seed;
     context->random.next_stream = 0;
@@ -169,6 +172,8 @@ void keel_clear_error(keel_context *context) {
         return;
     context->error.code = KEEL_OK;
     context->error.message[0] = '\0';
+    keel_free(&context->memory, context->report);
+    context->report = NULL;
 }
 
 void keel_raise(keel_context *context, keel_status code, const char *format, ...) {
@@ -187,4 +192,12 @@ void keel_raise(keel_context *context, keel_status code, const char *format, ...
 
 void keel_set_error(keel_context *context, keel_status code, const char *message) {
     keel_raise(context, code == KEEL_OK ? KEEL_ERROR_USER : code, "%s", message ? message : "");
+}
+
+bool keel_check_not_tracing(keel_context *context, const char *call, const char *advice) {
+    if (context && context->tracing)
+        keel_raise(context, KEEL_ERROR_CAPTURE,
+                   "%s: cannot be captured, because a replay would not repeat it. %s", call,
+                   advice);
+    return keel_usable(context);
 }

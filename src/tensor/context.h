@@ -2,6 +2,7 @@
 #ifndef KEEL_TENSOR_CONTEXT_H
 #define KEEL_TENSOR_CONTEXT_H
 
+#include "base/integer.h"
 #include "base/text.h"
 #include "tensor/device.h"
 #include "tensor/object.h"
@@ -36,7 +37,17 @@ struct keel_context {
     keel_origin origin;
     struct keel_node *dying_nodes;
     bool freeing_nodes;
-    uint64_t module_edits; /* counts changes to the members of any module */
+    keel_dtype precision;
+
+    struct keel_graph *tracing; /* while it is set, launches go there and storage gets no buffer */
+    uint64_t revision; /* counts the changes, to members of modules and to settings, that outdate
+                          plans */
+    uint64_t switches; /* a hash of which modules evaluate and which parameters are frozen */
+    int64_t variant;
+
+    bool checks_divergence;
+    struct keel_inspector *inspector; /* while it is set, it runs the launches */
+    struct keel_report *report;       /* of a divergence that stands */
 };
 
 static inline bool keel_usable(const keel_context *context) {
@@ -58,5 +69,21 @@ void keel_publish_random_state(keel_context *context);
 
 /* Releases every scope entry from `position` on. */
 void keel_scopes_unwind(keel_context *context, int64_t position);
+
+/* Whether the call can go on: no error stands, and no step is being traced. */
+bool keel_check_not_tracing(keel_context *context, const char *call, const char *advice);
+
+/* Lets a trace make state that lasts. The caller restores `context->tracing` to what this returns.
+ */
+static inline struct keel_graph *keel_pause_tracing(keel_context *context) {
+    struct keel_graph *tracing = context->tracing;
+    context->tracing = NULL;
+    return tracing;
+}
+
+/* Notes that a module's mode or a parameter's freezing has changed. A change back undoes it. */
+static inline void keel_toggle_switch(keel_context *context, const void *object) {
+    context->switches ^= keel_mix_bits((uintptr_t)object);
+}
 
 #endif

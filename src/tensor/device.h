@@ -30,6 +30,9 @@ typedef struct keel_device_interface {
      * changes anything. */
     void (*launch)(keel_device *device, const keel_launch *launch);
 
+    /* The bytes that a matmul's right operand takes when packed, or 0 if packing would not help. */
+    size_t (*packed_bytes)(keel_device *device, const keel_launch *matmul);
+
     /* Moves the status, if it is set, to `error`. With `wait`, all queued work ends first. */
     void (*collect)(keel_device *device, bool wait, keel_error *error);
 } keel_device_interface;

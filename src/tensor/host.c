@@ -30,7 +30,10 @@ keel_tensor *keel_from_data(keel_context *context, const void *data, keel_dtype 
         return NULL;
     if (!data && keel_shape_count(&checked) > 0)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "from_data: the data is NULL");
+    /* In a captured step, it is a constant. */
+    struct keel_graph *tracing = keel_pause_tracing(context);
     keel_tensor *tensor = keel_tensor_new(context, context->device, dtype, &checked);
+    context->tracing = tracing;
     keel_tensor_write(tensor, data);
     return tensor;
 }
@@ -60,9 +63,7 @@ static keel_tensor *wrap(keel_context *context, void *data, keel_dtype dtype,
     /* Any address will do for no elements, and kernels then never offset a null pointer. */
     view.storage = keel_storage_wrap(context, data ? data : context,
                                      (size_t)(keel_view_span(&view) * keel_element_bytes(dtype)));
-    keel_tensor *tensor = keel_tensor_over(context, &view);
-    keel_storage_release(context, view.storage);
-    return tensor;
+    return keel_tensor_adopt(context, &view);
 }
 
 keel_tensor *keel_wrap(keel_context *context, void *data, keel_dtype dtype, int rank,
@@ -81,10 +82,21 @@ keel_tensor *keel_wrap(keel_context *context, void *data, keel_dtype dtype, int 
     return tensor;
 }
 
+static bool check_readable(const char *op, keel_tensor *tensor) {
+    keel_context *context = keel_check_tensors(op, 1, &tensor);
+    if (context && context->tracing)
+        keel_raise(context, KEEL_ERROR_CAPTURE,
+                   "%s: a value cannot be read on the host while a step is captured, since nothing "
+                   "has been computed yet. Return it as an output, choose with keel_where, or run "
+                   "the step eagerly.",
+                   op);
+    return keel_usable(context) && keel_check_computed(context, op, tensor->view.storage);
+}
+
 static bool read_values(const char *op, keel_tensor *tensor, void *destination, keel_dtype dtype,
                         int64_t count) {
-    keel_context *context = keel_check_tensors(op, 1, &tensor);
-    if (!context || !keel_check_dtype(context, op, dtype))
+    keel_context *context = keel_tensor_context(tensor);
+    if (!check_readable(op, tensor) || !keel_check_dtype(context, op, dtype))
         return false;
     if (count != keel_numel(tensor))
         return KEEL_REFUSE(context, KEEL_ERROR_SHAPE,
@@ -113,9 +125,9 @@ double keel_item(keel_tensor *tensor) {
 }
 
 const void *keel_data(keel_tensor *tensor) {
-    keel_context *context = keel_check_tensors("data", 1, &tensor);
-    if (!context)
+    if (!check_readable("data", tensor))
         return NULL;
+    keel_context *context = tensor->context;
     keel_device *device = keel_device_of(tensor);
     if (!device->interface->address)
         return KEEL_FAIL(context, KEEL_ERROR_DEVICE, "data: the tensor is on %s; use keel_read",

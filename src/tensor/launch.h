@@ -12,13 +12,15 @@
 typedef enum keel_kernel {
     /* Runs the program. Every operand has the shape of the domain. */
     KEEL_KERNEL_MAP,
-    /* The same, and folds the program's last value into output 0, which is contiguous and has
+    /* The same, and folds the program's result into output 0, which is contiguous and has
      * size 1 on the reduced axes. */
     KEEL_KERNEL_REDUCE,
     /* a [..., m, k], b [..., k, n] -> the domain [..., m, n], with rows that are contiguous. If
      * there is a program, it gets the product and does the storing, and any other operands are its.
      */
     KEEL_KERNEL_MATMUL,
+    /* b [k, n] -> its bytes in the layout that this device's matmul reads. */
+    KEEL_KERNEL_PACK,
     /* x -> y, by rows. */
     KEEL_KERNEL_SOFTMAX,
     /* y, the gradient of y -> the gradient of x. */
@@ -46,6 +48,8 @@ typedef enum keel_kernel {
     /* gradient, f32 rate, optional f32 factor for the gradient, optional bool that skips the step
      * -> weight, both moments and the i64 step count, all contiguous and in place. */
     KEEL_KERNEL_ADAM,
+    /* bool, i64 count of steps -> nothing. If the bool holds, the status becomes a divergence. */
+    KEEL_KERNEL_RAISE,
     /* The user's function, on contiguous operands in host memory. */
     KEEL_KERNEL_HOST,
     KEEL_KERNEL_COUNT
@@ -56,7 +60,8 @@ typedef enum keel_fold {
     KEEL_FOLD_MAX,
     KEEL_FOLD_MIN,
     KEEL_FOLD_ARGMAX,
-    KEEL_FOLD_ARGMIN
+    KEEL_FOLD_ARGMIN,
+    KEEL_FOLD_NONFINITE /* the sum of 0 * x, which is NaN, and so true, unless all are finite */
 } keel_fold;
 
 typedef enum keel_distribution {
@@ -84,6 +89,8 @@ typedef union keel_attributes {
     } reduce;
     struct {
         keel_dtype precision; /* both operands are rounded to it; sums are f32 unless it is f64 */
+        bool checks; /* with no program: output 1 is a bool for whether any sum is not finite */
+        const struct keel_storage *packed; /* b from KEEL_KERNEL_PACK; or NULL */
     } matmul;
     bool logarithm; /* softmax */
     double epsilon; /* normalize */
@@ -132,5 +139,16 @@ typedef struct keel_launch {
     keel_attributes attributes;
     keel_origin origin;
 } keel_launch;
+
+/* The kernel's name, or for an element-wise op that of its arithmetic. */
+const char *keel_launch_name(const keel_launch *launch);
+
+typedef struct keel_place_text {
+    char text[256];
+} keel_place_text;
+
+/* What follows an op's name in a message, as in ` in module "0", in the backward pass`. */
+keel_place_text keel_describe_place(const keel_origin *origin);
+#define KEEL_PLACE(origin) (keel_describe_place(origin).text)
 
 #endif

@@ -63,6 +63,7 @@ typedef struct keel_instruction {
 typedef struct keel_program {
     int length;
     keel_instruction *instructions;
+    int result; /* the value that a reduction folds */
 } keel_program;
 
 #define KEEL_LIST_ARITY(code, name, arity) arity,

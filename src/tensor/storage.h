@@ -6,7 +6,7 @@
 
 typedef struct keel_storage {
     keel_device *device;
-    keel_buffer *buffer;
+    keel_buffer *buffer; /* NULL for what a trace has made */
     size_t offset, bytes;
     int64_t references;
     uint64_t version; /* the context's clock at the last write; no two writes share one */
@@ -15,6 +15,16 @@ typedef struct keel_storage {
     bool recorded;    /* it holds a result that a gradient flows through */
     void (*release)(void *user);
     void *user;
+
+    /* For reports and drawings. */
+    const char *name; /* or NULL */
+    keel_shape shape; /* of the tensor that it was made for */
+    bool is_parameter, measured;
+    double first_magnitude; /* the largest, when it was measured before its first update */
+
+    uint64_t made_at, traced_by, inspected_by; /* times of the context's clock */
+    int64_t value_index, finding;              /* in that trace, and that inspection */
+    struct keel_packing *packings;
 } keel_storage;
 
 /* Each returns storage with one reference. */
@@ -26,5 +36,8 @@ void keel_storage_hold(keel_storage *storage);
 void keel_storage_release(keel_context *context, keel_storage *storage);
 
 void keel_storage_mark_written(keel_context *context, keel_storage *storage);
+
+/* Raises an error unless the storage has values, which that of a trace does not. */
+bool keel_check_computed(keel_context *context, const char *op, const keel_storage *storage);
 
 #endif

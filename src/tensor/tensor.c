@@ -14,15 +14,21 @@ keel_tensor *keel_tensor_over(keel_context *context, const keel_view *view) {
     return tensor;
 }
 
+keel_tensor *keel_tensor_adopt(keel_context *context, const keel_view *view) {
+    if (view->storage)
+        view->storage->shape = view->shape;
+    keel_tensor *tensor = keel_tensor_over(context, view);
+    keel_storage_release(context, view->storage);
+    return tensor;
+}
+
 keel_tensor *keel_tensor_new(keel_context *context, keel_device *device, keel_dtype dtype,
                              const keel_shape *shape) {
     if (!keel_usable(context) || !keel_check_shape(context, "tensor", shape))
         return NULL;
     size_t bytes = (size_t)(keel_shape_count(shape) * keel_element_bytes(dtype));
     keel_view view = keel_view_row_major(keel_storage_new(context, device, bytes), dtype, shape);
-    keel_tensor *tensor = keel_tensor_over(context, &view);
-    keel_storage_release(context, view.storage);
-    return tensor;
+    return keel_tensor_adopt(context, &view);
 }
 
 keel_tensor *keel_hold(keel_tensor *tensor) {
@@ -84,4 +90,10 @@ const int64_t *keel_sizes(const keel_tensor *tensor) {
 
 const int64_t *keel_strides(const keel_tensor *tensor) {
     return tensor ? tensor->view.strides : NULL;
+}
+
+keel_tensor *keel_named(keel_tensor *tensor, const char *name) {
+    if (tensor)
+        tensor->view.storage->name = name;
+    return tensor;
 }

@@ -26,7 +26,10 @@ struct keel_tensor {
     struct keel_node *node; /* the recorded op that made it; NULL for a leaf */
     int output;             /* which of that op's results it is */
     keel_tensor *gradient;  /* what a leaf has collected */
-    keel_tensor *incoming;  /* what the running backward pass has found for a leaf */
+    bool keeps_gradient;    /* a plan uses its memory, so it is overwritten and never replaced */
+    bool has_unscaled_gradient; /* it came from keel_backward, not through an optimiser */
+    uint64_t traced_by;         /* the last trace that listed the leaf */
+    keel_tensor *incoming;      /* what the running backward pass has found for a leaf */
     uint64_t mark; /* the clock at the last walk, such as a backward pass, that listed it */
 };
 
@@ -37,10 +40,16 @@ keel_tensor *keel_tensor_new(keel_context *context, keel_device *device, keel_dt
 keel_tensor *keel_tensor_over(keel_context *context, const keel_view *view);
 keel_tensor *keel_own(keel_tensor *tensor);
 
+/* The first tensor over new storage, whose one reference it takes over even if it fails. */
+keel_tensor *keel_tensor_adopt(keel_context *context, const keel_view *view);
+
 /* References of keel's own. All accept NULL. keel_replace makes `*slot` hold another tensor. */
 keel_tensor *keel_hold(keel_tensor *tensor);
 void keel_release(keel_tensor *tensor);
 void keel_replace(keel_tensor **slot, keel_tensor *tensor);
+
+/* Gives the tensor's storage a name that lives as long as the context, and returns the tensor. */
+keel_tensor *keel_named(keel_tensor *tensor, const char *name);
 
 /* src/graph implements it. */
 void keel_node_release(keel_context *context, struct keel_node *node);

@@ -33,8 +33,9 @@ bool keel_evaluate(keel_trainer *trainer, keel_loader *data, const char *prefix)
     keel_tally tally = {0};
     keel_tensor *batch[KEEL_MAX_BATCH_TENSORS];
     keel_loader_seek(data, 0, 0);
+    keel_step_recheck(trainer->steps[false]);
     while (keel_loader_next(data, batch))
-        keel_run_batch(trainer, batch, false, &tally);
+        keel_run_batch(trainer, batch, keel_loader_tensors(data), false, &tally);
     keel_set_training(trainer->model, was_training);
     keel_set_grad_enabled(context, was_enabled);
     for (int figure = KEEL_FIGURE_LOSS; figure < trainer->figure_count && keel_usable(context);

@@ -32,14 +32,23 @@ static bool take_step(run *self) {
     keel_progress *progress = &trainer->progress;
     keel_tensor *batch[KEEL_MAX_BATCH_TENSORS];
     double start = keel_seconds();
+    /* Each epoch's start, and the end of the run, catch what the step's own rechecks fall between.
+     * The very last batch may be a short one, with a plan of its own. */
+    if (progress->step % self->batches == 0 || progress->total_steps - progress->step <= 2)
+        keel_step_recheck(trainer->steps[true]);
     /* The position follows from the step alone, whatever a hook has done with the loader. */
     keel_loader_seek(self->data, progress->step / self->batches, progress->step % self->batches);
-    if (!keel_loader_next(self->data, batch) || !keel_run_batch(trainer, batch, true, &self->tally))
+    if (!keel_loader_next(self->data, batch) ||
+        !keel_run_batch(trainer, batch, keel_loader_tensors(self->data), true, &self->tally))
         return false;
     keel_timings_add(&trainer->timings, keel_seconds() - start);
     progress->epoch = progress->step++ / self->batches + 1;
     progress->samples += keel_size(batch[0], 0);
     progress->train_loss = keel_tally_mean(&self->tally, KEEL_FIGURE_LOSS);
+    if (keel_scaler_is_on(&trainer->optimizer->scaler)) {
+        progress->skipped_steps = keel_optimizer_skipped_steps(trainer->optimizer);
+        progress->loss_scale = keel_optimizer_loss_scale(trainer->optimizer);
+    }
     return announce(self, KEEL_EVENT_STEP);
 }
 

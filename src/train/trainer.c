@@ -8,6 +8,8 @@
 
 static void clear_trainer(keel_object *object) {
     keel_trainer *trainer = (keel_trainer *)object;
+    for (int i = 0; i < KEEL_COUNT(trainer->steps); i++)
+        keel_object_release(trainer->steps[i]);
     keel_object_release(trainer->model);
     keel_object_release(trainer->optimizer);
     keel_free(&object->context->memory, trainer->metrics.items);
@@ -29,6 +31,7 @@ keel_trainer *keel_trainer_new(keel_module *model, keel_optimizer *optimizer,
     trainer->figure_names[KEEL_FIGURE_LOSS] = "loss";
     trainer->figure_count = KEEL_FIGURE_LOSS + 1;
     trainer->progress.train_loss = NAN;
+    trainer->progress.loss_scale = 1;
     return trainer;
 }
 
@@ -90,18 +93,53 @@ static void compute_figures(keel_trainer *trainer, keel_tensor *const *batch, bo
     }
 }
 
-bool keel_run_batch(keel_trainer *trainer, keel_tensor *const *batch, bool training,
+static void evaluation_step(keel_tensor *const *batch, keel_tensor **figures, void *trainer) {
+    compute_figures(trainer, batch, false, figures);
+}
+
+static void training_step(keel_tensor *const *batch, keel_tensor **figures, void *trainer) {
+    compute_figures(trainer, batch, true, figures);
+}
+
+static keel_step *step_for(keel_trainer *trainer, int count, bool training) {
+    keel_step **step = &trainer->steps[training];
+    if (*step && trainer->step_inputs[training] == count)
+        return *step;
+    keel_step_options options;
+    keel_step_options_init(&options, sizeof options);
+    options.eager = trainer->eager;
+    keel_object_release(*step);
+    *step = keel_step_new(trainer->object.context, training ? training_step : evaluation_step,
+                          trainer, count, KEEL_MAX_FIGURES, &options);
+    keel_object_hold(*step);
+    keel_object_disown(*step);
+    trainer->step_inputs[training] = count;
+    return *step;
+}
+
+void keel_trainer_set_eager(keel_trainer *trainer, bool eager) {
+    if (!trainer || trainer->eager == eager)
+        return;
+    trainer->eager = eager;
+    trainer->step_inputs[0] = trainer->step_inputs[1] = 0;
+}
+
+keel_step *keel_trainer_step(const keel_trainer *trainer) {
+    return trainer ? trainer->steps[true] : NULL;
+}
+
+bool keel_run_batch(keel_trainer *trainer, keel_tensor *const *batch, int count, bool training,
                     keel_tally *tally) {
     keel_context *context = trainer->object.context;
     keel_scope scope = keel_scope_begin(context);
-    keel_tensor *figures[KEEL_MAX_FIGURES];
-    compute_figures(trainer, batch, training, figures);
-    double count = figures[KEEL_FIGURE_COUNT] ? keel_item(figures[KEEL_FIGURE_COUNT])
+    keel_tensor *figures[KEEL_MAX_FIGURES] = {0};
+    keel_step_run(step_for(trainer, count, training), batch, figures);
+    double items = figures[KEEL_FIGURE_COUNT] ? keel_item(figures[KEEL_FIGURE_COUNT])
                                               : (double)keel_size(batch[0], 0);
-    for (int figure = KEEL_FIGURE_LOSS; figure < KEEL_MAX_FIGURES && count > 0; figure++) {
+    for (int figure = KEEL_FIGURE_LOSS; figure < KEEL_MAX_FIGURES && items > 0; figure++) {
         if (figures[figure]) {
-            tally->sums[figure] += count * keel_item(figures[figure]);
-            tally->weights[figure] += count;
+            tally->sums[figure] += items * keel_item(figures[figure]);
+            tally->weights[figure] += items;
         }
     }
     keel_scope_end(scope);

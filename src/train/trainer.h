@@ -33,6 +33,10 @@ struct keel_trainer {
     keel_loss_function loss;
     void *user;
 
+    bool eager;
+    keel_step *steps[2]; /* for evaluation, and for training; made when first needed */
+    int step_inputs[2];
+
     int figure_count;
     const char *figure_names[KEEL_MAX_FIGURES];
     keel_tensor **reported; /* while the loss function runs: the batch's figures */
@@ -43,7 +47,7 @@ struct keel_trainer {
 };
 
 /* Runs the loss function on a batch, trains on it if asked, and adds its figures to the tally. */
-bool keel_run_batch(keel_trainer *trainer, keel_tensor *const *batch, bool training,
+bool keel_run_batch(keel_trainer *trainer, keel_tensor *const *batch, int count, bool training,
                     keel_tally *tally);
 
 static inline double keel_tally_mean(const keel_tally *tally, int figure) {

@@ -2,15 +2,23 @@
 
 #include "base/float_mode.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
 typedef void (*driver)(keel_cpu *cpu, const keel_launch *launch);
 
+static void raise_if(keel_cpu *cpu, const keel_launch *launch) {
+    if (*keel_cpu_address(&launch->inputs[0]))
+        keel_error_set(&cpu->status, KEEL_ERROR_DIVERGED, "training diverged at step %" PRId64,
+                       *(const int64_t *)keel_cpu_address(&launch->inputs[1]) + 1);
+}
+
 static const driver drivers[KEEL_KERNEL_COUNT] = {
     [KEEL_KERNEL_MAP] = keel_cpu_map,
     [KEEL_KERNEL_REDUCE] = keel_cpu_reduce,
     [KEEL_KERNEL_MATMUL] = keel_cpu_matmul,
+    [KEEL_KERNEL_PACK] = keel_cpu_pack,
     [KEEL_KERNEL_SOFTMAX] = keel_cpu_rows,
     [KEEL_KERNEL_SOFTMAX_GRADIENT] = keel_cpu_rows,
     [KEEL_KERNEL_NORMALIZE] = keel_cpu_rows,
@@ -23,6 +31,7 @@ static const driver drivers[KEEL_KERNEL_COUNT] = {
     [KEEL_KERNEL_SEQUENCE] = keel_cpu_sequence,
     [KEEL_KERNEL_RANDOM] = keel_cpu_random,
     [KEEL_KERNEL_ADAM] = keel_cpu_adam,
+    [KEEL_KERNEL_RAISE] = raise_if,
 };
 
 static void run_host_kernel(keel_cpu *cpu, const keel_launch *launch) {
@@ -102,6 +111,7 @@ static const keel_device_interface interface = {
     .write = write_bytes,
     .read = read_bytes,
     .launch = launch_kernel,
+    .packed_bytes = keel_cpu_packed_bytes,
     .collect = collect,
 };
 

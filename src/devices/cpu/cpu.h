@@ -65,6 +65,7 @@ bool keel_cpu_check_indices(keel_cpu *cpu, const keel_launch *launch, const keel
 void keel_cpu_map(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_reduce(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_matmul(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_pack(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_rows(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_cross_entropy(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_gather(keel_cpu *cpu, const keel_launch *launch);
@@ -73,5 +74,7 @@ void keel_cpu_cumsum(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_sequence(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_random(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_adam(keel_cpu *cpu, const keel_launch *launch);
+
+size_t keel_cpu_packed_bytes(keel_device *device, const keel_launch *matmul);
 
 #endif

@@ -1,9 +1,10 @@
 #include "devices/cpu/gemm.h"
 
 enum {
-    DEPTH_WORDS = 512, /* a strip of the left operand then takes a quarter of the first cache */
-    THIN_DEPTH = 8192, /* long runs suit the prefetcher, and nothing is reused */
-    THIN_COLUMNS = 1024,
+    DEPTH_WORDS = 512,   /* a strip of the left operand then takes a quarter of the first cache */
+    THIN_DEPTH = 8192,   /* long runs suit the prefetcher, and nothing is reused */
+    WIDEST_BLOCK = 1024, /* in columns */
+    SHORTEST_FETCHED_DEPTH = 128, /* below it, a tile is too brief to fetch the left operand in */
     LEFT_ROWS = 48,        /* packed at a time: whole strips and whole vectors on every set */
     STAGED_ROWS = 384,     /* whose sums wait in scratch while k goes through its blocks */
     FINISHED_VALUES = 1024 /* are gathered before `finish` is called */
@@ -15,40 +16,51 @@ static int64_t even_block(int64_t total, int64_t most, int64_t unit) {
         keel_divide_up(total, keel_divide_up(total, keel_larger(most / unit, 1) * unit)), unit);
 }
 
-keel_gemm keel_gemm_choose(const keel_cpu *cpu, const keel_panel *a, const keel_panel *b,
-                           bool staged) {
-    keel_gemm gemm = {.dtype = keel_compute_dtype(a->precision),
-                      .thin = a->width <= KEEL_THIN_ROWS,
-                      .staged = staged};
+keel_gemm keel_gemm_choose(const keel_cpu *cpu, const keel_panel *b, bool thin) {
+    keel_gemm gemm = {.dtype = keel_compute_dtype(b->precision), .thin = thin};
     const keel_kernels *kernels = keel_cpu_kernels(cpu, gemm.dtype);
-    bool paired = a->precision == KEEL_BF16 && kernels->gemm_bf16 && !gemm.thin;
-    gemm.kernels = paired ? kernels->gemm_bf16 : kernels->gemm;
-    /* A word of pairs must not straddle two rows, or lie past the end of one. */
-    gemm.direct = a->depth_stride == 1 && a->dtype == a->precision &&
-                  (paired ? a->depth % 2 == 0 && a->width_stride % 2 == 0 : a->dtype == gemm.dtype);
+    gemm.kernels = b->precision == KEEL_BF16 && kernels->gemm_bf16 && !thin ? kernels->gemm_bf16
+                                                                            : kernels->gemm;
     int64_t per_word = gemm.kernels->depth_per_word;
     gemm.depth_block =
-        even_block(keel_larger(a->depth, 1), gemm.thin ? THIN_DEPTH : DEPTH_WORDS * per_word,
+        even_block(keel_larger(b->depth, 1), thin ? THIN_DEPTH : DEPTH_WORDS * per_word,
                    KEEL_MAX_LANES * per_word);
     /* An odd number of cache lines, so that the rows of a strip fall in different sets. */
     gemm.left_stride = gemm.depth_block / per_word | KEEL_MAX_LANES;
     return gemm;
 }
 
-int64_t keel_gemm_fit(keel_gemm *gemm, const keel_cpu *cpu, int64_t depth, int64_t rows,
+bool keel_gemm_reads_directly(const keel_gemm *gemm, const keel_panel *a) {
+    if (a->depth_stride != 1 || a->dtype != a->precision)
+        return false;
+    /* A word of pairs must not straddle two rows, or lie past the end of one. */
+    return gemm->kernels->depth_per_word == 2 ? a->depth % 2 == 0 && a->width_stride % 2 == 0
+                                              : a->dtype == gemm->dtype;
+}
+
+int64_t keel_gemm_fit(keel_gemm *gemm, const keel_cpu *cpu, const keel_panel *a, int64_t rows,
                       int64_t columns) {
-    int64_t bytes = keel_element_bytes(gemm->dtype),
-            column_bytes = gemm->depth_block / gemm->kernels->depth_per_word * bytes;
+    int64_t bytes = keel_element_bytes(gemm->dtype), panel = gemm->kernels->columns;
+    int64_t line_bytes = gemm->depth_block / gemm->kernels->depth_per_word * bytes,
+            budget = cpu->cache_bytes / 2;
+    gemm->direct = keel_gemm_reads_directly(gemm, a);
+    gemm->resident = rows * line_bytes <= budget && rows <= STAGED_ROWS;
     int64_t most_columns =
-        gemm->thin ? THIN_COLUMNS : keel_smaller(cpu->cache_bytes / 2 / column_bytes, 1024);
-    gemm->column_block = even_block(columns, most_columns, gemm->kernels->columns);
-    bool sums_wait = gemm->staged && depth > gemm->depth_block;
+        gemm->thin ? WIDEST_BLOCK : (gemm->resident ? budget / 4 : budget) / line_bytes;
+    gemm->column_block = even_block(columns, keel_smaller(most_columns, WIDEST_BLOCK), panel);
+    gemm->column_group = gemm->resident ? even_block(columns, WIDEST_BLOCK / 2, gemm->column_block)
+                                        : gemm->column_block;
+    bool sums_wait = gemm->staged && a->depth > gemm->depth_block;
     gemm->row_block = sums_wait ? even_block(rows, STAGED_ROWS, LEFT_ROWS) : rows;
-    gemm->right_bytes = gemm->thin ? 0 : gemm->column_block * column_bytes;
-    gemm->left_bytes =
-        gemm->direct ? 0 : (gemm->thin ? KEEL_MAX_LANES : LEFT_ROWS) * gemm->left_stride * bytes;
-    gemm->stage_bytes =
-        !gemm->staged ? 0 : (sums_wait ? gemm->row_block : LEFT_ROWS) * gemm->column_block * bytes;
+    gemm->right_bytes = gemm->thin || gemm->packed ? 0 : gemm->column_block * line_bytes;
+    gemm->left_bytes = gemm->direct
+                           ? 0
+                           : (gemm->resident ? keel_round_up(rows, KEEL_MAX_LANES) : LEFT_ROWS) *
+                                 gemm->left_stride * bytes;
+    gemm->stage_bytes = !gemm->staged ? 0
+                                      : (sums_wait ? gemm->row_block * gemm->column_group
+                                                   : LEFT_ROWS * gemm->column_block) *
+                                            bytes;
     return keel_round_up(gemm->right_bytes + gemm->left_bytes + gemm->stage_bytes, KEEL_ALIGNMENT);
 }
 
@@ -65,79 +77,181 @@ static keel_range block_at(int64_t begin, int64_t size, int64_t end) {
     return (keel_range){begin, keel_smaller(begin + size, end)};
 }
 
-/* One packed block of the right operand, and the rows that pass over it. */
-typedef struct pass {
-    const keel_gemm *gemm;
-    const keel_panel *a;
-    keel_panel b;
-    const keel_gemm_target *target;
-    keel_range rows, columns, depth;
-    char *right, *left, *stage;
-} pass;
+static int64_t words_in(const keel_gemm *gemm, int64_t depth) {
+    return keel_divide_up(depth, gemm->kernels->depth_per_word);
+}
 
-static void run_rows(const pass *at, keel_range rows) {
+/* A whole packed operand is its blocks along k, one after another, each with all the columns. */
+static int64_t packed_offset(const keel_gemm *gemm, const keel_panel *b, keel_range depth,
+                             int64_t column) {
+    return (words_in(gemm, depth.begin) * keel_round_up(b->width, gemm->kernels->lanes) +
+            column * words_in(gemm, depth.end - depth.begin)) *
+           keel_element_bytes(gemm->dtype);
+}
+
+int64_t keel_gemm_packed_bytes(const keel_gemm *gemm, const keel_panel *b) {
+    return packed_offset(gemm, b, (keel_range){b->depth, b->depth}, 0);
+}
+
+void keel_gemm_pack(const keel_gemm *gemm, const keel_panel *b, keel_range columns, char *packed) {
+    for (int64_t k = 0; k < b->depth && columns.begin < columns.end; k += gemm->depth_block) {
+        keel_range depth = block_at(k, gemm->depth_block, b->depth);
+        keel_panel part = part_of(b, columns, depth);
+        gemm->kernels->pack_right(packed + packed_offset(gemm, b, depth, columns.begin), &part);
+    }
+}
+
+/* Where one thread's loops stand. */
+typedef struct nest {
+    const keel_gemm *gemm;
+    const keel_panel *a, *b;
+    const keel_gemm_target *target;
+    char *right, *left, *stage;
+    keel_range share; /* the thread's columns */
+    keel_range rows, group, depth, columns;
+    keel_panel block; /* of b, at those columns and that depth */
+    keel_strip strip; /* what all the block's strips have in common */
+    keel_lookahead lookahead;
+} nest;
+
+static void run_strips(nest *at, keel_range rows, const char *left) {
     const keel_gemm *gemm = at->gemm;
-    const keel_gemm_kernels *kernels = gemm->kernels;
-    int64_t bytes = keel_element_bytes(gemm->dtype);
-    keel_panel a = part_of(at->a, rows, at->depth);
-    if (!gemm->direct)
-        kernels->pack_left(at->left, gemm->left_stride, &a);
-    const char *left = gemm->direct ? a.data : at->left;
-    keel_strip strip = {
-        .b = at->right,
-        .a_stride = gemm->direct ? a.width_stride / kernels->depth_per_word : gemm->left_stride,
-        .c_stride = gemm->staged ? at->b.width : at->target->stride,
-        .columns = at->b.width,
-        .words = keel_divide_up(a.depth, kernels->depth_per_word),
-        .accumulate = at->depth.begin > 0,
-    };
-    bool is_last = at->depth.end == at->a->depth;
-    int64_t unfinished = rows.begin;
-    for (int64_t row = rows.begin; row < rows.end; row += strip.rows) {
+    keel_strip *strip = &at->strip;
+    int64_t bytes = keel_element_bytes(gemm->dtype), unfinished = rows.begin;
+    bool is_last = at->depth.end == at->a->depth, sums_wait = !is_last || strip->accumulate;
+    char *stage = at->stage +
+                  (sums_wait ? (at->columns.begin - at->group.begin) * gemm->row_block * bytes : 0);
+    for (int64_t row = rows.begin; row < rows.end; row += strip->rows) {
         /* If no sums wait for a later block of k, the stage is reused while it is in the cache. */
-        int64_t stage_origin = is_last && !strip.accumulate ? unfinished : at->rows.begin;
-        strip.rows = keel_smaller(kernels->rows, rows.end - row);
-        strip.a = left + (row - rows.begin) * strip.a_stride * bytes;
-        strip.c = gemm->staged
-                      ? at->stage + (row - stage_origin) * strip.c_stride * bytes
-                      : at->target->data + (row * strip.c_stride + at->columns.begin) * bytes;
+        int64_t stage_origin = sums_wait ? at->rows.begin : unfinished;
+        strip->rows = keel_smaller(gemm->kernels->rows, rows.end - row);
+        strip->a = left + (row - rows.begin) * strip->a_stride * bytes;
+        strip->c = gemm->staged
+                       ? stage + (row - stage_origin) * strip->c_stride * bytes
+                       : at->target->data + (row * strip->c_stride + at->columns.begin) * bytes;
         if (gemm->thin)
-            kernels->multiply_thin(&strip, &at->b);
+            gemm->kernels->multiply_thin(strip, &at->block);
         else
-            kernels->multiply(&strip);
-        keel_range ready = {unfinished, row + strip.rows};
+            gemm->kernels->multiply(strip);
+        keel_range ready = {unfinished, row + strip->rows};
         if (gemm->staged && is_last &&
             (ready.end == rows.end ||
-             (ready.end - ready.begin) * strip.columns >= FINISHED_VALUES)) {
+             (ready.end - ready.begin) * strip->columns >= FINISHED_VALUES)) {
             at->target->finish(at->target->user,
-                               at->stage + (ready.begin - stage_origin) * strip.c_stride * bytes,
-                               strip.c_stride, ready, at->columns);
+                               stage + (ready.begin - stage_origin) * strip->c_stride * bytes,
+                               strip->c_stride, ready, at->columns);
             unfinished = ready.end;
+        }
+    }
+}
+
+/* Spreads the fetching of a panel evenly over the tiles of the current block's next `rows` rows. */
+static keel_lookahead *look_ahead_to(nest *at, keel_panel next, int64_t rows) {
+    const keel_gemm_kernels *kernels = at->gemm->kernels;
+    bool along = next.depth_stride == 1;
+    if (at->gemm->thin || next.width == 0 || next.depth == 0 || (!along && next.width_stride != 1))
+        return NULL;
+    /* A run that is not aligned reaches into one more line. */
+    int64_t bytes = keel_element_bytes(next.dtype),
+            run_bytes = (along ? next.depth : next.width) * bytes + KEEL_CACHE_LINE / 2;
+    int64_t runs = along ? next.width : next.depth;
+    int64_t tiles =
+        keel_divide_up(rows, kernels->rows) * keel_divide_up(at->block.width, kernels->columns);
+    int64_t lines_at_once =
+        keel_divide_up(runs * keel_divide_up(run_bytes, KEEL_CACHE_LINE),
+                       tiles * keel_divide_up(at->strip.words, KEEL_LOOKAHEAD_WORDS));
+    at->lookahead = (keel_lookahead){
+        next.data, run_bytes, (along ? next.width_stride : next.depth_stride) * bytes,
+        runs,      0,         lines_at_once};
+    return &at->lookahead;
+}
+
+/* The block of b that follows the current one; it is empty after the last. */
+static keel_panel next_block(const nest *at) {
+    const keel_gemm *gemm = at->gemm;
+    bool group_done = at->columns.end == at->group.end, depth_done = at->depth.end == at->b->depth;
+    keel_range columns = block_at(group_done && !depth_done ? at->group.begin : at->columns.end,
+                                  gemm->column_block, at->share.end);
+    keel_range depth =
+        group_done ? block_at(depth_done ? 0 : at->depth.end, gemm->depth_block, at->b->depth)
+                   : at->depth;
+    keel_panel next = part_of(at->b, columns, depth);
+    if (!gemm->packed)
+        return next;
+    return (keel_panel){gemm->packed + packed_offset(gemm, at->b, depth, columns.begin),
+                        gemm->dtype,
+                        gemm->dtype,
+                        1,
+                        next.width * words_in(gemm, next.depth),
+                        0,
+                        1};
+}
+
+static void run_block(nest *at) {
+    const keel_gemm *gemm = at->gemm;
+    at->block = part_of(at->b, at->columns, at->depth);
+    if (gemm->right_bytes > 0)
+        gemm->kernels->pack_right(at->right, &at->block);
+    at->strip = (keel_strip){
+        .b = gemm->packed ? gemm->packed + packed_offset(gemm, at->b, at->depth, at->columns.begin)
+                          : at->right,
+        .a_stride =
+            gemm->direct ? at->a->width_stride / gemm->kernels->depth_per_word : gemm->left_stride,
+        .c_stride = gemm->staged ? at->block.width : at->target->stride,
+        .columns = at->block.width,
+        .words = words_in(gemm, at->block.depth),
+        .accumulate = at->depth.begin > 0,
+        .nonfinite = at->depth.end == at->a->depth ? at->target->nonfinite : NULL,
+    };
+    if (gemm->resident)
+        at->strip.lookahead = look_ahead_to(at, next_block(at), at->rows.end - at->rows.begin);
+    for (int64_t first = at->rows.begin; first < at->rows.end; first += LEFT_ROWS) {
+        keel_range rows = block_at(first, LEFT_ROWS, at->rows.end);
+        keel_panel a = part_of(at->a, rows, at->depth);
+        char *left = at->left + (gemm->resident ? (first - at->rows.begin) * gemm->left_stride *
+                                                      keel_element_bytes(gemm->dtype)
+                                                : 0);
+        /* Resident rows that span all of k serve every group. */
+        int64_t packs_at =
+            at->block.depth == at->a->depth && gemm->resident ? at->share.begin : at->group.begin;
+        if (!gemm->direct && at->columns.begin == packs_at)
+            gemm->kernels->pack_left(left, gemm->left_stride, &a);
+        if (!gemm->resident && at->block.depth >= SHORTEST_FETCHED_DEPTH)
+            at->strip.lookahead = look_ahead_to(
+                at, part_of(at->a, block_at(rows.end, LEFT_ROWS, at->rows.end), at->depth),
+                LEFT_ROWS);
+        run_strips(at, rows, gemm->direct ? a.data : left);
+    }
+}
+
+static void run_group(nest *at) {
+    const keel_gemm *gemm = at->gemm;
+    /* Once even for k = 0, which writes zeros. */
+    for (int64_t k = 0; k == 0 || k < at->a->depth; k += gemm->depth_block) {
+        at->depth = block_at(k, gemm->depth_block, at->a->depth);
+        for (int64_t column = at->group.begin; column < at->group.end;
+             column += gemm->column_block) {
+            at->columns = block_at(column, gemm->column_block, at->group.end);
+            run_block(at);
         }
     }
 }
 
 void keel_gemm_run(const keel_gemm *gemm, const keel_panel *a, const keel_panel *b, keel_range rows,
                    keel_range columns, const keel_gemm_target *target, char *scratch) {
-    pass at = {.gemm = gemm,
-               .a = a,
-               .target = target,
-               .right = scratch,
-               .left = scratch + gemm->right_bytes,
-               .stage = scratch + gemm->right_bytes + gemm->left_bytes};
+    nest at = {gemm,
+               a,
+               b,
+               target,
+               scratch,
+               scratch + gemm->right_bytes,
+               scratch + gemm->right_bytes + gemm->left_bytes,
+               columns};
     for (int64_t row = rows.begin; row < rows.end; row += gemm->row_block) {
         at.rows = block_at(row, gemm->row_block, rows.end);
-        for (int64_t column = columns.begin; column < columns.end; column += gemm->column_block) {
-            at.columns = block_at(column, gemm->column_block, columns.end);
-            /* Once even for k = 0, which writes zeros. */
-            for (int64_t k = 0; k == 0 || k < a->depth; k += gemm->depth_block) {
-                at.depth = block_at(k, gemm->depth_block, a->depth);
-                at.b = part_of(b, at.columns, at.depth);
-                if (!gemm->thin)
-                    gemm->kernels->pack_right(at.right, &at.b);
-                for (int64_t first = at.rows.begin; first < at.rows.end; first += LEFT_ROWS)
-                    run_rows(&at, block_at(first, LEFT_ROWS, at.rows.end));
-            }
+        for (int64_t column = columns.begin; column < columns.end; column += gemm->column_group) {
+            at.group = block_at(column, gemm->column_group, columns.end);
+            run_group(&at);
         }
     }
 }

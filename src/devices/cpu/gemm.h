@@ -1,9 +1,12 @@
 /* The loop nest of a matrix product, for one thread.
  *
  * A block of the right operand is packed to stay in the second-level cache, and strips of a few
- * rows of the left pass over it. The left operand is read where it lies when that suits the
- * microkernel. Threads share nothing, so they never wait for each other. The blocks along k follow
- * from the shapes alone, so the bits do not depend on the thread count. */
+ * rows of the left pass over it, while the next block is fetched. The left operand is read where it
+ * lies when that suits the microkernel. With few rows it stays in the cache instead, packed once,
+ * and the right one goes by in narrow blocks.
+ *
+ * Threads share nothing, so they never wait for each other. The blocks along k follow from the
+ * shapes alone, so the bits do not depend on the thread count. */
 #ifndef KEEL_DEVICES_CPU_GEMM_H
 #define KEEL_DEVICES_CPU_GEMM_H
 
@@ -11,12 +14,15 @@
 
 typedef struct keel_gemm {
     const keel_gemm_kernels *kernels;
-    keel_dtype dtype; /* of the sums: f32 or f64 */
-    bool thin;        /* the right operand is not packed */
-    bool direct;      /* the left one is not */
-    bool staged;      /* sums collect in scratch, and go to a `finish` function */
-    int64_t depth_block, column_block, row_block;
-    int64_t left_stride; /* of its packed rows, in words */
+    keel_dtype dtype;   /* of the sums: f32 or f64 */
+    bool thin;          /* the right operand is not packed */
+    const char *packed; /* it is packed already, whole; or NULL */
+    bool direct;        /* the left one is not packed */
+    bool resident;      /* all of a thread's rows of it are, at once */
+    bool staged;        /* sums collect in scratch, and go to a `finish` function */
+    int64_t depth_block, row_block;
+    int64_t column_group, column_block; /* k goes through its blocks once for each group */
+    int64_t left_stride;                /* of its packed rows, in words */
     int64_t right_bytes, left_bytes, stage_bytes;
 } keel_gemm;
 
@@ -29,18 +35,26 @@ typedef struct keel_gemm_target {
     int64_t stride;
     keel_gemm_finish finish;
     void *user;
+    bool *nonfinite; /* if not NULL, it is set when a sum is not finite */
 } keel_gemm_target;
 
-/* Chooses the kernels and the blocks along k. */
-keel_gemm keel_gemm_choose(const keel_cpu *cpu, const keel_panel *a, const keel_panel *b,
-                           bool staged);
+/* Chooses the kernels and the blocks along k, which are all that packing the right operand needs.
+ */
+keel_gemm keel_gemm_choose(const keel_cpu *cpu, const keel_panel *b, bool thin);
 
-/* Chooses the other blocks, for parts of at most this size. Returns the scratch that each needs. */
-int64_t keel_gemm_fit(keel_gemm *gemm, const keel_cpu *cpu, int64_t depth, int64_t rows,
+/* Chooses the rest, for parts of at most this size. Returns the scratch that each needs. */
+int64_t keel_gemm_fit(keel_gemm *gemm, const keel_cpu *cpu, const keel_panel *a, int64_t rows,
                       int64_t columns);
 
-/* Computes some rows and columns of a x b. */
+/* Whether the microkernel can read the left operand where it lies. */
+bool keel_gemm_reads_directly(const keel_gemm *gemm, const keel_panel *a);
+
+/* Computes some rows and columns of a x b. If b is packed, the columns begin at a whole panel. */
 void keel_gemm_run(const keel_gemm *gemm, const keel_panel *a, const keel_panel *b, keel_range rows,
                    keel_range columns, const keel_gemm_target *target, char *scratch);
+
+/* The size of all of b when packed, and packing some of its columns, from a whole panel on. */
+int64_t keel_gemm_packed_bytes(const keel_gemm *gemm, const keel_panel *b);
+void keel_gemm_pack(const keel_gemm *gemm, const keel_panel *b, keel_range columns, char *packed);
 
 #endif

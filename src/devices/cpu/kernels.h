@@ -29,6 +29,19 @@ typedef struct keel_panel {
     int64_t width_stride, depth_stride;
 } keel_panel;
 
+/* Memory that will be packed next. The microkernel leaves the memory system idle, so it asks for a
+ * few of these cache lines every KEEL_LOOKAHEAD_WORDS words. They lie in equal runs. */
+typedef struct keel_lookahead {
+    const char *run;
+    int64_t run_bytes, run_step, runs_left, offset;
+    int64_t lines_at_once;
+} keel_lookahead;
+
+enum {
+    KEEL_LOOKAHEAD_WORDS = 32,
+    KEEL_CACHE_LINE = 64
+};
+
 /* A few rows of a product. Packed operands hold "words": a real, or a pair of bf16 along k. */
 typedef struct keel_strip {
     const void *a; /* rows of words, `a_stride` apart */
@@ -37,6 +50,8 @@ typedef struct keel_strip {
     int64_t a_stride, c_stride;
     int64_t rows, columns, words;
     bool accumulate;
+    bool *nonfinite;           /* if not NULL, it is set when a sum is not finite */
+    keel_lookahead *lookahead; /* or NULL */
 } keel_strip;
 
 enum {

@@ -2,6 +2,8 @@
 #include "devices/cpu/gemm.h"
 #include "devices/cpu/routine.h"
 
+#include <stdatomic.h>
+
 /* Packing one value of an operand costs about as much as this many multiply-adds. */
 enum {
     PACKING_COST = 8
@@ -16,7 +18,8 @@ typedef struct matmul_job {
     int operand_count;
     const keel_view *views[KEEL_MAX_OPERANDS];
     char *bases[KEEL_MAX_OPERANDS];
-    int64_t row_parts, column_parts;
+    int64_t row_parts, column_parts, column_unit;
+    atomic_bool nonfinite;
     char *scratch;
     int64_t scratch_bytes; /* for each thread */
 } matmul_job;
@@ -84,7 +87,8 @@ static void run_program(void *user, char *sums, int64_t stride, keel_range rows,
 }
 
 static void run_part(void *argument, int part, int parts) {
-    const matmul_job *job = argument;
+    matmul_job *job = argument;
+    bool nonfinite = false;
     const keel_launch *launch = job->launch;
     finisher own;
     own.job = job;
@@ -98,14 +102,17 @@ static void run_part(void *argument, int part, int parts) {
         b.data = own.corner[1];
         keel_range rows = keel_share(a.width, job->gemm.kernels->rows,
                                      task % grid / job->column_parts, job->row_parts);
-        keel_range columns = keel_share(b.width, job->gemm.kernels->lanes, task % job->column_parts,
-                                        job->column_parts);
+        keel_range columns =
+            keel_share(b.width, job->column_unit, task % job->column_parts, job->column_parts);
         keel_gemm_target target = {own.corner[launch->input_count],
                                    stride_from_end(launch->outputs, 2),
-                                   launch->program.length > 0 ? run_program : store_sums, &own};
+                                   launch->program.length > 0 ? run_program : store_sums, &own,
+                                   launch->attributes.matmul.checks ? &nonfinite : NULL};
         keel_gemm_run(&job->gemm, &a, &b, rows, columns, &target,
                       job->scratch + part * job->scratch_bytes);
     }
+    if (nonfinite)
+        atomic_store(&job->nonfinite, true);
 }
 
 static int64_t largest_share(int64_t total, int64_t unit, int64_t parts) {
@@ -120,11 +127,13 @@ static void choose_grid(matmul_job *job, int64_t parts) {
     for (int64_t row_parts = 1; row_parts <= each; row_parts++) {
         int64_t column_parts = each / row_parts;
         int64_t rows = largest_share(job->a.width, gemm->kernels->rows, row_parts);
-        int64_t columns = keel_round_up(
-            largest_share(job->b.width, gemm->kernels->lanes, column_parts), gemm->kernels->lanes);
+        int64_t columns = keel_round_up(largest_share(job->b.width, job->column_unit, column_parts),
+                                        gemm->kernels->lanes);
         int64_t rounds = keel_divide_up(matrices * row_parts * column_parts, parts);
         int64_t cost =
-            rounds * (rows * columns + PACKING_COST * (columns + (gemm->direct ? rows / 4 : rows)));
+            rounds * (rows * columns +
+                      PACKING_COST *
+                          (columns + (keel_gemm_reads_directly(gemm, &job->a) ? rows / 4 : rows)));
         if (cost < best) {
             best = cost;
             job->row_parts = row_parts;
@@ -155,9 +164,12 @@ void keel_cpu_matmul(keel_cpu *cpu, const keel_launch *launch) {
     keel_dtype precision = launch->attributes.matmul.precision;
     job.a = panel_of(&launch->inputs[0], precision, 2, 1);
     job.b = panel_of(&launch->inputs[1], precision, 1, 2);
-    job.gemm = keel_gemm_choose(cpu, &job.a, &job.b,
-                                launch->program.length > 0 ||
-                                    launch->outputs->dtype != keel_compute_dtype(precision));
+    job.gemm = keel_gemm_choose(cpu, &job.b, job.a.width <= KEEL_THIN_ROWS);
+    job.gemm.staged = launch->program.length > 0 || launch->outputs->dtype != job.gemm.dtype;
+    const keel_storage *packed = launch->attributes.matmul.packed;
+    job.gemm.packed = packed ? (const char *)packed->buffer + packed->offset : NULL;
+    job.column_unit = packed ? job.gemm.kernels->columns : job.gemm.kernels->lanes;
+    atomic_init(&job.nonfinite, false);
 
     /* A multiply-add in registers is about an eighth of the cheapest pass over memory. */
     int64_t matrices = keel_walk_count(&job.batch), results = keel_shape_count(&launch->domain);
@@ -166,12 +178,40 @@ void keel_cpu_matmul(keel_cpu *cpu, const keel_launch *launch) {
                   (double)(job.a.depth + PACKING_COST) / 8;
     int parts = keel_cpu_parts(cpu, work < 1e18 ? (int64_t)work : INT64_MAX, results);
     choose_grid(&job, parts);
-    const keel_gemm_kernels *kernels = job.gemm.kernels;
-    job.scratch_bytes = keel_gemm_fit(&job.gemm, cpu, job.a.depth,
-                                      largest_share(job.a.width, kernels->rows, job.row_parts),
-                                      largest_share(job.b.width, kernels->lanes, job.column_parts));
+    job.scratch_bytes = keel_gemm_fit(
+        &job.gemm, cpu, &job.a, largest_share(job.a.width, job.gemm.kernels->rows, job.row_parts),
+        largest_share(job.b.width, job.column_unit, job.column_parts));
     parts = (int)keel_smaller(parts, matrices * job.row_parts * job.column_parts);
     job.scratch = keel_cpu_scratch(cpu, parts * job.scratch_bytes);
     if (job.scratch)
         keel_pool_run(cpu->pool, parts, run_part, &job);
+    if (launch->attributes.matmul.checks)
+        *(bool *)keel_cpu_address(&launch->outputs[1]) = atomic_load(&job.nonfinite);
+}
+
+size_t keel_cpu_packed_bytes(keel_device *device, const keel_launch *matmul) {
+    if (matmul->domain.rank != 2 || matmul->domain.sizes[0] <= KEEL_THIN_ROWS)
+        return 0;
+    keel_panel b = panel_of(&matmul->inputs[1], matmul->attributes.matmul.precision, 1, 2);
+    keel_gemm gemm = keel_gemm_choose((keel_cpu *)device, &b, false);
+    return (size_t)keel_gemm_packed_bytes(&gemm, &b);
+}
+
+typedef struct pack_job {
+    keel_gemm gemm;
+    keel_panel b;
+    char *packed;
+} pack_job;
+
+static void pack_part(void *argument, int part, int parts) {
+    const pack_job *job = argument;
+    keel_gemm_pack(&job->gemm, &job->b,
+                   keel_share(job->b.width, job->gemm.kernels->columns, part, parts), job->packed);
+}
+
+void keel_cpu_pack(keel_cpu *cpu, const keel_launch *launch) {
+    keel_panel b = panel_of(launch->inputs, launch->attributes.matmul.precision, 1, 2);
+    b.data = keel_cpu_address(launch->inputs);
+    pack_job job = {keel_gemm_choose(cpu, &b, false), b, keel_cpu_address(launch->outputs)};
+    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, b.width * b.depth, b.width), pack_part, &job);
 }

@@ -141,7 +141,7 @@ void keel_cpu_reduce(keel_cpu *cpu, const keel_launch *launch) {
     keel_walk_init(&job.kept, &launch->domain, ~axes, routine->operand_count, routine->views);
     keel_walk_init(&job.reduced, &launch->domain, axes, routine->operand_count, routine->views);
     choose_blocks(&job);
-    keel_dtype dtype = routine->steps[routine->step_count - 1].dtype;
+    keel_dtype dtype = routine->steps[routine->result].dtype;
     job.folder = (keel_folder){keel_cpu_kernels(cpu, dtype), launch->attributes.reduce.fold, dtype};
 
     int64_t count = keel_shape_count(&launch->domain);

@@ -27,7 +27,7 @@ typedef struct keel_routine_step {
 
 typedef struct keel_routine {
     const keel_cpu *cpu;
-    int step_count, operand_count;
+    int step_count, operand_count, result;
     keel_routine_step steps[KEEL_MAX_INSTRUCTIONS];
     const keel_view *views[KEEL_MAX_OPERANDS];
     keel_axis rows, columns;
@@ -59,7 +59,7 @@ void keel_routine_start(const keel_routine *routine, keel_registers *registers);
 void keel_routine_run_block(const keel_routine *routine, keel_registers *registers,
                             char *const *pointers, int64_t rows, int64_t columns);
 
-/* The `count` values that the last instruction gave for that block. */
+/* The `count` values of the program's result for that block. */
 const void *keel_routine_result(const keel_routine *routine, keel_registers *registers,
                                 int64_t count);
 

@@ -88,13 +88,14 @@ static int assign_registers(keel_routine *routine) {
         while (step->place < count && busy_until[step->place] >= i)
             step->place++;
         count += step->place == count;
-        busy_until[step->place] = last_use[i];
+        busy_until[step->place] = i == routine->result ? routine->step_count : last_use[i];
     }
     return count;
 }
 
 void keel_routine_prepare(keel_routine *routine, const keel_launch *launch) {
     routine->step_count = launch->program.length;
+    routine->result = launch->kernel == KEEL_KERNEL_REDUCE ? launch->program.result : -1;
     routine->short_rows = routine->columns.size <= KEEL_SHORT_ROW;
     routine->cost = 0;
     int64_t widest = sizeof(float);

@@ -129,7 +129,7 @@ void keel_routine_run_block(const keel_routine *routine, keel_registers *registe
 
 const void *keel_routine_result(const keel_routine *routine, keel_registers *registers,
                                 int64_t count) {
-    return dense_value(routine, registers, routine->step_count - 1, count);
+    return dense_value(routine, registers, routine->result, count);
 }
 
 void keel_routine_run(const keel_routine *routine, keel_registers *registers, char *const *pointers,

@@ -2,6 +2,10 @@
 
 #include <math.h>
 
+static bool is_sum(keel_fold fold) {
+    return fold == KEEL_FOLD_SUM || fold == KEEL_FOLD_NONFINITE;
+}
+
 static bool seeks_largest(keel_fold fold) {
     return fold == KEEL_FOLD_MAX || fold == KEEL_FOLD_ARGMAX;
 }
@@ -17,23 +21,21 @@ static double real_at(const keel_folder *folder, const void *values, int64_t ind
 
 /* Each returns whether the value became the new extreme. On a tie the earlier one stays. */
 static bool fold_real(keel_fold fold, double *total, double value) {
-    bool wins = fold != KEEL_FOLD_SUM && !isnan(*total) &&
+    bool wins = !is_sum(fold) && !isnan(*total) &&
                 (isnan(value) || (seeks_largest(fold) ? value > *total : value < *total));
-    *total = fold == KEEL_FOLD_SUM ? *total + value : wins ? value : *total;
+    *total = is_sum(fold) ? *total + value : wins ? value : *total;
     return wins;
 }
 
 static bool fold_integer(keel_fold fold, int64_t *total, int64_t value) {
-    bool wins = fold != KEEL_FOLD_SUM && (seeks_largest(fold) ? value > *total : value < *total);
-    *total = fold == KEEL_FOLD_SUM ? (int64_t)((uint64_t)*total + (uint64_t)value)
-             : wins                ? value
-                                   : *total;
+    bool wins = !is_sum(fold) && (seeks_largest(fold) ? value > *total : value < *total);
+    *total = is_sum(fold) ? (int64_t)((uint64_t)*total + (uint64_t)value) : wins ? value : *total;
     return wins;
 }
 
 void keel_totals_start(const keel_folder *folder, keel_totals *totals, int64_t count,
                        int64_t position) {
-    bool sum = folder->fold == KEEL_FOLD_SUM, largest = seeks_largest(folder->fold);
+    bool sum = is_sum(folder->fold), largest = seeks_largest(folder->fold);
     for (int64_t i = 0; i < count; i++) {
         if (folder->dtype == KEEL_I64)
             totals->integers[i] = sum ? 0 : largest ? INT64_MIN : INT64_MAX;

@@ -8,6 +8,10 @@ INLINE vec vec_add(vec a, vec b) {
     return a + b;
 }
 
+INLINE vec add_probe(vec probe, vec x) {
+    return vec_fma(x, vec_splat(0), probe);
+}
+
 /* Four chains hide the latency of the operation, and shorten each chain of roundings. */
 INLINE vec fold_vectors(vec (*combine)(vec, vec), real identity, const real *x, int64_t count) {
     vec chains[4] = {vec_splat(identity), vec_splat(identity), vec_splat(identity),
@@ -44,6 +48,8 @@ static real largest_of(const real *x, int64_t count) {
 static double fold(keel_fold how, const void *reals, int64_t count) {
     if (how == KEEL_FOLD_SUM)
         return sum_of(reals, count);
+    if (how == KEEL_FOLD_NONFINITE)
+        return vec_sum(fold_vectors(add_probe, 0, reals, count));
     if (how == KEEL_FOLD_MAX)
         return largest_of(reals, count);
     return -largest_lane(-fold_vectors(vec_minimum, INFINITY, reals, count));
@@ -56,6 +62,9 @@ static void fold_each(keel_fold how, double *restrict totals, const void *restri
     if (how == KEEL_FOLD_SUM)
         for (int64_t i = 0; i < count; i++)
             totals[i] += x[i];
+    else if (how == KEEL_FOLD_NONFINITE)
+        for (int64_t i = 0; i < count; i++)
+            totals[i] += 0 * x[i];
     else if (how == KEEL_FOLD_MAX)
         for (int64_t i = 0; i < count; i++)
             totals[i] = isgreater(x[i], totals[i]) | isnan(x[i]) ? x[i] : totals[i];

@@ -123,6 +123,27 @@ INLINE void pack_square(reading how, bool paired, bool along, const keel_panel *
         pack_whole_square(how, paired, along, false, panel, at);
 }
 
+/* A right operand that is contiguous along n needs no squares: each row is copied from end to end.
+ * Returns the columns that it has done. */
+INLINE int64_t copy_whole_panels(reading how, bool paired, real *packed, const keel_panel *panel) {
+    const int64_t per_word = paired ? 2 : 1, panel_columns = (int64_t)TILE_VECTORS * LANES,
+                  bytes = reading_bytes(how, panel);
+    const int64_t words = panel->depth / per_word,
+                  columns =
+                      panel->depth % per_word ? 0 : panel->width / panel_columns * panel_columns;
+    for (int64_t word = 0; word < words; word++) {
+        const char *row = panel->data + word * per_word * panel->depth_stride * bytes;
+        for (int64_t first = 0; first < columns; first += panel_columns) {
+#pragma GCC unroll 4
+            for (int64_t position = 0; position < panel_columns; position += LANES)
+                vec_store(packed + first * words + word * panel_columns + position,
+                          words_across(how, paired, true, panel, row + (first + position) * bytes,
+                                       LANES, per_word));
+        }
+    }
+    return columns;
+}
+
 /* The inner loop follows the source's contiguous axis, which the hardware prefetcher then does too.
  */
 INLINE void pack(reading how, bool paired, real *packed, int64_t stride, const keel_panel *source) {
@@ -133,8 +154,9 @@ INLINE void pack(reading how, bool paired, real *packed, int64_t stride, const k
             for (int64_t word = 0; word < words; word += LANES)
                 pack_square(how, paired, true, &panel, packed, stride, position, word);
     } else {
+        int64_t copied = stride == 0 ? copy_whole_panels(how, paired, packed, &panel) : 0;
         for (int64_t word = 0; word < words; word += LANES)
-            for (int64_t position = 0; position < panel.width; position += LANES)
+            for (int64_t position = copied; position < panel.width; position += LANES)
                 pack_square(how, paired, false, &panel, packed, stride, position, word);
     }
 }

@@ -3,6 +3,7 @@
 #ifndef KEEL_DEVICES_CPU_KERNELS_THIN_H
 #define KEEL_DEVICES_CPU_KERNELS_THIN_H
 
+#include "devices/cpu/kernels/fold.h"
 #include "devices/cpu/kernels/panel.h"
 
 /* Streams read side by side: four, or two where registers are few. */
@@ -89,6 +90,9 @@ static void multiply_thin(const keel_strip *strip, const keel_panel *b) {
     for (int64_t row = 0; row < strip->rows && !strip->accumulate; row++)
         memset((real *)strip->c + row * strip->c_stride, 0, (size_t)strip->columns * sizeof(real));
     WITH_READING(reading_for(b), thin_product, strip, b)
+    for (int64_t row = 0; row < strip->rows && strip->nonfinite; row++)
+        *strip->nonfinite |= fold(KEEL_FOLD_NONFINITE, (real *)strip->c + row * strip->c_stride,
+                                  strip->columns) != 0;
 }
 
 #endif

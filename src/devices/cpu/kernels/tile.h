@@ -3,7 +3,7 @@
 #ifndef KEEL_DEVICES_CPU_KERNELS_TILE_H
 #define KEEL_DEVICES_CPU_KERNELS_TILE_H
 
-#include "devices/cpu/kernels/lanes.h"
+#include "devices/cpu/kernels/fold.h"
 
 INLINE vec multiply_add(bool paired, vec a, vec b, vec sum) {
 #ifdef KEEL_VECTOR_PAIRS
@@ -19,45 +19,56 @@ INLINE vec splat_word(const real *word) {
     return vec_splat(value);
 }
 
+INLINE void look_ahead(keel_lookahead *next) {
+    int64_t offset = next->offset;
+    for (int64_t line = 0; line < next->lines_at_once && next->runs_left > 0; line++) {
+        __builtin_prefetch(next->run + offset, 0, 2);
+        offset += KEEL_CACHE_LINE;
+        if (offset >= next->run_bytes) {
+            offset = 0;
+            next->run += --next->runs_left > 0 ? next->run_step : 0;
+        }
+    }
+    next->offset = offset;
+}
+
+/* Unrolled whole, so that every sum has a register of its own. */
+#define EACH_SUM(...)                                                                              \
+    _Pragma("GCC unroll 8") for (int64_t row = 0; row < rows; row++)                               \
+        _Pragma("GCC unroll 4") for (int64_t column = 0; column < vectors; column++) __VA_ARGS__
+
 /* `last` is the count of columns in the last vector. */
 INLINE void multiply_tile(bool paired, int rows, int vectors, const keel_strip *strip,
                           const real *b, real *c, int64_t last) {
     const real *a = strip->a;
-    const int64_t a_stride = strip->a_stride, c_stride = strip->c_stride, words = strip->words;
+    const int64_t a_stride = strip->a_stride, words = strip->words;
     vec sums[TILE_ROWS][TILE_VECTORS];
-#pragma GCC unroll 8
-    for (int64_t row = 0; row < rows; row++) {
-#pragma GCC unroll 4
-        for (int64_t column = 0; column < vectors; column++) {
-            sums[row][column] = vec_splat(0);
-            __builtin_prefetch(c + row * c_stride + column * LANES, 1);
-        }
-    }
+    EACH_SUM(sums[row][column] = vec_splat(0),
+             __builtin_prefetch(c + row * strip->c_stride + column * LANES, 1));
+    const int64_t stretch = strip->lookahead ? KEEL_LOOKAHEAD_WORDS : words;
+    for (int64_t word = 0; word < words;) {
+        if (strip->lookahead)
+            look_ahead(strip->lookahead);
+        const int64_t end = keel_smaller(word + stretch, words);
 #pragma GCC unroll 2
-    for (int64_t word = 0; word < words; word++, b += (int64_t)vectors * LANES) {
-        vec right[TILE_VECTORS];
-#pragma GCC unroll 4
-        for (int64_t column = 0; column < vectors; column++)
-            right[column] = vec_load(b + column * LANES);
-#pragma GCC unroll 8
-        for (int64_t row = 0; row < rows; row++) {
-            vec left = splat_word(a + row * a_stride + word);
-#pragma GCC unroll 4
-            for (int64_t column = 0; column < vectors; column++)
-                sums[row][column] = multiply_add(paired, left, right[column], sums[row][column]);
-        }
+        for (; word < end; word++, b += (int64_t)vectors * LANES)
+            EACH_SUM(sums[row][column] =
+                         multiply_add(paired, splat_word(a + row * a_stride + word),
+                                      vec_load(b + column * LANES), sums[row][column]));
     }
-    const bool accumulate = strip->accumulate;
-#pragma GCC unroll 8
-    for (int64_t row = 0; row < rows; row++) {
-#pragma GCC unroll 4
-        for (int64_t column = 0; column < vectors; column++) {
-            real *target = c + row * c_stride + column * LANES;
-            int64_t lanes = column == vectors - 1 ? last : LANES;
-            if (accumulate)
-                sums[row][column] += load(target, lanes);
-            store(target, sums[row][column], lanes);
-        }
+    const int64_t c_stride = strip->c_stride;
+    if (strip->accumulate)
+        EACH_SUM(sums[row][column] +=
+                 load(c + row * c_stride + column * LANES, column == vectors - 1 ? last : LANES));
+    EACH_SUM(store(c + row * c_stride + column * LANES, sums[row][column],
+                   column == vectors - 1 ? last : LANES));
+    if (strip->nonfinite) {
+        vec probes[TILE_VECTORS] = {0}, probe = vec_splat(0);
+        EACH_SUM(probes[column] = add_probe(probes[column], sums[row][column]));
+        for (int column = 0; column < vectors; column++)
+            probe += probes[column];
+        if (vec_sum(probe) != 0)
+            *strip->nonfinite = true;
     }
 }
 

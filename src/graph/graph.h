@@ -1,0 +1,89 @@
+/* A traced graph: the launches of a step, in order, over values of its own. */
+#ifndef KEEL_GRAPH_GRAPH_H
+#define KEEL_GRAPH_GRAPH_H
+
+#include "graph/op.h"
+
+typedef enum keel_value_kind {
+    KEEL_VALUE_TEMPORARY, /* lives in the plan's arena */
+    KEEL_VALUE_OUTPUT,    /* gets new storage on each run */
+    KEEL_VALUE_INPUT,     /* is bound to the caller's storage on each run */
+    KEEL_VALUE_EXTERNAL   /* lives longer than the step, as a weight does */
+} keel_value_kind;
+
+/* One piece of storage. The graph's views point to `storage`, which a run fills in. */
+typedef struct keel_value {
+    keel_storage storage;
+    keel_value_kind kind;
+    int64_t index;
+    keel_storage *source; /* what it stands for: held if external, else set during a run */
+    bool written;
+    bool trained;     /* a gradient is computed for it */
+    bool made_inside; /* external, but the step function made it from host data */
+
+    /* Each pass sets and uses these as it needs. */
+    int64_t reads, last_read, last_write;
+} keel_value;
+
+/* A launch with its operands and program in the same block. */
+typedef struct keel_task {
+    keel_launch launch;
+    /* The traced tasks that it does the work of: a list through the graph's `next_member`. */
+    int64_t first_member, last_member;
+} keel_task;
+
+/* A pass may leave holes, and closes them before it ends. */
+typedef KEEL_ARRAY(keel_task *) keel_tasks;
+
+/* A leaf whose gradient the step uses, and how things stood before it. */
+typedef struct keel_leaf_state {
+    keel_tensor *leaf, *gradient;
+    bool requires_grad;
+} keel_leaf_state;
+
+typedef struct keel_graph {
+    keel_context *context;
+    uint64_t id; /* the clock when tracing began */
+    KEEL_ARRAY(keel_value *) values;
+    keel_tasks tasks;
+    KEEL_ARRAY(int64_t) next_member;
+    KEEL_ARRAY(keel_value *) inputs; /* NULL for one that the function was given as it is */
+    KEEL_ARRAY(keel_view) outputs;   /* with no storage for one left NULL */
+    KEEL_ARRAY(keel_leaf_state) leaves;
+    uint64_t random_streams;
+} keel_graph;
+
+static inline keel_value *keel_value_of(const keel_view *view) {
+    return (keel_value *)view->storage;
+}
+
+static inline bool keel_outlives_step(const keel_value *value) {
+    return value->kind >= KEEL_VALUE_INPUT;
+}
+
+/* Operand i of the inputs and then the outputs, which lie together in a task. */
+static inline int keel_operand_count(const keel_launch *launch) {
+    return launch->input_count + launch->output_count;
+}
+
+/* Whether the kernel also reads its outputs. */
+static inline bool keel_updates_in_place(const keel_launch *launch) {
+    return launch->kernel == KEEL_KERNEL_ADAM || launch->kernel == KEEL_KERNEL_SCATTER_ADD;
+}
+
+/* Whether the task changes anything that outlives the step. */
+bool keel_is_effect(const keel_task *task);
+
+keel_task *keel_task_new(keel_context *context, const keel_launch *launch);
+void keel_tasks_close_holes(keel_tasks *tasks);
+void keel_tasks_free(keel_context *context, keel_tasks *tasks);
+
+/* Sets every value's `reads` to its count among the tasks' inputs, and its positions to -1. */
+void keel_count_reads(const keel_graph *graph, const keel_tasks *tasks);
+
+/* Notes in the task's values that it runs at `position`. */
+void keel_note_position(const keel_task *task, int64_t position);
+
+void keel_graph_free(keel_graph *graph);
+
+#endif

@@ -1,0 +1,71 @@
+#include "graph/packing.h"
+
+static keel_packing *new_packing(keel_context *context, const keel_view *weight,
+                                 keel_dtype precision, size_t bytes) {
+    keel_storage *packed = keel_storage_new(context, weight->storage->device, bytes);
+    keel_packing *packing = packed ? keel_allocate(&context->memory, sizeof *packing) : NULL;
+    if (!packing) {
+        keel_storage_release(context, packed);
+        return NULL;
+    }
+    *packing = (keel_packing){context, 0, weight->storage->packings, *weight, precision, packed, 0};
+    weight->storage->packings = packing;
+    keel_storage_hold(weight->storage);
+    return packing;
+}
+
+keel_packing *keel_pack_constant(keel_context *context, keel_task *task) {
+    keel_launch *launch = &task->launch;
+    if (launch->kernel != KEEL_KERNEL_MATMUL)
+        return NULL;
+    keel_view weight = launch->inputs[1];
+    const keel_value *value = keel_value_of(&weight);
+    /* The user can change a wrapped buffer without keel's knowing. */
+    if (value->kind != KEEL_VALUE_EXTERNAL || value->written || value->trained ||
+        value->source->wrapped)
+        return NULL;
+    weight.storage = value->source;
+    keel_device *device = weight.storage->device;
+    size_t bytes =
+        device->interface->packed_bytes ? device->interface->packed_bytes(device, launch) : 0;
+    if (bytes == 0)
+        return NULL;
+    keel_dtype precision = launch->attributes.matmul.precision;
+    keel_packing *packing = weight.storage->packings;
+    while (packing &&
+           (packing->precision != precision || !keel_view_equal(&packing->weight, &weight)))
+        packing = packing->next;
+    packing = packing ? packing : new_packing(context, &weight, precision, bytes);
+    if (packing) {
+        packing->references++;
+        launch->attributes.matmul.packed = packing->packed;
+    }
+    return packing;
+}
+
+void keel_packing_refresh(keel_packing *packing) {
+    if (packing->version == packing->weight.storage->version)
+        return;
+    keel_view packed = keel_view_row_major(packing->packed, KEEL_U8,
+                                           &(keel_shape){1, {(int64_t)packing->packed->bytes}});
+    keel_launch launch = {.kernel = KEEL_KERNEL_PACK,
+                          .input_count = 1,
+                          .output_count = 1,
+                          .inputs = &packing->weight,
+                          .outputs = &packed,
+                          .attributes.matmul = {packing->precision}};
+    if (keel_submit(packing->context, "pack", &launch))
+        packing->version = packing->weight.storage->version;
+}
+
+void keel_packing_release(keel_packing *packing) {
+    if (--packing->references > 0)
+        return;
+    keel_packing **link = &packing->weight.storage->packings;
+    while (*link != packing)
+        link = &(*link)->next;
+    *link = packing->next;
+    keel_storage_release(packing->context, packing->weight.storage);
+    keel_storage_release(packing->context, packing->packed);
+    keel_free(&packing->context->memory, packing);
+}

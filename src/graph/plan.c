@@ -1,0 +1,162 @@
+#include "graph/plan.h"
+
+#include "graph/diagnose.h"
+#include "graph/passes/passes.h"
+
+static void copy_tasks(keel_plan *plan) {
+    keel_context *context = plan->graph->context;
+    const keel_tasks *traced = &plan->graph->tasks;
+    if (!KEEL_RESERVE(&context->memory, &plan->tasks, traced->count))
+        return;
+    for (int64_t i = 0; i < traced->count; i++) {
+        keel_task *task = keel_task_new(context, &traced->items[i]->launch);
+        if (!task)
+            return;
+        task->first_member = task->last_member = i;
+        plan->tasks.items[plan->tasks.count++] = task;
+    }
+}
+
+static void pack_constants(keel_plan *plan) {
+    keel_context *context = plan->graph->context;
+    for (int64_t i = 0; i < plan->tasks.count && keel_usable(context); i++) {
+        keel_packing *packing = keel_pack_constant(context, plan->tasks.items[i]);
+        if (packing && !KEEL_PUSH(&context->memory, &plan->packings, packing))
+            keel_packing_release(packing);
+    }
+}
+
+static void place_values(keel_plan *plan) {
+    keel_graph *graph = plan->graph;
+    keel_context *context = graph->context;
+    size_t bytes = keel_plan_memory(graph, &plan->tasks);
+    plan->arena = keel_usable(context) ? keel_storage_new(context, context->device, bytes) : NULL;
+    for (int64_t i = 0; plan->arena && i < graph->values.count; i++) {
+        keel_value *value = graph->values.items[i];
+        if (value->kind == KEEL_VALUE_TEMPORARY)
+            value->storage.buffer = plan->arena->buffer;
+        else if (value->kind == KEEL_VALUE_OUTPUT)
+            (void)KEEL_PUSH(&context->memory, &plan->outputs, value);
+        else if (value->written)
+            (void)KEEL_PUSH(&context->memory, &plan->written, value);
+    }
+}
+
+keel_plan *keel_plan_new(keel_graph *graph) {
+    static void (*const passes[])(keel_graph *, keel_tasks *) = {
+        keel_drop_dead_tasks, keel_defer_effects, keel_fuse_tasks};
+    keel_plan *plan = graph ? keel_allocate_zeroed(&graph->context->memory, 1, sizeof *plan) : NULL;
+    if (!plan) {
+        keel_graph_free(graph);
+        return NULL;
+    }
+    plan->graph = graph;
+    copy_tasks(plan);
+    for (int i = 0; i < KEEL_COUNT(passes) && keel_usable(graph->context); i++)
+        passes[i](graph, &plan->tasks);
+    pack_constants(plan);
+    place_values(plan);
+    if (keel_usable(graph->context))
+        return plan;
+    keel_plan_free(plan);
+    return NULL;
+}
+
+void keel_plan_free(keel_plan *plan) {
+    if (!plan)
+        return;
+    keel_context *context = plan->graph->context;
+    for (int64_t i = 0; i < plan->packings.count; i++)
+        keel_packing_release(plan->packings.items[i]);
+    keel_tasks_free(context, &plan->tasks);
+    keel_storage_release(context, plan->arena);
+    keel_graph_free(plan->graph);
+    keel_free(&context->memory, plan->packings.items);
+    keel_free(&context->memory, plan->outputs.items);
+    keel_free(&context->memory, plan->written.items);
+    keel_free(&context->memory, plan);
+}
+
+static bool is_external(const keel_graph *graph, const keel_storage *storage) {
+    for (int64_t i = 0; i < graph->values.count; i++)
+        if (graph->values.items[i]->kind == KEEL_VALUE_EXTERNAL &&
+            graph->values.items[i]->source == storage)
+            return true;
+    return false;
+}
+
+bool keel_plan_suits(const keel_plan *plan, keel_tensor *const *inputs) {
+    const keel_graph *graph = plan->graph;
+    for (int64_t i = 0; i < graph->inputs.count; i++) {
+        const keel_value *input = graph->inputs.items[i];
+        const keel_storage *storage = inputs[i]->view.storage;
+        for (int64_t j = 0; input && j < plan->written.count; j++)
+            if (plan->written.items[j]->kind == KEEL_VALUE_EXTERNAL &&
+                plan->written.items[j]->source == storage)
+                return false;
+        if (!input || !input->written)
+            continue;
+        /* Tracing with such an input itself gives the error that assigning to it should. */
+        if (storage->read_only || storage->recorded || is_external(graph, storage))
+            return false;
+        for (int64_t j = 0; j < graph->inputs.count; j++)
+            if (j != i && inputs[j]->view.storage == storage)
+                return false;
+    }
+    return true;
+}
+
+static void bind(keel_value *value, keel_storage *source, int64_t offset) {
+    value->source = source;
+    value->storage.buffer = source ? source->buffer : NULL;
+    value->storage.offset = source ? source->offset + (size_t)offset : 0;
+}
+
+/* The outputs' tensors are made first, so that nothing can fail after the commit. */
+static void bind_tensors(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **outputs) {
+    const keel_graph *graph = plan->graph;
+    keel_context *context = graph->context;
+    for (int64_t i = 0; i < graph->inputs.count; i++)
+        if (graph->inputs.items[i])
+            bind(graph->inputs.items[i], inputs[i]->view.storage,
+                 inputs[i]->view.offset * keel_element_bytes(inputs[i]->view.dtype));
+    for (int64_t i = 0; i < plan->outputs.count; i++) {
+        keel_value *value = plan->outputs.items[i];
+        bind(value, keel_storage_new(context, value->storage.device, value->storage.bytes), 0);
+    }
+    for (int64_t i = 0; i < graph->outputs.count; i++) {
+        keel_view view = graph->outputs.items[i];
+        const keel_value *value = keel_value_of(&view);
+        if (value && keel_usable(context)) {
+            view.storage = value->source;
+            view.offset += (int64_t)(value->storage.offset - value->source->offset) /
+                           keel_element_bytes(view.dtype);
+            outputs[i] = keel_tensor_over(context, &view);
+        }
+    }
+    for (int64_t i = 0; i < plan->outputs.count; i++)
+        keel_storage_release(context, plan->outputs.items[i]->source);
+}
+
+bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **outputs) {
+    const keel_graph *graph = plan->graph;
+    keel_context *context = graph->context;
+    bind_tensors(plan, inputs, outputs);
+    for (int64_t i = 0; i < plan->packings.count; i++)
+        keel_packing_refresh(plan->packings.items[i]);
+    if (graph->random_streams > 0)
+        keel_publish_random_state(context);
+    if (!keel_usable(context))
+        return false;
+
+    keel_device *device = context->device;
+    for (int64_t i = 0; i < plan->tasks.count; i++)
+        device->interface->launch(device, &plan->tasks.items[i]->launch);
+    for (int64_t i = 0; i < plan->written.count; i++)
+        keel_storage_mark_written(context, plan->written.items[i]->source);
+    if (keel_collect(context, device, false))
+        context->random.next_stream += graph->random_streams;
+    else if (context->error.code == KEEL_ERROR_DIVERGED)
+        keel_diagnose_graph(plan->graph, &plan->tasks);
+    return keel_usable(context);
+}

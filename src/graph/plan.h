@@ -1,0 +1,28 @@
+/* A plan: a traced graph after the passes, with its memory, ready to replay. */
+#ifndef KEEL_GRAPH_PLAN_H
+#define KEEL_GRAPH_PLAN_H
+
+#include "graph/packing.h"
+#include "graph/trace.h"
+
+typedef struct keel_plan {
+    keel_graph *graph; /* as it was traced */
+    keel_tasks tasks;  /* as they run */
+    keel_storage *arena;
+    KEEL_ARRAY(keel_packing *) packings;
+    KEEL_ARRAY(keel_value *) outputs; /* the values that need new storage for each run */
+    KEEL_ARRAY(keel_value *) written; /* those that outlive the step and that it changes */
+} keel_plan;
+
+/* Takes over the graph, even if it fails. */
+keel_plan *keel_plan_new(keel_graph *graph);
+void keel_plan_free(keel_plan *plan);
+
+/* The passes take different values for different memory. This says whether that holds for these
+ * inputs wherever it matters: for memory that the step writes. */
+bool keel_plan_suits(const keel_plan *plan, keel_tensor *const *inputs);
+
+/* Fills `outputs` with tensors of the current scope. */
+bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **outputs);
+
+#endif

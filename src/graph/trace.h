@@ -1,0 +1,36 @@
+/* Tracing: running a step function so that it records its launches, and computes nothing. */
+#ifndef KEEL_GRAPH_TRACE_H
+#define KEEL_GRAPH_TRACE_H
+
+#include "graph/graph.h"
+
+#include <keel/capture.h>
+
+enum {
+    KEEL_MAX_STEP_TENSORS = 64
+};
+
+/* One call of a step function. */
+typedef struct keel_call {
+    keel_context *context;
+    keel_step_function function;
+    void *user;
+    int input_count, output_count;
+    keel_tensor *const *inputs;
+    /* A bit for each input that is tied into the graph as it is. The others get stand-ins, which
+     * every run binds to its own inputs. */
+    uint64_t pinned;
+} keel_call;
+
+keel_graph *keel_trace(const keel_call *call);
+
+/* Adds a launch to the graph that is being traced. */
+bool keel_trace_launch(keel_graph *graph, const keel_launch *launch);
+
+/* Comes before any use of a leaf's gradient. Outside a trace, or given NULL, it does nothing. */
+void keel_trace_leaf(keel_tensor *leaf);
+
+/* Raises an error that names the first difference, unless the two traces do the same. */
+bool keel_check_same_trace(const keel_graph *first, const keel_graph *later, int64_t replays);
+
+#endif

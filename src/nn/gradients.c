@@ -1,0 +1,100 @@
+/* An optimiser's backward pass: scaling the loss, and checking that all stays finite. */
+#include "graph/backward.h"
+#include "graph/diagnose.h"
+#include "graph/leaf.h"
+#include "graph/trace.h"
+#include "nn/optimizer.h"
+#include "ops/finite.h"
+
+typedef struct gradient_job {
+    keel_optimizer *optimizer;
+    keel_tensor *loss;     /* NULL if the gradients are there already */
+    keel_tensor *overflow; /* the result: whether any is not finite; NULL if nothing asks */
+} gradient_job;
+
+/* With loss scaling, an overflow is a divergence only when the scale can fall no further. */
+static void check_gradients(gradient_job *job) {
+    const keel_optimizer *optimizer = job->optimizer;
+    keel_context *context = optimizer->object.context;
+    bool scaling = keel_scaler_is_on(&optimizer->scaler);
+    if (!scaling && !context->checks_divergence)
+        return;
+    context->origin = (keel_origin){"check", "", KEEL_PASS_UPDATE};
+    job->overflow = keel_zeros(context, KEEL_BOOL, KEEL_SCALAR_SHAPE);
+    for (int64_t i = 0; i < optimizer->count; i++) {
+        const keel_tensor *parameter = optimizer->parameters[i];
+        keel_tensor *gradient = parameter->incoming ? parameter->incoming : parameter->gradient;
+        context->origin.module = optimizer->slots[i].name;
+        if (parameter->requires_grad && gradient)
+            job->overflow = keel_logical_or(job->overflow, keel_any_nonfinite(gradient));
+    }
+    context->origin.module = "";
+    if (context->checks_divergence)
+        keel_raise_if(scaling ? keel_logical_and(job->overflow, keel_le(optimizer->scaler.scale,
+                                                                        keel_literal(context, 1)))
+                              : job->overflow,
+                      optimizer->steps);
+}
+
+static void find_gradients(const gradient_job *job) {
+    const keel_optimizer *optimizer = job->optimizer;
+    keel_context *context = optimizer->object.context;
+    keel_tensor *loss = job->loss;
+    context->origin = (keel_origin){"check", "", KEEL_PASS_FORWARD};
+    if (context->checks_divergence && keel_is_float(loss->view.dtype))
+        keel_raise_if(keel_any_nonfinite(loss), optimizer->steps);
+    context->origin = (keel_origin){"loss", "", KEEL_PASS_BACKWARD};
+    keel_tensor *seed =
+        keel_scaler_is_on(&optimizer->scaler)
+            ? keel_reshape(optimizer->scaler.scale, keel_rank(loss), keel_sizes(loss))
+            : keel_ones_like(loss);
+    keel_find_gradients(loss, seed, optimizer->count, optimizer->parameters);
+}
+
+static void run_job(void *argument) {
+    gradient_job *job = argument;
+    const keel_optimizer *optimizer = job->optimizer;
+    keel_context *context = optimizer->object.context;
+    keel_origin origin = context->origin;
+    if (job->loss)
+        find_gradients(job);
+    check_gradients(job);
+    context->origin = (keel_origin){"accumulate", "", KEEL_PASS_BACKWARD};
+    /* A second run, for the diagnosis, must leave nothing behind even if it comes out clean. */
+    if (context->inspector)
+        keel_raise(context, KEEL_ERROR_DIVERGED, "diverged");
+    keel_deposit_gradients(context, optimizer->count, optimizer->parameters, true);
+    context->origin = origin;
+}
+
+/* What the diagnosis compares with, to tell whether weights have been growing. */
+static void measure_weights(keel_tensor *parameter) {
+    keel_storage *storage = parameter->view.storage;
+    if (storage->measured || !parameter->requires_grad || keel_numel(parameter) == 0)
+        return;
+    keel_context *context = parameter->context;
+    struct keel_graph *tracing = keel_pause_tracing(context);
+    keel_scope scope = keel_scope_begin(context);
+    keel_tensor *values = keel_detach(parameter);
+    storage->first_magnitude = keel_item(keel_maximum(
+        keel_max(values, KEEL_ALL_AXES, false), keel_neg(keel_min(values, KEEL_ALL_AXES, false))));
+    storage->measured = keel_usable(context);
+    keel_scope_end(scope);
+    context->tracing = tracing;
+}
+
+keel_tensor *keel_checked_gradients(keel_optimizer *optimizer, keel_tensor *loss) {
+    keel_context *context = optimizer->object.context;
+    for (int64_t i = 0; i < optimizer->count; i++) {
+        keel_trace_leaf(optimizer->parameters[i]);
+        if (context->checks_divergence)
+            measure_weights(optimizer->parameters[i]);
+    }
+    if (!keel_usable(context))
+        return NULL;
+    gradient_job job = {optimizer, loss, NULL};
+    run_job(&job);
+    if (context->error.code == KEEL_ERROR_DIVERGED)
+        keel_diagnose_tape(context, loss, run_job, &job);
+    return job.overflow;
+}

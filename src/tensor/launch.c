@@ -1,0 +1,47 @@
+#include "tensor/launch.h"
+
+#include <stdio.h>
+
+#define LIST_NAME(code, name, arity) [KEEL_CODE_##code] = #name,
+
+const char *keel_launch_name(const keel_launch *launch) {
+    static const char *const opcodes[KEEL_OPCODE_COUNT] = {KEEL_ARITHMETIC(LIST_NAME)};
+    static const char *const folds[] = {"sum", "max", "min", "argmax", "argmin", "finite check"};
+    static const char *const kernels[KEEL_KERNEL_COUNT] = {
+        [KEEL_KERNEL_MATMUL] = "matmul",
+        [KEEL_KERNEL_PACK] = "pack",
+        [KEEL_KERNEL_SOFTMAX] = "softmax",
+        [KEEL_KERNEL_SOFTMAX_GRADIENT] = "softmax_gradient",
+        [KEEL_KERNEL_NORMALIZE] = "normalize",
+        [KEEL_KERNEL_NORMALIZE_GRADIENT] = "normalize_gradient",
+        [KEEL_KERNEL_CROSS_ENTROPY] = "cross_entropy",
+        [KEEL_KERNEL_CROSS_ENTROPY_GRADIENT] = "cross_entropy_gradient",
+        [KEEL_KERNEL_GATHER] = "gather",
+        [KEEL_KERNEL_SCATTER_ADD] = "scatter_add",
+        [KEEL_KERNEL_CUMSUM] = "cumsum",
+        [KEEL_KERNEL_SEQUENCE] = "sequence",
+        [KEEL_KERNEL_RANDOM] = "random",
+        [KEEL_KERNEL_ADAM] = "adam",
+        [KEEL_KERNEL_RAISE] = "stop if diverged",
+        [KEEL_KERNEL_HOST] = "host kernel",
+    };
+    if (launch->kernel == KEEL_KERNEL_REDUCE)
+        return folds[launch->attributes.reduce.fold];
+    if (launch->kernel != KEEL_KERNEL_MAP)
+        return kernels[launch->kernel];
+    for (int i = 0; i < launch->program.length; i++)
+        if (opcodes[launch->program.instructions[i].opcode])
+            return opcodes[launch->program.instructions[i].opcode];
+    return launch->input_count > 0 ? "copy" : "fill";
+}
+
+keel_place_text keel_describe_place(const keel_origin *origin) {
+    static const char *const passes[] = {"", ", in the backward pass",
+                                         ", in the optimiser's update"};
+    const char *owner = origin->pass == KEEL_PASS_UPDATE ? " for \"" : " in module \"";
+    bool named = *origin->module;
+    keel_place_text place;
+    snprintf(place.text, sizeof place.text, "%s%.200s%s%s", named ? owner : "", origin->module,
+             named ? "\"" : "", passes[origin->pass]);
+    return place;
+}
