@@ -61,12 +61,18 @@ static void need_fashion_mnist(void) {
     }
 }
 
-static void one_epoch_of_fashion_mnist_reaches_its_accuracy(void **state) {
+static void need_fashion_mnist_at_full_speed(void) {
     need_fashion_mnist();
 #ifdef KEEL_SANITIZED
-    skip(); /* It would take minutes. */
+    skip(); /* An epoch would take minutes. */
 #endif
-    json_t *result = run_json("keel train mlp --data " FASHION_MNIST " --epochs 1 --json");
+}
+
+#define ONE_EPOCH "keel train mlp --data " FASHION_MNIST " --epochs 1 --json"
+
+static void one_epoch_of_fashion_mnist_reaches_its_accuracy(void **state) {
+    need_fashion_mnist_at_full_speed();
+    json_t *result = run_json(ONE_EPOCH);
     assert_true(number(result, "valid_accuracy") >= 0.84 &&
                 number(result, "valid_accuracy") < 0.92);
     assert_true(number(result, "steps") == 600 && number(result, "skipped_steps") == 0);
@@ -78,6 +84,21 @@ static void one_epoch_of_fashion_mnist_reaches_its_accuracy(void **state) {
     const outcome *example = run_program("examples/fashion " FASHION_MNIST, false);
     assert_int_equal(example->status, 0);
     assert_true(strtod(example->output + strlen("accuracy"), NULL) > 0.8);
+}
+
+static void half_precision_reaches_the_same_accuracy(void **state) {
+    need_fashion_mnist_at_full_speed();
+    double full = number(run_json(ONE_EPOCH " --eager"), "valid_accuracy");
+    assert_close(number(run_json(ONE_EPOCH " --dtype bf16"), "valid_accuracy") - full, 0, 0.005);
+    assert_string_equal(text(last_result, "dtype"), "bf16");
+    assert_close(number(run_json(ONE_EPOCH " --dtype f16"), "valid_accuracy") - full, 0, 0.005);
+}
+
+static void divergence_exits_with_3_and_the_report(void **state) {
+    need_fashion_mnist();
+    assert_refused(ONE_EPOCH " --lr 1e30", 3,
+                   "training diverged at step 2: the first bad value came from linear in module "
+                   "\"2\", in the forward pass\n  likely cause: weights that had been growing");
 }
 
 static void the_same_seed_gives_the_same_bits(void **state) {
@@ -110,6 +131,13 @@ static void folders_are_read_as_people_keep_them(void **state) {
         strstr(run_program(SMALL "lone/digits-images-idx3-ubyte --valid both", false)->errors,
                "50 rows to train on, 30 held out"));
     assert_true(number(run_json(SMALL "both --test lone --json"), "test_accuracy") == 1);
+}
+
+static void skipped_steps_are_counted_and_shown(void **state) {
+    write_pair("skips/train-", "", 90, 3, 3);
+#define SKIPPING "keel train mlp --hidden 8 --batch 1 --steps 20 --dtype f16 --lr 0.3 --data skips"
+    assert_in_range(number(run_json(SKIPPING " --json"), "skipped_steps"), 1, 15);
+    assert_non_null(strstr(run_program(SKIPPING, false)->errors, "  skipped_steps "));
 }
 
 static void bad_data_is_named_with_its_cause(void **state) {
@@ -150,6 +178,7 @@ static void wrong_usage_gets_the_nearest_right_one(void **state) {
     assert_refused("keel train mlp --batch 0", 2,
                    "--batch takes a whole number, 1 or more, not \"0\"");
     assert_refused("keel train mlp --hidden 8,,8", 2, "not \"8,,8\"");
+    assert_refused(SMALL "x --dtype f8", 2, "--dtype takes f32|bf16|f16, not \"f8\"");
     assert_refused(SMALL "x --steps 1", 2, "not both");
     assert_refused(SMALL "x --device tpu", 1, "there is no device \"tpu\"");
     assert_refused("keel-bench gem", 2, "Did you mean gemm?");
@@ -180,16 +209,26 @@ static void a_bar_shows_on_a_terminal_only(void **state) {
     assert_true(strstr(shown, "epoch 8/8") && !strpbrk(shown, "\r\033"));
 }
 
+static void the_capture_example_learns(void **state) {
+    const outcome *example = run_program("examples/capture", false);
+    assert_int_equal(example->status, 0);
+    assert_true(strtod(example->output + strlen("loss"), NULL) < 0.3);
+}
+
 static void each_workload_prints_its_time(void **state) {
     assert_true(
         number(run_json("keel-bench gemm --shape 30,20,10 --transpose nt --seconds 0.01 --json"),
                "ms") > 0);
     assert_string_equal(text(run_json("keel-bench small --seconds 0 --json"), "workload"), "small");
-    assert_string_equal(text(run_json("keel-bench mlp --seconds 0 --json"), "dtype"), "f32");
+    assert_string_equal(
+        text(run_json("keel-bench mlp --seconds 0 --dtype bf16 --eager --json"), "dtype"), "bf16");
 }
 
 RUN_TESTS(TEST(one_epoch_of_fashion_mnist_reaches_its_accuracy),
+          TEST(half_precision_reaches_the_same_accuracy),
+          TEST(divergence_exits_with_3_and_the_report), TEST(skipped_steps_are_counted_and_shown),
           TEST(the_same_seed_gives_the_same_bits), TEST(folders_are_read_as_people_keep_them),
           TEST(bad_data_is_named_with_its_cause), TEST(wrong_usage_gets_the_nearest_right_one),
           TEST(help_has_an_example_and_the_version_names_the_instruction_set),
-          TEST(a_bar_shows_on_a_terminal_only), TEST(each_workload_prints_its_time))
+          TEST(a_bar_shows_on_a_terminal_only), TEST(the_capture_example_learns),
+          TEST(each_workload_prints_its_time))

@@ -3,7 +3,7 @@
 # use the public headers, and of the library's insides only src/base.
 set -euo pipefail
 cd "$1"
-order=(base tensor graph ops devices nn io train)
+order=(base tensor graph ops devices nn io observe train)
 failed=0
 
 check() { # FOLDER, then the private folders that it may include
