@@ -17,6 +17,9 @@ from typing import Any
 
 PAGE = Path("docs/benchmarks.md")
 PRODUCTS = [(2048, 2048, 2048), (100, 1000, 1000), (256, 768, 3072)]
+WORKLOADS = ["small", "mlp"]
+DTYPES = ["f32", "bf16", "f16"]
+FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 TRANSPOSES = ["nn", "nt", "tn", "tt"]
 
 Result = dict[str, Any]
@@ -57,6 +60,14 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
 
 
+def instruction_set(bench: Bench) -> str:
+    return str(bench.keel("small", seconds=0)["isa"])
+
+
+def has_avx512(bench: Bench) -> bool:
+    return instruction_set(bench).startswith("avx512")
+
+
 def machine(bench: Bench) -> str:
     info = Path("/proc/cpuinfo").read_text()
     fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", info, re.MULTILINE))
@@ -74,7 +85,7 @@ def machine(bench: Bench) -> str:
     )
     rows = [
         ["processor", f"{processor}, {bench.threads} threads"],
-        ["instruction set", bench.keel("small", seconds=0)["isa"]],
+        ["instruction set", instruction_set(bench)],
         ["measured limits", f"{peaks}, {median(limits, 'bandwidth'):.0f} GB/s"],
         ["PyTorch", torch.strip()],
         ["oneDNN", bench.run("build/peers/onednn", "f32", 1, 1, 1, "nn", 0)["version"]],
@@ -82,34 +93,65 @@ def machine(bench: Bench) -> str:
     return table(["", ""], rows)
 
 
-def step_row(bench: Bench, workload: str) -> list[str]:
+def step_row(bench: Bench, workload: str, dtype: str) -> list[str]:
     def measure() -> dict[str, float]:
-        flags = ["--threads", bench.threads, "--seconds", bench.seconds]
+        flags = ["--dtype", dtype, "--threads", bench.threads, "--seconds", bench.seconds]
         torch = bench.run(sys.executable, "bench/peers/pytorch.py", workload, *flags)
+        own = [workload, "--dtype", dtype]
         return {
-            "eager": torch["eager"],
-            "compiled": torch["compiled"],
+            "torch eager": torch["eager"],
+            "torch compiled": torch["compiled"],
             "peer": min(torch["eager"], torch["compiled"]),
-            "keel": bench.keel(workload, seconds=bench.seconds)["ms"],
+            "captured": bench.keel(*own, seconds=bench.seconds)["ms"],
+            "eager": bench.keel(*own, "--eager", seconds=bench.seconds)["ms"],
         }
 
     rounds = bench.in_turns(measure)
-    times = [f"{median(rounds, key):.3g}" for key in ("eager", "compiled", "keel")]
-    return [f"`{workload}`", *times, f"{ratio(rounds, 'peer', 'keel'):.2f}×"]
+    times = [median(rounds, key) for key in ("torch eager", "torch compiled", "eager", "captured")]
+    ratios = [ratio(rounds, "peer", key) for key in ("eager", "captured")]
+    return [f"`{workload}`", dtype, *(f"{x:.3g}" for x in times), *(f"{x:.2f}×" for x in ratios)]
 
 
 def steps(bench: Bench) -> str:
-    header = ["workload", "PyTorch eager", "`torch.compile`", "keel", "keel is faster by"]
-    return table(header, [step_row(bench, workload) for workload in ("small", "mlp")])
+    header = ["workload", "dtype", "PyTorch eager", "`torch.compile`", "keel eager", "keel"]
+    header += ["eager is faster by", "keel is faster by"]
+    return table(header, [step_row(bench, w, dtype) for w in WORKLOADS for dtype in DTYPES[:2]])
 
 
-def product_cell(bench: Bench, shape: tuple[int, int, int], transposes: str, avx2: bool) -> str:
-    variables = {"KEEL_ISA": "avx2", "DNNL_MAX_CPU_ISA": "AVX2"} if avx2 else {}
-    seconds = bench.seconds / 4
+def relative(bench: Bench, first: list[str], second: list[str], **variables: str) -> float:
+    """One time of keel's over another. They are close, so the turns are many and short."""
+    rounds = [
+        {
+            "first": bench.keel(*first, seconds=bench.seconds / 8, **variables)["ms"],
+            "second": bench.keel(*second, seconds=bench.seconds / 8, **variables)["ms"],
+        }
+        for _ in range(8 * bench.rounds)
+    ]
+    return ratio(rounds, "first", "second")
+
+
+def overheads(bench: Bench) -> str:
+    def row(name: str, first: list[str], second: list[str], **variables: str) -> list[str]:
+        ratios = (relative(bench, [w, *first], [w, *second], **variables) for w in WORKLOADS)
+        return [name, *(f"{x:.3f}" for x in ratios)]
+
+    rows = [
+        row("f16 over f32", ["--dtype", "f16"], []),
+        row("with the divergence check over without", [], ["--unchecked"]),
+    ]
+    if has_avx512(bench):
+        rows.append(row("bf16 over f32, on AVX2", ["--dtype", "bf16"], [], KEEL_ISA="avx2"))
+    return table(["time of a step", *(f"`{w}`" for w in WORKLOADS)], rows)
+
+
+def product_cell(bench: Bench, kind: str, shape: tuple[int, int, int], transposes: str) -> str:
+    dtype, _, held = kind.partition(", ")
+    variables = {"KEEL_ISA": "avx2", "DNNL_MAX_CPU_ISA": "AVX2"} if held else {}
+    seconds = bench.seconds / 8
 
     def measure() -> dict[str, float]:
-        flags = ["--shape", ",".join(map(str, shape)), "--transpose", transposes]
-        peer = bench.run("build/peers/onednn", "f32", *shape, transposes, seconds, **variables)
+        flags = ["--dtype", dtype, "--shape", ",".join(map(str, shape)), "--transpose", transposes]
+        peer = bench.run("build/peers/onednn", dtype, *shape, transposes, seconds, **variables)
         own = bench.keel("gemm", *flags, seconds=seconds, **variables)
         return {"peer": peer["ms"], "keel": own["ms"]}
 
@@ -120,27 +162,38 @@ def product_cell(bench: Bench, shape: tuple[int, int, int], transposes: str, avx
 
 
 def products(bench: Bench) -> str:
-    has_avx512 = bench.keel("small", seconds=0)["isa"].startswith("avx512")
+    kinds = ["f32"]
+    kinds += ["bf16"] if instruction_set(bench) == "avx512bf16" else []
+    kinds += ["f32, AVX2"] if has_avx512(bench) else []
     rows = [
-        [
-            " × ".join(map(str, shape)),
-            "f32, AVX2" if avx2 else "f32",
-            *(product_cell(bench, shape, transposes, avx2) for transposes in TRANSPOSES),
-        ]
-        for avx2 in ([False, True] if has_avx512 else [False])
+        [kind, " × ".join(map(str, shape))]
+        + [product_cell(bench, kind, shape, transposes) for transposes in TRANSPOSES]
+        for kind in kinds
         for shape in PRODUCTS
     ]
-    return table(["m × n × k", "dtype", *TRANSPOSES], rows)
+    return table(["dtype", "m × n × k", *TRANSPOSES], rows)
 
 
-SECTIONS = {"machine": machine, "steps": steps, "products": products}
+def accuracy(bench: Bench) -> str:
+    def row(dtype: str) -> list[str]:
+        command = ["build/keel", "train", "mlp", "--data", FASHION_MNIST, "--dtype", dtype, "--json"]
+        short, full = bench.run(*command, "--epochs", 1), bench.run(*command)
+        figures = [short["valid_accuracy"], full["valid_accuracy"]]
+        rest = [str(full["skipped_steps"]), f"{full['peak_rss_mb']:.0f}"]
+        return [dtype, *(f"{x:.4f}" for x in figures), *rest]
+
+    header = ["dtype", "after 1 epoch", "after the default 10", "skipped steps", "peak memory, MB"]
+    return table(header, [row(dtype) for dtype in DTYPES])
+
+
+SECTIONS = {f.__name__: f for f in (machine, steps, overheads, products, accuracy)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=SECTIONS, help="print one table, and leave the page")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1, help="for each training step's timing")
     arguments = parser.parse_args()
     bench = Bench(arguments.threads, arguments.rounds, arguments.seconds)
