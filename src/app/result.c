@@ -46,7 +46,7 @@ void keel_result_integer(keel_result *result, const char *key, int64_t value) {
 static void print_real(keel_result *result, const char *key, double value, int most_digits) {
     char text[32];
     double read_back = NAN;
-    for (int digits = 4; digits <= most_digits && read_back != value; digits++) {
+    for (int digits = 4; digits <= most_digits && (float)read_back != (float)value; digits++) {
         keel_format(text, sizeof text, "%.*g", digits, value);
         keel_parse_real(text, &read_back);
     }
@@ -55,7 +55,7 @@ static void print_real(keel_result *result, const char *key, double value, int m
 }
 
 void keel_result_real(keel_result *result, const char *key, double value) {
-    print_real(result, key, value, result->json ? 17 : 4);
+    print_real(result, key, value, result->json ? 9 : 4);
 }
 
 void keel_result_measured(keel_result *result, const char *key, double value) {

@@ -13,7 +13,7 @@ typedef struct keel_result {
 void keel_result_text(keel_result *result, const char *key, const char *value);
 void keel_result_integer(keel_result *result, const char *key, int64_t value);
 
-/* JSON gets the fewest digits that read back as the same number, or null if it is not finite. */
+/* JSON gets the fewest digits that read back as the same f32, or null if it is not finite. */
 void keel_result_real(keel_result *result, const char *key, double value);
 
 /* A measurement, to four digits. */

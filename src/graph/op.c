@@ -28,7 +28,7 @@ bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
                          : !check_operands(context, launch))
         return false;
     keel_device *device =
-        (launch->output_count > 0 ? launch->outputs : launch->inputs)->storage->device;
+        launch->output_count > 0 ? launch->outputs->storage->device : context->device;
     if (context->inspector)
         keel_inspect_launch(context->inspector, device, launch);
     else if (!context->tracing)

@@ -220,7 +220,7 @@ bool keel_step_run(keel_step *step, keel_tensor *const *inputs, keel_tensor **ou
         else if (recheck_if_due(step, entry, &call))
             keel_plan_run(entry->plan, inputs, results);
     }
-    for (int i = 0; i < call.output_count; i++)
+    for (int i = 0; outputs && i < call.output_count; i++)
         outputs[i] = keel_usable(call.context) ? results[i] : NULL;
     return keel_usable(call.context);
 }

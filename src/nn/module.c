@@ -69,13 +69,16 @@ static keel_tensor *name_tensor(const keel_module *module, const keel_member *me
 static keel_tensor *add_tensor(const char *call, keel_module *module, const char *name,
                                keel_tensor *value, bool is_parameter) {
     keel_context *context = keel_usable_module(module);
-    if (!keel_check_not_tracing(context, call, "Build the model before the step.") ||
-        (value && !keel_check_computed(context, call, value->view.storage)))
+    if (!keel_check_not_tracing(context, call, "Build the model before the step."))
         return NULL;
-    if (value && is_parameter && !keel_is_contiguous(value))
+    if (!value)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: the tensor is NULL", call);
+    if (!keel_check_computed(context, call, value->view.storage))
+        return NULL;
+    if (is_parameter && !keel_is_contiguous(value))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "%s: a parameter must be row-major; use keel_contiguous", call);
-    if (value && is_parameter && !keel_set_requires_grad(value, true))
+    if (is_parameter && !keel_set_requires_grad(value, true))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: the tensor cannot require a gradient",
                          call);
     keel_member *member = claim_member(call, module, name, keel_tensor_context(value));
