@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     MOST_CLASSES = 1 << 20,
@@ -24,6 +25,21 @@ static const char *describe_row(const keel_tensor *inputs, char *text, size_t si
         length += snprintf(text + length, size - (size_t)length, "%s%" PRId64,
                            axis > 1 ? " x " : "", keel_size(inputs, axis));
     return text;
+}
+
+static bool check_finite(keel_context *context, const split *part) {
+    keel_dtype dtype = keel_tensor_dtype(part->inputs);
+    if (dtype != KEEL_F32 && dtype != KEEL_F64)
+        return true;
+    keel_scope scope = keel_scope_begin(context);
+    keel_tensor *sound =
+        keel_min(keel_isfinite(keel_flatten(part->inputs, 1, -1)), KEEL_AXES(1), false);
+    if (keel_item(keel_min(sound, KEEL_ALL_AXES, false)) == 0)
+        keel_data_error(context, KEEL_ERROR_FORMAT, "%s: image %.0f holds NaN or infinity",
+                        part->files.images,
+                        keel_item(keel_argmin(sound, KEEL_ALL_AXES, false)) + 1);
+    keel_scope_end(scope);
+    return keel_ok(context);
 }
 
 static bool load_split(keel_context *context, split *part) {
@@ -49,8 +65,9 @@ static bool load_split(keel_context *context, split *part) {
             files->images, keel_size(part->inputs, 0), files->labels, keel_numel(part->labels));
     part->labels =
         keel_cast(keel_reshape(part->labels, KEEL_SHAPE(keel_numel(part->labels))), KEEL_I64);
-    return keel_numel(part->inputs) > 0 ||
-           keel_data_error(context, KEEL_ERROR_FORMAT, "%s: holds no data", files->images);
+    if (keel_numel(part->inputs) == 0)
+        return keel_data_error(context, KEEL_ERROR_FORMAT, "%s: holds no data", files->images);
+    return check_finite(context, part);
 }
 
 /* Returns the largest label plus one, or 0 if some label is not below `limit`. */
@@ -73,12 +90,11 @@ static bool load_held_out(keel_context *context, split *part, const split *train
     if (!load_split(context, part))
         return false;
     char own[KEEL_MAX_RANK * 24], expected[sizeof own];
-    if (keel_numel(part->inputs) / keel_numel(part->labels) !=
-        keel_numel(train->inputs) / keel_numel(train->labels))
+    if (strcmp(describe_row(part->inputs, own, sizeof own),
+               describe_row(train->inputs, expected, sizeof expected)) != 0)
         return keel_data_error(context, KEEL_ERROR_FORMAT,
                                "%s: its images are %s, but those of %s are %s", part->files.images,
-                               describe_row(part->inputs, own, sizeof own), train->files.images,
-                               describe_row(train->inputs, expected, sizeof expected));
+                               own, train->files.images, expected);
     return count_classes(context, part, classes, "the training") > 0;
 }
 
@@ -136,8 +152,7 @@ static bool fit_scaling(keel_context *context, const split *train, keel_labelled
     data->deviation = squares > 0 ? sqrt(squares / count) : 1;
     return isfinite(squares)
                ? keel_ok(context)
-               : keel_data_error(context, KEEL_ERROR_FORMAT,
-                                 "%s: holds NaN, infinity, or values too large to scale",
+               : keel_data_error(context, KEEL_ERROR_FORMAT, "%s: holds values too large to scale",
                                  train->files.images);
 }
 

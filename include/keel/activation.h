@@ -1,4 +1,4 @@
-/* Activations. Each is finite, with a finite gradient, for every finite input. */
+/* Activations. Each element-wise one is finite, with a finite gradient, for every finite input. */
 #ifndef KEEL_ACTIVATION_H
 #define KEEL_ACTIVATION_H
 

@@ -57,7 +57,8 @@ typedef const char *(*keel_host_kernel)(void *output, int64_t output_count,
                                         const void *const *inputs, const int64_t *input_counts,
                                         void *user);
 
-/* Runs `kernel` on 1 to 16 inputs and returns its output, which has no gradient of its own. */
+/* Runs `kernel` on 1 to 16 inputs and returns its output, which has no gradient of its own. In a
+ * captured step, `user` must stay valid for as long as the step does. */
 KEEL_API keel_tensor *keel_run_kernel(const char *name, keel_host_kernel kernel, void *user,
                                       int count, keel_tensor *const *inputs, keel_dtype dtype,
                                       int rank, const int64_t *shape);

@@ -33,8 +33,8 @@ KEEL_API void keel_step_free(keel_step *step);
 
 /* Runs the step, and first traces it if no plan fits. There is a plan for each combination of the
  * inputs' shapes, strides and dtypes, the modules' modes, the frozen parameters, the precision, the
- * gradient switch and the variant. The outputs are new tensors with no gradient, or NULL on
- * failure. */
+ * gradient switch and the variant. The outputs belong to the current scope and have no gradient; on
+ * failure they are NULL. */
 KEEL_API bool keel_step_run(keel_step *step, keel_tensor *const *inputs, keel_tensor **outputs);
 
 /* Makes the plan for these inputs, without running it. */

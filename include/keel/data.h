@@ -27,7 +27,8 @@ KEEL_API keel_loader *keel_loader_new(int count, keel_tensor *const *tensors,
 /* Frees a loader before its context would. */
 KEEL_API void keel_loader_free(keel_loader *loader);
 
-/* Writes the next rows of each tensor to `batch`. They are borrowed until the loader's next call.
+/* Writes the next rows of each tensor to `batch`. They are borrowed until the loader's next call,
+ * and with no shuffling and no list of rows they are views of the data.
  * Returns false on an error, and at the end of an epoch; the call after that starts the next one.
  */
 KEEL_API bool keel_loader_next(keel_loader *loader, keel_tensor **batch);

@@ -1,7 +1,8 @@
 /* Element-wise ops.
  *
  * Operands broadcast and dtypes promote as in PyTorch. Ops whose results are not whole numbers turn
- * integers into f32. NaN comes through every op that returns a float. */
+ * integers into f32. NaN comes through every op that returns a float, except where C's pow gives 1.
+ */
 #ifndef KEEL_ELEMENTWISE_H
 #define KEEL_ELEMENTWISE_H
 
@@ -69,7 +70,8 @@ KEEL_API keel_tensor *keel_logical_or(keel_tensor *a, keel_tensor *b);
 /* `a` where the bool `condition` holds, and `b` elsewhere. */
 KEEL_API keel_tensor *keel_where(keel_tensor *condition, keel_tensor *a, keel_tensor *b);
 
-/* `x`, with `value` where the bool `mask` holds. */
+/* `x`, with `value` where the bool `mask` holds. For integers, here and in keel_pad and
+ * keel_full_like, the value is clamped to the dtype's range. */
 KEEL_API keel_tensor *keel_masked_fill(keel_tensor *x, keel_tensor *mask, double value);
 
 /* `x` held within [low, high]; an infinite bound is none. Integers stay integers if the bounds are

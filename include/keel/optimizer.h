@@ -37,7 +37,7 @@ KEEL_API keel_optimizer *keel_adamw(keel_module *module, const keel_adam_options
 /* Frees an optimiser before its context would. */
 KEEL_API void keel_optimizer_free(keel_optimizer *optimizer);
 
-/* One training step: the three calls below, in order. */
+/* One training step: the three calls below, in order. It clears the gradients even if it fails. */
 KEEL_API void keel_minimize(keel_optimizer *optimizer, keel_tensor *loss);
 
 /* Adds the gradient of `loss` to this optimiser's parameters, and to no other leaf. Call it several

@@ -12,7 +12,7 @@ KEEL_BEGIN_DECLARATIONS
 KEEL_API keel_dtype keel_set_precision(keel_context *context, keel_dtype precision);
 KEEL_API keel_dtype keel_precision(const keel_context *context);
 
-/* An optimiser scales its loss when the precision is f16, from 65536 with a growth interval of
+/* An optimiser scales a loss that was computed under f16, from 65536 with a growth interval of
  * 2000. A gradient that is not finite then skips the step and halves the scale, down to 1; that
  * many steps in a row without one double it. keel_grad shows the scaled gradient.
  *

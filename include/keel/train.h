@@ -58,7 +58,8 @@ KEEL_API void keel_trainer_set_eager(keel_trainer *trainer, bool eager);
  */
 KEEL_API keel_step *keel_trainer_step(const keel_trainer *trainer);
 
-/* Trains until the total in `options` is reached, so a second call with a larger one trains on. It
+/* Trains until the total in `options` is reached, so a second call with a larger one trains on. A
+ * model in evaluate mode is first put in train mode; otherwise its modules keep their own modes. It
  * leaves the model in evaluate mode. */
 KEEL_API bool keel_train(keel_trainer *trainer, keel_loader *data,
                          const keel_train_options *options);

@@ -4,7 +4,8 @@
  *
  *  - The first error sticks to the context until keel_clear_error. While it stands, calls do
  *    nothing. A call that fails returns NULL, 0 or false, and every call accepts NULL, so calls
- *    nest and one keel_ok covers them all.
+ *    nest and one keel_ok covers them all. Scopes, freeing, clearing gradients and setting modes
+ *    still work. A call that is given no object at all has no context to leave an error in.
  *  - A tensor that a call returns belongs to the innermost open scope, unless the call says that
  *    it is borrowed. Every other object belongs to its context.
  *  - An options pointer may be NULL for the defaults. Otherwise the struct must first go through

@@ -2,8 +2,10 @@
 
 #include "app/progress.h"
 #include "app/result.h"
+#include "base/pool.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <sys/resource.h>
 
@@ -98,6 +100,11 @@ static bool train(const keel_recipe *recipe, const keel_run_settings *settings,
     options.hook_user = &display;
     keel_train(trainer, parts.train, &options);
     keel_display_clear(&display);
+    /* No later step has checked the last update. */
+    if (!isfinite(keel_metric(trainer, "valid_loss")))
+        keel_set_error(context, KEEL_ERROR_DIVERGED,
+                       "training diverged: the held-out loss of the last weights is not finite. "
+                       "Lower the learning rate.");
     if (parts.test)
         keel_evaluate(trainer, parts.test, "test");
     if (keel_ok(context))
@@ -121,6 +128,8 @@ int keel_run_recipe(const keel_recipe *recipe, int count, char **arguments) {
         return keel_usage_error(name, "--data PATH is needed");
     if (settings.epochs > 0 && settings.steps > 0)
         return keel_usage_error(name, "give --epochs or --steps, not both");
+    if (settings.threads > KEEL_MAX_THREADS)
+        return keel_usage_error(name, "--threads takes at most %d", KEEL_MAX_THREADS);
     if (settings.epochs == 0 && settings.steps == 0)
         settings.epochs = recipe->epochs;
 

@@ -141,7 +141,7 @@ static void backpropagate(keel_tensor *root, keel_tensor *seed, int64_t count,
     if (keel_usable(context))
         run_pass(&pass, root, seed);
     if (!leaves)
-        keel_deposit_gradients(context, pass.leaves.count, pass.leaves.items, false);
+        keel_deposit_gradients(context, pass.leaves.count, pass.leaves.items, KEEL_UNSCALED);
     keel_free(&context->memory, pass.nodes.items);
     keel_free(&context->memory, pass.leaves.items);
 }

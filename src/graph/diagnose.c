@@ -19,16 +19,9 @@ static void copy_bytes(keel_context *context, keel_storage *destination, keel_st
     keel_shape shape = {1, {(int64_t)source->bytes}};
     keel_view from = keel_view_row_major(source, KEEL_U8, &shape),
               to = keel_view_row_major(destination, KEEL_U8, &shape);
-    keel_instruction copy[] = {{.opcode = KEEL_CODE_LOAD, .dtype = KEEL_F32},
-                               {.opcode = KEEL_CODE_STORE, .dtype = KEEL_U8}};
-    keel_submit(context, "copy",
-                &(keel_launch){.kernel = KEEL_KERNEL_MAP,
-                               .input_count = 1,
-                               .output_count = 1,
-                               .inputs = &from,
-                               .outputs = &to,
-                               .domain = shape,
-                               .program = {2, copy}});
+    keel_instruction program[2];
+    keel_launch copy = keel_copy_launch(&to, &from, program);
+    keel_submit(context, "copy", &copy);
 }
 
 static keel_storage *storage_for(const rerun *self, keel_value *value, bool writing) {

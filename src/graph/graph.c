@@ -80,10 +80,8 @@ void keel_graph_free(keel_graph *graph) {
             keel_storage_release(context, graph->values.items[i]->source);
         keel_free(memory, graph->values.items[i]);
     }
-    for (int64_t i = 0; i < graph->leaves.count; i++) {
+    for (int64_t i = 0; i < graph->leaves.count; i++)
         keel_release(graph->leaves.items[i].leaf);
-        keel_release(graph->leaves.items[i].gradient);
-    }
     keel_tasks_free(context, &graph->tasks);
     keel_free(memory, graph->values.items);
     keel_free(memory, graph->next_member.items);

@@ -35,10 +35,11 @@ typedef struct keel_task {
 /* A pass may leave holes, and closes them before it ends. */
 typedef KEEL_ARRAY(keel_task *) keel_tasks;
 
-/* A leaf whose gradient the step uses, and how things stood before it. */
+/* A leaf whose gradient the step uses. It has a gradient wherever its kinds are not 0, and between
+ * runs that lies in its `kept`. */
 typedef struct keel_leaf_state {
-    keel_tensor *leaf, *gradient;
-    bool requires_grad;
+    keel_tensor *leaf;
+    unsigned kinds_before, kinds_after;
 } keel_leaf_state;
 
 typedef struct keel_graph {
@@ -51,6 +52,7 @@ typedef struct keel_graph {
     KEEL_ARRAY(keel_view) outputs;   /* with no storage for one left NULL */
     KEEL_ARRAY(keel_leaf_state) leaves;
     uint64_t random_streams;
+    bool follows_progress; /* the function has asked what step it is, so every run is checked */
 } keel_graph;
 
 static inline keel_value *keel_value_of(const keel_view *view) {

@@ -52,6 +52,7 @@ static void add_input(keel_inspector *inspector, event *self, const keel_view *v
         self->standing = standing;
         self->inherited = finding;
         self->from_outside = finding < 0;
+        self->finding.from_data = finding < 0 && !storage->name;
         self->finding.bad_parameter = finding < 0 && storage->is_parameter;
     }
 }

@@ -34,7 +34,7 @@ typedef struct keel_finding {
     bool in_f16;
     int input_count;
     keel_tensor_summary inputs[KEEL_REPORTED_INPUTS], output;
-    bool bad_parameter; /* one of the inputs */
+    bool bad_parameter, from_data; /* what its bad input is, if that is from outside */
     keel_growth growth;
 } keel_finding;
 

@@ -16,10 +16,13 @@ keel_tensor *keel_set_requires_grad(keel_tensor *leaf, bool requires_grad) {
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          "%s: the tensor is the result of %s, not a leaf; use keel_detach", op,
                          leaf->node->origin.op);
-    if (leaf->is_literal)
+    if (leaf->view.storage->read_only)
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          "%s: a keel_scalar is a constant; use keel_full", op);
-    if (leaf->view.storage->is_parameter && leaf->requires_grad != requires_grad)
+    /* Plans depend on parameters, and on any other leaf that was there when one was traced. */
+    const keel_storage *storage = leaf->view.storage;
+    if (leaf->requires_grad != requires_grad &&
+        (storage->is_parameter || leaf->made_at < storage->traced_by))
         keel_toggle_switch(context, leaf);
     leaf->requires_grad = requires_grad;
     return leaf;
@@ -34,32 +37,12 @@ keel_tensor *keel_grad(keel_tensor *leaf) {
     return leaf ? keel_own(leaf->gradient) : NULL;
 }
 
-/* Even while an error stands: what a failed step leaves behind must not reach the next. */
-static void fill_with_zeros(keel_tensor *gradient) {
-    keel_context *context = gradient->context;
-    keel_status standing = context->error.code;
-    keel_instruction fill[] = {{.opcode = KEEL_CODE_CONSTANT, .dtype = KEEL_F32},
-                               {.opcode = KEEL_CODE_STORE, .dtype = gradient->view.dtype}};
-    context->error.code = KEEL_OK;
-    keel_submit(context, "zero_grad",
-                &(keel_launch){.kernel = KEEL_KERNEL_MAP,
-                               .output_count = 1,
-                               .outputs = &gradient->view,
-                               .domain = gradient->view.shape,
-                               .program = {2, fill}});
-    if (standing != KEEL_OK)
-        context->error.code = standing;
-}
-
 void keel_zero_grad(keel_tensor *leaf) {
     if (!leaf)
         return;
     keel_trace_leaf(leaf);
-    leaf->has_unscaled_gradient = false;
-    if (leaf->keeps_gradient)
-        fill_with_zeros(leaf->gradient);
-    else
-        keel_replace(&leaf->gradient, NULL);
+    leaf->gradient_kinds = 0;
+    keel_replace(&leaf->gradient, NULL);
 }
 
 /* A gradient is contiguous, and shares its memory with nothing, so the user may assign to it. */
@@ -83,15 +66,12 @@ void keel_total_gradients(keel_context *context, int64_t count, keel_tensor *con
 }
 
 void keel_deposit_gradients(keel_context *context, int64_t count, keel_tensor *const *leaves,
-                            bool by_optimizer) {
+                            unsigned kind) {
     for (int64_t i = 0; i < count; i++) {
         keel_tensor *leaf = leaves[i];
         if (leaf->incoming && keel_usable(context)) {
-            leaf->has_unscaled_gradient |= !by_optimizer;
-            if (leaf->keeps_gradient)
-                keel_assign(leaf->gradient, leaf->incoming);
-            else
-                keel_replace(&leaf->gradient, leaf->incoming);
+            leaf->gradient_kinds |= kind;
+            keel_replace(&leaf->gradient, leaf->incoming);
         }
         keel_replace(&leaf->incoming, NULL);
     }

@@ -11,6 +11,6 @@ void keel_total_gradients(keel_context *context, int64_t count, keel_tensor *con
 /* Makes those totals the leaves' gradients, unless an error stands, and releases them either way.
  */
 void keel_deposit_gradients(keel_context *context, int64_t count, keel_tensor *const *leaves,
-                            bool by_optimizer);
+                            unsigned kind);
 
 #endif

@@ -54,6 +54,7 @@ keel_plan *keel_plan_new(keel_graph *graph) {
     copy_tasks(plan);
     for (int i = 0; i < KEEL_COUNT(passes) && keel_usable(graph->context); i++)
         passes[i](graph, &plan->tasks);
+    keel_plan_backups(graph->context, &plan->tasks, &plan->backups);
     pack_constants(plan);
     place_values(plan);
     if (keel_usable(graph->context))
@@ -68,6 +69,7 @@ void keel_plan_free(keel_plan *plan) {
     keel_context *context = plan->graph->context;
     for (int64_t i = 0; i < plan->packings.count; i++)
         keel_packing_release(plan->packings.items[i]);
+    keel_backups_free(context, &plan->backups);
     keel_tasks_free(context, &plan->tasks);
     keel_storage_release(context, plan->arena);
     keel_graph_free(plan->graph);
@@ -97,7 +99,7 @@ bool keel_plan_suits(const keel_plan *plan, keel_tensor *const *inputs) {
         if (!input || !input->written)
             continue;
         /* Tracing with such an input itself gives the error that assigning to it should. */
-        if (storage->read_only || storage->recorded || is_external(graph, storage))
+        if (storage->read_only || is_external(graph, storage))
             return false;
         for (int64_t j = 0; j < graph->inputs.count; j++)
             if (j != i && inputs[j]->view.storage == storage)
@@ -138,25 +140,46 @@ static void bind_tensors(keel_plan *plan, keel_tensor *const *inputs, keel_tenso
         keel_storage_release(context, plan->outputs.items[i]->source);
 }
 
-bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **outputs) {
-    const keel_graph *graph = plan->graph;
-    keel_context *context = graph->context;
-    bind_tensors(plan, inputs, outputs);
-    for (int64_t i = 0; i < plan->packings.count; i++)
-        keel_packing_refresh(plan->packings.items[i]);
-    if (graph->random_streams > 0)
-        keel_publish_random_state(context);
-    if (!keel_usable(context))
-        return false;
+/* A step that clears its gradients does so even when it fails, as keel_minimize does. */
+static void leave_gradients(const keel_graph *graph) {
+    for (int64_t i = 0; i < graph->leaves.count; i++) {
+        const keel_leaf_state *state = &graph->leaves.items[i];
+        if (state->kinds_after == 0 || keel_usable(graph->context)) {
+            state->leaf->gradient_kinds = state->kinds_after;
+            keel_replace(&state->leaf->gradient, state->kinds_after ? state->leaf->kept : NULL);
+        }
+    }
+}
 
+static void replay(keel_plan *plan) {
+    keel_context *context = plan->graph->context;
     keel_device *device = context->device;
+    keel_copy_backups(&plan->backups, false);
     for (int64_t i = 0; i < plan->tasks.count; i++)
         device->interface->launch(device, &plan->tasks.items[i]->launch);
     for (int64_t i = 0; i < plan->written.count; i++)
         keel_storage_mark_written(context, plan->written.items[i]->source);
-    if (keel_collect(context, device, false))
-        context->random.next_stream += graph->random_streams;
-    else if (context->error.code == KEEL_ERROR_DIVERGED)
+    if (keel_collect(context, device, false)) {
+        context->random.next_stream += plan->graph->random_streams;
+        return;
+    }
+    keel_copy_backups(&plan->backups, true);
+    if (context->error.code == KEEL_ERROR_DIVERGED)
         keel_diagnose_graph(plan->graph, &plan->tasks);
+}
+
+bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **outputs) {
+    const keel_graph *graph = plan->graph;
+    keel_context *context = graph->context;
+    bind_tensors(plan, inputs, outputs);
+    for (int64_t i = 0; i < graph->leaves.count; i++)
+        keel_keep_gradient(graph->leaves.items[i].leaf);
+    for (int64_t i = 0; i < plan->packings.count; i++)
+        keel_packing_refresh(plan->packings.items[i]);
+    if (graph->random_streams > 0)
+        keel_publish_random_state(context);
+    if (keel_usable(context))
+        replay(plan);
+    leave_gradients(graph);
     return keel_usable(context);
 }

@@ -4,11 +4,13 @@
 
 #include "graph/packing.h"
 #include "graph/trace.h"
+#include "graph/undo.h"
 
 typedef struct keel_plan {
     keel_graph *graph; /* as it was traced */
     keel_tasks tasks;  /* as they run */
     keel_storage *arena;
+    keel_backups backups;
     KEEL_ARRAY(keel_packing *) packings;
     KEEL_ARRAY(keel_value *) outputs; /* the values that need new storage for each run */
     KEEL_ARRAY(keel_value *) written; /* those that outlive the step and that it changes */

@@ -88,8 +88,8 @@ static void describe_settings(const keel_launch *launch, char *text, size_t size
 }
 
 static bool same_bytes(const keel_storage *a, const keel_storage *b) {
-    if (a->bytes != b->bytes || a->wrapped || b->wrapped)
-        return a->bytes == b->bytes && a->buffer == b->buffer;
+    if (a->bytes != b->bytes)
+        return false;
     char first[4096], second[sizeof first];
     for (size_t done = 0; done < a->bytes; done += sizeof first) {
         size_t count = a->bytes - done < sizeof first ? a->bytes - done : sizeof first;
@@ -112,8 +112,7 @@ static bool same_operand(const comparison *self, const keel_view *first, const k
             return differ(self, FOR_A_VALUE, "uses another tensor %s from outside the step",
                           KEEL_SHOW(&later->shape));
         if (!same_bytes(a->source, b->source))
-            return differ(self, FOR_A_VALUE,
-                          "uses a tensor %s that the step makes from other host data",
+            return differ(self, FOR_A_VALUE, "makes a tensor %s from other host data",
                           KEEL_SHOW(&later->shape));
     }
     keel_view moved = *later;
@@ -157,7 +156,10 @@ static bool same_launch(const comparison *self, const keel_launch *first,
     describe_settings(first, settings[0], sizeof settings[0]);
     describe_settings(later, settings[1], sizeof settings[1]);
     if (strcmp(settings[0], settings[1]) != 0)
-        return differ(self, "Give each setting a number with keel_set_variant.",
+        return differ(self,
+                      first->kernel == KEEL_KERNEL_HOST
+                          ? "A kernel's user data must stay where it is for as long as the step."
+                          : "Give each setting a number with keel_set_variant.",
                       "had %s, and now has %s", settings[0], settings[1]);
     for (int i = 0; i < keel_operand_count(first); i++)
         if (!same_operand(self, &first->inputs[i], &later->inputs[i]))

@@ -63,9 +63,10 @@ static keel_cause own_cause(const keel_finding *finding) {
 static void explain(struct keel_report *report) {
     const keel_finding *finding = &report->finding;
     const keel_growth *growth = &finding->growth;
-    keel_cause cause = finding->blame == KEEL_BLAME_OP        ? own_cause(finding)
-                       : finding->blame == KEEL_BLAME_OUTSIDE ? KEEL_CAUSE_BAD_DATA
-                                                              : KEEL_CAUSE_MASK;
+    keel_cause cause = finding->blame == KEEL_BLAME_OP ? own_cause(finding)
+                       : finding->blame == KEEL_BLAME_OUTSIDE || finding->from_data
+                           ? KEEL_CAUSE_BAD_DATA
+                           : KEEL_CAUSE_MASK;
     bool overflows = cause == KEEL_CAUSE_F16_OVERFLOW || cause == KEEL_CAUSE_OVERFLOW;
     if (cause == KEEL_CAUSE_BAD_DATA && finding->bad_parameter) {
         cause = KEEL_CAUSE_GROWING_WEIGHTS;
@@ -104,7 +105,8 @@ static void write_message(keel_context *context, const struct keel_report *repor
         keel_describe_summary(memory, text,
                               i < finding->input_count ? &finding->inputs[i] : &finding->output);
     }
-    keel_text_append(memory, text, "\n  The weights are as they were before this step.");
+    keel_text_append(memory, text,
+                     "\n  The optimiser's weights are as they were before this step.");
 }
 
 void keel_report_divergence(const keel_inspector *inspector, const keel_error *original) {

@@ -58,18 +58,8 @@ void keel_set_variant(keel_context *context, int64_t variant) {
         context->variant = variant;
 }
 
-static keel_mode current_mode(const keel_context *context) {
-    return (keel_mode){context->switches, context->variant, context->precision,
-                       context->grad_enabled, context->checks_divergence};
-}
-
-static bool same_mode(keel_mode a, keel_mode b) {
-    return a.switches == b.switches && a.variant == b.variant && a.precision == b.precision &&
-           a.grad_enabled == b.grad_enabled && a.checks_divergence == b.checks_divergence;
-}
-
 static bool fits(const keel_cached_plan *entry, const keel_call *call) {
-    if (entry->pinned != call->pinned || !same_mode(entry->mode, current_mode(call->context)))
+    if (entry->pinned != call->pinned || !keel_is_current_mode(call->context, entry->mode))
         return false;
     for (int i = 0; i < call->input_count; i++) {
         const keel_tensor *input = call->inputs[i], *pinned = entry->inputs[i].pinned;
@@ -86,8 +76,7 @@ static bool fits(const keel_cached_plan *entry, const keel_call *call) {
     const keel_graph *graph = entry->plan->graph;
     for (int64_t i = 0; i < graph->leaves.count; i++) {
         const keel_leaf_state *state = &graph->leaves.items[i];
-        if (state->leaf->gradient != state->gradient ||
-            state->leaf->requires_grad != state->requires_grad)
+        if (state->leaf->gradient_kinds != state->kinds_before)
             return false;
     }
     return true;
@@ -101,7 +90,7 @@ static keel_cached_plan *make_plan(keel_step *step, const keel_call *call) {
         link = &(*link)->next;
     drop_plans(step, link);
 
-    keel_mode mode = current_mode(context);
+    keel_mode mode = keel_current_mode(context);
     keel_plan *plan = keel_plan_new(keel_trace(call));
     keel_cached_plan *entry =
         plan ? keel_allocate(&context->memory,
@@ -171,6 +160,7 @@ static keel_cached_plan *choose_plan(keel_step *step, keel_call *call) {
 
 static bool recheck_if_due(keel_step *step, keel_cached_plan *entry, const keel_call *call) {
     bool is_due = entry->runs == entry->check_at;
+    entry->must_check |= entry->plan->graph->follows_progress;
     if (entry->runs > 0 && (entry->must_check || (is_due && step->settings.recheck))) {
         keel_graph *later = keel_trace(call);
         bool same = later && keel_check_same_trace(entry->plan->graph, later, entry->runs);
@@ -209,6 +199,7 @@ bool keel_step_run(keel_step *step, keel_tensor *const *inputs, keel_tensor **ou
     if (!outputs && call.output_count > 0)
         return KEEL_REFUSE(call.context, KEEL_ERROR_ARGUMENT,
                            "step: there is no room for the outputs");
+    keel_object_hold(step); /* The function may free it. */
     /* Apart from the caller's array, which may be that of the inputs too. */
     keel_tensor *results[KEEL_MAX_STEP_TENSORS] = {0};
     if (check_inputs(step, inputs)) {
@@ -222,6 +213,7 @@ bool keel_step_run(keel_step *step, keel_tensor *const *inputs, keel_tensor **ou
     }
     for (int i = 0; outputs && i < call.output_count; i++)
         outputs[i] = keel_usable(call.context) ? results[i] : NULL;
+    keel_object_release(step);
     return keel_usable(call.context);
 }
 

@@ -4,14 +4,6 @@
 
 #include "graph/plan.h"
 
-/* All that a plan depends on beside its inputs and its leaves' gradients. */
-typedef struct keel_mode {
-    uint64_t switches;
-    int64_t variant;
-    keel_dtype precision;
-    bool grad_enabled, checks_divergence;
-} keel_mode;
-
 typedef struct keel_cached_plan {
     struct keel_cached_plan *next; /* less recently used */
     keel_plan *plan;

@@ -61,6 +61,9 @@ keel_tensor *keel_record_many(const keel_op *op, int input_count, keel_tensor *c
     if (!node)
         return NULL;
     node->op = op;
+    node->after_f16 = context->precision == KEEL_F16;
+    for (int i = 0; i < input_count; i++)
+        node->after_f16 |= inputs[i]->node && inputs[i]->node->after_f16;
     node->origin = (keel_origin){context->origin.op ? context->origin.op : op->name,
                                  context->origin.module, KEEL_PASS_BACKWARD};
     for (int i = 0; i < input_count; i++)

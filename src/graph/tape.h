@@ -24,6 +24,7 @@ struct keel_node {
     const keel_op *op;
     keel_origin origin;
     keel_opcode opcode; /* of an element-wise op, for the diagnosis; else KEEL_CODE_LOAD */
+    bool after_f16;     /* it, or a node under it, ran with the precision f16 */
     int64_t references;
     uint64_t sequence;   /* larger than that of every node it depends on */
     uint64_t visited_by; /* the last backward pass that reached it */

@@ -1,7 +1,5 @@
 #include "graph/trace.h"
 
-#include <keel/create.h>
-
 static keel_value *add_value(keel_graph *graph, keel_storage *storage, keel_value_kind kind) {
     keel_memory *memory = &graph->context->memory;
     keel_value *value = keel_allocate(memory, sizeof *value);
@@ -20,7 +18,7 @@ static keel_value *add_value(keel_graph *graph, keel_storage *storage, keel_valu
 }
 
 static keel_value *find_value(keel_graph *graph, const char *op, keel_storage *storage) {
-    if (storage->traced_by == graph->id)
+    if (storage->traced_by == graph->id && storage->value_index < graph->values.count)
         return graph->values.items[storage->value_index];
     if (storage->made_at < graph->id && !keel_check_computed(graph->context, op, storage))
         return NULL;
@@ -48,19 +46,40 @@ bool keel_trace_launch(keel_graph *graph, const keel_launch *launch) {
     return KEEL_PUSH(&context->memory, &graph->next_member, -1);
 }
 
+void keel_keep_gradient(keel_tensor *leaf) {
+    keel_context *context = leaf->context;
+    if (!leaf->gradient || leaf->gradient == leaf->kept)
+        return;
+    if (!leaf->kept) {
+        keel_graph *tracing = keel_pause_tracing(context);
+        keel_scope scope = keel_scope_begin(context);
+        leaf->kept = keel_hold(keel_named(
+            keel_tensor_new(context, keel_device_of(leaf), leaf->view.dtype, &leaf->view.shape),
+            "gradient"));
+        keel_scope_end(scope);
+        context->tracing = tracing;
+    }
+    keel_assign(leaf->kept, leaf->gradient);
+    if (keel_usable(context))
+        keel_replace(&leaf->gradient, leaf->kept);
+}
+
 void keel_trace_leaf(keel_tensor *leaf) {
     keel_graph *graph = leaf && keel_usable(leaf->context) ? leaf->context->tracing : NULL;
-    if (!graph || leaf->traced_by == graph->id || !leaf->view.storage->buffer)
+    if (!graph || leaf->made_at >= graph->id || !leaf->view.storage->buffer)
         return;
-    leaf->traced_by = graph->id;
-    leaf->keeps_gradient |= leaf->gradient != NULL;
+    keel_context *context = graph->context;
     keel_value *value = find_value(graph, "backward", leaf->view.storage);
-    if (!value || !KEEL_PUSH(&graph->context->memory, &graph->leaves,
-                             (keel_leaf_state){leaf, leaf->gradient, leaf->requires_grad}))
+    if (value)
+        value->trained |= leaf->requires_grad;
+    if (leaf->traced_by == graph->id)
         return;
-    keel_hold(leaf);
-    keel_hold(leaf->gradient);
-    value->trained |= leaf->requires_grad;
+    keel_pause_tracing(context);
+    keel_keep_gradient(leaf);
+    context->tracing = graph;
+    if (keel_usable(context) && KEEL_PUSH(&context->memory, &graph->leaves,
+                                          (keel_leaf_state){leaf, leaf->gradient_kinds, 0}))
+        keel_hold(leaf)->traced_by = graph->id;
 }
 
 static keel_tensor *stand_in(keel_graph *graph, const keel_tensor *input, keel_value **value) {
@@ -107,50 +126,52 @@ static void run_function(keel_graph *graph, const keel_call *call) {
         note_output(graph, outputs[i]);
 }
 
-/* A gradient that the step leaves behind needs memory that lasts. This gives each such leaf zeros
- * to add to from now on, and returns whether there was one: the trace is then out of date. */
-static bool keep_gradients(const keel_graph *graph) {
-    bool any = false;
+/* Adds the copies that keep the gradients which the step leaves behind, and then puts the leaves
+ * back as they were, since nothing has run yet. */
+static void settle_leaves(keel_graph *graph) {
     for (int64_t i = 0; i < graph->leaves.count; i++) {
-        keel_tensor *leaf = graph->leaves.items[i].leaf;
-        if (!leaf->gradient || leaf->keeps_gradient)
-            continue;
-        keel_replace(&leaf->gradient, keel_zeros_like(leaf));
-        leaf->keeps_gradient = leaf->gradient != NULL;
-        any = true;
+        keel_leaf_state *state = &graph->leaves.items[i];
+        keel_tensor *leaf = state->leaf;
+        keel_keep_gradient(leaf);
+        state->kinds_after = leaf->gradient_kinds;
+        leaf->gradient_kinds = state->kinds_before;
+        keel_replace(&leaf->gradient, state->kinds_before ? leaf->kept : NULL);
     }
-    return any;
 }
 
-static keel_graph *trace_once(const keel_call *call, bool *out_of_date) {
+keel_mode keel_current_mode(const keel_context *context) {
+    return (keel_mode){context->switches, context->variant, context->precision,
+                       context->grad_enabled, context->checks_divergence};
+}
+
+bool keel_is_current_mode(const keel_context *context, keel_mode mode) {
+    return mode.switches == context->switches && mode.variant == context->variant &&
+           mode.precision == context->precision && mode.grad_enabled == context->grad_enabled &&
+           mode.checks_divergence == context->checks_divergence;
+}
+
+keel_graph *keel_trace(const keel_call *call) {
     keel_context *context = call->context;
     keel_graph *graph = keel_allocate(&context->memory, sizeof *graph);
     if (!graph)
         return NULL;
     keel_publish_random_state(context);
     *graph = (keel_graph){.context = context, .id = ++context->clock};
+    keel_mode mode = keel_current_mode(context);
     keel_scope scope = keel_scope_begin(context);
     context->tracing = graph;
     run_function(graph, call);
+    settle_leaves(graph);
     context->tracing = NULL;
+    keel_scope_end(scope);
     graph->random_streams = context->random.next_stream - context->random.first_stream;
     context->random.next_stream = context->random.first_stream;
-    *out_of_date = keep_gradients(graph);
-    keel_scope_end(scope);
-    return graph;
-}
-
-keel_graph *keel_trace(const keel_call *call) {
-    bool out_of_date = false;
-    keel_graph *graph = trace_once(call, &out_of_date);
-    if (out_of_date && keel_usable(call->context)) {
-        keel_graph_free(graph);
-        graph = trace_once(call, &out_of_date);
-    }
-    if (out_of_date)
-        keel_raise(call->context, KEEL_ERROR_CAPTURE,
-                   "capture: the step gives gradients to other leaves each time that it runs");
-    if (keel_usable(call->context))
+    if (!keel_is_current_mode(context, mode))
+        keel_raise(context, KEEL_ERROR_CAPTURE,
+                   "capture: the step function leaves a mode changed, such as train or evaluate, "
+                   "freezing, the precision or the gradient switch, and a replay would not. Set it "
+                   "before the step, or set it back.");
+    if (keel_usable(context))
         return graph;
     keel_graph_free(graph);
     return NULL;

@@ -33,4 +33,18 @@ void keel_trace_leaf(keel_tensor *leaf);
 /* Raises an error that names the first difference, unless the two traces do the same. */
 bool keel_check_same_trace(const keel_graph *first, const keel_graph *later, int64_t replays);
 
+/* Moves a leaf's gradient, if it has one, to where plans look for it. */
+void keel_keep_gradient(keel_tensor *leaf);
+
+/* All that a plan depends on beside its inputs and its leaves' gradients. */
+typedef struct keel_mode {
+    uint64_t switches;
+    int64_t variant;
+    keel_dtype precision;
+    bool grad_enabled, checks_divergence;
+} keel_mode;
+
+keel_mode keel_current_mode(const keel_context *context);
+bool keel_is_current_mode(const keel_context *context, keel_mode mode);
+
 #endif

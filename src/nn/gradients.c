@@ -16,7 +16,7 @@ typedef struct gradient_job {
 static void check_gradients(gradient_job *job) {
     const keel_optimizer *optimizer = job->optimizer;
     keel_context *context = optimizer->object.context;
-    bool scaling = keel_scaler_is_on(&optimizer->scaler);
+    bool scaling = optimizer->scaler.was_used;
     if (!scaling && !context->checks_divergence)
         return;
     context->origin = (keel_origin){"check", "", KEEL_PASS_UPDATE};
@@ -44,10 +44,9 @@ static void find_gradients(const gradient_job *job) {
     if (context->checks_divergence && keel_is_float(loss->view.dtype))
         keel_raise_if(keel_any_nonfinite(loss), optimizer->steps);
     context->origin = (keel_origin){"loss", "", KEEL_PASS_BACKWARD};
-    keel_tensor *seed =
-        keel_scaler_is_on(&optimizer->scaler)
-            ? keel_reshape(optimizer->scaler.scale, keel_rank(loss), keel_sizes(loss))
-            : keel_ones_like(loss);
+    keel_tensor *seed = optimizer->scaler.was_used ? keel_reshape(optimizer->scaler.scale,
+                                                                  keel_rank(loss), keel_sizes(loss))
+                                                   : keel_ones_like(loss);
     keel_find_gradients(loss, seed, optimizer->count, optimizer->parameters);
 }
 
@@ -63,7 +62,8 @@ static void run_job(void *argument) {
     /* A second run, for the diagnosis, must leave nothing behind even if it comes out clean. */
     if (context->inspector)
         keel_raise(context, KEEL_ERROR_DIVERGED, "diverged");
-    keel_deposit_gradients(context, optimizer->count, optimizer->parameters, true);
+    keel_deposit_gradients(context, optimizer->count, optimizer->parameters,
+                           optimizer->scaler.was_used ? KEEL_SCALED : KEEL_UNSCALED);
     context->origin = origin;
 }
 
@@ -83,6 +83,21 @@ static void measure_weights(keel_tensor *parameter) {
     context->tracing = tracing;
 }
 
+/* A step follows the gradients that it finds, whatever the precision is by then. */
+static void choose_scaling(keel_optimizer *optimizer, const keel_tensor *loss) {
+    unsigned kinds = 0;
+    for (int64_t i = 0; i < optimizer->count; i++)
+        kinds |=
+            optimizer->parameters[i]->requires_grad ? optimizer->parameters[i]->gradient_kinds : 0;
+    bool scaling = optimizer->scaler.was_used =
+        keel_scaler_applies(&optimizer->scaler, loss) || (kinds & KEEL_SCALED);
+    if (scaling && (kinds & KEEL_UNSCALED))
+        keel_raise(optimizer->object.context, KEEL_ERROR_STATE,
+                   "%s: some gradients come from a loss that was not scaled; in f16, use "
+                   "keel_optimizer_backward or keel_minimize in place of keel_backward",
+                   optimizer->rule->name);
+}
+
 keel_tensor *keel_checked_gradients(keel_optimizer *optimizer, keel_tensor *loss) {
     keel_context *context = optimizer->object.context;
     for (int64_t i = 0; i < optimizer->count; i++) {
@@ -90,6 +105,7 @@ keel_tensor *keel_checked_gradients(keel_optimizer *optimizer, keel_tensor *loss
         if (context->checks_divergence)
             measure_weights(optimizer->parameters[i]);
     }
+    choose_scaling(optimizer, loss);
     if (!keel_usable(context))
         return NULL;
     gradient_job job = {optimizer, loss, NULL};

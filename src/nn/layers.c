@@ -6,9 +6,9 @@
 #include <math.h>
 #include <stdio.h>
 
-/* A layer's parameters, in the order that it added them; NULL for one that it lacks. */
+/* A layer's parameters, in the order that it added them. */
 static keel_tensor *own_tensor(const keel_module *module, int index) {
-    return index < module->members.count ? module->members.items[index].tensor : NULL;
+    return module->members.items[index].tensor;
 }
 
 /* Ends a constructor that began `scope`. */
@@ -76,11 +76,16 @@ static keel_tensor *run_linear(keel_module *self, keel_tensor *x) {
     return keel_apply_linear(x, own_tensor(self, 0), own_tensor(self, 1));
 }
 
+static keel_tensor *run_linear_without_bias(keel_module *self, keel_tensor *x) {
+    return keel_apply_linear(x, own_tensor(self, 0), NULL);
+}
+
 static keel_module *linear(keel_context *context, int64_t inputs, int64_t outputs, bool has_bias) {
     if (!keel_check_shape(context, "linear", &(keel_shape){2, {outputs, inputs}}))
         return NULL;
     keel_scope scope = keel_scope_begin(context);
-    keel_module *module = keel_module_new(context, run_linear, 0);
+    keel_module *module =
+        keel_module_new(context, has_bias ? run_linear : run_linear_without_bias, 0);
     double bound = inputs > 0 ? 1 / sqrt((double)inputs) : 0;
     keel_add_parameter(module, "weight",
                        keel_uniform(context, -bound, bound, KEEL_F32, KEEL_SHAPE(outputs, inputs)));
@@ -145,7 +150,7 @@ keel_tensor *keel_apply_dropout(keel_tensor *x, double probability) {
 }
 
 static keel_tensor *run_dropout(keel_module *self, keel_tensor *x) {
-    return self->training ? keel_apply_dropout(x, setting_of(self)) : x;
+    return keel_is_training(self) ? keel_apply_dropout(x, setting_of(self)) : x;
 }
 
 keel_module *keel_dropout(keel_context *context, double probability) {

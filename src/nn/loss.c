@@ -116,7 +116,8 @@ keel_tensor *keel_cross_entropy_with(keel_tensor *logits, keel_tensor *targets,
         rows[LOSSES], settings.reduction == KEEL_REDUCE_NONE ? KEEL_REDUCE_NONE : KEEL_REDUCE_SUM);
     if (settings.reduction == KEEL_REDUCE_MEAN) {
         keel_tensor *total = keel_sum(keel_detach(rows[TARGET_WEIGHTS]), KEEL_ALL_AXES, false);
-        loss = keel_div(loss, keel_masked_fill(total, keel_logical_not(total), 1));
+        keel_tensor *none = keel_logical_not(total);
+        loss = keel_masked_fill(keel_div(loss, keel_masked_fill(total, none, 1)), none, 0);
     }
     loss = keel_cast(loss, keel_result_dtype(context, &cross_entropy_op, logits->view.dtype));
     context->origin.op = outer;

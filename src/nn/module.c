@@ -73,6 +73,9 @@ static keel_tensor *add_tensor(const char *call, keel_module *module, const char
         return NULL;
     if (!value)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: the tensor is NULL", call);
+    if (value->view.storage->read_only)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "%s: a keel_scalar is a constant; use keel_full", call);
     if (!keel_check_computed(context, call, value->view.storage))
         return NULL;
     if (is_parameter && !keel_is_contiguous(value))
@@ -160,16 +163,31 @@ keel_tensor *keel_forward(keel_module *module, keel_tensor *input) {
     return keel_scope_escape(scope, output);
 }
 
+static void change_mode(keel_module *module, bool training, int suspensions) {
+    bool was = keel_is_training(module);
+    module->training = training;
+    module->suspensions = suspensions;
+    if (keel_is_training(module) != was)
+        keel_toggle_switch(module->object.context, module);
+}
+
 void keel_set_training(keel_module *module, bool training) {
     if (!module)
         return;
-    if (module->training != training)
-        keel_toggle_switch(module->object.context, module);
-    module->training = training;
+    change_mode(module, training, module->suspensions);
     for (int64_t i = 0; i < module->members.count; i++)
         keel_set_training(module->members.items[i].child, training);
 }
 
+void keel_suspend_training(keel_module *module, bool suspended) {
+    if (!module)
+        return;
+    change_mode(module, module->training,
+                (int)keel_larger(module->suspensions + (suspended ? 1 : -1), 0));
+    for (int64_t i = 0; i < module->members.count; i++)
+        keel_suspend_training(module->members.items[i].child, suspended);
+}
+
 bool keel_is_training(const keel_module *module) {
-    return module && module->training;
+    return module && module->training && module->suspensions == 0;
 }

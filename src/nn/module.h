@@ -20,6 +20,7 @@ struct keel_module {
     keel_object object;
     keel_forward_function forward;
     bool training;
+    int suspensions;  /* while there is one, it evaluates */
     const char *path; /* from the root; NULL for a root */
     keel_members members;
 
@@ -41,5 +42,8 @@ bool keel_list_members(keel_module *module, keel_members *list);
 
 /* The tree's parameters, or NULL after an error. */
 const keel_members *keel_module_parameters(keel_module *module);
+
+/* Makes the tree evaluate for a while, and then gives each module its own mode back. */
+void keel_suspend_training(keel_module *module, bool suspended);
 
 #endif

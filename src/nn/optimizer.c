@@ -17,6 +17,7 @@ static void clear_optimizer(keel_object *object) {
     keel_scaler_clear(&optimizer->scaler);
     keel_free(memory, optimizer->parameters);
     keel_free(memory, optimizer->slots);
+    keel_free(memory, optimizer->names.items);
     keel_free(memory, optimizer->groups.items);
 }
 
@@ -72,6 +73,7 @@ keel_optimizer *keel_optimizer_new(keel_module *module, const keel_rule *rule, d
         return NULL;
     optimizer->rule = rule;
     take_parameters(optimizer, parameters);
+    keel_list_members(module, &optimizer->names);
     keel_scope scope = keel_scope_begin(context);
     optimizer->steps =
         keel_hold(keel_named(keel_zeros(context, KEEL_I64, KEEL_SCALAR_SHAPE), "steps"));
@@ -106,15 +108,26 @@ keel_tensor *keel_slot_state(const keel_update *update, int index, const char *n
     return *state;
 }
 
+/* Marks the parameters with a name that matches, and returns whether there is one. */
+static bool mark_matches(const keel_optimizer *optimizer, const char *pattern, uint64_t mark) {
+    bool matched = false;
+    for (int64_t i = 0; pattern && i < optimizer->names.count; i++) {
+        const keel_member *member = &optimizer->names.items[i];
+        if (member->is_parameter && keel_pattern_matches(pattern, member->name)) {
+            member->tensor->mark = mark;
+            matched = true;
+        }
+    }
+    return matched;
+}
+
 int keel_optimizer_add_group(keel_optimizer *optimizer, const char *pattern, double learning_rate,
                              double weight_decay) {
     keel_context *context = keel_usable_optimizer(optimizer);
     if (!context)
         return 0;
-    bool matched = false;
-    for (int64_t i = 0; pattern && i < optimizer->count; i++)
-        matched |= keel_pattern_matches(pattern, optimizer->slots[i].name);
-    if (!matched)
+    uint64_t mark = ++context->clock;
+    if (!mark_matches(optimizer, pattern, mark))
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "add_group: no parameter matches \"%s\"",
                            pattern ? pattern : "");
     if (!push_group(optimizer, learning_rate, weight_decay))
@@ -122,7 +135,7 @@ int keel_optimizer_add_group(keel_optimizer *optimizer, const char *pattern, dou
     context->revision++;
     int group = (int)optimizer->groups.count - 1;
     for (int64_t i = 0; i < optimizer->count; i++)
-        if (keel_pattern_matches(pattern, optimizer->slots[i].name))
+        if (optimizer->parameters[i]->mark == mark)
             optimizer->slots[i].group = group;
     return group;
 }

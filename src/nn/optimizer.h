@@ -64,6 +64,7 @@ struct keel_optimizer {
     int64_t count;
     keel_tensor **parameters;
     keel_slot *slots;
+    keel_members names; /* every name of every parameter, tied ones too; no references */
     KEEL_ARRAY(keel_group) groups;
     keel_schedule schedule;
     keel_tensor *steps; /* i64: the schedule's position */
@@ -92,6 +93,7 @@ keel_tensor *keel_schedule_factor(const keel_optimizer *optimizer);
 
 /* Adds the gradient of `loss`, if that is not NULL, to the parameters', and checks them all.
  * Returns whether any is not finite, or NULL if nothing needs to know. A divergence is diagnosed.
+ * The scaler's `was_used` then says whether they are scaled.
  */
 keel_tensor *keel_checked_gradients(keel_optimizer *optimizer, keel_tensor *loss);
 

@@ -141,8 +141,8 @@ void keel_module_cast(keel_module *module, keel_dtype dtype) {
             copy->view = old;
             keel_named(tensor, old.storage->name);
             tensor->view.storage->is_parameter = old.storage->is_parameter;
-            keel_replace(&tensor->gradient, NULL);
-            tensor->keeps_gradient = false;
+            keel_zero_grad(tensor);
+            keel_replace(&tensor->kept, NULL);
             context->revision++;
         }
         keel_scope_end(scope);

@@ -22,9 +22,14 @@ void keel_scaler_clear(keel_scaler *scaler) {
     keel_release(scaler->skipped);
 }
 
+bool keel_scaler_applies(const keel_scaler *scaler, const keel_tensor *loss) {
+    bool in_f16 = scaler->scale->context->precision == KEEL_F16 ||
+                  (loss && loss->node && loss->node->after_f16);
+    return scaler->when == KEEL_SCALE_ALWAYS || (scaler->when == KEEL_SCALE_IN_F16 && in_f16);
+}
+
 bool keel_scaler_is_on(const keel_scaler *scaler) {
-    return scaler->when == KEEL_SCALE_ALWAYS ||
-           (scaler->when == KEEL_SCALE_IN_F16 && scaler->scale->context->precision == KEEL_F16);
+    return scaler->was_used || keel_scaler_applies(scaler, NULL);
 }
 
 keel_scaler keel_scaler_next(const keel_scaler *scaler, keel_tensor *overflow) {
@@ -64,6 +69,7 @@ void keel_optimizer_set_loss_scale(keel_optimizer *optimizer, double scale,
     keel_scope_end(scope);
     scaler->when = scale == 0 ? KEEL_SCALE_NEVER : KEEL_SCALE_ALWAYS;
     scaler->growth_interval = growth_interval;
+    scaler->was_used = false;
     context->revision++;
 }
 

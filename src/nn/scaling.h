@@ -10,6 +10,7 @@ typedef struct keel_scaler {
         KEEL_SCALE_ALWAYS,
         KEEL_SCALE_NEVER
     } when;
+    bool was_used; /* by the last step that ran or was traced */
     int64_t growth_interval;
     keel_tensor *scale;       /* f32 */
     keel_tensor *clean_steps; /* i64: in a row, since the scale last changed */
@@ -18,6 +19,10 @@ typedef struct keel_scaler {
 
 void keel_scaler_start(keel_scaler *scaler, keel_context *context);
 void keel_scaler_clear(keel_scaler *scaler);
+/* Whether a backward pass from `loss`, which may be NULL, is to be scaled. */
+bool keel_scaler_applies(const keel_scaler *scaler, const keel_tensor *loss);
+
+/* The same, or whether the last step was: for reporting the scale. */
 bool keel_scaler_is_on(const keel_scaler *scaler);
 
 /* The state after a step whose gradients did or did not overflow; and making that the state. */

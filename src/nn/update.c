@@ -49,17 +49,9 @@ static void for_each_parameter(keel_optimizer *optimizer, keel_update update,
     context->origin.module = "";
 }
 
-static void check_scaled(const keel_update *update) {
-    if (update->parameter->has_unscaled_gradient)
-        keel_raise(update->parameter->context, KEEL_ERROR_STATE,
-                   "%s: the loss must be scaled, so use keel_optimizer_backward or keel_minimize "
-                   "in place of keel_backward",
-                   update->optimizer->rule->name);
-}
-
 static void run_step(keel_optimizer *optimizer, keel_tensor *overflow) {
     keel_context *context = optimizer->object.context;
-    bool scaling = keel_scaler_is_on(&optimizer->scaler);
+    bool scaling = optimizer->scaler.was_used;
     keel_tensor *factor = keel_schedule_factor(optimizer);
     for (int64_t i = 0; i < optimizer->groups.count; i++) {
         keel_group *group = &optimizer->groups.items[i];
@@ -69,11 +61,8 @@ static void run_step(keel_optimizer *optimizer, keel_tensor *overflow) {
                           .gradient_factor = gradient_factor(optimizer, scaling),
                           .skip = scaling ? overflow : NULL};
     keel_tensor *next_steps = keel_add(optimizer->steps, keel_integer_literal(context, 1));
-    keel_scaler next_scaler = {0};
-    if (scaling) {
-        for_each_parameter(optimizer, update, check_scaled);
-        next_scaler = keel_scaler_next(&optimizer->scaler, overflow);
-    }
+    keel_scaler next_scaler =
+        scaling ? keel_scaler_next(&optimizer->scaler, overflow) : (keel_scaler){0};
     for_each_parameter(optimizer, update, optimizer->rule->compute);
 
     for_each_parameter(optimizer, update, optimizer->rule->commit);

@@ -1,6 +1,8 @@
 /* Comparisons, logic, and the ops that choose by them. */
 #include "ops/map.h"
 
+#include <math.h>
+
 KEEL_BINARY_OP(eq, EQ, KEEL_GIVES_BOOL, KEEL_WIDEST, NULL)
 KEEL_BINARY_OP(ne, NE, KEEL_GIVES_BOOL, KEEL_WIDEST, NULL)
 KEEL_BINARY_OP(lt, LT, KEEL_GIVES_BOOL, KEEL_WIDEST, NULL)
@@ -44,11 +46,16 @@ static keel_tensor *clamp_gradient(const keel_node *node, int input, keel_tensor
     return keel_where(inside, gradient, keel_literal(node->context, 0));
 }
 
+static keel_tensor *bound_for(const keel_tensor *x, double bound) {
+    return bound == floor(bound) ? keel_literal_for(x, bound)
+                                 : keel_literal(keel_tensor_context(x), bound);
+}
+
 keel_tensor *keel_clamp(keel_tensor *x, double low, double high) {
     static const keel_map_op op = {
         {"clamp", clamp_gradient, KEEL_WIDEST}, KEEL_CODE_CLAMP, KEEL_GIVES_SAME};
     if (x && !(low <= high))
         return KEEL_FAIL(x->context, KEEL_ERROR_ARGUMENT, "clamp: [%g, %g] is not a range", low,
                          high);
-    return keel_map(&op, x, keel_literal_for(x, low), keel_literal_for(x, high));
+    return keel_map(&op, x, bound_for(x, low), bound_for(x, high));
 }

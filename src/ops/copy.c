@@ -32,7 +32,7 @@ static bool check_target(const keel_tensor *target, const keel_tensor *value) {
     if (target->view.storage->read_only)
         return KEEL_REFUSE(context, KEEL_ERROR_STATE,
                            "assign: a keel_scalar is a constant; use keel_full");
-    if (target->view.storage->recorded)
+    if (target->node && target->view.storage->recorded)
         return KEEL_REFUSE(context, KEEL_ERROR_STATE,
                            "assign: the target %s is a result that a gradient flows through, not a "
                            "leaf or a view of one",

@@ -36,6 +36,9 @@ static keel_tensor *call_gradient(const keel_node *node, int input, keel_tensor 
     keel_tensor *result =
         output ? custom->function(input, inputs, output, gradient, custom->user) : NULL;
     keel_set_precision(node->context, outer);
+    if (result && result->context != node->context)
+        return KEEL_FAIL(node->context, KEEL_ERROR_ARGUMENT,
+                         "%s: the gradient belongs to another context", node->origin.op);
     const keel_shape *shape = &keel_input_view(node, input)->shape;
     if (result && !keel_shape_equal(&result->view.shape, shape))
         return KEEL_FAIL(node->context, KEEL_ERROR_SHAPE,

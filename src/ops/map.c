@@ -1,7 +1,5 @@
 #include "ops/map.h"
 
-#include <math.h>
-
 enum {
     MAX_ARITY = 3
 };
@@ -24,11 +22,19 @@ keel_tensor *keel_integer_literal(keel_context *context, int64_t value) {
 }
 
 keel_tensor *keel_literal_for(const keel_tensor *like, double value) {
-    if (!like || keel_is_float(like->view.dtype) || value != floor(value))
+    static const int64_t ranges[KEEL_DTYPE_COUNT][2] = {[KEEL_I64] = {INT64_MIN, INT64_MAX},
+                                                        [KEEL_I32] = {INT32_MIN, INT32_MAX},
+                                                        [KEEL_U8] = {0, UINT8_MAX},
+                                                        [KEEL_BOOL] = {0, 1}};
+    if (!like || keel_is_float(like->view.dtype))
         return keel_literal(keel_tensor_context(like), value);
     int64_t whole;
     keel_convert(&whole, KEEL_I64, 1, &value, KEEL_F64, 1, 1);
-    return keel_integer_literal(like->context, whole);
+    const int64_t *range = ranges[like->view.dtype];
+    return keel_integer_literal(like->context,
+                                like->view.dtype == KEEL_BOOL
+                                    ? value != 0
+                                    : keel_smaller(keel_larger(whole, range[0]), range[1]));
 }
 
 /* PyTorch's rule. Tensors with axes outrank those of shape [], which outrank C numbers; a lower
@@ -108,8 +114,7 @@ keel_tensor *keel_filled(const char *op, const keel_tensor *like, keel_dtype dty
                          const keel_shape *shape, double value) {
     keel_tensor *result =
         like ? keel_tensor_new(like->context, keel_device_of(like), dtype, shape) : NULL;
-    return result && keel_copy(op, &result->view, keel_literal(like->context, value)) ? result
-                                                                                      : NULL;
+    return result && keel_copy(op, &result->view, keel_literal_for(result, value)) ? result : NULL;
 }
 
 static keel_tensor *run_map(const keel_map_op *op, keel_tensor *const *operands, keel_dtype compute,

@@ -50,7 +50,7 @@ static keel_tensor *fold(const keel_op *op, keel_tensor *x, const reduction *pla
         return NULL;
     keel_view output = keel_view_row_major(result->view.storage, dtype, &plan->kept);
     keel_instruction load = {.opcode = KEEL_CODE_LOAD, .dtype = keel_compute_dtype(x->view.dtype)};
-    if (how == KEEL_FOLD_SUM && keel_is_float(dtype) != keel_is_float(x->view.dtype))
+    if (how == KEEL_FOLD_SUM && keel_is_float(dtype) && !keel_is_float(x->view.dtype))
         load.dtype = keel_compute_dtype(dtype);
     keel_launch launch = {.kernel = KEEL_KERNEL_REDUCE,
                           .input_count = 1,
@@ -197,11 +197,21 @@ static keel_tensor *finite_or_zero(keel_tensor *shift) {
     return keel_where(keel_isfinite(shift), shift, keel_literal(keel_tensor_context(shift), 0));
 }
 
+/* The softmax, from the input: the result may have been rounded too far to take it from that. */
 static keel_tensor *logsumexp_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    const reduction *plan = node->saved;
-    keel_tensor *shift = finite_or_zero(with_shape(keel_output(node, 0), &plan->kept));
-    return keel_mul(with_shape(gradient, &plan->kept),
-                    keel_exp(keel_sub(keel_input(node, input), shift)));
+    reduction plan = *(const reduction *)node->saved;
+    plan.result = plan.kept;
+    keel_tensor *x = keel_input(node, input);
+    if (!x || plan.count == 0)
+        return keel_zeros_like(x);
+    x = widen(x);
+    keel_dtype dtype = keel_tensor_dtype(x);
+    keel_tensor *terms = keel_exp(keel_sub(
+        x, finite_or_zero(fold(&extreme_ops[KEEL_FOLD_MAX], x, &plan, KEEL_FOLD_MAX, 1, dtype))));
+    /* The sum is at least 1, unless every term is 0. */
+    keel_tensor *total =
+        keel_clamp(fold(&sum_op, terms, &plan, KEEL_FOLD_SUM, 1, dtype), 1, INFINITY);
+    return keel_mul(keel_div(with_shape(gradient, &plan.kept), total), terms);
 }
 
 keel_tensor *keel_logsumexp(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {

@@ -30,11 +30,17 @@ keel_tensor *keel_from_data(keel_context *context, const void *data, keel_dtype 
         return NULL;
     if (!data && keel_shape_count(&checked) > 0)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "from_data: the data is NULL");
-    /* In a captured step, it is a constant. */
+    /* In a captured step, it is a constant, which each run copies and so may assign to. */
     struct keel_graph *tracing = keel_pause_tracing(context);
     keel_tensor *tensor = keel_tensor_new(context, context->device, dtype, &checked);
     context->tracing = tracing;
     keel_tensor_write(tensor, data);
+    if (!tracing)
+        return tensor;
+    const char *outer = context->origin.op;
+    context->origin.op = "from_data";
+    tensor = keel_clone(tensor);
+    context->origin.op = outer;
     return tensor;
 }
 
@@ -71,7 +77,8 @@ keel_tensor *keel_wrap(keel_context *context, void *data, keel_dtype dtype, int 
                        void *user) {
     keel_shape checked;
     keel_tensor *tensor = NULL;
-    if (keel_check_layout(context, "wrap", dtype, rank, shape, &checked))
+    if (keel_check_not_tracing(context, "wrap", "Wrap the buffer before the step.") &&
+        keel_check_layout(context, "wrap", dtype, rank, shape, &checked))
         tensor = wrap(context, data, dtype, &checked, strides);
     if (tensor) {
         tensor->view.storage->release = release;

@@ -45,3 +45,18 @@ keel_place_text keel_describe_place(const keel_origin *origin) {
              named ? "\"" : "", passes[origin->pass]);
     return place;
 }
+
+keel_launch keel_copy_launch(keel_view *destination, keel_view *source,
+                             keel_instruction program[2]) {
+    program[0] =
+        (keel_instruction){.opcode = KEEL_CODE_LOAD, .dtype = keel_compute_dtype(source->dtype)};
+    program[1] = (keel_instruction){.opcode = KEEL_CODE_STORE, .dtype = destination->dtype};
+    return (keel_launch){.kernel = KEEL_KERNEL_MAP,
+                         .input_count = 1,
+                         .output_count = 1,
+                         .inputs = source,
+                         .outputs = destination,
+                         .domain = source->shape,
+                         .program = {2, program},
+                         .origin = {"copy", ""}};
+}

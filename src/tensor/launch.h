@@ -140,6 +140,10 @@ typedef struct keel_launch {
     keel_origin origin;
 } keel_launch;
 
+/* A launch that copies between views of one shape and dtype. It points to all three arguments. */
+keel_launch keel_copy_launch(keel_view *destination, keel_view *source,
+                             keel_instruction program[2]);
+
 /* The kernel's name, or for an element-wise op that of its arithmetic. */
 const char *keel_launch_name(const keel_launch *launch);
 

@@ -2,7 +2,7 @@
 #include "tensor/tensor.h"
 
 keel_scope keel_scope_begin(keel_context *context) {
-    if (!keel_usable(context) ||
+    if (!context ||
         !KEEL_PUSH(&context->memory, &context->scopes, (keel_scope_entry){NULL, ++context->clock}))
         return (keel_scope){0};
     return (keel_scope){context, context->clock};

@@ -5,7 +5,7 @@ keel_tensor *keel_tensor_over(keel_context *context, const keel_view *view) {
         keel_usable(context) ? keel_allocate(&context->memory, sizeof *tensor) : NULL;
     if (!tensor)
         return NULL;
-    *tensor = (keel_tensor){.context = context, .view = *view};
+    *tensor = (keel_tensor){.context = context, .view = *view, .made_at = context->clock};
     if (!keel_own(tensor)) {
         keel_free(&context->memory, tensor);
         return NULL;
@@ -41,6 +41,7 @@ void keel_release(keel_tensor *tensor) {
     while (tensor && --tensor->references == 0) {
         keel_context *context = tensor->context;
         keel_tensor *gradient = tensor->gradient;
+        keel_release(tensor->kept);
         keel_storage_release(context, tensor->view.storage);
         if (tensor->node)
             keel_node_release(context, tensor->node);

@@ -10,6 +10,11 @@
 
 #include <inttypes.h>
 
+enum {
+    KEEL_UNSCALED = 1,
+    KEEL_SCALED = 2
+};
+
 struct keel_tensor {
     keel_context *context;
     keel_view view;
@@ -23,13 +28,14 @@ struct keel_tensor {
     keel_constant literal;
 
     bool requires_grad;
-    struct keel_node *node; /* the recorded op that made it; NULL for a leaf */
-    int output;             /* which of that op's results it is */
-    keel_tensor *gradient;  /* what a leaf has collected */
-    bool keeps_gradient;    /* a plan uses its memory, so it is overwritten and never replaced */
-    bool has_unscaled_gradient; /* it came from keel_backward, not through an optimiser */
-    uint64_t traced_by;         /* the last trace that listed the leaf */
-    keel_tensor *incoming;      /* what the running backward pass has found for a leaf */
+    struct keel_node *node;  /* the recorded op that made it; NULL for a leaf */
+    int output;              /* which of that op's results it is */
+    keel_tensor *gradient;   /* what a leaf has collected */
+    unsigned gradient_kinds; /* of what went into it: KEEL_SCALED, KEEL_UNSCALED, or both */
+    keel_tensor *kept;       /* where plans keep its gradient between runs; or NULL */
+    uint64_t made_at;        /* the context's clock */
+    uint64_t traced_by;      /* the last trace that listed the leaf */
+    keel_tensor *incoming;   /* what the running backward pass has found for a leaf */
     uint64_t mark; /* the clock at the last walk, such as a backward pass, that listed it */
 };
 

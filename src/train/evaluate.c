@@ -24,19 +24,17 @@ static bool keep_metric(keel_trainer *trainer, const char *prefix, const char *f
 
 bool keel_evaluate(keel_trainer *trainer, keel_loader *data, const char *prefix) {
     keel_context *context = trainer ? trainer->object.context : NULL;
-    if (!keel_usable(context) || !data || !prefix)
-        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "evaluate: the %s is NULL",
-                           data ? "prefix" : "loader");
-    bool was_training = keel_is_training(trainer->model),
-         was_enabled = keel_set_grad_enabled(context, false);
-    keel_set_training(trainer->model, false);
+    if (!keel_usable(context) || !keel_check_loader("evaluate", trainer, data) || !prefix)
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "evaluate: the prefix is NULL");
+    bool was_enabled = keel_set_grad_enabled(context, false);
+    keel_suspend_training(trainer->model, true);
     keel_tally tally = {0};
     keel_tensor *batch[KEEL_MAX_BATCH_TENSORS];
     keel_loader_seek(data, 0, 0);
     keel_step_recheck(trainer->steps[false]);
     while (keel_loader_next(data, batch))
         keel_run_batch(trainer, batch, keel_loader_tensors(data), false, &tally);
-    keel_set_training(trainer->model, was_training);
+    keel_suspend_training(trainer->model, false);
     keel_set_grad_enabled(context, was_enabled);
     for (int figure = KEEL_FIGURE_LOSS; figure < trainer->figure_count && keel_usable(context);
          figure++)

@@ -63,9 +63,8 @@ static bool plan(run *self) {
     keel_context *context = self->trainer->object.context;
     keel_progress *progress = &self->trainer->progress;
     int64_t total = self->settings.steps;
-    if (self->batches == 0)
-        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "train: the loader %s",
-                           self->data ? "gives no batch" : "is NULL");
+    if (!keel_check_loader("train", self->trainer, self->data) || self->batches == 0)
+        return false;
     if (total < 0 || self->settings.epochs < 0 ||
         (total == 0 && __builtin_mul_overflow(self->settings.epochs, self->batches, &total)))
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
@@ -89,12 +88,15 @@ bool keel_train(keel_trainer *trainer, keel_loader *data, const keel_train_optio
         !plan(&self))
         return false;
     const keel_progress *progress = &trainer->progress;
-    keel_set_training(trainer->model, true);
+    keel_object_hold(trainer); /* A hook may free it. */
+    if (!keel_is_training(trainer->model))
+        keel_set_training(trainer->model, true);
     for (bool going = true; going && progress->step < progress->total_steps;) {
         going = take_step(&self);
         if (!going || progress->step % self.batches == 0 || progress->step == progress->total_steps)
             going &= evaluate(&self);
     }
     keel_set_training(trainer->model, false);
+    keel_object_release(trainer);
     return keel_synchronize(context);
 }

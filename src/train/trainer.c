@@ -1,7 +1,7 @@
 /* A trainer, and what it does with one batch. */
 #include "train/trainer.h"
 
-#include "graph/backward.h"
+#include "graph/graph.h"
 
 #include <math.h>
 #include <string.h>
@@ -147,9 +147,20 @@ bool keel_run_batch(keel_trainer *trainer, keel_tensor *const *batch, int count,
 }
 
 const keel_progress *keel_trainer_progress(const keel_trainer *trainer) {
+    if (trainer && trainer->object.context->tracing)
+        trainer->object.context->tracing->follows_progress = true;
     return trainer ? &trainer->progress : NULL;
 }
 
 double keel_trainer_step_ms(const keel_trainer *trainer) {
     return trainer ? 1e3 * keel_timings_median(&trainer->timings) : NAN;
+}
+
+bool keel_check_loader(const char *call, const keel_trainer *trainer, const keel_loader *data) {
+    keel_context *context = trainer->object.context;
+    if (!data || ((const keel_object *)data)->context != context)
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
+                           "%s: the loader is NULL, or belongs to another context", call);
+    return keel_loader_batches(data) > 0 ||
+           KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "%s: the loader gives no batch", call);
 }

@@ -54,4 +54,7 @@ static inline double keel_tally_mean(const keel_tally *tally, int figure) {
     return tally->sums[figure] / tally->weights[figure];
 }
 
+/* Raises an error unless the loader is of the trainer's context, and gives at least one batch. */
+bool keel_check_loader(const char *call, const keel_trainer *trainer, const keel_loader *data);
+
 #endif

@@ -96,6 +96,8 @@ static void half_precision_reaches_the_same_accuracy(void **state) {
 
 static void divergence_exits_with_3_and_the_report(void **state) {
     need_fashion_mnist();
+    assert_refused("keel train mlp --hidden 8 --steps 1 --lr 1e38 --data " FASHION_MNIST, 3,
+                   "the held-out loss of the last weights is not finite");
     assert_refused(ONE_EPOCH " --lr 1e30", 3,
                    "training diverged at step 2: the first bad value came from linear in module "
                    "\"2\", in the forward pass\n  likely cause: weights that had been growing");
@@ -159,6 +161,11 @@ static void bad_data_is_named_with_its_cause(void **state) {
     write_pair("a/t10k-", "", 20, 4, 3);
     assert_refused(SMALL "a", 1,
                    "its images are 2 x 4, but those of a/train-images-idx3-ubyte are 2 x 3");
+    write_file("a/t10k-images-idx3-ubyte", "\0\0\15\2\0\0\0\1\0\0\0\1\177\300\0\0", 16);
+    write_idx("a/t10k-labels-idx1-ubyte", 1, 0, 3);
+    assert_refused(SMALL "a", 1, "a/t10k-images-idx3-ubyte: image 1 holds NaN");
+    write_file("a/t10k-images-idx3-ubyte", "\0\0\10\3\0\0\0\1\0\0\0\3\0\0\0\2uvwxyz", 22);
+    assert_refused(SMALL "a", 1, "its images are 3 x 2, but");
     write_pair("a/t10k-", "", 20, 3, 4);
     assert_refused(SMALL "a", 1,
                    "a/t10k-labels-idx1-ubyte: label 4 is 3, but the training classes are 0 to 2");
@@ -179,6 +186,7 @@ static void wrong_usage_gets_the_nearest_right_one(void **state) {
                    "--batch takes a whole number, 1 or more, not \"0\"");
     assert_refused("keel train mlp --hidden 8,,8", 2, "not \"8,,8\"");
     assert_refused(SMALL "x --dtype f8", 2, "--dtype takes f32|bf16|f16, not \"f8\"");
+    assert_refused(SMALL "x --threads 5000", 2, "at most 1024");
     assert_refused(SMALL "x --steps 1", 2, "not both");
     assert_refused(SMALL "x --device tpu", 1, "there is no device \"tpu\"");
     assert_refused("keel-bench gem", 2, "Did you mean gemm?");

@@ -67,7 +67,7 @@ static keel_tensor *train_in_parts(bool eager) {
         assert_true(keel_step_run(add, batch, NULL) &&
                     (i % 3 < 2 || keel_step_run(apply, NULL, NULL)));
     }
-    assert_int_equal(keel_step_describe(add)->plans_made, eager ? 0 : 1);
+    assert_int_equal(keel_step_describe(add)->plans_made, eager ? 0 : 2);
     return all_weights(job.model);
 }
 
@@ -148,7 +148,7 @@ static void frozen_c_logic_is_caught_and_named(void **state) {
     changed = own, changed.position = 1;
     expect_change(&own, changed, "at offset 1. Pass a slice that moves as an input");
     changed = own, changed.host_value = 1;
-    expect_change(&own, changed, "add uses a tensor [1] that the step makes from other host data");
+    expect_change(&own, changed, "from_data makes a tensor [1] from other host data");
     changed = own, changed.declared = FLOATS(1);
     expect_change(&own, changed, "mul uses another tensor [1] from outside the step");
     changed = own, changed.probability = 0.5;
@@ -170,19 +170,36 @@ static void declared_values_and_branches_pass_every_recheck(void **state) {
 static keel_tensor *annealed_loss(keel_trainer *trainer, keel_module *model,
                                   keel_tensor *const *batch, void *user) {
     return keel_mul_scalar(keel_cross_entropy(keel_forward(model, batch[0]), batch[1]),
-                           keel_trainer_progress(trainer)->step < 95 ? 1 : 0.5);
+                           (*(const keel_progress **)user)->step < 95 ? 1 : 0.5);
 }
 
 static void the_loop_catches_a_late_branch_unless_it_is_eager(void **state) {
     classifier job = make_classifier(false);
     keel_tensor *data[2];
     make_batch(data, 10000, 6);
-    keel_trainer *trainer = keel_trainer_new(job.model, job.optimizer, annealed_loss, NULL);
+    const keel_progress *progress = NULL;
+    keel_trainer *trainer = keel_trainer_new(job.model, job.optimizer, annealed_loss, &progress);
+    progress = keel_trainer_progress(trainer);
     keel_loader *loader = keel_loader_new(2, data, NULL);
     assert_fails(keel_train(trainer, loader, NULL), KEEL_ERROR_CAPTURE,
                  "mul had the constant 1, and now has 0.5");
     keel_trainer_set_eager(trainer, true);
     assert_true(keel_train(trainer, loader, NULL));
+}
+
+static keel_tensor *periodic_loss(keel_trainer *trainer, keel_module *model,
+                                  keel_tensor *const *batch, void *user) {
+    return keel_mul_scalar(keel_cross_entropy(keel_forward(model, batch[0]), batch[1]),
+                           keel_trainer_progress(trainer)->step % 10 == 6 ? 0 : 1);
+}
+
+static void a_loss_that_asks_for_the_step_is_checked_at_every_step(void **state) {
+    classifier job = make_classifier(false);
+    keel_tensor *data[2];
+    make_batch(data, 2000, 6);
+    keel_trainer *trainer = keel_trainer_new(job.model, job.optimizer, periodic_loss, NULL);
+    assert_fails(keel_train(trainer, keel_loader_new(2, data, NULL), NULL), KEEL_ERROR_CAPTURE,
+                 "after 6 runs");
 }
 
 static const char *count_kernel(void *output, int64_t count, const void *const *inputs,
@@ -254,6 +271,12 @@ static void misbehave(keel_tensor *const *inputs, keel_tensor **output, void *us
     case 3:
         keel_loader_next(keel_loader_new(1, &x, NULL), &x);
         break;
+    case 4:
+        keel_wrap(context, user, KEEL_I32, KEEL_SHAPE(1), NULL, NULL, NULL);
+        break;
+    case 5:
+        keel_set_precision(context, KEEL_BF16);
+        break;
     default:
         running_total = keel_retain(x);
     }
@@ -262,8 +285,11 @@ static void misbehave(keel_tensor *const *inputs, keel_tensor **output, void *us
 static void what_cannot_be_captured_says_what_to_do(void **state) {
     static const char *const texts[] = {
         "item: a value cannot be read on the host while a step is captured",
-        "seed: cannot be captured", "Build the model before the step",
-        "Pass the batch to the step as its inputs"};
+        "seed: cannot be captured",
+        "Build the model before the step",
+        "Pass the batch to the step as its inputs",
+        "Wrap the buffer before the step",
+        "leaves a mode changed"};
     int which = 0;
     keel_step *step = new_step(misbehave, &which, 1, 1, false);
     for (; which < COUNT(texts); which++)
@@ -280,5 +306,6 @@ RUN_TESTS(TEST(schedules_dropout_and_the_loss_scale_go_on_changing_under_replay)
           TEST(plans_are_reused_and_the_cache_is_bounded), TEST(frozen_c_logic_is_caught_and_named),
           TEST(declared_values_and_branches_pass_every_recheck),
           TEST(the_loop_catches_a_late_branch_unless_it_is_eager),
+          TEST(a_loss_that_asks_for_the_step_is_checked_at_every_step),
           TEST(a_users_kernels_run_on_every_replay), TEST(a_failed_replay_changes_no_state),
           TEST(what_cannot_be_captured_says_what_to_do))

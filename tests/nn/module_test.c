@@ -82,6 +82,7 @@ static void a_tied_weight_gets_one_update_from_the_summed_gradient(void **state)
         keel_find_tensor(keel_append(model, keel_embedding(context, 2, 1)), "weight");
     keel_add_parameter(keel_append(model, keel_linear_without_bias(context, 1, 2)), "weight",
                        table);
+    keel_add_buffer(keel_find_module(model, "1"), "not_a_bias", FLOATS(5, 7));
     keel_module_cast(model, KEEL_F64);
     assert_int_equal(keel_tensor_dtype(keel_find_tensor(model, "1.weight")), KEEL_F64);
     assert_int_equal(keel_parameter_count(model), 1);
@@ -90,6 +91,8 @@ static void a_tied_weight_gets_one_update_from_the_summed_gradient(void **state)
     keel_minimize(keel_sgd(model, NULL),
                   keel_sum(keel_forward(model, INTEGERS(0)), KEEL_ALL_AXES, false));
     assert_values(table, 2 - 7e-3, 3 - 2e-3);
+    assert_values(keel_forward(keel_find_module(model, "1"), FLOATS(0)), 0, 0);
+    assert_int_equal(keel_optimizer_add_group(keel_sgd(model, NULL), "1.weight", 1, 0), 1);
 }
 
 static void freeing_a_model_early_returns_its_memory(void **state) {

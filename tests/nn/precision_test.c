@@ -80,6 +80,24 @@ static void the_loss_scale_follows_pytorchs_rules(void **state) {
                  "use keel_optimizer_backward or keel_minimize");
 }
 
+static void scaling_follows_the_loss_when_the_precision_changes(void **state) {
+    for (int backward_in_f16 = 0; backward_in_f16 < 2; backward_in_f16++) {
+        keel_module *model = keel_linear_without_bias(context, 1, 1);
+        keel_tensor *weight = keel_find_tensor(model, "weight");
+        keel_assign(weight, FLOATS(0));
+        keel_optimizer *optimizer = keel_sgd(model, NULL);
+        keel_optimizer_set_learning_rate(optimizer, 0, 0x1p28);
+        keel_set_precision(context, KEEL_F16);
+        keel_tensor *loss =
+            keel_mul_scalar(keel_cast(keel_forward(model, FLOATS(1)), KEEL_F32), 0x1p-28);
+        keel_set_precision(context, backward_in_f16 ? KEEL_F16 : KEEL_F32);
+        keel_optimizer_backward(optimizer, loss);
+        keel_set_precision(context, KEEL_F32);
+        keel_optimizer_step(optimizer);
+        assert_values(weight, -1);
+    }
+}
+
 static void the_default_scale_doubles_after_2000_clean_steps(void **state) {
     keel_set_precision(context, KEEL_F16);
     keel_optimizer *optimizer = keel_sgd(keel_linear(context, 1, 1), NULL);
@@ -147,6 +165,7 @@ static void small_gradients_vanish_without_loss_scaling(void **state) {
 
 RUN_TESTS(TEST(each_class_of_op_gets_its_dtype), TEST(products_round_their_operands_as_a_cast_does),
           TEST(the_loss_scale_follows_pytorchs_rules),
+          TEST(scaling_follows_the_loss_when_the_precision_changes),
           TEST(the_default_scale_doubles_after_2000_clean_steps),
           TEST(a_model_that_diverges_in_plain_f16_trains_under_the_policy),
           TEST(small_gradients_vanish_without_loss_scaling))

@@ -16,6 +16,9 @@ static void fully_masked_softmax_row_is_zero(void **state) {
     assert_values(keel_grad(x), 0, 0, 0, 0);
     keel_backward_with(keel_logsumexp(x, KEEL_AXES(1), false), FLOATS(1, 1));
     assert_values(keel_grad(x), 0, 0, 1, 0);
+    keel_tensor *far = LEAF(-1e9, -1e9);
+    keel_backward(keel_logsumexp(far, KEEL_ALL_AXES, false));
+    assert_values(keel_grad(far), 0.5, 0.5);
     assert_values(keel_softmax(FLOATS(1e4, 1e4, -1e4), 0), 0.5, 0.5, 0);
 }
 
@@ -25,6 +28,11 @@ static void cross_entropy_of_only_ignored_targets_is_zero(void **state) {
     assert_values(loss, 0);
     keel_backward(loss);
     assert_values(keel_grad(logits), 0, 0, 0, 0);
+    keel_cross_entropy_options options;
+    keel_cross_entropy_options_init(&options, sizeof options);
+    options.class_weights = FLOATS(0, 1);
+    options.label_smoothing = 0.1;
+    assert_values(keel_cross_entropy_with(matrix(1, FLOATS(1, 2)), INTEGERS(0), &options), 0);
     assert_values(keel_cross_entropy(matrix(1, FLOATS(1e8, 1e8, -INFINITY)), INTEGERS(1)), M_LN2);
 }
 

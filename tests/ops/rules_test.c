@@ -52,6 +52,12 @@ static void integers_are_exact_and_never_trap(void **state) {
     assert_values(keel_floor_divide(INTEGERS(7, -7, 7), INTEGERS(-2, 2, 0)), -4, -4, 0);
     assert_values(keel_remainder(INTEGERS(7, -7, 7), INTEGERS(-2, 2, 0)), -1, 1, 0);
     assert_values(keel_pow(INTEGERS(2, -1, 3), INTEGERS(-1, -3, 4)), 0, -1, 81);
+    keel_tensor *narrow = vector_of(KEEL_I32, VALUES(5, 16777217)),
+                *first = keel_cast(INTEGERS(1, 0), KEEL_BOOL);
+    check_values(HERE, keel_masked_fill(narrow, first, -INFINITY), 0, VALUES(INT32_MIN, 16777217));
+    check_values(HERE, keel_masked_fill(narrow, first, 1.5), 0, VALUES(1, 16777217));
+    assert_values(keel_pad(vector_of(KEEL_U8, VALUES(1)), 0, 0, 1, INFINITY), 1, 255);
+    assert_values(keel_sum_to(FLOATS(0.5, 0.5, 0.5, 0.5), KEEL_I64, KEEL_SHAPE(1)), 2);
     assert_values(keel_cast(FLOATS(NAN, -1.9, 1e30), KEEL_I64), 0, -1, 0x1p63);
 }
 
@@ -120,6 +126,9 @@ static void assign_writes_through_views_even_when_they_overlap(void **state) {
     keel_assign(square, keel_transpose(square, 0, 1));
     keel_assign(keel_select(square, 1, 1), INTEGERS(7));
     assert_values(square, 1, 7, 2, 7);
+    keel_tensor *detached = keel_detach(keel_exp(LEAF(0)));
+    keel_assign(detached, FLOATS(5));
+    assert_values(detached, 5);
     assert_fails(keel_assign(square, FLOATS(1, 2, 3)), KEEL_ERROR_SHAPE,
                  "[3] does not broadcast to [2, 2]");
     assert_fails(keel_assign(keel_expand(FLOATS(1), KEEL_SHAPE(2)), FLOATS(1, 2)), KEEL_ERROR_STATE,

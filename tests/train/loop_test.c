@@ -114,6 +114,18 @@ static void means_are_weighted_by_the_reported_count(void **state) {
                  "only the loss function");
 }
 
+static void evaluation_gives_each_module_its_mode_back(void **state) {
+    task job = make_task(context, classify);
+    keel_module *dropout = keel_find_module(job.model, "3");
+    keel_set_training(dropout, false);
+    assert_true(keel_evaluate(job.trainer, job.valid, "valid"));
+    assert_true(keel_is_training(job.model) && !keel_is_training(dropout));
+    keel_context *other = keel_context_new(NULL);
+    assert_fails(keel_train(job.trainer, make_task(other, classify).loader, NULL),
+                 KEEL_ERROR_ARGUMENT, "another context");
+    keel_context_free(other);
+}
+
 static void a_steady_run_asks_for_no_more_memory(void **state) {
     task job = make_task(context, classify);
     train_for(&job, 3, 0, NULL);
@@ -147,6 +159,7 @@ static void the_median_time_is_within_half_a_percent(void **state) {
 RUN_TESTS(TEST(training_learns_and_evaluation_counts_every_row_once),
           TEST(a_run_that_stops_and_goes_on_gives_the_same_bits),
           TEST(means_are_weighted_by_the_reported_count),
+          TEST(evaluation_gives_each_module_its_mode_back),
           TEST(a_steady_run_asks_for_no_more_memory),
           TEST(a_whole_run_survives_every_failed_allocation),
           TEST(the_median_time_is_within_half_a_percent))
