@@ -195,6 +195,35 @@ static void a_bad_gradient_from_a_plain_backward_pass_stops_the_step(void **stat
     assert_values(keel_find_tensor(model, "weight"), -INFINITY);
 }
 
+static void run_weighted(keel_tensor *const *inputs, keel_tensor **outputs, void *user) {
+    const classifier *job = user;
+    keel_minimize(job->optimizer, keel_sum(keel_mul(keel_forward(job->model, inputs[0]), inputs[1]),
+                                           KEEL_ALL_AXES, false));
+}
+
+/* The weights are 0, so only their gradient, which the product checks itself, can overflow. */
+static void one_overflow_anywhere_in_a_product_is_caught_and_huge_sums_are_not(void **state) {
+    for (int64_t outputs = 3; outputs < 200; outputs *= 7) {
+        classifier job = {keel_linear_without_bias(context, 150, outputs)};
+        keel_assign(keel_find_tensor(job.model, "weight"), keel_scalar(context, 0));
+        job.optimizer = keel_sgd(job.model, NULL);
+        keel_optimizer_set_learning_rate(job.optimizer, 0, 0);
+        keel_step *step = new_step(run_weighted, &job, 2, 0, false);
+        uint64_t seed = 1;
+        for (int trial = 0; trial < 20; trial++) {
+            keel_tensor *inputs[] = {keel_full(context, 1e19, KEEL_F32, KEEL_SHAPE(1, 150)),
+                                     keel_full(context, 2e19, KEEL_F32, KEEL_SHAPE(outputs))};
+            keel_assign(keel_select(inputs[0], 1, draw(&seed, 150)), keel_scalar(context, 1.5e19));
+            assert_true(keel_step_run(step, inputs, NULL));
+            keel_assign(keel_select(inputs[1], 0, draw(&seed, outputs)),
+                        keel_scalar(context, 3e19));
+            assert_false(keel_step_run(step, inputs, NULL));
+            assert_int_equal(keel_divergence_output(context)->positive_infinities, 1);
+            check_report(&(expectation){"linear", "", true, KEEL_CAUSE_OVERFLOW}, trial + 2);
+        }
+    }
+}
+
 static const char *flaky_kernel(void *output, int64_t count, const void *const *inputs,
                                 const int64_t *counts, void *calls) {
     *(float *)output = ++*(int *)calls % 2 ? NAN : 1;
@@ -246,5 +275,6 @@ RUN_TESTS(TEST(a_log_of_zero_is_named), TEST(an_f16_overflow_is_named),
           TEST(a_mask_is_blamed_only_where_it_turns_into_nan),
           TEST(weights_that_grew_are_the_cause),
           TEST(a_bad_gradient_from_a_plain_backward_pass_stops_the_step),
+          TEST(one_overflow_anywhere_in_a_product_is_caught_and_huge_sums_are_not),
           TEST(a_clean_second_run_falls_back_to_the_fused_kernels),
           TEST(a_diagnosis_survives_every_failed_allocation))

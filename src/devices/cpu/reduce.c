@@ -132,7 +132,26 @@ static void choose_blocks(reduce_job *job) {
     job->segments_per_line = keel_larger(job->segments_per_line, 1);
 }
 
+/* One block of contiguous floats to one sum, as for a loss or a bias's check, needs no routine. */
+static bool sum_directly(const keel_cpu *cpu, const keel_launch *launch) {
+    const keel_view *input = launch->inputs;
+    keel_fold fold = launch->attributes.reduce.fold;
+    int64_t count = keel_shape_count(&launch->domain);
+    bool plain = launch->program.length == 1 && launch->input_count == 1 &&
+                 input->dtype == KEEL_F32 && launch->program.instructions->dtype == KEEL_F32;
+    if (!plain || (fold != KEEL_FOLD_SUM && fold != KEEL_FOLD_NONFINITE) || count > KEEL_BLOCK ||
+        keel_shape_count(&launch->outputs->shape) != 1 || !keel_view_is_contiguous(input))
+        return false;
+    double total = cpu->kernels->fold(fold, keel_cpu_address(input), count) /
+                   launch->attributes.reduce.divisor;
+    keel_convert(keel_cpu_address(launch->outputs), launch->outputs->dtype, 1, &total, KEEL_F64, 1,
+                 1);
+    return true;
+}
+
 void keel_cpu_reduce(keel_cpu *cpu, const keel_launch *launch) {
+    if (sum_directly(cpu, launch))
+        return;
     reduce_job job;
     job.launch = launch;
     keel_routine *routine = &job.routine;

@@ -73,4 +73,11 @@ static void fold_each(keel_fold how, double *restrict totals, const void *restri
             totals[i] = isless(x[i], totals[i]) | isnan(x[i]) ? x[i] : totals[i];
 }
 
+/* Sets the strip's flag if any of its stored sums is not finite. */
+static void check_strip(const keel_strip *strip) {
+    for (int64_t row = 0; row < strip->rows; row++)
+        *strip->nonfinite |= fold(KEEL_FOLD_NONFINITE, (real *)strip->c + row * strip->c_stride,
+                                  strip->columns) != 0;
+}
+
 #endif

@@ -90,9 +90,8 @@ static void multiply_thin(const keel_strip *strip, const keel_panel *b) {
     for (int64_t row = 0; row < strip->rows && !strip->accumulate; row++)
         memset((real *)strip->c + row * strip->c_stride, 0, (size_t)strip->columns * sizeof(real));
     WITH_READING(reading_for(b), thin_product, strip, b)
-    for (int64_t row = 0; row < strip->rows && strip->nonfinite; row++)
-        *strip->nonfinite |= fold(KEEL_FOLD_NONFINITE, (real *)strip->c + row * strip->c_stride,
-                                  strip->columns) != 0;
+    if (strip->nonfinite)
+        check_strip(strip);
 }
 
 #endif

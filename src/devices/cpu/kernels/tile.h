@@ -37,9 +37,9 @@ INLINE void look_ahead(keel_lookahead *next) {
     _Pragma("GCC unroll 8") for (int64_t row = 0; row < rows; row++)                               \
         _Pragma("GCC unroll 4") for (int64_t column = 0; column < vectors; column++) __VA_ARGS__
 
-/* `last` is the count of columns in the last vector. */
+/* `last` is the count of columns in the last vector. For a check, the sums are added to `total`. */
 INLINE void multiply_tile(bool paired, int rows, int vectors, const keel_strip *strip,
-                          const real *b, real *c, int64_t last) {
+                          const real *b, real *c, int64_t last, vec *total) {
     const real *a = strip->a;
     const int64_t a_stride = strip->a_stride, words = strip->words;
     vec sums[TILE_ROWS][TILE_VECTORS];
@@ -63,12 +63,10 @@ INLINE void multiply_tile(bool paired, int rows, int vectors, const keel_strip *
     EACH_SUM(store(c + row * c_stride + column * LANES, sums[row][column],
                    column == vectors - 1 ? last : LANES));
     if (strip->nonfinite) {
-        vec probes[TILE_VECTORS] = {0}, probe = vec_splat(0);
-        EACH_SUM(probes[column] = add_probe(probes[column], sums[row][column]));
+        vec chains[TILE_VECTORS] = {0};
+        EACH_SUM(chains[column] += sums[row][column]);
         for (int column = 0; column < vectors; column++)
-            probe += probes[column];
-        if (vec_sum(probe) != 0)
-            *strip->nonfinite = true;
+            *total += chains[column];
     }
 }
 
@@ -77,21 +75,25 @@ INLINE void multiply_rows(bool paired, int rows, const keel_strip *strip) {
     const int64_t panel_columns = (int64_t)TILE_VECTORS * LANES;
     const real *b = strip->b;
     real *c = strip->c;
+    vec total = vec_splat(0);
     for (int64_t left = strip->columns; left > 0; left -= panel_columns) {
         int64_t columns = keel_smaller(left, panel_columns),
                 vectors = keel_divide_up(columns, LANES);
         int64_t last = columns - (vectors - 1) * LANES;
         if (vectors == TILE_VECTORS)
-            multiply_tile(paired, rows, TILE_VECTORS, strip, b, c, last);
+            multiply_tile(paired, rows, TILE_VECTORS, strip, b, c, last, &total);
         else if (TILE_VECTORS > 3 && vectors == 3)
-            multiply_tile(paired, rows, 3, strip, b, c, last);
+            multiply_tile(paired, rows, 3, strip, b, c, last, &total);
         else if (TILE_VECTORS > 2 && vectors == 2)
-            multiply_tile(paired, rows, 2, strip, b, c, last);
+            multiply_tile(paired, rows, 2, strip, b, c, last, &total);
         else
-            multiply_tile(paired, rows, 1, strip, b, c, last);
+            multiply_tile(paired, rows, 1, strip, b, c, last, &total);
         b += strip->words * vectors * LANES;
         c += columns;
     }
+    /* The total of finite sums can overflow, so it only says when to look closely. */
+    if (strip->nonfinite && !isfinite(vec_sum(total)))
+        check_strip(strip);
 }
 
 INLINE void multiply_strip(bool paired, const keel_strip *strip) {
