@@ -120,12 +120,13 @@ def steps(bench: Bench) -> str:
 
 def relative(bench: Bench, first: list[str], second: list[str], **variables: str) -> float:
     """One time of keel's over another. They are close, so the turns are many and short."""
+    sides = [("first", first), ("second", second)]
     rounds = [
         {
-            "first": bench.keel(*first, seconds=bench.seconds / 8, **variables)["ms"],
-            "second": bench.keel(*second, seconds=bench.seconds / 8, **variables)["ms"],
+            name: bench.keel(*flags, seconds=bench.seconds / 16, **variables)["ms"]
+            for name, flags in sides[:: 1 if turn % 2 else -1]
         }
-        for _ in range(8 * bench.rounds)
+        for turn in range(16 * bench.rounds)
     ]
     return ratio(rounds, "first", "second")
 

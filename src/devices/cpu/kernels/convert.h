@@ -12,6 +12,32 @@ INLINE vec load_as(const void *source, keel_dtype dtype) {
     return dtype == REAL_DTYPE ? vec_load(source) : vec_load_u8(source);
 }
 
+/* Up to LANES of them. With `padded`, zeros fill the rest of the destination. */
+INLINE void copy_halves(uint16_t *destination, const uint16_t *source, int64_t count, bool padded) {
+#ifdef __AVX512BW__
+    __m256i halves = _mm256_maskz_loadu_epi16(first_lanes(count), source);
+    _mm256_mask_storeu_epi16(destination, first_lanes(padded ? LANES : count), halves);
+#else
+    for (int lane = 0; lane < (padded ? LANES : count); lane++)
+        destination[lane] = lane < count ? source[lane] : 0;
+#endif
+}
+
+INLINE vec load_few_halves(const void *source, keel_dtype dtype, int64_t count) {
+    uint16_t halves[LANES];
+    copy_halves(halves, source, count, true);
+    return load_as(halves, dtype);
+}
+
+INLINE void store_few_halves(void *destination, keel_dtype dtype, vec x, int64_t count) {
+    uint16_t halves[LANES];
+    if (dtype == KEEL_BF16)
+        vec_store_bf16(halves, x);
+    else
+        vec_store_f16(halves, x);
+    copy_halves(destination, halves, count, false);
+}
+
 /* A last partial vector overlaps the one before it, so these two need at least LANES elements. */
 INLINE void widen_from(keel_dtype dtype, real *reals, const char *source, int64_t count) {
     int64_t bytes = keel_element_bytes(dtype), last = count - LANES;
@@ -29,7 +55,9 @@ INLINE void narrow_with(void (*store_half)(uint16_t *, vec), uint16_t *destinati
 }
 
 static void widen(void *reals, const void *source, keel_dtype dtype, int64_t count) {
-    if (count < LANES)
+    if (count < LANES && keel_is_half(dtype))
+        vec_store_first(reals, load_few_halves(source, dtype, count), count);
+    else if (count < LANES)
         keel_convert(reals, REAL_DTYPE, 1, source, dtype, 1, count);
     else if (dtype == KEEL_BF16)
         widen_from(KEEL_BF16, reals, source, count);
@@ -49,7 +77,7 @@ static void narrow(void *destination, keel_dtype dtype, const void *reals, int64
     if (dtype == KEEL_BOOL)
         narrow_to_bool(destination, reals, count);
     else if (count < LANES)
-        keel_convert(destination, dtype, 1, reals, REAL_DTYPE, 1, count);
+        store_few_halves(destination, dtype, vec_load_first(reals, count), count);
     else if (dtype == KEEL_BF16)
         narrow_with(vec_store_bf16, destination, reals, count);
     else

@@ -144,15 +144,34 @@ INLINE int64_t copy_whole_panels(reading how, bool paired, real *packed, const k
     return columns;
 }
 
+/* Nor does a left operand that is contiguous along k. */
+INLINE void copy_rows(reading how, bool paired, real *packed, int64_t stride,
+                      const keel_panel *panel) {
+    const int64_t per_vector = (int64_t)LANES * (paired ? 2 : 1), bytes = reading_bytes(how, panel);
+    const int64_t step = per_vector * (how == READ_ANY ? panel->depth_stride : 1) * bytes;
+    for (int64_t row = 0; row < panel->width; row++) {
+        const char *source = panel->data + row * panel->width_stride * bytes;
+        real *words = packed + row * stride;
+        int64_t left = panel->depth;
+        for (; left >= per_vector; left -= per_vector, source += step, words += LANES)
+            vec_store(words, words_along(how, paired, true, panel, source, left));
+        if (left > 0)
+            vec_store(words, words_along(how, paired, false, panel, source, left));
+    }
+}
+
 /* The inner loop follows the source's contiguous axis, which the hardware prefetcher then does too.
  */
 INLINE void pack(reading how, bool paired, real *packed, int64_t stride, const keel_panel *source) {
     const keel_panel panel = *source;
     int64_t words = keel_divide_up(panel.depth, paired ? 2 : 1);
-    if (panel.depth_stride == 1 || how == READ_ANY) {
+    bool along = panel.depth_stride == 1 || how == READ_ANY;
+    if (along && stride > 0) {
+        copy_rows(how, paired, packed, stride, &panel);
+    } else if (along) {
         for (int64_t position = 0; position < panel.width; position += LANES)
             for (int64_t word = 0; word < words; word += LANES)
-                pack_square(how, paired, true, &panel, packed, stride, position, word);
+                pack_square(how, paired, true, &panel, packed, 0, position, word);
     } else {
         int64_t copied = stride == 0 ? copy_whole_panels(how, paired, packed, &panel) : 0;
         for (int64_t word = 0; word < words; word += LANES)

@@ -60,11 +60,7 @@ static __attribute__((noinline)) vec read_some(const keel_panel *panel, const ch
     if (stride == 1 && panel->dtype == REAL_DTYPE) {
         x = vec_load_first((const real *)source, count);
     } else if (stride == 1) {
-        uint16_t halves[LANES] = {0};
-        for (int lane = 0; lane < LANES; lane++)
-            if (lane < count)
-                halves[lane] = ((const uint16_t *)source)[lane];
-        x = load_as(halves, panel->dtype);
+        x = load_few_halves(source, panel->dtype, count);
     } else {
         real values[LANES] = {0};
         keel_convert(values, REAL_DTYPE, 1, source, panel->dtype, stride, count);
