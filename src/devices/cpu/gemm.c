@@ -1,9 +1,10 @@
 #include "devices/cpu/gemm.h"
 
 enum {
-    DEPTH_WORDS = 512,   /* a strip of the left operand then takes a quarter of the first cache */
-    THIN_DEPTH = 8192,   /* long runs suit the prefetcher, and nothing is reused */
-    WIDEST_BLOCK = 1024, /* in columns */
+    DEPTH_WORDS = 512,    /* a strip of the left operand then takes a quarter of the first cache */
+    THIN_DEPTH = 8192,    /* long runs suit the prefetcher, and nothing is reused */
+    CROWDED_STRIDE = 128, /* in elements; and any multiple of it */
+    WIDEST_BLOCK = 1024,  /* in columns */
     SHORTEST_FETCHED_DEPTH = 128, /* below it, a tile is too brief to fetch the left operand in */
     LEFT_ROWS = 48,        /* packed at a time: whole strips and whole vectors on every set */
     STAGED_ROWS = 384,     /* whose sums wait in scratch while k goes through its blocks */
@@ -187,14 +188,25 @@ static keel_panel next_block(const nest *at) {
                         1};
 }
 
+/* Over few rows, packing a block that the microkernel can read as it lies costs more than it saves,
+ * unless its rows are so spaced that they crowd into a few sets of the cache. */
+static bool reads_block_directly(const keel_gemm *gemm, const keel_panel *block) {
+    return gemm->resident && gemm->right_bytes > 0 && block->width_stride == 1 &&
+           block->dtype == gemm->dtype && block->precision == gemm->dtype &&
+           block->width % gemm->kernels->lanes == 0 && block->depth_stride % CROWDED_STRIDE != 0;
+}
+
 static void run_block(nest *at) {
     const keel_gemm *gemm = at->gemm;
     at->block = part_of(at->b, at->columns, at->depth);
-    if (gemm->right_bytes > 0)
+    bool in_place = reads_block_directly(gemm, &at->block);
+    if (gemm->right_bytes > 0 && !in_place)
         gemm->kernels->pack_right(at->right, &at->block);
     at->strip = (keel_strip){
         .b = gemm->packed ? gemm->packed + packed_offset(gemm, at->b, at->depth, at->columns.begin)
+             : in_place   ? at->block.data
                           : at->right,
+        .b_stride = in_place ? at->block.depth_stride : 0,
         .a_stride =
             gemm->direct ? at->a->width_stride / gemm->kernels->depth_per_word : gemm->left_stride,
         .c_stride = gemm->staged ? at->block.width : at->target->stride,

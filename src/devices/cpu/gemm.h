@@ -3,7 +3,7 @@
  * A block of the right operand is packed to stay in the second-level cache, and strips of a few
  * rows of the left pass over it, while the next block is fetched. The left operand is read where it
  * lies when that suits the microkernel. With few rows it stays in the cache instead, packed once,
- * and the right one goes by in narrow blocks.
+ * and the right one goes by in narrow blocks, unpacked where it can be.
  *
  * Threads share nothing, so they never wait for each other. The blocks along k follow from the
  * shapes alone, so the bits do not depend on the thread count. */

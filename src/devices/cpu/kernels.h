@@ -48,6 +48,7 @@ typedef struct keel_strip {
     const void *b; /* from pack_right */
     void *c;       /* rows of reals, `c_stride` apart */
     int64_t a_stride, c_stride;
+    int64_t b_stride; /* if not 0, b is not packed: it has rows of whole vectors, this far apart */
     int64_t rows, columns, words;
     bool accumulate;
     bool *nonfinite;           /* if not NULL, it is set when a sum is not finite */

@@ -45,13 +45,14 @@ INLINE void multiply_tile(bool paired, int rows, int vectors, const keel_strip *
     vec sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(sums[row][column] = vec_splat(0),
              __builtin_prefetch(c + row * strip->c_stride + column * LANES, 1));
+    const int64_t b_stride = strip->b_stride ? strip->b_stride : (int64_t)vectors * LANES;
     const int64_t stretch = strip->lookahead ? KEEL_LOOKAHEAD_WORDS : words;
     for (int64_t word = 0; word < words;) {
         if (strip->lookahead)
             look_ahead(strip->lookahead);
         const int64_t end = keel_smaller(word + stretch, words);
 #pragma GCC unroll 2
-        for (; word < end; word++, b += (int64_t)vectors * LANES)
+        for (; word < end; word++, b += b_stride)
             EACH_SUM(sums[row][column] =
                          multiply_add(paired, splat_word(a + row * a_stride + word),
                                       vec_load(b + column * LANES), sums[row][column]));
@@ -88,7 +89,7 @@ INLINE void multiply_rows(bool paired, int rows, const keel_strip *strip) {
             multiply_tile(paired, rows, 2, strip, b, c, last, &total);
         else
             multiply_tile(paired, rows, 1, strip, b, c, last, &total);
-        b += strip->words * vectors * LANES;
+        b += strip->b_stride ? columns : strip->words * vectors * LANES;
         c += columns;
     }
     /* The total of finite sums can overflow, so it only says when to look closely. */
