@@ -177,7 +177,16 @@ def products(bench: Bench) -> str:
 
 def accuracy(bench: Bench) -> str:
     def row(dtype: str) -> list[str]:
-        command = ["build/keel", "train", "mlp", "--data", FASHION_MNIST, "--dtype", dtype, "--json"]
+        command = [
+            "build/keel",
+            "train",
+            "mlp",
+            "--data",
+            FASHION_MNIST,
+            "--dtype",
+            dtype,
+            "--json",
+        ]
         short, full = bench.run(*command, "--epochs", 1), bench.run(*command)
         figures = [short["valid_accuracy"], full["valid_accuracy"]]
         rest = [str(full["skipped_steps"]), f"{full['peak_rss_mb']:.0f}"]

@@ -18,7 +18,7 @@ static keel_value *add_value(keel_graph *graph, keel_storage *storage, keel_valu
 }
 
 static keel_value *find_value(keel_graph *graph, const char *op, keel_storage *storage) {
-    if (storage->traced_by == graph->id && storage->value_index < graph->values.count)
+    if (graph->values.count > 0 && storage->traced_by == graph->id)
         return graph->values.items[storage->value_index];
     if (storage->made_at < graph->id && !keel_check_computed(graph->context, op, storage))
         return NULL;
