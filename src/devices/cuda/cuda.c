@@ -76,7 +76,7 @@ static void *load_image(keel_gpu *gpu, keel_span binary, bool may_be_refused) {
             SELF->calls.cuModuleLoadData(&module, memcpy(image, binary.text, binary.length));
         if ((code == CUDA_SUCCESS || !may_be_refused) &&
             keel_cuda_check(gpu, "cuModuleLoadData", code) &&
-            !CALL(cuModuleGetFunction, &function, module, "run"))
+            !CALL(cuModuleGetFunction, &function, module, gpu->dispatch.name))
             CALL(cuModuleUnload, module);
     }
     keel_free(gpu->memory, image);

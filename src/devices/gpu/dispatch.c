@@ -68,6 +68,7 @@ void keel_dispatch_begin(keel_gpu *gpu, const char *template, keel_dtype real) {
     dispatch->body = NULL;
     dispatch->needs_f64 = real == KEEL_F64;
     begin_command(gpu, template);
+    stpcpy(stpcpy(dispatch->name, "keel_"), template);
     KEEL_WRITE(gpu, "#define TEMPLATE_", template, "\n#define real ", keel_gpu_type(real), "\n");
     ADD(gpu, parameters, "GLOBAL int *status");
     ADD(gpu, set_up, "");
@@ -76,6 +77,7 @@ void keel_dispatch_begin(keel_gpu *gpu, const char *template, keel_dtype real) {
 
 void keel_define_variant(keel_gpu *gpu, const char *name) {
     KEEL_WRITE(gpu, "#define KERNEL_", name, "\n");
+    stpcpy(stpcpy(gpu->dispatch.name, "keel_"), name);
 }
 
 static void note_index(keel_gpu *gpu, int64_t value) {
@@ -227,6 +229,7 @@ void keel_dispatch_groups(keel_gpu *gpu, int64_t groups) {
                        gpu->name);
     if (groups == 0 || !keel_gpu_sound(gpu))
         return;
+    KEEL_DEFINE(gpu, "KERNEL_NAME", dispatch->name);
     KEEL_WRITE(gpu, "#define GROUP ", keel_digits_of(gpu->group_size).text, "\n#define PLACE ",
                is_wide(gpu) ? "long" : "int", "\n#define PARAMETERS ", dispatch->parameters.items,
                "\n#define SET_UP", dispatch->set_up.items, "\n");

@@ -55,7 +55,7 @@ typedef struct keel_gpu_driver {
                  size_t from_offset, size_t bytes);
     bool (*finish)(keel_gpu *gpu);
 
-    /* Each gives the function "run". The first appends to `binary` what the second takes; the
+    /* Each gives the dispatch's function. The first appends to `binary` what the second takes; the
      * second gives NULL, with no status, for a binary that it does not accept. */
     void *(*compile)(keel_gpu *gpu, const char *source, keel_text *binary);
     void *(*load)(keel_gpu *gpu, keel_span binary);
@@ -84,6 +84,7 @@ typedef KEEL_ARRAY(uint64_t) keel_gpu_commands;
 /* The launch that is being put together. */
 typedef struct keel_dispatch {
     const char *template, *body;
+    char name[64]; /* of the function on CUDA, which is what NVIDIA's profilers show */
     keel_text definitions, parameters, set_up;
     keel_gpu_commands words;
     int64_t largest; /* of the indices that it can meet */

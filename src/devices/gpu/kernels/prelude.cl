@@ -6,6 +6,7 @@ typedef unsigned int uint;
 typedef unsigned long ulong;
 /* Without the second bound, the compiler spills registers to fit more groups on a multiprocessor. */
 #define KERNEL extern "C" __global__ __launch_bounds__(GROUP, 2) void
+#define run KERNEL_NAME
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
