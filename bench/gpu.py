@@ -10,9 +10,9 @@ from compare import MLPS, NETWORKS
 from turns import Bench, median, ratio, table
 
 
-def row(bench: Bench, workload: str, device: str, peer_device: str) -> list[str]:
+def row(bench: Bench, workload: str, tokens: str, device: str, peer_device: str) -> list[str]:
     def measure() -> dict[str, float]:
-        flags = ["--dtype", "bf16", "--tokens", "8,1024", "--device"]
+        flags = ["--dtype", "bf16", "--tokens", tokens, "--device"]
         peer = [sys.executable, "bench/peers/pytorch.py", workload, *flags, peer_device]
         torch = bench.run(*peer, "--threads", bench.threads, "--seconds", bench.seconds)
         own = bench.keel(workload, *flags, device, seconds=bench.seconds)
@@ -20,7 +20,8 @@ def row(bench: Bench, workload: str, device: str, peer_device: str) -> list[str]
 
     rounds = bench.in_turns(measure)
     times = [f"{median(rounds, key):.3g}" for key in ("eager", "compiled", "keel")]
-    return [f"`{workload}`", *times, f"{ratio(rounds, 'eager', 'keel'):.2f}×"]
+    name = f"`{workload}`" + (f", {tokens.replace(',', ' × ')}" if workload == "gpt2" else "")
+    return [name, *times, *(f"{ratio(rounds, key, 'keel'):.2f}×" for key in ("eager", "compiled"))]
 
 
 def main() -> None:
@@ -31,11 +32,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     bench = Bench(1, arguments.rounds, 1, None)
-    header = ["workload", "PyTorch eager", "`torch.compile`", "keel", "faster than eager by"]
-    workloads = arguments.only or [*MLPS, *NETWORKS]
-    print(
-        table(header, [row(bench, w, arguments.device, arguments.peer_device) for w in workloads])
-    )
+    header = ["workload", "PyTorch eager", "`torch.compile`", "keel", "over eager", "over compiled"]
+    rows = []
+    for workload in arguments.only or [*MLPS, *NETWORKS]:
+        for tokens in ["4,64", "8,1024"] if workload == "gpt2" else ["4,64"]:
+            rows.append(row(bench, workload, tokens, arguments.device, arguments.peer_device))
+            print(rows[-1], file=sys.stderr)
+    print(table(header, rows))
 
 
 if __name__ == "__main__":

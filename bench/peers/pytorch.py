@@ -17,10 +17,6 @@ Batch = tuple[torch.Tensor, torch.Tensor]
 Workload = tuple[nn.Module, Callable[[], Batch]]
 
 
-def on_gpu() -> bool:
-    return bool(torch.get_default_device().type == "cuda")
-
-
 def mlp(batch: int, hidden: int) -> Workload:
     layers = [nn.Linear(784, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()]
     model = nn.Sequential(*layers, nn.Linear(hidden, 10))
@@ -118,23 +114,27 @@ def make_member() -> Callable[[int], None]:
     return step
 
 
-def make_step(workload: Workload, dtype: str, compiled: bool) -> Callable[[int], None]:
+def make_step(
+    way: Callable[[argparse.Namespace], Workload], flags: argparse.Namespace, compiled: bool
+) -> Callable[[int], None]:
     """Forward, cross-entropy, backward and fused AdamW, on batches that rotate."""
-    model, draw_batch = workload
+    # A default device would slow every call of the step.
+    with torch.device(flags.device):
+        model, draw_batch = way(flags)
+        batches = [draw_batch() for _ in range(BATCHES)]
     if torch.distributed.is_initialized():
         model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
-    batches = [draw_batch() for _ in range(BATCHES)]
 
     def plain_loss(inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.cross_entropy(model(inputs), targets)
 
     def mixed_loss(inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        with torch.autocast(inputs.device.type, dtype=HALF_DTYPES[dtype]):
+        with torch.autocast(inputs.device.type, dtype=HALF_DTYPES[flags.dtype]):
             return plain_loss(inputs, targets)
 
-    loss = plain_loss if dtype == "f32" else mixed_loss
-    waits = on_gpu()
+    loss = plain_loss if flags.dtype == "f32" else mixed_loss
+    waits = flags.device.startswith("cuda")
     run = torch.compile(loss) if compiled else loss
 
     def step(number: int) -> None:
@@ -191,9 +191,8 @@ def main() -> None:
         ranks = int(os.environ["OMPI_COMM_WORLD_SIZE"])
         place = f"file://{arguments.meet}"
         torch.distributed.init_process_group("gloo", place, world_size=ranks, rank=rank)
-    if arguments.device != "cpu":
-        torch.set_default_device(arguments.device)
     torch.set_num_threads(arguments.threads)
+    torch.backends.cudnn.benchmark = True
     # keel flushes denormals, so PyTorch should not be slowed by them either.
     torch.set_flush_denormal(True)
     result: dict[str, object] = {"version": torch.__version__}
@@ -202,9 +201,7 @@ def main() -> None:
     modes = ["eager"] if arguments.eager_only else ["eager", "compiled"]
     for mode in modes if arguments.workload in WORKLOADS else ():
         result[mode] = min(
-            median_ms(
-                make_step(way(arguments), arguments.dtype, mode == "compiled"), arguments.seconds
-            )
+            median_ms(make_step(way, arguments, mode == "compiled"), arguments.seconds)
             for way in WORKLOADS[arguments.workload]
         )
     if rank == 0:
