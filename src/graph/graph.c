@@ -7,6 +7,23 @@ bool keel_is_effect(const keel_task *task) {
     return false;
 }
 
+keel_value *keel_add_value(keel_graph *graph, keel_storage *storage, keel_value_kind kind) {
+    keel_memory *memory = &graph->context->memory;
+    keel_value *value = keel_allocate(memory, sizeof *value);
+    if (!value || !KEEL_PUSH(memory, &graph->values, value)) {
+        keel_free(memory, value);
+        return NULL;
+    }
+    *value = (keel_value){.storage = *storage, .kind = kind, .index = graph->values.count - 1};
+    if (kind == KEEL_VALUE_EXTERNAL) {
+        keel_storage_hold(value->source = storage);
+        value->made_inside = storage->made_at > graph->id;
+    }
+    storage->traced_by = graph->id;
+    storage->value_index = value->index;
+    return value;
+}
+
 keel_task *keel_task_new(keel_context *context, const keel_launch *launch) {
     size_t view_bytes = (size_t)keel_operand_count(launch) * sizeof(keel_view);
     keel_task *task = keel_allocate(&context->memory,

@@ -30,6 +30,7 @@ typedef struct keel_task {
     keel_launch launch;
     /* The traced tasks that it does the work of: a list through the graph's `next_member`. */
     int64_t first_member, last_member;
+    bool is_added; /* by a pass; its member is the task that it serves */
 } keel_task;
 
 /* A pass may leave holes, and closes them before it ends. */
@@ -80,6 +81,9 @@ static inline bool keel_updates_in_place(const keel_launch *launch) {
 
 /* Whether the task changes anything that outlives the step. */
 bool keel_is_effect(const keel_task *task);
+
+/* The value is like the storage, and holds it if it is external. */
+keel_value *keel_add_value(keel_graph *graph, keel_storage *storage, keel_value_kind kind);
 
 keel_task *keel_task_new(keel_context *context, const keel_launch *launch);
 void keel_tasks_close_holes(keel_tasks *tasks);

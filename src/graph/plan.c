@@ -64,7 +64,7 @@ static void place_values(keel_plan *plan) {
 
 keel_plan *keel_plan_new(keel_graph *graph) {
     static void (*const passes[])(keel_graph *, keel_tasks *) = {
-        keel_drop_dead_tasks, keel_defer_effects, keel_fuse_tasks};
+        keel_drop_dead_tasks, keel_defer_effects, keel_round_operands, keel_fuse_tasks};
     keel_plan *plan = graph ? keel_allocate_zeroed(&graph->context->memory, 1, sizeof *plan) : NULL;
     if (!plan) {
         keel_graph_free(graph);

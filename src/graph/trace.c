@@ -1,28 +1,12 @@
 #include "graph/trace.h"
 
-static keel_value *add_value(keel_graph *graph, keel_storage *storage, keel_value_kind kind) {
-    keel_memory *memory = &graph->context->memory;
-    keel_value *value = keel_allocate(memory, sizeof *value);
-    if (!value || !KEEL_PUSH(memory, &graph->values, value)) {
-        keel_free(memory, value);
-        return NULL;
-    }
-    *value = (keel_value){.storage = *storage, .kind = kind, .index = graph->values.count - 1};
-    if (kind == KEEL_VALUE_EXTERNAL) {
-        keel_storage_hold(value->source = storage);
-        value->made_inside = storage->made_at > graph->id;
-    }
-    storage->traced_by = graph->id;
-    storage->value_index = value->index;
-    return value;
-}
-
 static keel_value *find_value(keel_graph *graph, const char *op, keel_storage *storage) {
     if (graph->values.count > 0 && storage->traced_by == graph->id)
         return graph->values.items[storage->value_index];
     if (storage->made_at < graph->id && !keel_check_computed(graph->context, op, storage))
         return NULL;
-    return add_value(graph, storage, storage->buffer ? KEEL_VALUE_EXTERNAL : KEEL_VALUE_TEMPORARY);
+    return keel_add_value(graph, storage,
+                          storage->buffer ? KEEL_VALUE_EXTERNAL : KEEL_VALUE_TEMPORARY);
 }
 
 bool keel_trace_launch(keel_graph *graph, const keel_launch *launch) {
@@ -91,7 +75,7 @@ static keel_tensor *stand_in(keel_graph *graph, const keel_tensor *input, keel_v
         keel_storage_new(context, keel_device_of(input),
                          (size_t)(keel_view_span(&view) * keel_element_bytes(view.dtype)));
     keel_tensor *tensor = keel_tensor_adopt(context, &view);
-    *value = tensor ? add_value(graph, view.storage, KEEL_VALUE_INPUT) : NULL;
+    *value = tensor ? keel_add_value(graph, view.storage, KEEL_VALUE_INPUT) : NULL;
     return tensor;
 }
 

@@ -40,6 +40,8 @@ static void write_task(const drawing *self, int64_t index) {
 
 static void write_group(const drawing *self, const keel_task *task, int64_t number) {
     bool fused = task->first_member != task->last_member;
+    if (task->is_added)
+        return;
     if (fused)
         WRITE("  subgraph cluster%" PRId64 " { label=\"kernel %" PRId64 "\"; style=rounded;\n",
               number, number + 1);

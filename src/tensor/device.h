@@ -60,7 +60,8 @@ typedef struct keel_device_interface {
 } keel_device_interface;
 
 enum {
-    KEEL_GROUP_ID_BYTES = 128
+    KEEL_GROUP_ID_BYTES = 128,
+    KEEL_ROW_UNIT = 8 /* tensor cores want rows of whole 16 bytes */
 };
 
 /* Sums among the ranks' devices, with no copy to the host. Failures set the device's status, and
@@ -86,6 +87,7 @@ struct keel_device {
     const char *name;
     const char *isa;                /* or a GPU's model */
     const keel_device_group *group; /* or NULL */
+    bool rounds_ahead;              /* its products cannot round their operands as they read them */
     keel_usage usage;               /* of a GPU's memory */
 };
 

@@ -182,6 +182,30 @@ static void a_new_batch_size_compiles_nothing(void **state) {
     assert_int_equal(kernel_count(), kernels);
 }
 
+/* On CUDA, the captured step has branches, and rounds each operand once. Its 18 layers make more
+ * launches than lie between two joins. */
+static void a_captured_step_in_half_precision_has_the_eager_losses(void **state) {
+    use_gpu_beside_cpu();
+    keel_set_precision(context, KEEL_BF16);
+    double losses[2][4];
+    for (int eager = 0; eager < 2; eager++) {
+        keel_seed(context, 1);
+        keel_module *model = keel_sequential(context);
+        for (int layer = 0; layer < 18; layer++)
+            keel_append(model, keel_linear(context, layer == 0 ? 5 : 9, 9));
+        keel_module_to_device(model, test_device());
+        classifier self = {model, keel_adam(model, NULL)};
+        keel_step *step = new_step(run_classifier, &self, 2, 1, eager);
+        for (int i = 0; i < COUNT(losses[0]); i++) {
+            keel_tensor *loss;
+            train_on(context, step, 32, 1, &loss);
+            losses[eager][i] = keel_item(loss);
+        }
+    }
+    for (int i = 0; i < COUNT(losses[0]); i++)
+        assert_close(losses[0][i], losses[1][i], 1e-3);
+}
+
 static keel_tensor *last_bias(const classifier *self) {
     return keel_to_device(keel_detach(keel_parameter_at(self->model, 3)), "cpu");
 }
@@ -282,6 +306,7 @@ RUN_TESTS(TEST(tensors_move_and_gradients_follow), TEST(mixing_devices_is_an_err
           TEST(failures_leave_the_context_usable), TEST(kernels_of_ones_own_run_and_can_be_printed),
           TEST(kernels_compile_in_a_locale_with_decimal_commas),
           TEST(kernels_are_cached_and_damage_is_mended), TEST(a_new_batch_size_compiles_nothing),
+          TEST(a_captured_step_in_half_precision_has_the_eager_losses),
           TEST(divergence_is_diagnosed_and_changes_nothing),
           TEST(the_profiler_has_the_times_of_kernels_and_copies),
           TEST(memory_is_counted_for_each_device), TEST(four_threads_train_at_once))

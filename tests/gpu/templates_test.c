@@ -111,6 +111,8 @@ static void pools_and_norms(const void *unused) {
     keel_tensor *x = leaf(KEEL_SHAPE(3, 7, 5, 6));
     show_with_gradients(keel_apply_max_pool(x, 2, NULL, NULL), LEAVES(x));
     show_with_gradients(keel_apply_adaptive_avg_pool(x, KEEL_SHAPE(3, 2)), LEAVES(x));
+    keel_tensor *wide = leaf(KEEL_SHAPE(2, 5, 4, 8));
+    show_with_gradients(keel_apply_max_pool(wide, 2, NULL, NULL), LEAVES(wide));
     keel_module *norm = keel_batch_norm(context, 6, 1e-5, 0.1);
     keel_tensor *output = keel_forward(norm, x);
     show(keel_find_tensor(norm, "running_var"));
@@ -151,6 +153,30 @@ static void attention(const void *unused) {
         show(keel_attention(keel_slice(keel_detach(q), 1, 0, fresh, 1),
                             keel_slice(options.past_values, 1, 0, fresh, 1),
                             keel_slice(options.past_keys, 1, 0, fresh, 1), &options));
+}
+
+/* Batch, queries, keys, heads, the keys' heads, width. On tensor cores, these cross the edges of
+ * the tiles and of the groups, and leave queries that see no key. */
+static void long_attention(const void *sizes) {
+    const int64_t *size = sizes;
+    keel_tensor *q = leaf(KEEL_SHAPE(size[0], size[1], size[3], size[5])),
+                *k = leaf(KEEL_SHAPE(size[0], size[2], size[4], size[5])),
+                *v = leaf(4, keel_sizes(k));
+    keel_attention_options options;
+    keel_attention_options_init(&options, sizeof options);
+    options.scale = 0.5;
+    for (int way = 0; way < 3; way++) {
+        options.causal = way > 0;
+        options.dropout = way == 2 ? 0.25 : 0;
+        options.mask = way == 2 ? keel_cast(integers(0, 2, 2, keel_sizes(k)), KEEL_BOOL) : NULL;
+        show_with_gradients(keel_attention(q, k, v, &options), LEAVES(q, k, v));
+    }
+}
+
+/* Large enough to be worth aligning. */
+static void unaligned_product(const void *unused) {
+    keel_tensor *a = leaf(KEEL_SHAPE(821, 803)), *b = leaf(KEEL_SHAPE(803, 827));
+    show_with_gradients(keel_matmul(keel_cast(a, keel_precision(context)), b), LEAVES(a, b));
 }
 
 static void random_fills(const void *unused) {
@@ -214,6 +240,29 @@ static void in_half_precision(void **state) {
     check_templates("f16", case_step(12), KEEL_F16);
 }
 
+static void on_tensor_cores(void **state) {
+    static const int64_t sizes[][6] = {{2, 257, 257, 3, 3, 64},
+                                       {1, 130, 333, 4, 2, 128},
+                                       {2, 200, 70, 2, 1, 8},
+                                       {1, 1, 129, 2, 2, 80},
+                                       {3, 64, 64, 1, 1, 32}};
+    use_gpu();
+    if (!gpu_of(context)->has_tensor_cores || case_step(2) > 1) {
+        print_message("skipped tensor cores: scripts/test-gpu tests them on CUDA\n");
+        skip();
+    }
+    for (int is_f16 = 0; is_f16 < 2; is_f16++) {
+        double tolerance = is_f16 ? 0x1p-8 : 0x1p-5;
+        keel_set_precision(context, is_f16 ? KEEL_F16 : KEEL_BF16);
+        check_on_both("an unaligned product", unaligned_product, NULL, tolerance);
+        for (int i = 0; i < COUNT(sizes); i++) {
+            char what[64];
+            snprintf(what, sizeof what, "attention of width %d", (int)sizes[i][5]);
+            check_on_both(what, long_attention, sizes[i], tolerance);
+        }
+    }
+}
+
 static void with_smaller_groups(void **state) {
     use_gpu();
     gpu_of(context)->vendor_products = 0;
@@ -243,5 +292,6 @@ static void a_long_reduction_takes_many_groups(void **state) {
     keel_free(gpu_of(context)->memory, commands.items);
 }
 
-RUN_TESTS(TEST(as_the_device_comes), TEST(in_half_precision), TEST(with_smaller_groups),
-          TEST(with_wide_indices), TEST(a_long_reduction_takes_many_groups))
+RUN_TESTS(TEST(as_the_device_comes), TEST(in_half_precision), TEST(on_tensor_cores),
+          TEST(with_smaller_groups), TEST(with_wide_indices),
+          TEST(a_long_reduction_takes_many_groups))

@@ -9,10 +9,6 @@
 
 #define LIBRARY "libcuda.so.1"
 
-enum {
-    WORKSPACE_BYTES = 32 << 20 /* what NVIDIA advises for cuBLAS on Hopper */
-};
-
 bool keel_cuda_check(keel_gpu *gpu, const char *call, CUresult code) {
     if (code == CUDA_SUCCESS)
         return true;
@@ -44,26 +40,25 @@ static void release(keel_gpu *gpu, keel_gpu_handle handle) {
 }
 
 static bool finish(keel_gpu *gpu) {
-    return keel_cuda_enter(gpu) && CALL(cuStreamSynchronize, SELF->stream);
+    return keel_cuda_enter(gpu) && CALL(cuStreamSynchronize, STREAM);
 }
 
 static bool write_bytes(keel_gpu *gpu, keel_gpu_handle handle, size_t offset, const void *source,
                         size_t bytes) {
     return keel_cuda_enter(gpu) &&
-           CALL(cuMemcpyHtoDAsync_v2, handle + offset, source, bytes, SELF->stream);
+           CALL(cuMemcpyHtoDAsync_v2, handle + offset, source, bytes, STREAM);
 }
 
 static bool read_bytes(keel_gpu *gpu, keel_gpu_handle handle, size_t offset, void *destination,
                        size_t bytes) {
     return keel_cuda_enter(gpu) &&
-           CALL(cuMemcpyDtoHAsync_v2, destination, handle + offset, bytes, SELF->stream) &&
-           finish(gpu);
+           CALL(cuMemcpyDtoHAsync_v2, destination, handle + offset, bytes, STREAM) && finish(gpu);
 }
 
 static bool copy(keel_gpu *gpu, keel_gpu_handle to, size_t to_offset, keel_gpu_handle from,
                  size_t from_offset, size_t bytes) {
     return keel_cuda_enter(gpu) &&
-           CALL(cuMemcpyDtoDAsync_v2, to + to_offset, from + from_offset, bytes, SELF->stream);
+           CALL(cuMemcpyDtoDAsync_v2, to + to_offset, from + from_offset, bytes, STREAM);
 }
 
 /* The driver reads an ELF file in place, so it gets an aligned copy. */
@@ -114,7 +109,7 @@ static bool launch(keel_gpu *gpu, void *kernel, int64_t groups, int count, void 
                    const size_t *sizes) {
     return keel_cuda_enter(gpu) &&
            CALL(cuLaunchKernel, kernel, (unsigned)keel_smaller(groups, UINT32_MAX), 1, 1,
-                (unsigned)gpu->group_size, 1, 1, 0, SELF->stream, values, NULL);
+                (unsigned)gpu->group_size, 1, 1, 0, STREAM, values, NULL);
 }
 
 static cudaDataType type_of(keel_dtype dtype) {
@@ -131,6 +126,21 @@ static cudaDataType type_of(keel_dtype dtype) {
         type_of((matrix).dtype), (int)(matrix).row_stride
 #define BATCH(matrix) MATRIX(matrix), (matrix).batch_stride
 
+/* What NVIDIA advises for cuBLAS, from Hopper on and before. */
+static size_t workspace_bytes(const keel_gpu *gpu) {
+    return ((const keel_cuda_device *)gpu)->capability >= 90 ? 32 << 20 : 4 << 20;
+}
+
+/* With a workspace of its own, cuBLAS allocates nothing while a graph is captured. Setting the
+ * stream drops the workspace, so that comes first. */
+static bool move_blas_to_branch(keel_gpu *gpu) {
+    size_t bytes = workspace_bytes(gpu);
+    SELF->blas_branch = gpu->branch;
+    return BLAS(cublasSetStream_v2, SELF->handle, STREAM) &&
+           BLAS(cublasSetWorkspace_v2, SELF->handle,
+                keel_cuda_pointer(SELF->workspace + (size_t)gpu->branch * bytes), bytes);
+}
+
 /* cuBLAS reads by columns, so it sees each matrix transposed, and is asked for the transpose b a.
  * It takes the tensor cores for half precision by itself. */
 static bool multiply(keel_gpu *gpu, const keel_gpu_product *product) {
@@ -141,7 +151,7 @@ static bool multiply(keel_gpu *gpu, const keel_gpu_product *product) {
                *beta = is_double ? (const void *)&doubles[1] : &floats[1];
     cublasComputeType_t sums = is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
     int m = (int)product->m, n = (int)product->n, k = (int)product->k;
-    if (!keel_cuda_enter(gpu))
+    if (!keel_cuda_enter(gpu) || (SELF->blas_branch != gpu->branch && !move_blas_to_branch(gpu)))
         return false;
     if (product->batch == 1)
         return BLAS(cublasGemmEx, SELF->handle, OPERATION(product->b), OPERATION(product->a), n, m,
@@ -155,7 +165,7 @@ static bool multiply(keel_gpu *gpu, const keel_gpu_product *product) {
 static void *mark(keel_gpu *gpu) {
     CUevent event = NULL;
     if (keel_cuda_enter(gpu) && CALL(cuEventCreate, &event, 0))
-        CALL(cuEventRecord, event, SELF->stream);
+        CALL(cuEventRecord, event, STREAM);
     return event;
 }
 
@@ -172,21 +182,29 @@ static void free_mark(keel_gpu *gpu, void *event) {
 /* In this mode, other threads may go on allocating. */
 static bool begin_graph(keel_gpu *gpu) {
     return keel_cuda_enter(gpu) &&
-           CALL(cuStreamBeginCapture_v2, SELF->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+           CALL(cuStreamBeginCapture_v2, STREAM, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 }
 
 static void *end_graph(keel_gpu *gpu) {
     CUgraph graph = NULL;
     CUgraphExec executable = NULL;
-    if (CALL(cuStreamEndCapture, SELF->stream, &graph) && keel_gpu_sound(gpu))
+    if (CALL(cuStreamEndCapture, STREAM, &graph) && keel_gpu_sound(gpu))
         CALL(cuGraphInstantiateWithFlags, &executable, graph, 0);
     if (graph)
         CALL(cuGraphDestroy, graph);
     return executable;
 }
 
+static void end_turn(keel_gpu *gpu, int number) {
+    CALL(cuEventRecord, SELF->turns[number], STREAM);
+}
+
+static void await_turn(keel_gpu *gpu, int number) {
+    CALL(cuStreamWaitEvent, STREAM, SELF->turns[number], 0);
+}
+
 static bool run_graph(keel_gpu *gpu, void *graph) {
-    return keel_cuda_enter(gpu) && CALL(cuGraphLaunch, graph, SELF->stream);
+    return keel_cuda_enter(gpu) && CALL(cuGraphLaunch, graph, STREAM);
 }
 
 static void free_graph(keel_gpu *gpu, void *graph) {
@@ -205,15 +223,18 @@ static void close_cuda(keel_gpu *gpu) {
         CALL(cuMemFree_v2, SELF->workspace);
     if (gpu->staging)
         CALL(cuMemFreeHost, gpu->staging);
-    if (SELF->stream)
-        CALL(cuStreamDestroy_v2, SELF->stream);
+    for (int i = 0; i < KEEL_GPU_TURNS && SELF->turns[i]; i++)
+        CALL(cuEventDestroy_v2, SELF->turns[i]);
+    for (int i = 0; i < KEEL_GPU_BRANCHES && SELF->streams[i]; i++)
+        CALL(cuStreamDestroy_v2, SELF->streams[i]);
     CALL(cuDevicePrimaryCtxRelease_v2, SELF->device);
 }
 
 static const keel_gpu_driver driver = {
-    close_cuda, allocate, release,     write_bytes, read_bytes, copy,      finish,
-    compile,    load,     unload,      launch,      multiply,   mark,      seconds_between,
-    free_mark,  NULL,     begin_graph, end_graph,   run_graph,  free_graph};
+    close_cuda, allocate,        release,   write_bytes, read_bytes,  copy,
+    finish,     compile,         load,      unload,      launch,      multiply,
+    mark,       seconds_between, free_mark, NULL,        begin_graph, end_graph,
+    end_turn,   await_turn,      run_graph, free_graph};
 
 int keel_cuda_list(keel_memory *memory, keel_text *list) {
     keel_cuda calls;
@@ -269,27 +290,30 @@ static bool describe_device(keel_gpu *gpu, int number, int version) {
     keel_format(gpu->identity, sizeof gpu->identity, "%s; sm_%d; driver %d; NVRTC %d.%d",
                 gpu->model, SELF->capability, version, compiler[0], compiler[1]);
     gpu->group_size = 256;
-    gpu->has_f64 = true;
+    gpu->has_f64 = gpu->device.rounds_ahead = true;
+    gpu->has_tensor_cores = major >= 8;
     gpu->vendor_products =
         1u << KEEL_F32 | 1u << KEEL_F64 | 1u << KEEL_F16 | (unsigned)(major >= 8) << KEEL_BF16;
     return code == NVRTC_SUCCESS ||
            keel_gpu_fail(gpu, "nvrtcVersion", SELF->nvrtc.nvrtcGetErrorString(code), NULL);
 }
 
-/* With a workspace of its own, cuBLAS allocates nothing while a graph is captured. Setting the
- * stream drops the workspace, so that comes first. */
+static bool make_branches(keel_gpu *gpu) {
+    for (int i = 0; i < KEEL_GPU_BRANCHES && keel_gpu_sound(gpu); i++)
+        CALL(cuStreamCreate, &SELF->streams[i], CU_STREAM_NON_BLOCKING);
+    for (int i = 0; i < KEEL_GPU_TURNS && keel_gpu_sound(gpu); i++)
+        CALL(cuEventCreate, &SELF->turns[i], CU_EVENT_DISABLE_TIMING);
+    return keel_gpu_sound(gpu) &&
+           CALL(cuMemAlloc_v2, &SELF->workspace, KEEL_GPU_BRANCHES * workspace_bytes(gpu));
+}
+
 static void start(keel_gpu *gpu, int number) {
     int version = 0;
     void *staging = NULL;
     if (load_libraries(gpu, &version) && describe_device(gpu, number, version) &&
         CALL(cuDevicePrimaryCtxRetain, &SELF->context, SELF->device) && keel_cuda_enter(gpu) &&
-        CALL(cuStreamCreate, &SELF->stream, CU_STREAM_NON_BLOCKING) &&
-        CALL(cuMemAllocHost_v2, &staging, KEEL_GPU_STAGING_BYTES) &&
-        CALL(cuMemAlloc_v2, &SELF->workspace, WORKSPACE_BYTES) &&
-        BLAS(cublasCreate_v2, &SELF->handle) &&
-        BLAS(cublasSetStream_v2, SELF->handle, SELF->stream) &&
-        BLAS(cublasSetWorkspace_v2, SELF->handle, keel_cuda_pointer(SELF->workspace),
-             WORKSPACE_BYTES))
+        make_branches(gpu) && CALL(cuMemAllocHost_v2, &staging, KEEL_GPU_STAGING_BYTES) &&
+        BLAS(cublasCreate_v2, &SELF->handle) && move_blas_to_branch(gpu))
         BLAS(cublasSetMathMode, SELF->handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     gpu->staging = staging;
 }

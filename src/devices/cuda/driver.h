@@ -14,9 +14,11 @@ typedef struct keel_cuda_device {
     keel_cublas blas;
     CUdevice device;
     CUcontext context;
-    CUstream stream;
+    CUstream streams[KEEL_GPU_BRANCHES]; /* all but the first only serve to make graphs */
+    CUevent turns[KEEL_GPU_TURNS];
     cublasHandle_t handle;
-    CUdeviceptr workspace;
+    CUdeviceptr workspace; /* with a part for each branch */
+    int blas_branch;       /* whose stream and workspace the handle has */
     int capability;
 
     keel_nccl nccl;
@@ -29,6 +31,7 @@ bool keel_cuda_check(keel_gpu *gpu, const char *call, CUresult code);
 
 /* These need a keel_gpu *gpu. */
 #define SELF ((keel_cuda_device *)gpu)
+#define STREAM (SELF->streams[gpu->branch])
 #define CALL(name, ...) KEEL_CHECKED(keel_cuda_check, gpu, SELF->calls, name, __VA_ARGS__)
 
 /* The current context belongs to the thread, and a keel context may move between threads. */

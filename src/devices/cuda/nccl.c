@@ -46,7 +46,7 @@ static void start_sum(keel_device *device, keel_buffer *buffer, size_t offset, i
                       keel_dtype dtype) {
     keel_gpu *gpu = (keel_gpu *)device;
     void *values = keel_cuda_pointer(buffer->handle + offset);
-    order(gpu, SELF->stream, SELF->sums);
+    order(gpu, STREAM, SELF->sums);
     NCCL(ncclAllReduce, values, values, (size_t)count,
          dtype == KEEL_F32   ? ncclFloat32
          : dtype == KEEL_F64 ? ncclFloat64
@@ -56,7 +56,7 @@ static void start_sum(keel_device *device, keel_buffer *buffer, size_t offset, i
 
 static void await(keel_device *device) {
     keel_gpu *gpu = (keel_gpu *)device;
-    order(gpu, SELF->sums, SELF->stream);
+    order(gpu, SELF->sums, STREAM);
 }
 
 /* ncclCommDestroy would wait for sums that can no longer end. */

@@ -6,8 +6,7 @@
 
 enum {
     QUERY_BLOCK = 256,
-    MOST_SCORES = 1 << 26,
-    ROW_UNIT = 8 /* tensor cores want rows of whole 16 bytes */
+    MOST_SCORES = 1 << 26
 };
 
 typedef struct attention_job {
@@ -46,23 +45,26 @@ static keel_view lay_out(const attention_job *job, const keel_view *view) {
     return copy;
 }
 
-static void give_settings(const attention_job *job) {
-    keel_gpu *gpu = job->gpu;
-    keel_give_tensor(gpu, "mask", &job->launch->inputs[MASK]);
-    keel_give_size(gpu, "queries", job->queries);
-    keel_give_size(gpu, "keys", job->keys);
-    keel_give_size(gpu, "group", job->group);
-    keel_give_size(gpu, "causal", job->settings->causal);
-    keel_give_real(gpu, "scale", job->dtype, job->settings->scale);
+void keel_give_attention(keel_gpu *gpu, const keel_launch *launch) {
+    const keel_attention_settings *settings = &launch->attributes.attention;
+    const int64_t *q = launch->inputs[QUERIES].shape.sizes, *k = launch->inputs[KEYS].shape.sizes;
+    keel_dtype dtype = keel_compute_dtype(settings->precision);
+    keel_give_tensor(gpu, "mask", &launch->inputs[MASK]);
+    keel_give_size(gpu, "queries", q[TIME]);
+    keel_give_size(gpu, "keys", k[TIME]);
+    keel_give_size(gpu, "group", q[HEADS] / k[HEADS]);
+    keel_give_size(gpu, "causal", settings->causal);
+    keel_give_real(gpu, "scale", dtype, settings->scale);
+    keel_give_tensor(gpu, "random", &launch->inputs[RANDOM]);
+    keel_give_integer(gpu, "stream", (int64_t)settings->stream);
+    keel_give_integer(gpu, "threshold", (int64_t)(settings->dropout * 0x1p32));
+    keel_give_real(gpu, "gain", dtype, 1 / (1 - settings->dropout));
 }
 
 static keel_view room_for_scores(const attention_job *job, keel_dtype dtype, int64_t rows,
                                  int64_t keys) {
-    return keel_narrowed(
-        keel_gpu_scratch(
-            job->gpu, dtype,
-            (keel_shape){3, {job->inputs->shape.sizes[0], rows, keel_round_up(keys, ROW_UNIT)}}),
-        2, 0, keys);
+    return keel_gpu_aligned_scratch(job->gpu, dtype,
+                                    (keel_shape){3, {job->inputs->shape.sizes[0], rows, keys}});
 }
 
 static void run_softmax(const attention_job *job, keel_range block, const keel_view views[4]) {
@@ -72,16 +74,12 @@ static void run_softmax(const attention_job *job, keel_range block, const keel_v
     keel_dispatch_begin(gpu, "attention", job->dtype);
     for (int i = 0; i < KEEL_COUNT(names); i++)
         keel_give_tensor(gpu, names[i], &views[i]);
-    give_settings(job);
-    keel_give_tensor(gpu, "random", &job->launch->inputs[RANDOM]);
-    keel_give_integer(gpu, "stream", (int64_t)job->settings->stream);
-    keel_give_integer(gpu, "threshold", (int64_t)(job->settings->dropout * 0x1p32));
-    keel_give_real(gpu, "gain", job->dtype, 1 / (1 - job->settings->dropout));
+    keel_give_attention(gpu, job->launch);
     keel_give_size(gpu, "key_heads", job->key_heads);
     keel_give_size(gpu, "first", block.begin);
     keel_give_size(gpu, "block", block.end - block.begin);
     keel_give_size(gpu, "length", sizes[2]);
-    keel_give_size(gpu, "stride", keel_round_up(sizes[2], ROW_UNIT));
+    keel_give_size(gpu, "stride", views->strides[1]);
     keel_dispatch_groups(gpu, keel_give_rows(gpu, sizes[0] * sizes[1], sizes[2]));
 }
 
@@ -157,7 +155,7 @@ static void run_with_cache(const attention_job *job) {
         if (names[i])
             keel_give_tensor(gpu, names[i], &inputs[i]);
     }
-    give_settings(job);
+    keel_give_attention(gpu, job->launch);
     keel_give_tensor(gpu, "past_length", &inputs[PAST_LENGTH]);
     keel_give_tensor(gpu, "scores", &scores);
     keel_give_tensor(gpu, "result", job->launch->outputs);
@@ -174,6 +172,6 @@ void keel_gpu_attention(keel_gpu *gpu, const keel_launch *launch) {
                          q[TIME], k[TIME], k[HEADS], q[HEADS] / k[HEADS]};
     if (launch->kernel == KEEL_KERNEL_ATTENTION && launch->inputs[PAST_LENGTH].storage)
         run_with_cache(&job);
-    else
+    else if (!keel_gpu_fuse_attention(gpu, launch))
         run_blocks(&job);
 }

@@ -91,8 +91,7 @@ void keel_give_tensor(keel_gpu *gpu, const char *name, const keel_view *view) {
                given ? "1\n" : "0\n");
     ADD(gpu, parameters, ", \\\n    GLOBAL ", type, " *", name, ", long ", name, "_offset");
     ADD(gpu, set_up, " \\\n    ", name, " += ", name, "_offset;");
-    int64_t offset =
-        given ? (int64_t)view->storage->offset / keel_element_bytes(view->dtype) + view->offset : 0;
+    int64_t offset = given ? keel_gpu_offset(view) : 0;
     add_argument(gpu, &(given ? view->storage->buffer : gpu->flags)->handle,
                  sizeof(keel_gpu_handle));
     add_argument(gpu, &offset, sizeof offset);
@@ -174,8 +173,13 @@ void keel_give_layout(keel_gpu *gpu, int count, const keel_gpu_axes *lists) {
                  (size_t)filled * (is_wide(gpu) ? sizeof *wide : sizeof *narrow));
 }
 
+int64_t keel_give_fours(keel_gpu *gpu, const keel_gpu_axes *axes) {
+    keel_give_size(gpu, "fours", keel_larger(keel_divide_up(axes->sizes[0], 4), 1));
+    return keel_count_fours(axes);
+}
+
 int64_t keel_give_rows(keel_gpu *gpu, int64_t rows, int64_t length) {
-    int64_t lanes = keel_power_of_two(length / 4, gpu->group_size);
+    int64_t lanes = keel_power_of_two(length / 8, gpu->group_size);
     keel_give_size(gpu, "rows", rows);
     keel_give_size(gpu, "lanes", lanes);
     return keel_divide_up(rows, gpu->group_size / lanes);

@@ -53,6 +53,13 @@ keel_gpu_axes keel_gpu_merge_axes(const keel_shape *shape, unsigned chosen, int 
  * once the width of a place is known. */
 void keel_give_layout(keel_gpu *gpu, int count, const keel_gpu_axes *lists);
 
+/* How many fours, as in fours.cl, the axes have. The second also gives those of one line. */
+static inline int64_t keel_count_fours(const keel_gpu_axes *axes) {
+    return axes->count > 0 ? axes->count / axes->sizes[0] * keel_divide_up(axes->sizes[0], 4) : 0;
+}
+
+int64_t keel_give_fours(keel_gpu *gpu, const keel_gpu_axes *axes);
+
 /* Gives `rows` and `lanes` as lanes.cl takes them, and returns the groups. */
 int64_t keel_give_rows(keel_gpu *gpu, int64_t rows, int64_t length);
 

@@ -43,6 +43,19 @@ void keel_gpu_fold(keel_gpu *gpu, int count, keel_view *inputs, keel_program pro
 void keel_gpu_multiply(keel_gpu *gpu, keel_view a, keel_view b, keel_view c, keel_dtype precision,
                        bool accumulates);
 
+/* Whether tensor cores can take the view: `axis` is contiguous, and its lines start at whole 16
+ * bytes. */
+bool keel_gpu_is_aligned(const keel_view *view, int axis);
+
+/* Scratch with such lines along the last axis. */
+keel_view keel_gpu_aligned_scratch(keel_gpu *gpu, keel_dtype dtype, keel_shape shape);
+
+/* attention.c. Gives the mask, the lengths and the settings. */
+void keel_give_attention(keel_gpu *gpu, const keel_launch *launch);
+
+/* fused_attention.c. False, with nothing done, if it does not take the launch. */
+bool keel_gpu_fuse_attention(keel_gpu *gpu, const keel_launch *launch);
+
 /* Sets the status unless each i64 lies from 0 to below `limit`, or is `allowed`. The strings must
  * last. */
 void keel_gpu_check_indices(keel_gpu *gpu, const keel_view *indices, int64_t limit, int64_t allowed,

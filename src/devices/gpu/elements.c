@@ -42,7 +42,9 @@ void keel_gpu_adam(keel_gpu *gpu, const keel_launch *launch) {
                     {"decoupled_decay", adam->decoupled_decay}};
     keel_dtype dtype = keel_compute_dtype(launch->outputs->dtype);
     int64_t count = keel_shape_count(&launch->outputs->shape);
-    for (int counts = 0; counts < 2; counts++) {
+    int64_t threads = keel_divide_up(count, 4);
+    int launches = threads > 0 && threads <= gpu->group_size ? 1 : 2;
+    for (int number = 0; number < launches; number++) {
         keel_dispatch_begin(gpu, "adam", dtype);
         for (int i = 0; i < KEEL_COUNT(inputs); i++) {
             keel_give_tensor(gpu, inputs[i], &launch->inputs[i]);
@@ -50,9 +52,9 @@ void keel_gpu_adam(keel_gpu *gpu, const keel_launch *launch) {
         }
         for (int i = 0; i < KEEL_COUNT(settings); i++)
             keel_give_real(gpu, settings[i].name, dtype, settings[i].value);
-        keel_give_size(gpu, "count", count);
-        keel_give_size(gpu, "counts", counts);
-        keel_dispatch_each(gpu, counts ? 1 : count);
+        keel_give_size(gpu, "count", number == 0 ? count : 0);
+        keel_give_size(gpu, "counts", number == launches - 1);
+        keel_dispatch_each(gpu, number == 0 ? threads : 1);
     }
 }
 

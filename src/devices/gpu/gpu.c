@@ -1,4 +1,5 @@
 /* The device interface over a GPU's driver. */
+#include "devices/gpu/branches.h"
 #include "devices/gpu/drivers.h"
 
 #include <inttypes.h>
@@ -29,10 +30,6 @@ static size_t dense_bytes(const keel_view *view) {
     return (size_t)(keel_shape_count(&view->shape) * keel_element_bytes(view->dtype));
 }
 
-static size_t first_byte(const keel_view *view) {
-    return view->storage->offset + (size_t)(view->offset * keel_element_bytes(view->dtype));
-}
-
 /* The user's C function needs host memory, so its operands go there and back. */
 static void run_host_kernel(keel_gpu *gpu, const keel_launch *launch) {
     keel_error earlier = {0};
@@ -48,7 +45,7 @@ static void run_host_kernel(keel_gpu *gpu, const keel_launch *launch) {
         if (!blocks[i])
             keel_gpu_lacked_memory(gpu);
         else if (i < inputs)
-            keel_gpu_read(&gpu->device, view->storage->buffer, first_byte(view), blocks[i],
+            keel_gpu_read(&gpu->device, view->storage->buffer, keel_gpu_first_byte(view), blocks[i],
                           dense_bytes(view));
     }
     const char *failure = blocks[inputs] && keel_gpu_sound(gpu)
@@ -59,8 +56,9 @@ static void run_host_kernel(keel_gpu *gpu, const keel_launch *launch) {
     if (failure)
         keel_error_set(&gpu->status, KEEL_ERROR_USER, "%s: %s", launch->origin.op, failure);
     if (keel_gpu_sound(gpu))
-        keel_gpu_write(&gpu->device, launch->outputs->storage->buffer, first_byte(launch->outputs),
-                       blocks[inputs], dense_bytes(launch->outputs));
+        keel_gpu_write(&gpu->device, launch->outputs->storage->buffer,
+                       keel_gpu_first_byte(launch->outputs), blocks[inputs],
+                       dense_bytes(launch->outputs));
     for (int i = 0; i <= inputs; i++)
         keel_free(gpu->memory, blocks[i]);
 }
@@ -174,13 +172,19 @@ static keel_recording *record(keel_device *device, int64_t count,
     if (!recording)
         return NULL;
     gpu->recording = &recording->commands;
-    for (int64_t i = 0; i < count; i++)
+    bool has_graphs = gpu->driver->begin_graph != NULL;
+    keel_branches branches = {0};
+    for (int64_t i = 0; i < count; i++) {
+        if (has_graphs)
+            keel_begin_turn(gpu, &branches, launches[i]);
         launch_kernel(device, launches[i]);
-    gpu->recording = NULL;
-    if (keel_gpu_sound(gpu) && gpu->driver->begin_graph && gpu->driver->begin_graph(gpu)) {
-        keel_gpu_run_commands(gpu, &recording->commands);
-        recording->graph = gpu->driver->end_graph(gpu);
+        if (has_graphs)
+            keel_end_turn(gpu, &branches, launches[i]);
     }
+    gpu->recording = NULL;
+    if (has_graphs)
+        recording->graph = keel_make_graph(gpu, &branches, &recording->commands);
+    keel_free(gpu->memory, branches.turns.items);
     if (keel_gpu_sound(gpu))
         return recording;
     forget(device, recording);

@@ -15,7 +15,9 @@ typedef uint64_t keel_gpu_handle;
 enum {
     KEEL_GPU_SIZE_CLASSES = 8 * 64,
     KEEL_GPU_STAGING_BYTES = 8 << 20,
-    KEEL_GPU_MOST_ARGUMENTS = 160
+    KEEL_GPU_MOST_ARGUMENTS = 160,
+    KEEL_GPU_BRANCHES = 4,
+    KEEL_GPU_TURNS = 64
 };
 
 struct keel_buffer {
@@ -74,6 +76,10 @@ typedef struct keel_gpu_driver {
     /* Graphs, where there are any: the work between the first two calls is kept, and not run. */
     bool (*begin_graph)(keel_gpu *gpu);
     void *(*end_graph)(keel_gpu *gpu);
+    /* In a graph, work goes to the GPU's `branch`. A turn is all that a branch was given until it
+     * ended. Any branch but the first starts by awaiting one, and has its last awaited. */
+    void (*end_turn)(keel_gpu *gpu, int number);
+    void (*await_turn)(keel_gpu *gpu, int number);
     bool (*run_graph)(keel_gpu *gpu, void *graph);
     void (*free_graph)(keel_gpu *gpu, void *graph);
 } keel_gpu_driver;
@@ -123,19 +129,22 @@ struct keel_gpu {
     char name[32], model[256];
     char identity[1024]; /* all that a binary depends on beside its source */
     char *staging;
-    int group_size; /* a power of two, 32 or more */
-    bool has_f64;
-    unsigned vendor_products; /* a bit for each dtype of operands that `multiply` takes */
+    int group_size;                 /* a power of two, 32 or more */
+    bool has_f64, has_tensor_cores; /* those that tensor_cores.cl needs */
+    unsigned vendor_products;       /* a bit for each dtype of operands that `multiply` takes */
 
     int64_t most_for_int; /* past it, indices are 64 bits wide */
     keel_buffer *flags;   /* the status on the device; check.cl has its layout */
     bool has_work;        /* since that was last read */
     size_t staged;
     keel_buffer *free_buffers[KEEL_GPU_SIZE_CLASSES];
-    keel_scratch_block *scratch; /* recordings point into the earlier ones, so they stay */
+    /* Recordings point into the earlier blocks, so they stay. */
+    keel_scratch_block *scratch[KEEL_GPU_BRANCHES];
     size_t scratch_used;
 
     const keel_origin *origin; /* of the current launch; or NULL */
+    int branch;                /* that it runs on; 0 outside a graph */
+    bool may_halt;             /* it can set the status */
     keel_dispatch dispatch;
     keel_lexicon kernel_keys;
     KEEL_ARRAY(keel_gpu_kernel) kernels;
@@ -145,6 +154,15 @@ struct keel_gpu {
 
 static inline bool keel_gpu_sound(const keel_gpu *gpu) {
     return gpu->status.code == KEEL_OK;
+}
+
+/* In elements, from the start of the buffer. */
+static inline int64_t keel_gpu_offset(const keel_view *view) {
+    return (int64_t)view->storage->offset / keel_element_bytes(view->dtype) + view->offset;
+}
+
+static inline size_t keel_gpu_first_byte(const keel_view *view) {
+    return view->storage->offset + (size_t)(view->offset * keel_element_bytes(view->dtype));
 }
 
 static inline size_t keel_gpu_held(const keel_gpu *gpu) {

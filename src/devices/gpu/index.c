@@ -13,6 +13,7 @@ static void check(keel_gpu *gpu, keel_status code, const keel_view *values, cons
     for (int axis = 0; axis < values->shape.rank; axis++)
         varying |= (unsigned)(values->strides[axis] != 0 || values->shape.sizes[axis] == 0) << axis;
     keel_gpu_axes axes = keel_gpu_merge_axes(&values->shape, varying, 1, values);
+    gpu->may_halt = true;
     keel_dispatch_begin(gpu, "check", KEEL_F32);
     keel_give_tensor(gpu, "values", values);
     keel_give_tensor(gpu, "steps", steps);
@@ -85,7 +86,7 @@ void keel_gpu_cumsum(keel_gpu *gpu, const keel_launch *launch) {
     keel_give_size(gpu, "length", views->shape.sizes[axis]);
     keel_give_size(gpu, "reverse", launch->attributes.cumsum.reverse);
     int64_t groups = keel_give_rows(
-        gpu, lines.count, lines.count >= ENOUGH_THREADS ? 0 : views->shape.sizes[axis] / 4);
+        gpu, lines.count, lines.count >= ENOUGH_THREADS ? 0 : views->shape.sizes[axis] / 2);
     keel_give_layout(gpu, 1, &lines);
     keel_dispatch_groups(gpu, groups);
 }

@@ -5,7 +5,8 @@
 enum {
     THIN_ROWS = 4,
     FEW_RESULTS = 1024,
-    LONG_DEPTH = 2048
+    LONG_DEPTH = 2048,
+    WORTH_ALIGNING = 1 << 29 /* multiplications; unaligned, they take up to seven times as long */
 };
 
 static int64_t size_from_end(const keel_view *view, int back) {
@@ -26,30 +27,85 @@ static bool as_matrix(const keel_view *view, keel_gpu_matrix *matrix) {
     for (int back = 1; view->storage && batch.rank <= 1 && back <= 2; back++) {
         int64_t run = size_from_end(view, back), others = size_from_end(view, 3 - back);
         int64_t stride = others == 1 ? run : stride_from_end(view, 3 - back);
-        *matrix = (keel_gpu_matrix){
-            view->storage->buffer->handle,
-            (int64_t)view->storage->offset / keel_element_bytes(view->dtype) + view->offset,
-            stride,
-            batch.strides[0][0],
-            view->dtype,
-            back == 2};
+        *matrix =
+            (keel_gpu_matrix){view->storage->buffer->handle, keel_gpu_offset(view), stride,
+                              batch.strides[0][0],           view->dtype,           back == 2};
         if ((run == 1 || stride_from_end(view, back) == 1) && stride >= run && stride <= INT32_MAX)
             return true;
     }
     return false;
 }
 
+bool keel_gpu_is_aligned(const keel_view *view, int axis) {
+    int64_t unit = 2 * KEEL_ROW_UNIT / keel_element_bytes(view->dtype);
+    bool is_aligned =
+        view->storage && view->strides[axis] == 1 && keel_gpu_offset(view) % unit == 0;
+    for (int other = 0; other < view->shape.rank; other++)
+        is_aligned &= other == axis || view->strides[other] % unit == 0;
+    return is_aligned;
+}
+
+keel_view keel_gpu_aligned_scratch(keel_gpu *gpu, keel_dtype dtype, keel_shape shape) {
+    keel_shape padded = shape;
+    padded.sizes[shape.rank - 1] = keel_round_up(shape.sizes[shape.rank - 1], KEEL_ROW_UNIT);
+    keel_view view = keel_gpu_scratch(gpu, dtype, padded);
+    view.shape = shape;
+    return view;
+}
+
 /* A copy keeps the contiguous axis, so that both its sides are coalesced. */
-static keel_gpu_matrix operand_for_vendor(keel_gpu *gpu, keel_view view, keel_dtype precision) {
-    keel_gpu_matrix matrix = {0};
-    if (view.dtype == precision && as_matrix(&view, &matrix))
-        return matrix;
+static keel_view operand(keel_gpu *gpu, keel_view view, keel_dtype precision, bool must_align) {
     bool turns = stride_from_end(&view, 2) == 1 && stride_from_end(&view, 1) != 1;
+    if (view.dtype == precision && as_matrix(&view, &(keel_gpu_matrix){0}) &&
+        (!must_align || keel_gpu_is_aligned(&view, view.shape.rank - 1 - turns)))
+        return view;
     view = turns ? keel_transposed(view) : view;
-    view = keel_gpu_copy_as(gpu, &view, precision);
-    view = turns ? keel_transposed(view) : view;
-    as_matrix(&view, &matrix);
-    return matrix;
+    keel_view copy = keel_gpu_aligned_scratch(gpu, precision, view.shape);
+    keel_gpu_copy(gpu, copy, &view);
+    return turns ? keel_transposed(copy) : copy;
+}
+
+static bool has_ragged_depth(const keel_gpu_product *product) {
+    return product->k > KEEL_ROW_UNIT && product->k % KEEL_ROW_UNIT != 0 &&
+           (!product->a.transposed || product->b.transposed);
+}
+
+/* Leaves whole units in `*size`, and the rest in `*rest`. */
+static bool peel(int64_t *size, int64_t *rest) {
+    *rest = *size > KEEL_ROW_UNIT ? *size % KEEL_ROW_UNIT : 0;
+    *size -= *rest;
+    return *rest > 0;
+}
+
+static void move_corner(keel_gpu_matrix *matrix, int64_t rows, int64_t columns) {
+    matrix->offset += matrix->transposed ? columns * matrix->row_stride + rows
+                                         : rows * matrix->row_stride + columns;
+}
+
+/* cuBLAS's fast kernels also need lines whose length is whole units, so what is left over becomes
+ * a thin product of its own. */
+static void dispatch_in_parts(keel_gpu *gpu, keel_gpu_product most) {
+    keel_gpu_product rest = most;
+    if (peel(&most.n, &rest.n)) {
+        move_corner(&rest.b, 0, most.n);
+        move_corner(&rest.c, 0, most.n);
+        keel_dispatch_product(gpu, &rest);
+    }
+    rest = most;
+    if (most.a.transposed && peel(&most.m, &rest.m)) {
+        move_corner(&rest.a, most.m, 0);
+        move_corner(&rest.c, most.m, 0);
+        keel_dispatch_product(gpu, &rest);
+    }
+    rest = most;
+    bool has_rest = has_ragged_depth(&most) && peel(&most.k, &rest.k);
+    keel_dispatch_product(gpu, &most);
+    if (has_rest) {
+        move_corner(&rest.a, 0, most.k);
+        move_corner(&rest.b, most.k, 0);
+        rest.accumulates = true;
+        keel_dispatch_product(gpu, &rest);
+    }
 }
 
 static bool multiply_by_vendor(keel_gpu *gpu, const keel_view views[3], keel_dtype precision,
@@ -61,13 +117,27 @@ static bool multiply_by_vendor(keel_gpu *gpu, const keel_view views[3], keel_dty
                                 .accumulates = accumulates};
     if (!(gpu->vendor_products >> precision & 1) || product.k == 0 ||
         keel_larger(keel_larger(product.m, product.n), keel_larger(product.k, product.batch)) >
-            INT32_MAX ||
+            INT32_MAX - KEEL_ROW_UNIT ||
         (views[2].dtype != precision && views[2].dtype != keel_compute_dtype(precision)) ||
         !as_matrix(&views[2], &product.c) || product.c.transposed)
         return false;
-    product.a = operand_for_vendor(gpu, views[0], precision);
-    product.b = operand_for_vendor(gpu, views[1], precision);
-    keel_dispatch_product(gpu, &product);
+    bool aligns =
+        keel_is_half(precision) && keel_shape_count(&views[2].shape) >= WORTH_ALIGNING / product.k;
+    keel_view a = operand(gpu, views[0], precision, aligns),
+              b = operand(gpu, views[1], precision, aligns), c = views[2];
+    if (!as_matrix(&a, &product.a) || !as_matrix(&b, &product.b))
+        return true; /* There was no room for a copy, and the status says so. */
+    keel_dtype dtype = has_ragged_depth(&product) ? KEEL_F32 : c.dtype;
+    bool is_staged =
+        aligns && !accumulates && (dtype != c.dtype || !keel_gpu_is_aligned(&c, c.shape.rank - 1));
+    c = is_staged ? keel_gpu_aligned_scratch(gpu, dtype, c.shape) : c;
+    as_matrix(&c, &product.c);
+    if (aligns)
+        dispatch_in_parts(gpu, product);
+    else
+        keel_dispatch_product(gpu, &product);
+    if (is_staged)
+        keel_gpu_copy(gpu, views[2], &c);
     return true;
 }
 
@@ -129,11 +199,34 @@ void keel_gpu_multiply(keel_gpu *gpu, keel_view a, keel_view b, keel_view c, kee
     gpu->scratch_used = used;
 }
 
+/* A product that the program only rounds can be handed over rounded, in half the bytes. */
+static keel_dtype dtype_of_product(const keel_launch *launch) {
+    keel_dtype precision = launch->attributes.matmul.precision;
+    const keel_instruction *first = launch->program.instructions;
+    if (size_from_end(launch->inputs, 1) % KEEL_ROW_UNIT != 0)
+        return keel_compute_dtype(precision); /* It may be summed in parts. */
+    for (const keel_instruction *at = first; at < first + launch->program.length; at++) {
+        bool rounds = (at->opcode == KEEL_CODE_CAST || at->opcode == KEEL_CODE_STORE) &&
+                      at->dtype == precision;
+        for (int i = 0; i < keel_opcode_arity(at->opcode); i++)
+            if (!rounds && first[at->arguments[i]].opcode == KEEL_CODE_PRODUCT)
+                return keel_compute_dtype(precision);
+    }
+    return precision;
+}
+
+static keel_view room_for_product(keel_gpu *gpu, const keel_launch *launch) {
+    keel_dtype dtype = dtype_of_product(launch);
+    return keel_is_half(launch->attributes.matmul.precision) && gpu->device.rounds_ahead
+               ? keel_gpu_aligned_scratch(gpu, dtype, launch->domain)
+               : keel_gpu_scratch(gpu, dtype, launch->domain);
+}
+
 void keel_gpu_matmul(keel_gpu *gpu, const keel_launch *launch) {
     keel_dtype precision = launch->attributes.matmul.precision,
                dtype = keel_compute_dtype(precision);
-    keel_view product = launch->program.length > 0 ? keel_gpu_scratch(gpu, dtype, launch->domain)
-                                                   : *launch->outputs;
+    keel_view product =
+        launch->program.length > 0 ? room_for_product(gpu, launch) : *launch->outputs;
     keel_gpu_multiply(gpu, launch->inputs[0], launch->inputs[1], product, precision, false);
     if (launch->attributes.matmul.checks)
         keel_gpu_fold(gpu, 1, &product,

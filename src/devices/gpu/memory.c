@@ -76,10 +76,12 @@ void keel_gpu_release(keel_device *device, keel_buffer *buffer) {
 }
 
 void keel_gpu_free_memory(keel_gpu *gpu) {
-    for (keel_scratch_block *block; (block = gpu->scratch);) {
-        gpu->scratch = block->earlier;
-        keel_gpu_release(&gpu->device, block->storage.buffer);
-        keel_free(gpu->memory, block);
+    for (int branch = 0; branch < KEEL_GPU_BRANCHES; branch++) {
+        for (keel_scratch_block *block; (block = gpu->scratch[branch]);) {
+            gpu->scratch[branch] = block->earlier;
+            keel_gpu_release(&gpu->device, block->storage.buffer);
+            keel_free(gpu->memory, block);
+        }
     }
     if (!gpu->flags)
         return;
@@ -97,8 +99,9 @@ static bool grow_scratch(keel_gpu *gpu, size_t needed) {
         keel_free(gpu->memory, block);
         return keel_gpu_lacked_memory(gpu);
     }
-    *block = (keel_scratch_block){{&gpu->device, buffer, .bytes = buffer->bytes}, gpu->scratch};
-    gpu->scratch = block;
+    *block = (keel_scratch_block){{&gpu->device, buffer, .bytes = buffer->bytes},
+                                  gpu->scratch[gpu->branch]};
+    gpu->scratch[gpu->branch] = block;
     return true;
 }
 
@@ -107,10 +110,11 @@ keel_view keel_gpu_scratch(keel_gpu *gpu, keel_dtype dtype, keel_shape shape) {
     size_t end = gpu->scratch_used +
                  (size_t)keel_round_up(keel_shape_count(&shape) * keel_element_bytes(dtype),
                                        SCRATCH_ALIGNMENT);
+    keel_scratch_block *const *block = &gpu->scratch[gpu->branch];
     if (!keel_gpu_sound(gpu) ||
-        ((!gpu->scratch || end > gpu->scratch->storage.bytes) && !grow_scratch(gpu, end)))
+        ((!*block || end > (*block)->storage.bytes) && !grow_scratch(gpu, end)))
         return view;
-    view.storage = &gpu->scratch->storage;
+    view.storage = &(*block)->storage;
     view.offset = (int64_t)gpu->scratch_used / keel_element_bytes(dtype);
     gpu->scratch_used = end;
     return view;

@@ -126,9 +126,7 @@ void keel_gpu_map(keel_gpu *gpu, const keel_launch *launch) {
     keel_dispatch_begin(gpu, "map", KEEL_F32);
     int count = keel_give_program(gpu, launch, views);
     keel_gpu_axes axes = keel_gpu_merge_axes(&launch->domain, ~0u, count, views);
-    int64_t fours = keel_divide_up(axes.sizes[0], 4),
-            threads = axes.count > 0 ? axes.count / axes.sizes[0] * fours : 0;
-    keel_give_size(gpu, "fours", fours);
+    int64_t threads = keel_give_fours(gpu, &axes);
     keel_give_size(gpu, "threads", threads);
     keel_give_layout(gpu, 1, &axes);
     keel_dispatch_each(gpu, threads);

@@ -31,9 +31,10 @@ enum {
     CELL_SLOPE
 };
 
-/* The rows of one step. Going backward, the first two are the slopes that it writes. */
+/* The rows of one step. Going backward, the first two are the slopes that it writes. The last, if
+ * it is there, gets the left operand of the next product. */
 typedef struct step_views {
-    keel_view projected, sums, state, cell, gates, output, next_state, next_cell;
+    keel_view projected, sums, state, cell, gates, output, next_state, next_cell, rounded;
 } step_views;
 
 static keel_view at_step(keel_view view, int64_t step) {
@@ -63,6 +64,7 @@ static void run_cells(keel_gpu *gpu, const keel_launch *launch, int64_t step,
     give_rows(gpu, "output", &views->output);
     give_rows(gpu, "next_state", &views->next_state);
     give_rows(gpu, "next_cell", &views->next_cell);
+    give_rows(gpu, "rounded", &views->rounded);
     keel_give_tensor(gpu, "bias",
                      launch->kernel == KEEL_KERNEL_RECURRENT ? &launch->inputs[BIAS] : NULL);
     keel_give_tensor(gpu, "lengths", &launch->inputs[LENGTHS]);
@@ -84,6 +86,29 @@ static keel_view state_before(const keel_launch *launch, int cell, int64_t posit
                : launch->outputs[LAST_STATE + cell];
 }
 
+/* Tensor cores want both sides of the weight in whole units, so in half precision all three
+ * matrices of a step's product are filled up with zeros. */
+static keel_view filled_up(keel_gpu *gpu, keel_dtype dtype, int64_t rows, int64_t columns,
+                           const keel_view *source) {
+    keel_view room = keel_gpu_scratch(gpu, dtype, (keel_shape){2, {rows, columns}}), corner = room;
+    bool has_source = source && source->storage;
+    if (!has_source || !keel_shape_equal(&source->shape, &room.shape))
+        keel_gpu_copy(gpu, room, NULL);
+    if (has_source) {
+        corner.shape = source->shape;
+        keel_gpu_copy(gpu, corner, source);
+    }
+    return room;
+}
+
+/* Absent unless the weight is in half precision. */
+static keel_view room_for_rounded(keel_gpu *gpu, const keel_view *weight, int64_t rows, int axis,
+                                  const keel_view *source) {
+    return keel_is_half(weight->dtype)
+               ? filled_up(gpu, weight->dtype, rows, weight->shape.sizes[axis], source)
+               : (keel_view){0};
+}
+
 static void run_forward(keel_gpu *gpu, const keel_launch *launch, keel_view weight) {
     const keel_view *outputs = launch->outputs;
     const keel_recurrent_settings *settings = &launch->attributes.recurrent;
@@ -91,6 +116,8 @@ static void run_forward(keel_gpu *gpu, const keel_launch *launch, keel_view weig
         keel_gpu_copy(gpu, state_before(launch, cell, 0), &launch->inputs[FIRST_STATE + cell]);
     keel_view sums = keel_gpu_scratch(
         gpu, outputs->dtype, (keel_shape){2, {outputs->shape.sizes[0], weight.shape.sizes[0]}});
+    keel_view rounded =
+        room_for_rounded(gpu, &weight, outputs->shape.sizes[0], 1, &launch->inputs[FIRST_STATE]);
     for (int64_t position = 0; position < outputs->shape.sizes[1]; position++) {
         int64_t step = step_at(launch, position);
         step_views views = {at_step(launch->inputs[PROJECTED], step),
@@ -100,9 +127,10 @@ static void run_forward(keel_gpu *gpu, const keel_launch *launch, keel_view weig
                             at_step(outputs[GATES], step),
                             at_step(outputs[OUTPUT], step),
                             state_before(launch, 0, position + 1),
-                            state_before(launch, 1, position + 1)};
-        keel_gpu_multiply(gpu, views.state, keel_transposed(weight), sums, settings->precision,
-                          false);
+                            state_before(launch, 1, position + 1),
+                            rounded};
+        keel_gpu_multiply(gpu, rounded.storage ? rounded : views.state, keel_transposed(weight),
+                          sums, settings->precision, false);
         run_cells(gpu, launch, step, &views);
     }
 }
@@ -110,8 +138,11 @@ static void run_forward(keel_gpu *gpu, const keel_launch *launch, keel_view weig
 static void run_backward(keel_gpu *gpu, const keel_launch *launch, keel_view weight) {
     const keel_view *inputs = launch->inputs, *outputs = launch->outputs;
     const keel_recurrent_settings *settings = &launch->attributes.recurrent;
-    for (int cell = 0; cell <= settings->is_lstm; cell++)
-        keel_gpu_copy(gpu, outputs[STATE_SLOPE + cell], &inputs[LAST_STATE_SLOPE + cell]);
+    keel_view rounded = room_for_rounded(gpu, &weight, outputs->shape.sizes[0], 0, NULL),
+              carried = filled_up(gpu, outputs->dtype, outputs->shape.sizes[0],
+                                  weight.shape.sizes[1], &inputs[LAST_STATE_SLOPE]);
+    if (settings->is_lstm)
+        keel_gpu_copy(gpu, outputs[CELL_SLOPE], &inputs[LAST_STATE_SLOPE + 1]);
     for (int64_t position = outputs->shape.sizes[1] - 1; position >= 0; position--) {
         int64_t step = step_at(launch, position);
         step_views views = {at_step(outputs[SLOPES], step),
@@ -120,11 +151,15 @@ static void run_backward(keel_gpu *gpu, const keel_launch *launch, keel_view wei
                             at_step(inputs[KEPT_CELLS], step),
                             at_step(inputs[KEPT_GATES], step),
                             at_step(inputs[OUTPUT_SLOPE], step),
-                            outputs[STATE_SLOPE],
-                            outputs[CELL_SLOPE]};
+                            carried,
+                            outputs[CELL_SLOPE],
+                            rounded};
         run_cells(gpu, launch, step, &views);
-        keel_gpu_multiply(gpu, views.sums, weight, views.next_state, settings->precision, true);
+        keel_gpu_multiply(gpu, rounded.storage ? rounded : views.sums, weight, carried,
+                          settings->precision, true);
     }
+    carried.shape = outputs[STATE_SLOPE].shape;
+    keel_gpu_copy(gpu, outputs[STATE_SLOPE], &carried);
 }
 
 void keel_gpu_recurrent(keel_gpu *gpu, const keel_launch *launch) {
@@ -133,7 +168,9 @@ void keel_gpu_recurrent(keel_gpu *gpu, const keel_launch *launch) {
     int64_t time = launch->outputs->shape.sizes[1];
     if (launch->kernel == KEEL_KERNEL_RECURRENT && launch->inputs[LENGTHS].storage)
         keel_gpu_check_indices(gpu, &launch->inputs[LENGTHS], time, time, "length", "steps");
-    (launch->kernel == KEEL_KERNEL_RECURRENT ? run_forward : run_backward)(
-        gpu, launch,
-        weight.dtype == precision ? weight : keel_gpu_copy_as(gpu, &weight, precision));
+    int64_t unit = keel_is_half(precision) ? KEEL_ROW_UNIT : 1;
+    if (unit > 1 || weight.dtype != precision)
+        weight = filled_up(gpu, precision, keel_round_up(weight.shape.sizes[0], unit),
+                           keel_round_up(weight.shape.sizes[1], unit), &launch->inputs[WEIGHT]);
+    (launch->kernel == KEEL_KERNEL_RECURRENT ? run_forward : run_backward)(gpu, launch, weight);
 }

@@ -6,8 +6,9 @@
 
 enum {
     ENOUGH_GROUPS = 1024,
-    VALUES_PER_THREAD = 16,
-    NEIGHBOURS = 32 /* of results that lie side by side, so that a read takes whole lines */
+    FOURS_PER_THREAD = 4,
+    NEIGHBOURS =
+        16 /* of fours of results that lie side by side, so that a read takes whole lines */
 };
 
 typedef struct pass {
@@ -35,12 +36,17 @@ static pass plan_pass(const keel_gpu *gpu, const keel_launch *launch) {
     find_axes(launch, launch->input_count, launch->inputs, axes);
     pass self = {keel_compute_dtype(launch->program.instructions[launch->program.result].dtype),
                  .along = contiguous_operands(&axes[1]) >= contiguous_operands(&axes[0])};
-    int64_t most =
-        gpu->group_size / (self.along ? 1 : keel_power_of_two(axes[0].count, NEIGHBOURS));
-    self.lanes = keel_power_of_two(axes[1].count / 4, most);
-    int64_t groups = keel_larger(keel_divide_up(axes[0].count, gpu->group_size / self.lanes), 1);
-    self.splits = keel_larger(
-        keel_smaller(ENOUGH_GROUPS / groups, axes[1].count / (self.lanes * VALUES_PER_THREAD)), 1);
+    int64_t results = self.along ? axes[0].count : keel_count_fours(&axes[0]),
+            length = self.along ? keel_count_fours(&axes[1]) : axes[1].count;
+    int64_t most = gpu->group_size / (self.along ? 1 : keel_power_of_two(results, NEIGHBOURS));
+    self.lanes = keel_power_of_two(length / 2, most);
+    int64_t groups = keel_larger(keel_divide_up(results, gpu->group_size / self.lanes), 1),
+            each = length / self.lanes;
+    /* A second launch costs as much as several turns of the loop. */
+    self.splits =
+        each <= 2 * FOURS_PER_THREAD
+            ? 1
+            : keel_larger(keel_smaller(ENOUGH_GROUPS / groups, each / FOURS_PER_THREAD), 1);
     return self;
 }
 
@@ -71,16 +77,18 @@ static void run_pass(keel_gpu *gpu, const keel_launch *launch, const pass *self)
     give_number(gpu, "start", self->dtype, sums ? 0 : largest ? -INFINITY : INFINITY);
     give_number(gpu, "divisor", self->dtype,
                 self->splits > 1 || !sums ? 1 : launch->attributes.reduce.divisor);
-    keel_give_size(gpu, "results", axes[0].count);
-    keel_give_size(gpu, "length", axes[1].count);
-    keel_give_size(gpu, "share",
-                   keel_round_up(keel_divide_up(axes[1].count, self->splits), self->lanes));
+    int64_t fours = keel_give_fours(gpu, &axes[self->along]);
+    int64_t results = self->along ? axes[0].count : fours,
+            length = self->along ? fours : axes[1].count;
+    KEEL_DEFINE(gpu, "ALONG", self->along ? "1" : "0");
+    keel_give_size(gpu, "results", results);
+    keel_give_size(gpu, "length", length);
+    keel_give_size(gpu, "share", keel_round_up(keel_divide_up(length, self->splits), self->lanes));
     keel_give_size(gpu, "lanes", self->lanes);
     keel_give_size(gpu, "splits", self->splits);
-    keel_give_size(gpu, "along", self->along);
     keel_give_layout(gpu, 2, axes);
-    keel_dispatch_groups(gpu, keel_divide_up(axes[0].count, gpu->group_size / self->lanes) *
-                                  self->splits);
+    keel_dispatch_groups(gpu,
+                         keel_divide_up(results, gpu->group_size / self->lanes) * self->splits);
 }
 
 void keel_gpu_reduce(keel_gpu *gpu, const keel_launch *launch) {

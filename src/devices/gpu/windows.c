@@ -19,6 +19,9 @@ static void run(keel_gpu *gpu, const char *variant, const windows *self, const k
     int64_t count = keel_shape_count(&result->shape);
     keel_dispatch_begin(gpu, "windows", keel_compute_dtype(result->dtype));
     keel_define_variant(gpu, variant);
+    int channels =
+        strcmp(variant, "pool") != 0 && self->large->sizes[3] / self->groups % 4 == 0 ? 4 : 1;
+    KEEL_DEFINE(gpu, "CHANNELS", keel_digits_of(channels).text);
     KEEL_DEFINE(gpu, "adaptive", self->adaptive ? "1" : "0");
     keel_give_tensor(gpu, "large", large);
     keel_give_tensor(gpu, "small", small);
@@ -35,7 +38,7 @@ static void run(keel_gpu *gpu, const char *variant, const windows *self, const k
     keel_give_size(gpu, "channels", self->large->sizes[3]);
     keel_give_size(gpu, "groups", self->groups);
     keel_give_size(gpu, "count", count);
-    keel_dispatch_each(gpu, count);
+    keel_dispatch_each(gpu, count / channels);
 }
 
 void keel_gpu_pool(keel_gpu *gpu, const keel_launch *launch) {

@@ -43,9 +43,10 @@ static bool is_free_after(const keel_task *task, int64_t position) {
 static void replace(fusion *self, int64_t producer, keel_task *merged, int64_t place) {
     keel_task **first = &self->tasks->items[producer],
               **second = &self->tasks->items[self->position];
-    self->graph->next_member.items[(*first)->last_member] = (*second)->first_member;
+    if (!(*second)->is_added)
+        self->graph->next_member.items[(*first)->last_member] = (*second)->first_member;
     merged->first_member = (*first)->first_member;
-    merged->last_member = (*second)->last_member;
+    merged->last_member = ((*second)->is_added ? *first : *second)->last_member;
     keel_free(&self->graph->context->memory, *first);
     keel_free(&self->graph->context->memory, *second);
     *first = *second = NULL;

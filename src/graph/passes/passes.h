@@ -12,6 +12,10 @@ void keel_drop_dead_tasks(keel_graph *graph, keel_tasks *tasks);
  */
 void keel_defer_effects(keel_graph *graph, keel_tasks *tasks);
 
+/* Where the device asks for it, gives the matrices of products in half precision a rounded copy
+ * with aligned rows. */
+void keel_round_operands(keel_graph *graph, keel_tasks *tasks);
+
 /* Merges element-wise programs with each other, with the matmul before them and with the reduction
  * after them, and lets a matmul check its own result for NaN and infinity. */
 void keel_fuse_tasks(keel_graph *graph, keel_tasks *tasks);

@@ -1,5 +1,4 @@
-/* Contexts, streams, graphs and memory. */
-#include "base/clock.h"
+/* Contexts and memory. */
 #include "mock.h"
 
 #include <stdio.h>
@@ -10,44 +9,14 @@ enum {
     DEVICES = 2
 };
 
-typedef struct node {
-    struct node *next;
-    void (*work)(const void *argument);
-    max_align_t argument[];
-} node;
-
-typedef struct stream {
-    node *first, **end; /* `end` is set while it is captured */
-} stream;
-
 static _Thread_local CUcontext current;
-static _Thread_local bool capturing;
 
 bool mock_may_call(bool outside_capture) {
-    return current && !(outside_capture && capturing);
+    return current && !(outside_capture && mock_is_capturing());
 }
 
 CUdevice mock_current_device(void) {
     return *(const CUdevice *)current;
-}
-
-#define REQUIRE(outside_capture)                                                                   \
-    if (!mock_may_call(outside_capture))                                                           \
-    return MOCK_INVALID_CONTEXT
-
-CUresult mock_enqueue(CUstream handle, void (*work)(const void *argument), const void *argument,
-                      size_t size) {
-    REQUIRE(false);
-    stream *self = handle;
-    if (!self->end) {
-        work(argument);
-        return CUDA_SUCCESS;
-    }
-    node *added = *self->end = malloc(sizeof *added + size);
-    *added = (node){NULL, work};
-    memcpy(added->argument, argument, size);
-    self->end = &added->next;
-    return CUDA_SUCCESS;
 }
 
 CUresult cuInit(unsigned flags) {
@@ -100,57 +69,6 @@ CUresult cuCtxSetCurrent(CUcontext context) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamCreate(CUstream *handle, unsigned flags) {
-    REQUIRE(true);
-    *handle = calloc(1, sizeof(stream));
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamDestroy_v2(CUstream handle) {
-    free(handle);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamSynchronize(CUstream handle) {
-    REQUIRE(true);
-    return CUDA_SUCCESS;
-}
-
-typedef struct mark {
-    CUstream stream;
-    double seconds;
-} mark;
-
-CUresult cuEventCreate(CUevent *event, unsigned flags) {
-    REQUIRE(true);
-    *event = calloc(1, sizeof(mark));
-    return CUDA_SUCCESS;
-}
-
-CUresult cuEventDestroy_v2(CUevent event) {
-    free(event);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuEventRecord(CUevent event, CUstream handle) {
-    REQUIRE(true);
-    *(mark *)event = (mark){handle, keel_seconds()};
-    return CUDA_SUCCESS;
-}
-
-CUresult cuEventElapsedTime(float *ms, CUevent earlier, CUevent later) {
-    REQUIRE(true);
-    *ms = (float)(1e3 * (((const mark *)later)->seconds - ((const mark *)earlier)->seconds));
-    return CUDA_SUCCESS;
-}
-
-/* NCCL's sums are put off until something waits for their stream, so a missing wait shows. */
-CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
-    REQUIRE(true);
-    mock_run_sums(((const mark *)event)->stream);
-    return CUDA_SUCCESS;
-}
-
 static void *pointer_to(CUdeviceptr address) {
     void *pointer;
     memcpy(&pointer, &address, sizeof pointer);
@@ -197,51 +115,4 @@ CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream
 
 CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle) {
     return copy(pointer_to(to), pointer_to(from), bytes);
-}
-
-CUresult cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode mode) {
-    REQUIRE(true);
-    stream *self = handle;
-    *self = (stream){NULL, &self->first};
-    capturing = true;
-    return CUDA_SUCCESS;
-}
-
-/* A graph is a stream that holds the nodes, until they are handed to the executable. */
-CUresult cuStreamEndCapture(CUstream handle, CUgraph *graph) {
-    stream *self = handle;
-    if (!self->end)
-        return MOCK_INVALID_VALUE;
-    self->end = NULL;
-    capturing = false;
-    *graph = memcpy(malloc(sizeof *self), self, sizeof *self);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
-                                     unsigned long long flags) {
-    REQUIRE(true);
-    *executable = memcpy(malloc(sizeof(stream)), graph, sizeof(stream));
-    ((stream *)graph)->first = NULL;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
-    REQUIRE(true);
-    for (const node *at = ((stream *)executable)->first; at; at = at->next)
-        at->work(at->argument);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-    for (node *at = ((stream *)graph)->first, *next; at; at = next) {
-        next = at->next;
-        free(at);
-    }
-    free(graph);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-    return cuGraphDestroy(executable);
 }

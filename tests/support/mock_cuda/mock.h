@@ -20,6 +20,11 @@ CUresult mock_enqueue(CUstream handle, void (*work)(const void *argument), const
 
 /* Whether the thread has a context, and with `outside_capture`, captures no stream. */
 bool mock_may_call(bool outside_capture);
+bool mock_is_capturing(void);
+
+#define REQUIRE(outside_capture)                                                                   \
+    if (!mock_may_call(outside_capture))                                                           \
+    return MOCK_INVALID_CONTEXT
 
 CUdevice mock_current_device(void);
 void mock_run_sums(CUstream stream);

@@ -1,19 +1,30 @@
-/* Adam and AdamW in one pass. A second launch counts the step, since all threads of the first read it. */
+/* Adam and AdamW in one pass. All threads read the count of steps, so it goes up only once they have:
+ * after a barrier if there is one group, and else in a second launch with no elements. */
 KERNEL run(PARAMETERS) {
-    BEGIN;
-    if (skip_given && *skip)
-        return;
-    if (counts) {
-        EACH(i, 1) ++*steps;
-        return;
-    }
+    SET_UP;
+    const bool is_live = !HALTED && !(skip_given && *skip);
     real taken = (real)(*steps + 1), factor = gradient_factor_given ? LOAD(gradient_factor, 0) : 1;
     real descent = *rate / expm1(taken * log_beta1), correction = 1 / sqrt(-expm1(taken * log_beta2));
-    EACH(i, count) {
-        real value = LOAD(weight, i), slope = value * coupled_decay + LOAD(gradient, i) * factor;
-        real mean = means[i] + (slope - means[i]) * mean_rate, square = slope * square_rate * slope + squares[i] * beta2;
-        means[i] = mean;
-        squares[i] = square;
-        STORE(weight, i, mean / (sqrt(square) * correction + epsilon) * descent + value * (1 - *rate * decoupled_decay));
+    real kept = 1 - *rate * decoupled_decay;
+    for (place base = GROUP_NUMBER * 4 * GROUP + LANE; is_live && base < count; base += GROUPS * 4 * GROUP) {
+        real value[4], slope[4], mean[4], square[4];
+        UNROLL for (int k = 0; k < 4; k++) {
+            place i = base + k * GROUP < count ? base + k * GROUP : base;
+            value[k] = LOAD(weight, i);
+            slope[k] = value[k] * coupled_decay + LOAD(gradient, i) * factor;
+            mean[k] = means[i] + (slope[k] - means[i]) * mean_rate;
+            square[k] = slope[k] * square_rate * slope[k] + squares[i] * beta2;
+        }
+        UNROLL for (int k = 0; k < 4; k++) {
+            place i = base + k * GROUP;
+            if (i < count) {
+                means[i] = mean[k];
+                squares[i] = square[k];
+                STORE(weight, i, mean[k] / (sqrt(square[k]) * correction + epsilon) * descent + value[k] * kept);
+            }
+        }
     }
+    BARRIER;
+    if (is_live && counts && LANE == 0)
+        ++*steps;
 }

@@ -1,5 +1,11 @@
 /* The opcodes of element-wise programs, on floats of the type T and on i64. Arguments are variables. */
-#define SIGMOID(T, x) (((x) < 0 ? exp(-fabs(x)) : (T)1) / (exp(-fabs(x)) + 1))
+#ifdef __CUDACC_RTC__
+/* For a divisor from 1 to 2, the quick division is off by at most two units of the last place. */
+#define DIVIDE(T, a, b) (sizeof(T) == 4 ? (T)__fdividef(a, b) : (a) / (b))
+#else
+#define DIVIDE(T, a, b) ((a) / (b))
+#endif
+#define SIGMOID(T, x) DIVIDE(T, (x) < 0 ? exp(-fabs(x)) : (T)1, exp(-fabs(x)) + 1)
 #define DISTRIBUTION(T, x) (erfc((x) * (T)-0.70710678118654752) / 2)
 #define GELU_LINEAR 1.5957691216057307
 #define GELU_CUBIC 0.071354816272600250

@@ -29,6 +29,8 @@ KERNEL run(PARAMETERS) {
         UNROLL for (int k = 0; k < 4; k++) AT(gates, k) = gate[k];
         AT(output, 0) = is_active ? after : 0;
         AT(next_state, 0) = after;
+        if (rounded_given)
+            AT(rounded, 0) = TO(rounded, after);
         if (IS_LSTM)
             AT(next_cell, 0) = held;
 #else
@@ -51,9 +53,12 @@ KERNEL run(PARAMETERS) {
             AT(next_state, 0) = of_state * gate[1];
         }
         UNROLL for (int k = 0; k < 3 + IS_LSTM; k++) {
+            real of_sum = !IS_LSTM && k == 2 ? slope[k] * gate[0] : slope[k];
             AT(projected, k) = slope[k];
             if (!IS_LSTM)
-                AT(sums, k) = k == 2 ? slope[k] * gate[0] : slope[k];
+                AT(sums, k) = of_sum;
+            if (rounded_given)
+                AT(rounded, k) = TO(rounded, of_sum);
         }
 #endif
     }

@@ -15,10 +15,13 @@ KERNEL run(PARAMETERS) {
     EACH(i, lines * shares) {
         place at[OPERANDS] = {0}, share = i / lines;
         LOCATE(at, i - share * lines, 0, AXES)
-        for (place position = 0; position < length; position++) {
-            place entry = (place)indices[at[1] + position * index_step];
-            if ((entry & (shares - 1)) == share)
-                table[at[2] + entry * jump] += values[at[0] + position * value_step];
+        for (place first = 0; first < length; first += 8) {
+            place entries[8];
+            UNROLL for (int k = 0; k < 8; k++)
+                entries[k] = (place)indices[at[1] + min(first + k, length - 1) * index_step];
+            UNROLL for (int k = 0; k < 8; k++)
+                if (first + k < length && (entries[k] & (shares - 1)) == share)
+                    table[at[2] + entries[k] * jump] += values[at[0] + (first + k) * value_step];
         }
     }
 #endif

@@ -5,7 +5,10 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 /* Without the second bound, the compiler spills registers to fit more groups on a multiprocessor. */
-#define KERNEL extern "C" __global__ __launch_bounds__(GROUP, 2) void
+#ifndef RESIDENT_GROUPS
+#define RESIDENT_GROUPS 2
+#endif
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP, RESIDENT_GROUPS) void
 #define run KERNEL_NAME
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
@@ -91,8 +94,14 @@ typedef double f64;
 #define to_b8(x) ((uchar)((x) != 0))
 
 FUNCTION ushort to_bf16(float value) {
+#if __CUDA_ARCH__ >= 800
+    ushort bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+#else
     uint bits = as_uint(value);
     return (ushort)((bits & 0x7FFFFFFF) > 0x7F800000 ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+#endif
 }
 
 #define JOIN_TOKENS(a, b) a##b

@@ -1,11 +1,11 @@
 /* A program whose results are folded. The first half of the axes is kept, and the second reduced.
  *
- * A group takes some results, with `lanes` threads for each, and one of the `splits` of the reduced
- * positions. Neighbouring threads run along whichever side is contiguous. The order is fixed. */
-#include "arithmetic.cl"
-#include "layout.cl"
-
-#define ELEMENT(tensor, number) tensor[at[number]]
+ * A thread's fours lie on whichever side is contiguous, and so do its neighbours: ALONG the reduced
+ * axes, or across four results. `results` and `length` count fours on that side. A group takes some
+ * results, with `lanes` threads for each, and one of the `splits` of the length. The order is fixed. */
+#define INNER (ALONG ? AXES / 2 : 0)
+#define TOTALS (ALONG ? 1 : 4)
+#include "fours.cl"
 
 /* NaN beats any number, and on a tie the earlier position stays. */
 FUNCTION void fold(real *total, place *position, real value, place where) {
@@ -19,36 +19,70 @@ FUNCTION void fold(real *total, place *position, real value, place where) {
 #endif
 }
 
+/* OpenCL compilers do best with a fixed number of barriers. */
+#ifdef __CUDACC_RTC__
+#define FIRST_REACH ((int)lanes / 2)
+#else
+#define FIRST_REACH (GROUP / 2)
+#endif
+
+#define FOLD(own, where) \
+    if (k < count) \
+        fold(&total[own], &position[own], CHECKS ? RESULT - RESULT : RESULT, where)
+
 KERNEL run(PARAMETERS) {
-    SHARED real totals[GROUP];
-    SHARED place places[GROUP];
+    SHARED real totals[TOTALS][GROUP];
+    SHARED place places[SUMS ? 1 : TOTALS][SUMS ? 1 : GROUP];
     SET_UP;
-    int together = GROUP / (int)lanes, lane = along ? LANE % (int)lanes : LANE / together;
-    place split = GROUP_NUMBER % splits, number = GROUP_NUMBER / splits * together + (along ? LANE / (int)lanes : LANE % together);
+    int together = GROUP / (int)lanes, lane = ALONG ? LANE % (int)lanes : LANE / together;
+    place split = GROUP_NUMBER % splits, number = GROUP_NUMBER / splits * together + (ALONG ? LANE / (int)lanes : LANE % together);
     bool is_live = !HALTED && number < results;
-    place corner[OPERANDS] = {0}, end = (split + 1) * share < length ? (split + 1) * share : length;
+    place corner[OPERANDS] = {0}, end = (split + 1) * share < length ? (split + 1) * share : length, position[TOTALS];
+#if ALONG
+    const place first = number;
+    const int count = 1;
     LOCATE(corner, number, 0, AXES / 2)
-    real total = start;
-    place position = (place)(~0UL >> (65 - 8 * sizeof(place)));
+#else
+    LOCATE_FOUR(corner, number, AXES / 2);
+#endif
+    real total[TOTALS];
+    UNROLL for (int k = 0; k < TOTALS; k++) {
+        total[k] = start;
+        position[k] = (place)(~0UL >> (65 - 8 * sizeof(place)));
+    }
     for (place i = split * share + lane; is_live && i < end; i += lanes) {
         place at[OPERANDS];
         UNROLL for (int operand = 0; operand < OPERANDS; operand++)
             at[operand] = corner[operand];
+#if ALONG
+        LOCATE_FOUR(at, i, AXES);
+        RUN_FOUR(FOLD(0, earlier_given ? (place)earlier[number * axes.sizes[INNER] + first + k] : first + k))
+#else
         LOCATE(at, i, AXES / 2, AXES)
-        PROGRAM
-        fold(&total, &position, CHECKS ? RESULT - RESULT : RESULT, earlier_given ? (place)earlier[number * length + i] : i);
+        RUN_FOUR(FOLD(k, i))
+#endif
     }
-    for (int reach = GROUP / 2; reach > 0; reach /= 2) {
-        totals[LANE] = total;
-        places[LANE] = position;
-        BARRIER;
-        int other = LANE + (along ? reach : reach * together);
-        if (lane < reach && reach < lanes)
-            fold(&total, &position, totals[other], places[other]);
-        BARRIER;
+    UNROLL for (int k = 0; k < TOTALS; k++) {
+        totals[k][LANE] = total[k];
+        if (!SUMS)
+            places[k][LANE] = position[k];
     }
-    if (lane == 0 && is_live && positions_given)
-        positions[number * splits + split] = position;
-    if (lane == 0 && is_live && result_given)
-        STORE(result, number * splits + split, SUMS ? total / divisor : total);
+    for (int reach = FIRST_REACH; reach > 0; reach /= 2) {
+        BARRIER;
+        int other = LANE + (ALONG ? reach : reach * together);
+        UNROLL for (int k = 0; k < TOTALS; k++) {
+            if (lane < reach && reach < lanes) {
+                fold(&total[k], &position[k], totals[k][other], SUMS ? 0 : places[k][other]);
+                totals[k][LANE] = total[k];
+                if (!SUMS)
+                    places[k][LANE] = position[k];
+            }
+        }
+    }
+    UNROLL for (int k = 0; k < TOTALS; k++) {
+        if (lane == 0 && is_live && k < count && positions_given)
+            positions[(first + k) * splits + split] = position[k];
+        if (lane == 0 && is_live && k < count && result_given)
+            STORE(result, (first + k) * splits + split, SUMS ? total[k] / divisor : total[k]);
+    }
 }

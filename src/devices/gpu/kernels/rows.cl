@@ -2,7 +2,7 @@
 #include "lanes.cl"
 
 #define IN(tensor) ((real)LOAD(tensor, row * length + i))
-#define OUT(value) STORE(out0, row * length + i, value)
+#define OUT(term) WITH_EACH(length, term, if (i < length) STORE(out0, row * length + i, value))
 #define WEIGHT(i) (in2_given ? (real)LOAD(in2, i) : (real)1)
 
 KERNEL run(PARAMETERS) {
@@ -12,11 +12,11 @@ KERNEL run(PARAMETERS) {
     real shift = largest == -INFINITY ? 0 : largest;
     ROW_SUM(sum, length, exp(IN(in0) - shift));
     sum = largest == -INFINITY ? 1 : sum;
-    EACH_IN_ROW(i, length) OUT(variant ? IN(in0) - shift - log(sum) : exp(IN(in0) - shift) / sum);
+    OUT(variant ? IN(in0) - shift - log(sum) : exp(IN(in0) - shift) / sum);
 #elif defined KERNEL_softmax_gradient
     ROW_SUM(sum, length, variant ? IN(in1) : IN(in1) * IN(in0));
     ROW_SUM(possible, variant ? length : 0, (real)(IN(in0) != -INFINITY));
-    EACH_IN_ROW(i, length) OUT(!variant ? IN(in0) * (IN(in1) - sum) : possible == 0 ? 0 : IN(in1) - exp(IN(in0)) * sum);
+    OUT(!variant ? IN(in0) * (IN(in1) - sum) : possible == 0 ? 0 : IN(in1) - exp(IN(in0)) * sum);
 #elif defined KERNEL_normalize
     /* The mean of the deviations corrects the first mean's rounding. */
     ROW_SUM(sum, variant ? 0 : length, IN(in0));
@@ -25,12 +25,13 @@ KERNEL run(PARAMETERS) {
     rest /= (real)length;
     ROW_SUM(squares, length, (IN(in0) - mean - rest) * (IN(in0) - mean - rest));
     real scale = 1 / sqrt(squares / (real)length + setting);
-    EACH_IN_ROW(i, length) OUT((IN(in0) - mean - rest) * scale);
+    OUT((IN(in0) - mean - rest) * scale);
     EACH_IN_ROW(i, 1) STORE(out1, row, scale);
 #elif defined KERNEL_normalize_gradient
     ROW_SUM(sum, variant ? 0 : length, IN(in1));
     ROW_SUM(along, length, IN(in1) * IN(in0));
-    EACH_IN_ROW(i, length) OUT((IN(in1) - (sum + IN(in0) * along) / (real)length) * LOAD(in2, row));
+    real mean = sum / (real)length, slope = along / (real)length, scale = LOAD(in2, row);
+    OUT((IN(in1) - mean - IN(in0) * slope) * scale);
 #elif defined KERNEL_cross_entropy
     place count = !is_live || in1[row] == ignored ? 0 : length, target = count > 0 ? (place)in1[row] : 0;
     ROW_LARGEST(largest, count, IN(in0));
@@ -49,9 +50,7 @@ KERNEL run(PARAMETERS) {
     place target = counts ? (place)in1[row] : 0;
     ROW_SUM(weights, setting > 0 ? length : 0, WEIGHT(i));
     real on_target = LOAD(in4, row) * (1 - setting) * WEIGHT(target), on_each = LOAD(in4, row) * setting / (real)length;
-    EACH_IN_ROW(i, length) {
-        real probability = exp(IN(in0) - LOAD(in3, 2 * row) - LOAD(in3, 2 * row + 1));
-        OUT(counts ? probability * (on_target + on_each * weights) - WEIGHT(i) * on_each - (i == target ? on_target : 0) : 0);
-    }
+    real largest = LOAD(in3, 2 * row), log_sum = LOAD(in3, 2 * row + 1), on_all = on_target + on_each * weights;
+    OUT(counts ? exp(IN(in0) - largest - log_sum) * on_all - WEIGHT(i) * on_each - (i == target ? on_target : 0) : 0);
 #endif
 }

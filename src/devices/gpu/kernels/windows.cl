@@ -27,28 +27,35 @@
 #define AREA(v, u) \
     (real)(adaptive ? (WINDOW_END(v, y, height) - WINDOW_BEGIN(v, y, height)) * (WINDOW_END(u, x, width) - WINDOW_BEGIN(u, x, width)) : kernel_y * kernel_x)
 
+/* A thread has several neighbouring channels, which share the divisions that find their place. */
+#define EACH_CHANNEL UNROLL for (int k = 0; k < CHANNELS; k++)
+
 KERNEL run(PARAMETERS) {
     BEGIN;
-    EACH(i, count) {
+    EACH(thread, count / CHANNELS) {
+        const place i = thread * CHANNELS;
 #if defined KERNEL_patches
         /* `small` is [positions, groups, kernel_y, kernel_x, channels / groups]. */
         place each = channels / groups, tap = i / each % (kernel_y * kernel_x), patch = i / each / (kernel_y * kernel_x);
         place position = patch / groups, channel = patch % groups * each + i % each, picture = position / small_width / small_height;
         place y = WINDOW_BEGIN(position / small_width % small_height, y, height) + tap / kernel_x * dilation_y;
         place x = WINDOW_BEGIN(position % small_width, x, width) + tap % kernel_x * dilation_x;
-        STORE(small, i, y >= 0 && y < height && x >= 0 && x < width ? LOAD(large, LARGE(y, x)) : 0);
+        real values[CHANNELS];
+        EACH_CHANNEL values[k] = y >= 0 && y < height && x >= 0 && x < width ? LOAD(large, LARGE(y, x) + k) : 0;
+        EACH_CHANNEL STORE(small, i + k, values[k]);
 #elif defined KERNEL_add_patches
         SPLIT(i, height, width);
         place each = channels / groups;
-        real sum = extra_given ? LOAD(extra, channel) : 0;
+        real sums[CHANNELS];
+        EACH_CHANNEL sums[k] = extra_given ? LOAD(extra, channel + k) : 0;
         EACH_WINDOW {
             place patch = ((picture * small_height + v) * small_width + u) * groups + channel / each;
             place tap = (y - WINDOW_BEGIN(v, y, height)) / dilation_y * kernel_x + (x - WINDOW_BEGIN(u, x, width)) / dilation_x;
-            sum += LOAD(small, (patch * kernel_y * kernel_x + tap) * each + channel % each);
+            EACH_CHANNEL sums[k] += LOAD(small, (patch * kernel_y * kernel_x + tap) * each + channel % each + k);
         }
-        STORE(large, i, sum);
+        EACH_CHANNEL STORE(large, i + k, sums[k]);
 #elif defined KERNEL_pool
-        /* `extra` has the positions of a maximum. */
+        /* `extra` has the positions of a maximum. A thread has one channel. */
         SPLIT(i, small_height, small_width);
         real total = extra_given ? -INFINITY : 0;
         place best = -1;
@@ -67,12 +74,12 @@ KERNEL run(PARAMETERS) {
             STORE(extra, i, (real)best);
 #else
         SPLIT(i, height, width);
-        real sum = 0;
-        EACH_WINDOW {
-            real slope = LOAD(small, SMALL(v, u));
-            sum += !extra_given ? slope / AREA(v, u) : LOAD(extra, SMALL(v, u)) == (real)(y * width + x) ? slope : 0;
+        real sums[CHANNELS] = {0};
+        EACH_WINDOW EACH_CHANNEL {
+            real slope = LOAD(small, SMALL(v, u) + k);
+            sums[k] += !extra_given ? slope / AREA(v, u) : LOAD(extra, SMALL(v, u) + k) == (real)(y * width + x) ? slope : 0;
         }
-        STORE(large, i, sum);
+        EACH_CHANNEL STORE(large, i + k, sums[k]);
 #endif
     }
 }
