@@ -29,7 +29,7 @@ static const keel_flag flags[] = {
 static void run_model(keel_tensor *const *inputs, keel_tensor **outputs, void *predictor) {
     const keel_predictor_info *info = keel_predictor_describe(predictor);
     outputs[0] = keel_forward(
-        info->model, info->rank > 0 ? keel_prepare_inputs(predictor, inputs[0]) : inputs[0]);
+        info->module, info->rank > 0 ? keel_prepare_inputs(predictor, inputs[0]) : inputs[0]);
 }
 
 /* The least that the model takes. */
@@ -38,7 +38,7 @@ static keel_tensor *make_input(keel_context *context, const keel_predictor_info 
     if (strcmp(kind, "dcgan") == 0)
         return keel_zeros(
             context, KEEL_F32,
-            KEEL_SHAPE(1, keel_size(keel_find_tensor(model->model, "generator.0.weight"), 1)));
+            KEEL_SHAPE(1, keel_size(keel_find_tensor(model->module, "generator.0.weight"), 1)));
     if (model->rank == 0)
         return keel_zeros(context, KEEL_I64,
                           strcmp(kind, "tagger") == 0 || strcmp(kind, "memnn") == 0 ? 3 : 2,

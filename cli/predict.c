@@ -133,9 +133,9 @@ static void predict_answers(request *self) {
     for (int64_t first = 0; first < keel_numel(tensors[1]); first += ROWS_AT_ONCE) {
         keel_scope scope = keel_scope_begin(self->context);
         keel_tensor *logits =
-            keel_forward(self->predictions.model->model,
+            keel_forward(self->predictions.model->module,
                          keel_to_device(keel_slice(tensors[0], 0, first, first + ROWS_AT_ONCE, 1),
-                                        keel_module_device(self->predictions.model->model)));
+                                        keel_module_device(self->predictions.model->module)));
         keel_add_predictions(&self->predictions, keel_softmax(logits, 1));
         keel_scope_end(scope);
     }

@@ -37,11 +37,11 @@ static keel_tensor *find_probabilities(keel_module *crf, keel_tensor *emissions,
 static void tag_batch(tagging *self, keel_tensor *features, const int64_t *sentences) {
     keel_context *context = keel_tensor_context(features);
     keel_scope scope = keel_scope_begin(context);
-    keel_module *crf = keel_find_module(self->tagger->model, "crf");
+    keel_module *crf = keel_find_module(self->tagger->module, "crf");
     features = keel_to_device(features, keel_module_device(crf));
     keel_tensor *lengths = keel_sum(keel_ge(keel_select(features, 2, 0), keel_integer(context, 0)),
                                     KEEL_AXES(1), false);
-    keel_tensor *emissions = keel_forward(self->tagger->model, features),
+    keel_tensor *emissions = keel_forward(self->tagger->module, features),
                 *paths = keel_crf_decode(crf, emissions, lengths);
     const int64_t *tags = keel_data(keel_to_device(paths, "cpu")), time = keel_size(features, 1);
     const float *probabilities =
@@ -69,7 +69,7 @@ static void tag_all(tagging *self, keel_context *context, const keel_lexicon *fe
     options.shuffle = false;
     keel_loader *batches = keel_loader_over(all, &options);
     keel_set_grad_enabled(context, false);
-    keel_freeze(self->tagger->model, "*", true);
+    keel_freeze(self->tagger->module, "*", true);
     for (keel_tensor *batch[2]; keel_loader_next(batches, batch);)
         tag_batch(self, batch[0], keel_data(batch[1]));
 }
@@ -136,7 +136,7 @@ static bool read_text(keel_memory *memory, const json_t *description, const char
 
 void keel_tag_file(const keel_predictor_info *tagger, const json_t *description, const char *path,
                    int64_t word_column, bool json) {
-    keel_context *context = keel_module_context(tagger->model);
+    keel_context *context = keel_module_context(tagger->module);
     keel_memory *memory = keel_context_memory(context);
     keel_lexicon features = {0}, tags = {0};
     tagging self = {tagger};

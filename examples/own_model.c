@@ -50,7 +50,7 @@ static keel_module *new_network(keel_context *context) {
 
 static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
                          void *user) {
-    return keel_mse(keel_forward(model, batch[0]), batch[1]);
+    return keel_mse_loss(keel_forward(model, batch[0]), batch[1]);
 }
 
 static keel_loader *sine_wave(keel_context *context, int64_t points) {

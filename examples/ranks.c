@@ -22,11 +22,11 @@ int main(void) {
     for (int epoch = 0; epoch < 20; epoch++) {
         for (keel_tensor *batch[2]; keel_loader_next(batches, batch);) {
             keel_scope scope = keel_scope_begin(context);
-            keel_minimize(adam, keel_mse(keel_forward(net, batch[0]), batch[1]));
+            keel_minimize(adam, keel_mse_loss(keel_forward(net, batch[0]), batch[1]));
             keel_scope_end(scope);
         }
     }
-    double error = keel_item(keel_mse(keel_forward(net, data[0]), data[1]));
+    double error = keel_item(keel_mse_loss(keel_forward(net, data[0]), data[1]));
 
     bool ok = keel_barrier(context);
     if (keel_own_rank(context) == 0 && ok)

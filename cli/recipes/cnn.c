@@ -92,7 +92,7 @@ static void build(keel_training *training) {
         self->task.augment = self->flip || self->shift > 0 ? augment : NULL;
         keel_train_supervised(
             &labelled,
-            keel_usual_optimizer(training, keel_predictor_describe(labelled.predictor)->model),
+            keel_usual_optimizer(training, keel_predictor_describe(labelled.predictor)->module),
             &self->task);
     }
     json_decref(labelled.description);

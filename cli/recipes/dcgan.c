@@ -94,7 +94,7 @@ static void build(keel_training *training) {
                                        (json_int_t)self->channels, "noise", NOISE));
     if (!self->gan)
         return;
-    keel_module *gan = self->gan->model;
+    keel_module *gan = self->gan->module;
     training->trainer =
         keel_trainer_new(gan, adam_for(training, gan, "generator"), generator_loss, self);
     keel_trainer_add_optimizer(training->trainer, "discriminator",

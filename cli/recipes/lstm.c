@@ -56,10 +56,10 @@ static void build(keel_training *training) {
     keel_sgd_options options;
     keel_sgd_options_init(&options, sizeof options);
     options.learning_rate = training->learning_rate;
-    keel_optimizer *optimizer = keel_sgd(built->model, &options);
+    keel_optimizer *optimizer = keel_sgd(built->module, &options);
     keel_optimizer_set_clip_norm(optimizer, 0.25);
     keel_schedule_cosine(optimizer, keel_total_steps(training), 0);
-    training->trainer = keel_trainer_new(built->model, optimizer, loss, NULL);
+    training->trainer = keel_trainer_new(built->module, optimizer, loss, NULL);
     int64_t shape[] = {keel_smaller(training->batch, keel_loader_row_count(training->train_data)),
                        LAYERS, width};
     keel_trainer_carry(training->trainer, "hidden",

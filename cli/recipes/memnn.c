@@ -69,9 +69,9 @@ static void build(keel_training *training) {
     keel_lexicon_free(keel_context_memory(context), &words);
     if (!built)
         return;
-    keel_optimizer *optimizer = keel_usual_optimizer(training, built->model);
+    keel_optimizer *optimizer = keel_usual_optimizer(training, built->module);
     keel_optimizer_set_clip_norm(optimizer, 1);
-    training->trainer = keel_trainer_new(built->model, optimizer, loss, NULL);
+    training->trainer = keel_trainer_new(built->module, optimizer, loss, NULL);
 }
 
 void keel_memnn_recipe(keel_recipe *recipe) {

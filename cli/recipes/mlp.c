@@ -56,7 +56,7 @@ static void build(keel_training *training) {
         keel_use_labelled(&labelled);
         keel_train_supervised(
             &labelled,
-            keel_usual_optimizer(training, keel_predictor_describe(labelled.predictor)->model),
+            keel_usual_optimizer(training, keel_predictor_describe(labelled.predictor)->module),
             &self->task);
     }
     json_decref(labelled.description);

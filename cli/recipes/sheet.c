@@ -63,16 +63,16 @@ static void write_png(keel_memory *memory, keel_tensor *sheet, const char *path)
 
 keel_tensor *keel_write_samples(const keel_predictor_info *gan, int64_t count, uint64_t seed,
                                 const char *path) {
-    keel_context *context = keel_module_context(gan->model);
+    keel_context *context = keel_module_context(gan->module);
     int64_t columns = (int64_t)ceil(sqrt((double)count)), rows = keel_divide_up(count, columns);
     keel_scope scope = keel_scope_begin(context);
-    bool was_training = keel_is_training(gan->model),
+    bool was_training = keel_is_training(gan->module),
          was_enabled = keel_set_grad_enabled(context, false);
-    keel_set_training(gan->model, false);
+    keel_set_training(gan->module, false);
     keel_tensor *noise = draw_noise(
-        context, count, keel_size(keel_find_tensor(gan->model, "generator.0.weight"), 1), seed);
-    keel_tensor *cells = draw_samples(context, gan->model, noise, rows * columns);
-    keel_set_training(gan->model, was_training);
+        context, count, keel_size(keel_find_tensor(gan->module, "generator.0.weight"), 1), seed);
+    keel_tensor *cells = draw_samples(context, gan->module, noise, rows * columns);
+    keel_set_training(gan->module, was_training);
     keel_set_grad_enabled(context, was_enabled);
     int64_t height = keel_size(cells, 1), width = keel_size(cells, 2);
     keel_tensor *grid =

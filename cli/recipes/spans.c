@@ -31,7 +31,7 @@ static double f1(const keel_trainer *trainer, void *user) {
 }
 
 keel_span_tags keel_score_spans(keel_trainer *trainer, const keel_predictor_info *tagger) {
-    keel_context *context = keel_module_context(tagger->model);
+    keel_context *context = keel_module_context(tagger->module);
     int64_t count = FIRST_TAG + tagger->class_count;
     for (int64_t i = 0; i < tagger->class_count; i++)
         if (strcmp(tagger->class_names[i], "O") != 0 && !marks_span(tagger->class_names[i]))

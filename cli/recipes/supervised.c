@@ -27,7 +27,7 @@ static keel_tensor *regress(keel_trainer *trainer, keel_module *model, keel_tens
     keel_tensor *errors = keel_mul(keel_sub(outputs, targets), task->deviation);
     keel_report_metric(trainer, "_squared_error",
                        keel_mean(keel_mul(errors, errors), KEEL_ALL_AXES, false));
-    return keel_mse(outputs, targets);
+    return keel_mse_loss(outputs, targets);
 }
 
 static double root_mean_square(const keel_trainer *trainer, void *user) {
@@ -49,7 +49,7 @@ static keel_tensor *read_deviation(const keel_labelled *labelled) {
 void keel_train_supervised(const keel_labelled *labelled, keel_optimizer *optimizer,
                            keel_supervised *task) {
     *task = (keel_supervised){labelled->predictor, read_deviation(labelled), task->augment};
-    keel_trainer *trainer = keel_trainer_new(keel_predictor_describe(labelled->predictor)->model,
+    keel_trainer *trainer = keel_trainer_new(keel_predictor_describe(labelled->predictor)->module,
                                              optimizer, task->deviation ? regress : classify, task);
     if (task->deviation)
         keel_derive_metric(trainer, "rmse", root_mean_square, NULL);

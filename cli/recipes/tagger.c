@@ -77,9 +77,9 @@ static void build(keel_training *training) {
             (float)(self->dropout * (i == KEEL_WORD_FEATURE ? 1 : AFFIX_SHARE_OF_DROPOUT));
     self->dropouts =
         keel_from_data(training->context, dropouts, KEEL_F32, KEEL_SHAPE(KEEL_FEATURES));
-    keel_optimizer *optimizer = keel_usual_optimizer(training, built->model);
+    keel_optimizer *optimizer = keel_usual_optimizer(training, built->module);
     keel_optimizer_set_clip_norm(optimizer, 1);
-    training->trainer = keel_trainer_new(built->model, optimizer, loss, self);
+    training->trainer = keel_trainer_new(built->module, optimizer, loss, self);
     self->spans = keel_score_spans(training->trainer, built);
 }
 

@@ -18,7 +18,7 @@ KEEL_API bool keel_save_safetensors(keel_dictionary *dictionary, const char *pat
 /* The same two with a checksum, which is a note, so other readers take the file too. Loading reads
  * all of the file, and refuses it if it has a checksum that does not match. */
 KEEL_API keel_dictionary *keel_load_verified(keel_context *context, const char *path);
-KEEL_API bool keel_save_checksummed(keel_dictionary *dictionary, const char *path);
+KEEL_API bool keel_save_verified(keel_dictionary *dictionary, const char *path);
 
 /* Writes model.safetensors.index.json and its shards into a folder, which is made if it is missing.
  * A shard holds at most `shard_bytes` of data, or one tensor. Each file is replaced atomically, but

@@ -41,9 +41,9 @@ KEEL_API keel_tensor *keel_binary_cross_entropy_with(keel_tensor *logits, keel_t
                                                      keel_reduction reduction);
 
 /* Squared error. The shapes must be equal: [n, 1] against [n] is an error, not a broadcast. */
-KEEL_API keel_tensor *keel_mse(keel_tensor *predictions, keel_tensor *targets);
-KEEL_API keel_tensor *keel_mse_with(keel_tensor *predictions, keel_tensor *targets,
-                                    keel_reduction reduction);
+KEEL_API keel_tensor *keel_mse_loss(keel_tensor *predictions, keel_tensor *targets);
+KEEL_API keel_tensor *keel_mse_loss_with(keel_tensor *predictions, keel_tensor *targets,
+                                         keel_reduction reduction);
 
 /* Absolute error, with equal shapes too. */
 KEEL_API keel_tensor *keel_l1_loss(keel_tensor *predictions, keel_tensor *targets);

@@ -24,7 +24,7 @@ KEEL_API void keel_predictor_free(keel_predictor *predictor);
 /* The library owns it, and later versions may add fields at its end. */
 typedef struct keel_predictor_info {
     const char *architecture; /* such as "mlp" */
-    keel_module *model;       /* borrowed */
+    keel_module *module;      /* borrowed */
     /* A table's columns in their order, the target too; none if the inputs are arrays. A column is
      * used if its kind is "number" or "category". */
     int64_t column_count;

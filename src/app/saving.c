@@ -26,7 +26,7 @@ static bool export_weights(const keel_runner *runner, const char *folder, double
     keel_format(text, sizeof text, "%.17g", loss);
     if (!isnan(loss))
         keel_dictionary_set_note(weights, LOSS_NOTE, text);
-    bool saved = keel_save_checksummed(weights, KEEL_PATH(folder, KEEL_RUN_MODEL));
+    bool saved = keel_save_verified(weights, KEEL_PATH(folder, KEEL_RUN_MODEL));
     keel_dictionary_free(weights);
     return saved;
 }

@@ -116,7 +116,7 @@ bool keel_save_safetensors(keel_dictionary *dictionary, const char *path) {
     return write_file((file_writing){dictionary, {0, keel_dictionary_count(dictionary)}}, path);
 }
 
-bool keel_save_checksummed(keel_dictionary *dictionary, const char *path) {
+bool keel_save_verified(keel_dictionary *dictionary, const char *path) {
     return write_file((file_writing){dictionary, {0, keel_dictionary_count(dictionary)}, true},
                       path);
 }

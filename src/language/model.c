@@ -106,7 +106,7 @@ static void open_recurrent(keel_language_model *self, const char *folder) {
                    folder, found->architecture);
     } else if (found) {
         self->info.family = "lstm";
-        keel_object_hold(self->info.module = found->model);
+        keel_object_hold(self->info.module = found->module);
         self->info.tokenizer = keel_object_take(
             keel_tokenizer_of_words(context, found->class_count, found->class_names));
         self->info.vocabulary = found->class_count;

@@ -201,9 +201,9 @@ keel_tensor *keel_binary_cross_entropy(keel_tensor *logits, keel_tensor *targets
     return keel_binary_cross_entropy_with(logits, targets, NULL, KEEL_REDUCE_MEAN);
 }
 
-keel_tensor *keel_mse_with(keel_tensor *predictions, keel_tensor *targets,
-                           keel_reduction reduction) {
-    static const keel_op op = {"mse", NULL, KEEL_PRECISE};
+keel_tensor *keel_mse_loss_with(keel_tensor *predictions, keel_tensor *targets,
+                                keel_reduction reduction) {
+    static const keel_op op = {"mse_loss", NULL, KEEL_PRECISE};
     keel_context *context = check_pairwise(op.name, predictions, targets, reduction);
     if (!context)
         return NULL;
@@ -213,8 +213,8 @@ keel_tensor *keel_mse_with(keel_tensor *predictions, keel_tensor *targets,
     return keel_end_composite(context, call, loss);
 }
 
-keel_tensor *keel_mse(keel_tensor *predictions, keel_tensor *targets) {
-    return keel_mse_with(predictions, targets, KEEL_REDUCE_MEAN);
+keel_tensor *keel_mse_loss(keel_tensor *predictions, keel_tensor *targets) {
+    return keel_mse_loss_with(predictions, targets, KEEL_REDUCE_MEAN);
 }
 
 keel_tensor *keel_l1_loss_with(keel_tensor *predictions, keel_tensor *targets,

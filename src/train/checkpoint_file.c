@@ -180,7 +180,7 @@ bool keel_checkpoint_save(keel_checkpoint *checkpoint, const char *path) {
         list_all(&self)) {
         check_finite(&self, path);
         keel_store_state(file, &self.state);
-        keel_save_checksummed(file, path);
+        keel_save_verified(file, path);
     }
     return end(&self, scope, file);
 }

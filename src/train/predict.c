@@ -66,11 +66,11 @@ keel_tensor *keel_prepare_targets(keel_predictor *predictor, keel_tensor *target
 
 static keel_tensor *predict_some(keel_predictor *predictor, keel_tensor *inputs) {
     int64_t rows = keel_size(inputs, 0);
-    inputs = keel_to_device(inputs, keel_module_device(predictor->info.model));
+    inputs = keel_to_device(inputs, keel_module_device(predictor->info.module));
     if (rows < FEWEST_ROWS)
         inputs = keel_pad(inputs, 0, 0, FEWEST_ROWS - rows, 0);
     keel_tensor *outputs = keel_cast(
-        keel_forward(predictor->info.model, keel_prepare_inputs(predictor, inputs)), KEEL_F32);
+        keel_forward(predictor->info.module, keel_prepare_inputs(predictor, inputs)), KEEL_F32);
     const keel_scaling *scaling = &predictor->targets;
     outputs = scaling->mean ? keel_add(keel_mul(outputs, scaling->deviation), scaling->mean)
                             : keel_softmax(outputs, -1);
@@ -83,7 +83,7 @@ keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs) {
         return NULL;
     keel_scope scope = keel_scope_begin(context);
     bool was_enabled = keel_set_grad_enabled(context, false);
-    keel_suspend_training(predictor->info.model, true);
+    keel_suspend_training(predictor->info.module, true);
     inputs = shaped_inputs(predictor, inputs);
     int64_t rows = keel_size(inputs, 0);
     keel_tensor *results =
@@ -94,7 +94,7 @@ keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs) {
                     predict_some(predictor, keel_slice(inputs, 0, first, first + MOST_ROWS, 1)));
         keel_scope_end(inner);
     }
-    keel_suspend_training(predictor->info.model, false);
+    keel_suspend_training(predictor->info.module, false);
     keel_set_grad_enabled(context, was_enabled);
     return keel_scope_escape(scope, results);
 }

@@ -6,7 +6,7 @@
 
 static void clear_predictor(keel_object *object) {
     keel_predictor *predictor = (keel_predictor *)object;
-    keel_object_release(predictor->info.model);
+    keel_object_release(predictor->info.module);
     keel_clear_transform(object->context, &predictor->inputs);
     keel_clear_scaling(&predictor->targets);
     keel_free(&object->context->memory, predictor->classes.items);
@@ -69,7 +69,7 @@ static void build(keel_predictor *predictor, const char *source) {
     info->column_kinds = inputs->kinds.items;
     info->rank = inputs->shape.rank;
     memcpy(info->shape, inputs->shape.sizes, sizeof info->shape);
-    info->model = keel_object_take(predictor->architecture->build(
+    info->module = keel_object_take(predictor->architecture->build(
         &(keel_blueprint){context, source, model, described, info, inputs->features}));
     /* A build that fails may leave layers that never got a parent. */
     while (context->objects != &predictor->object)
@@ -122,9 +122,9 @@ keel_predictor *keel_open_run(keel_context *context, const char *folder) {
         keel_raise(context, KEEL_ERROR_FILE,
                    "%s: the run has saved no weights yet; train it with --resume", folder);
     keel_dictionary *weights = keel_load_verified(context, path.text);
-    keel_load_state_dict(predictor->info.model, weights, true);
+    keel_load_state_dict(predictor->info.module, weights, true);
     keel_dictionary_free(weights);
-    keel_set_training(predictor->info.model, false);
+    keel_set_training(predictor->info.module, false);
     return finish(predictor);
 }
 

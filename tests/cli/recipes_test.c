@@ -45,7 +45,7 @@ static void dcgan_learns_and_resumes(void **state) {
                "train_discriminator_loss")));
     assert_same_files("dcgan/samples/epoch-075.png", "dcgan-stopped/samples/epoch-075.png");
     keel_module *gan =
-        keel_predictor_describe(keel_open_run(context, scratch_path("dcgan")))->model;
+        keel_predictor_describe(keel_open_run(context, scratch_path("dcgan")))->module;
     keel_tensor *pictures =
         keel_forward(gan, keel_normal(context, 0, 1, KEEL_F32, KEEL_SHAPE(200, 64)));
     assert_close(keel_item(keel_mean(pictures, KEEL_ALL_AXES, false)), -0.75, 0.12);

@@ -121,7 +121,7 @@ static void claims_beyond_the_file_are_refused_before_any_allocation(void **stat
 }
 
 static void every_cut_and_every_flipped_bit_is_found(void **state) {
-    keel_save_checksummed(of_every_dtype(), scratch_path("whole.safetensors"));
+    keel_save_verified(of_every_dtype(), scratch_path("whole.safetensors"));
     keel_save_npy(FLOATS(1, 2, 3), scratch_path("whole.npy"));
     size_t size;
     char *file = read_file(scratch_path("whole.safetensors"), &size);

@@ -19,7 +19,7 @@ static void each_class_of_op_gets_its_dtype(void **state) {
                                keel_variance(y, KEEL_ALL_AXES, false, 0),
                                keel_apply_layer_norm(y, NULL, NULL, 1e-5),
                                keel_cross_entropy(y, INTEGERS(0, 1)),
-                               keel_mse(y, y),
+                               keel_mse_loss(y, y),
                                keel_binary_cross_entropy(y, y)};
         for (int i = 0; i < COUNT(narrow); i++)
             assert_int_equal(keel_tensor_dtype(narrow[i]), half);
@@ -114,7 +114,7 @@ typedef struct regression {
 
 static void run_regression(keel_tensor *const *data, keel_tensor **loss, void *user) {
     const regression *self = user;
-    *loss = keel_mse(keel_forward(self->job.model, data[0]), data[1]);
+    *loss = keel_mse_loss(keel_forward(self->job.model, data[0]), data[1]);
     keel_minimize(self->job.optimizer, keel_mul_scalar(*loss, self->loss_factor));
 }
 
@@ -154,7 +154,7 @@ static void a_model_that_diverges_in_plain_f16_trains_under_the_policy(void **st
     assert_true(fit(PLAIN, 300, 1) < 1e-3);
     assert_true(fit(MIXED, 300, 1) < 1e-3);
     assert_fails(fit(ALL_F16, 300, 1), KEEL_ERROR_DIVERGED,
-                 "from mse, in the forward pass\n  likely cause: overflow of f16");
+                 "from mse_loss, in the forward pass\n  likely cause: overflow of f16");
 }
 
 static void small_gradients_vanish_without_loss_scaling(void **state) {

@@ -164,8 +164,8 @@ static void wrong_shapes_and_axes_name_the_op_and_the_cause(void **state) {
     assert_fails(keel_split(x, 1, 2, NULL, parts), KEEL_ERROR_SHAPE, "2 equal parts");
     assert_fails(keel_matmul(ZEROS(2, 1, 3), ZEROS(4, 3, 1)), KEEL_ERROR_SHAPE,
                  "leading axes do not broadcast");
-    assert_fails(keel_mse(ZEROS(3, 1), ZEROS(3)), KEEL_ERROR_SHAPE,
-                 "mse: shapes [3, 1] and [3] differ");
+    assert_fails(keel_mse_loss(ZEROS(3, 1), ZEROS(3)), KEEL_ERROR_SHAPE,
+                 "mse_loss: shapes [3, 1] and [3] differ");
     assert_fails(keel_cross_entropy(x, INTEGERS(0, 0, 0)), KEEL_ERROR_SHAPE,
                  "logits [2, 3] and the targets [3]");
     assert_fails(keel_gather(x, 0, INTEGERS(0)), KEEL_ERROR_SHAPE, "must have the rank of [2, 3]");

@@ -94,7 +94,7 @@ class Library(LibraryCase):
         tensors = {name: source.to(getattr(torch, name)) for name in DTYPES + WIDENED}
         save_file(tensors, "theirs.safetensors")
         file = self.call("load_safetensors", self.context, "theirs.safetensors")
-        self.call("save_checksummed", file, "ours.safetensors")
+        self.call("save_verified", file, "ours.safetensors")
         self.call("save_shards", file, "shards", 300)
         index = json.loads((self.folder / "shards/model.safetensors.index.json").read_text())
         for name, tensor in tensors.items():

@@ -30,7 +30,7 @@ static void note(host *self, keel_tensor *tensor) {
 
 static keel_tensor *reproduce(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
                               void *user) {
-    return keel_mse(keel_forward(model, *batch), *batch);
+    return keel_mse_loss(keel_forward(model, *batch), *batch);
 }
 
 static void train_and_observe(host *self) {

@@ -67,7 +67,7 @@ static void use_a_context(void) {
     keel_context *own = keel_context_new(&options);
     keel_predictor *run = keel_open_run(own, KEEL_SOURCE_FOLDER "/tests/fixtures/run-1");
     assert_non_null(run);
-    keel_module *model = keel_predictor_describe(run)->model;
+    keel_module *model = keel_predictor_describe(run)->module;
     keel_tensor *x =
         keel_ones(own, KEEL_F32, KEEL_SHAPE(2, keel_size(keel_parameter_at(model, 0), 1)));
     keel_minimize(keel_adam(model, NULL), keel_sum(keel_forward(model, x), KEEL_ALL_AXES, false));

@@ -77,7 +77,7 @@ CALL(binary_cross_entropy, keel_binary_cross_entropy(X, keel_sigmoid(Y)))
 CALL(weighted_binary_cross_entropy,
      keel_binary_cross_entropy_with(X, keel_sigmoid(Y), keel_scalar(keel_tensor_context(X), 2.5),
                                     KEEL_REDUCE_NONE))
-CALL(summed_mse, keel_mse_with(X, Y, KEEL_REDUCE_SUM))
+CALL(summed_mse, keel_mse_loss_with(X, Y, KEEL_REDUCE_SUM))
 CALL(sub_scalar, keel_sub_scalar(X, 0.1))
 CALL(rsub_scalar, keel_rsub_scalar(X, 0.1))
 CALL(isinf, keel_isinf(keel_reciprocal(keel_relu(X))))
@@ -205,7 +205,7 @@ const op_case op_cases[] = {
     {OTHER(each_cross_entropy, CLASSIFIED), .constant_inputs = 4},
     {OTHER(binary_cross_entropy, TWO_EQUAL)},
     {OTHER(weighted_binary_cross_entropy, TWO_EQUAL)},
-    {"mse", TWO_EQUAL, .binary = keel_mse},
+    {"mse", TWO_EQUAL, .binary = keel_mse_loss},
     {OTHER(summed_mse, TWO_EQUAL)},
     {OTHER(sub_scalar, ONE)},
     {OTHER(rsub_scalar, ONE)},

@@ -24,7 +24,8 @@ static void calls_accept_null(void **state) {
     assert_null(keel_forward(keel_append(keel_sequential(NULL), keel_linear(NULL, 1, 1)), NULL));
     assert_null(keel_stack(2, none, 0));
     assert_null(keel_flatten(keel_clamp(keel_pad(keel_cumsum(NULL, 0), 0, 1, 1, 0), 0, 1), 0, -1));
-    assert_null(keel_cross_entropy(keel_mse(NULL, NULL), keel_linspace(NULL, 0, 1, 2, KEEL_F32)));
+    assert_null(
+        keel_cross_entropy(keel_mse_loss(NULL, NULL), keel_linspace(NULL, 0, 1, 2, KEEL_F32)));
     assert_false(keel_split(NULL, 0, 2, NULL, none));
     assert_false(keel_loader_next(keel_loader_new(2, none, NULL), none));
     assert_false(keel_train(keel_trainer_new(NULL, keel_sgd(NULL, NULL), NULL, NULL), NULL, NULL));

@@ -30,8 +30,8 @@ static keel_tensor *predict_classes(keel_trainer *trainer, keel_module *model,
 static keel_tensor *imitate(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
                             void *user) {
     const job *self = user;
-    return keel_mse(keel_forward(self->critic, batch[0]),
-                    keel_detach(keel_forward(model, batch[0])));
+    return keel_mse_loss(keel_forward(self->critic, batch[0]),
+                         keel_detach(keel_forward(model, batch[0])));
 }
 
 static void make_job(keel_context *where, job *self, int64_t hidden, double dropout) {
