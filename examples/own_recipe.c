@@ -20,7 +20,7 @@ typedef struct counting {
 } counting;
 
 /* The data source. Runs differ in length, so the ends of the targets do not count. */
-static void fetch(keel_context *context, const int64_t *rows, int64_t count, int64_t epoch,
+static void fetch(keel_context *context, int64_t count, const int64_t *rows, int64_t epoch,
                   keel_tensor **batch, void *user) {
     for (int tensor = 0; tensor < 2; tensor++)
         batch[tensor] = keel_zeros(context, KEEL_I64, KEEL_SHAPE(count, LONGEST));

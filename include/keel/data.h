@@ -32,7 +32,7 @@ KEEL_API keel_loader *keel_loader_new(int count, keel_tensor *const *tensors,
  * other axes may differ from batch to batch. For a resume to be exact, they must follow from the
  * rows and the epoch alone. The default device is the CPU meanwhile. On failure it leaves an error
  * in the context. */
-typedef void (*keel_fetch_function)(keel_context *context, const int64_t *rows, int64_t count,
+typedef void (*keel_fetch_function)(keel_context *context, int64_t count, const int64_t *rows,
                                     int64_t epoch, keel_tensor **batch, void *user);
 
 /* A loader over data that is not in memory as tensors: `rows` rows, which `fetch` gives as `count`

@@ -9,8 +9,8 @@ KEEL_BEGIN_DECLARATIONS
 
 /* Changes the logits of the next token, given the prompt's ids and those written so far. -inf
  * forbids. */
-typedef void (*keel_logit_filter)(float *logits, int64_t vocabulary, const int64_t *ids,
-                                  int64_t count, void *user);
+typedef void (*keel_logit_filter)(int64_t vocabulary, float *logits, int64_t count,
+                                  const int64_t *ids, void *user);
 
 /* Takes the text that a token has settled, which is valid UTF-8 and may be empty. After the last
  * token it may be called once more, with the id -1, for text that was held back. It returns false

@@ -12,7 +12,7 @@ KEEL_BEGIN_DECLARATIONS
 /* Stable, in either direction. A gradient flows through the values. `indices` may be NULL. */
 KEEL_API keel_tensor *keel_sort(keel_tensor *x, int axis, bool descending);
 KEEL_API keel_tensor *keel_argsort(keel_tensor *x, int axis, bool descending);
-KEEL_API keel_tensor *keel_topk(keel_tensor *x, int64_t k, int axis, bool largest,
+KEEL_API keel_tensor *keel_topk(keel_tensor *x, int axis, int64_t k, bool largest,
                                 keel_tensor **indices);
 
 /* Where each value would go in `sorted`: before its equals, or with `right` after them. `sorted`

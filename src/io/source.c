@@ -68,7 +68,7 @@ static void call_function(const keel_source *source, keel_tensor *numbers, int64
                        "loader: row %" PRId64 " is out of range for %" PRId64 " rows", rows[i],
                        source->rows);
     if (keel_usable(context))
-        source->fetch(context, rows, count, epoch, batch, source->user);
+        source->fetch(context, count, rows, epoch, batch, source->user);
     for (int i = 0; i < source->count && keel_usable(context); i++)
         if (keel_tensor_context(batch[i]) != context || keel_rank(batch[i]) == 0 ||
             keel_size(batch[i], 0) != count)

@@ -112,7 +112,7 @@ static bool compute_logits(writing *self) {
                                ? "f16 may have overflowed, so try bf16 or f32"
                                : "its weights are damaged, or have diverged");
     if (self->options.filter)
-        self->options.filter(self->logits, info->vocabulary, ids->items, ids->count,
+        self->options.filter(info->vocabulary, self->logits, ids->count, ids->items,
                              self->options.user);
     for (int64_t id = 0; self->options.filter && id < info->vocabulary; id++)
         numbers &= !isnan(self->logits[id]);

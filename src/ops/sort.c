@@ -33,7 +33,7 @@ keel_tensor *keel_sort(keel_tensor *x, int axis, bool descending) {
     return keel_gather(x, axis, find_order("sort", x, axis, -1, descending));
 }
 
-keel_tensor *keel_topk(keel_tensor *x, int64_t k, int axis, bool largest, keel_tensor **indices) {
+keel_tensor *keel_topk(keel_tensor *x, int axis, int64_t k, bool largest, keel_tensor **indices) {
     if (k < 0)
         keel_raise(keel_tensor_context(x), KEEL_ERROR_ARGUMENT,
                    "topk: k is %" PRId64 ", which is negative", k);

@@ -50,7 +50,7 @@ static void the_cache_follows_the_ids_the_weights_and_the_precision(void **state
     }
 }
 
-static void set_odds(float *logits, int64_t vocabulary, const int64_t *ids, int64_t count,
+static void set_odds(int64_t vocabulary, float *logits, int64_t count, const int64_t *ids,
                      void *user) {
     static const float odds[] = {0.15f, 0.5f, 0.05f, 0.3f};
     for (int i = 0; i < COUNT(odds); i++)
@@ -97,7 +97,7 @@ typedef struct script {
     int64_t calls, cancels_at;
 } script;
 
-static void follow_script(float *logits, int64_t vocabulary, const int64_t *ids, int64_t count,
+static void follow_script(int64_t vocabulary, float *logits, int64_t count, const int64_t *ids,
                           void *user) {
     for (int64_t id = 0; id < vocabulary; id++)
         logits[id] = 'a' + id == ((script *)user)->text[count - 2] ? 0 : -INFINITY;

@@ -17,7 +17,7 @@ static void check_size(int64_t count, bool wide) {
     int64_t *sorted = (int64_t *)keel_data(expected);
     qsort(sorted, (size_t)count, sizeof *sorted, compare);
     assert_memory_equal(keel_data(keel_sort(x, 0, false)), sorted, (size_t)count * sizeof *sorted);
-    const int64_t *largest = keel_data(keel_topk(x, count / 7, 0, true, &places)),
+    const int64_t *largest = keel_data(keel_topk(x, 0, count / 7, true, &places)),
                   *order = keel_data(places);
     for (int64_t i = 0; i < count / 7; i++)
         assert_true(largest[i] == sorted[count - 1 - i] &&
@@ -71,9 +71,9 @@ static void take_unique(keel_tensor *const *inputs, keel_tensor **outputs, void 
 
 static void a_gradient_flows_through_topk_and_mistakes_are_named(void **state) {
     keel_tensor *x = LEAF(3, 9, 5), *result;
-    keel_backward_with(keel_topk(x, 2, 0, true, NULL), FLOATS(1, 2));
+    keel_backward_with(keel_topk(x, 0, 2, true, NULL), FLOATS(1, 2));
     assert_values(keel_grad(x), 0, 1, 2);
-    assert_fails(keel_topk(x, 4, 0, true, NULL), KEEL_ERROR_ARGUMENT, "fewer than 4");
+    assert_fails(keel_topk(x, 0, 4, true, NULL), KEEL_ERROR_ARGUMENT, "fewer than 4");
     assert_fails(keel_step_run(keel_step_new(context, take_unique, NULL, 1, 1, NULL), &x, &result),
                  KEEL_ERROR_CAPTURE, "depends on the data");
 }

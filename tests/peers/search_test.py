@@ -49,7 +49,7 @@ class Search(LibraryCase):
             )
             for k in {0, min(1, shape[axis]), shape[axis] // 9, shape[axis]}:
                 places, first = slot(), np.take(order, np.arange(k), axis)
-                values = self.call("topk", ours, k, axis, descending, places)
+                values = self.call("topk", ours, axis, k, descending, places)
                 self.check(values, np.take_along_axis(x, first, axis))
                 self.check(places[0], first)
 

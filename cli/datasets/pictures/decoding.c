@@ -88,7 +88,7 @@ keel_picture_shape *keel_measure_album(const keel_album *album) {
 }
 
 /* Reading, where mapping would count the whole set as this process's memory. */
-static void fetch(keel_context *context, const int64_t *rows, int64_t count, int64_t epoch,
+static void fetch(keel_context *context, int64_t count, const int64_t *rows, int64_t epoch,
                   keel_tensor **batch, void *user) {
     const spooled *spool = user;
     size_t bytes = bytes_of(spool->shape);

@@ -31,7 +31,7 @@ static int64_t start_of(const sentences *self, int64_t row) {
     return row > 0 ? self->ends.items[row - 1] : 0;
 }
 
-static void fetch(keel_context *context, const int64_t *rows, int64_t count, int64_t epoch,
+static void fetch(keel_context *context, int64_t count, const int64_t *rows, int64_t epoch,
                   keel_tensor **batch, void *user) {
     const sentences *self = user;
     int64_t time = 0;

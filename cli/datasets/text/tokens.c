@@ -60,7 +60,7 @@ keel_tensor *keel_encode_and_remark(keel_context *context, keel_tokenizer *token
     return ids;
 }
 
-static void fetch_windows(keel_context *context, const int64_t *rows, int64_t count, int64_t epoch,
+static void fetch_windows(keel_context *context, int64_t count, const int64_t *rows, int64_t epoch,
                           keel_tensor **batch, void *user) {
     const windows *self = user;
     batch[0] = keel_zeros(context, KEEL_I64, KEEL_SHAPE(count, self->span));
