@@ -17,10 +17,10 @@ typedef struct bench_settings {
     int64_t threads;
     keel_number_list shape;  /* m, n and k of a product */
     keel_number_list tokens; /* the rows of a batch of gpt2, and their length */
-    int transposes;          /* bit 1 for the left operand, bit 0 for the right */
+    int64_t transposes;      /* bit 1 for the left operand, bit 0 for the right */
     int64_t batch, width;    /* 0 for the workload's own */
     double seconds;
-    int dtype, gradient_dtype;
+    int64_t dtype, gradient_dtype;
     bool eager, unchecked, profile, json;
 } bench_settings;
 

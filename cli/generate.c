@@ -20,7 +20,7 @@ typedef struct request {
     keel_writing_request text;
     const char *model, *out, *device;
     int64_t seed, threads;
-    int dtype;
+    int64_t dtype;
 } request;
 
 #define FIELD(name) offsetof(request, name)

@@ -17,7 +17,7 @@ enum {
 typedef struct request {
     keel_text_list files;
     const char *match, *html;
-    int kind;
+    int64_t kind;
     int64_t top;
     bool csv, json, points;
 } request;

@@ -14,7 +14,7 @@
 typedef struct typed {
     keel_watch_request request;
     const char *size, *hidden_url;
-    int form;
+    int64_t form;
 } typed;
 
 #define FIELD(name) offsetof(typed, request.name)

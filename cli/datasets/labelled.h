@@ -18,7 +18,7 @@ enum {
 /* The flags that say how to read the data. */
 typedef struct keel_data_settings {
     const char *target, *ignore, *numbers, *categories;
-    int task, header, decimal;
+    int64_t task, header, decimal;
     int64_t image_size; /* or 0 */
 } keel_data_settings;
 

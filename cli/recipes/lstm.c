@@ -14,7 +14,7 @@ static const struct {
 } presets[] = {{200, 20, 4, 0.1}, {650, 35, 30, 0.5}};
 
 typedef struct lstm {
-    int preset;
+    int64_t preset;
     int64_t width, vocabulary;
 } lstm;
 

@@ -24,7 +24,7 @@ typedef enum keel_flag_kind {
     KEEL_FLAG_WHOLE = 3,    /* int64_t, 0 or more */
     KEEL_FLAG_RATE = 4,     /* double, finite and not negative */
     KEEL_FLAG_COUNTS = 5,   /* keel_number_list, of counts between commas */
-    KEEL_FLAG_CHOICE = 6,   /* int: which of the words between bars in `value`, from 0 */
+    KEEL_FLAG_CHOICE = 6,   /* int64_t: which of the words between bars in `value`, from 0 */
     KEEL_FLAG_PATH = 7,     /* const char *; a run remembers it as an absolute path */
     KEEL_FLAG_FREE_TEXT = 8 /* const char *, which may be empty */
 } keel_flag_kind;

@@ -108,7 +108,7 @@ static bool read_counts(const char *text, keel_number_list *list) {
     return false;
 }
 
-static bool read_choice(const char *text, const char *choices, int *choice) {
+static bool read_choice(const char *text, const char *choices, int64_t *choice) {
     for (*choice = 0;; ++*choice) {
         size_t length = strcspn(choices, "|");
         if (strlen(text) == length && strncmp(text, choices, length) == 0)

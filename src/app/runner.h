@@ -18,7 +18,7 @@ typedef struct keel_runner {
     const char *out, *device, *schedule, *memory_profile;
     int64_t threads, accumulate, save_every;
     double save_seconds;
-    int dtype, gradient_dtype;
+    int64_t dtype, gradient_dtype;
     bool eager, json, resume;
     bool is_misused; /* the context's error is about the flags */
 

@@ -21,7 +21,7 @@ enum {
 };
 
 typedef struct keel_layout_hints {
-    int header, decimal;
+    int64_t header, decimal;
     const char *const *names; /* that a header would have */
     int64_t name_count;
     /* For a model that exists already, `names` has all its columns. */

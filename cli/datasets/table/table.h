@@ -132,7 +132,7 @@ void keel_remark_on_lone_texts(const keel_table *table, const keel_column *colum
 
 /* target.c. The first drops the rows with no target, and says whether it is classified. The second
  * gives the targets and their description, with `trains` marking the rows to fit a scaling on. */
-bool keel_decide_task(keel_table *table, int task);
+bool keel_decide_task(keel_table *table, int64_t task);
 keel_tensor *keel_fit_target(keel_table *table, keel_labelled *labelled, bool classifies,
                              const bool *trains);
 

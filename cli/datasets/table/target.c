@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-static bool is_classified(keel_table *table, int task) {
+static bool is_classified(keel_table *table, int64_t task) {
     const keel_census *census = &table->target->census;
     if (task != KEEL_TASK_AUTO)
         return task == KEEL_TASK_CLASSIFY;
@@ -16,7 +16,7 @@ static bool is_classified(keel_table *table, int task) {
             keel_list_numbers(table, table->target, table->rows) <= KEEL_FEW_VALUES);
 }
 
-bool keel_decide_task(keel_table *table, int task) {
+bool keel_decide_task(keel_table *table, int64_t task) {
     keel_column *target = table->target;
     const keel_census *census = &target->census;
     keel_take_census(table, target);
@@ -57,7 +57,7 @@ static json_t *list_classes(keel_table *table) {
     return classes;
 }
 
-static bool check_classes(const keel_table *table, const json_t *classes, int task) {
+static bool check_classes(const keel_table *table, const json_t *classes, int64_t task) {
     int64_t count = (int64_t)json_array_size(classes);
     const char *name = table->target->name;
     if (table->labels.texts.overflowed ||
