@@ -33,19 +33,22 @@ KEEL_API keel_tensor *keel_add_parameter(keel_module *module, const char *name, 
 KEEL_API keel_tensor *keel_add_buffer(keel_module *module, const char *name, keel_tensor *value);
 KEEL_API keel_module *keel_add_module(keel_module *module, const char *name, keel_module *child);
 
-/* Runs the forward function in a scope of its own, from which the result escapes. */
+/* Runs the forward function in a scope of its own, from which the result escapes. Meanwhile the
+ * input's device is the default, and errors and reports have the module's path. A function that
+ * returns NULL is an error. */
 KEEL_API keel_tensor *keel_forward(keel_module *module, keel_tensor *input);
 
-/* A forward function of several inputs, and a call of one in the way of keel_forward: in a scope of
- * its own, and with the module's path in errors and reports. */
-typedef keel_tensor *(*keel_block_function)(keel_module *self, keel_tensor *const *inputs);
+/* A forward function of several inputs, and a call of one in the way of keel_forward, with the
+ * first as the input. There are one or more, and all but the first may be NULL. */
+typedef keel_tensor *(*keel_block_function)(keel_module *self, int count,
+                                            keel_tensor *const *inputs);
 KEEL_API keel_tensor *keel_forward_with(keel_module *module, keel_block_function function,
-                                        keel_tensor *const *inputs);
+                                        int count, keel_tensor *const *inputs);
 
-/* The same for 1 to 16 inputs, of which all but the first may be NULL; or with no function
- * keel_forward. It keeps only the inputs for the backward pass, which runs the module again with
- * the same random numbers; so running statistics are updated twice. A gradient may flow only to the
- * inputs and the module's parameters. The module must live until then, in the same mode. */
+/* The same for up to 16 inputs; or with no function keel_forward. It keeps only the inputs for the
+ * backward pass, which runs the module again with the same random numbers; so running statistics
+ * are updated twice. A gradient may flow only to the inputs and the module's parameters. The module
+ * must live until then, in the same mode. */
 KEEL_API keel_tensor *keel_recompute(keel_module *module, keel_block_function function, int count,
                                      keel_tensor *const *inputs);
 

@@ -24,7 +24,7 @@ static const keel_block_parts *block_of(keel_module *part) {
     return *(const keel_block_parts **)keel_module_state(part);
 }
 
-static keel_tensor *run_attention(keel_module *self, keel_tensor *const *inputs) {
+static keel_tensor *run_attention(keel_module *self, int count, keel_tensor *const *inputs) {
     const keel_block_parts *parts = block_of(self);
     const keel_transformer_config *config = parts->config;
     keel_tensor *x = inputs[STATES], *heads[3] = {keel_forward(parts->queries, x)};
@@ -66,14 +66,15 @@ keel_tensor *keel_run_transformer_mlp(keel_module *self, keel_tensor *x) {
                         parts->gate ? keel_mul(hidden, keel_forward(parts->up, x)) : hidden);
 }
 
-static keel_tensor *run_block(keel_module *self, keel_tensor *const *inputs) {
+static keel_tensor *run_block(keel_module *self, int count, keel_tensor *const *inputs) {
     const keel_block_parts *parts = keel_module_state(self);
     double dropout = parts->config->residual_dropout;
     keel_tensor *x = inputs[STATES], *normalised[INPUTS];
     for (int i = 0; i < INPUTS; i++)
         normalised[i] = i == STATES ? keel_forward(parts->first_norm, x) : inputs[i];
     x = keel_add(
-        x, drop(self, keel_forward_with(parts->attention, run_attention, normalised), dropout));
+        x,
+        drop(self, keel_forward_with(parts->attention, run_attention, count, normalised), dropout));
     return keel_add(
         x, drop(self, keel_forward(parts->mlp, keel_forward(parts->second_norm, x)), dropout));
 }
@@ -137,7 +138,7 @@ keel_tensor *keel_transformer_states(keel_module *model, keel_tensor *tokens, ke
         }
         inputs[STATES] = config->recomputes && !cache
                              ? keel_recompute(self->blocks[layer], run_block, INPUTS, inputs)
-                             : keel_forward_with(self->blocks[layer], run_block, inputs);
+                             : keel_forward_with(self->blocks[layer], run_block, INPUTS, inputs);
     }
     return keel_forward(self->norm, inputs[STATES]);
 }

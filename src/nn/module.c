@@ -147,12 +147,14 @@ keel_module *keel_add_module(keel_module *module, const char *name, keel_module 
     return set_path(child, module->path, member->name) ? child : NULL;
 }
 
-keel_tensor *keel_forward(keel_module *module, keel_tensor *input) {
-    keel_context *context = keel_check_module("forward", module, keel_tensor_context(input));
+static keel_tensor *run(const char *call, keel_module *module, keel_block_function function,
+                        int count, keel_tensor *const *inputs) {
+    keel_tensor *input = count > 0 && inputs ? inputs[0] : NULL;
+    keel_context *context = keel_check_module(call, module, keel_tensor_context(input));
     if (!context)
         return NULL;
-    if (!input || !module->forward)
-        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "forward: %s",
+    if (!input || !function)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: %s", call,
                          input ? "the module has no forward function" : "the input is NULL");
     const char *outer_path = context->origin.module;
     if (module->path)
@@ -160,12 +162,28 @@ keel_tensor *keel_forward(keel_module *module, keel_tensor *input) {
     keel_scope scope = keel_scope_begin(context);
     keel_device *device =
         keel_work_on(context, input->context == context ? keel_device_of(input) : context->device);
-    keel_tensor *output = keel_usable(context) ? module->forward(module, input) : NULL;
+    keel_tensor *output = keel_usable(context) ? function(module, count, inputs) : NULL;
     context->device = device;
     if (!output)
-        keel_raise(context, KEEL_ERROR_ARGUMENT, "forward: the module's function returned NULL");
+        keel_raise(context, KEEL_ERROR_ARGUMENT, "%s: the module's function returned NULL", call);
     context->origin.module = outer_path;
     return keel_scope_escape(scope, output);
+}
+
+static keel_tensor *call_own_function(keel_module *module, int count, keel_tensor *const *inputs) {
+    return module->forward(module, inputs[0]);
+}
+
+keel_tensor *keel_forward(keel_module *module, keel_tensor *input) {
+    return run("forward", module, module && module->forward ? call_own_function : NULL, 1, &input);
+}
+
+keel_tensor *keel_forward_with(keel_module *module, keel_block_function function, int count,
+                               keel_tensor *const *inputs) {
+    if (module && (!function || count < 1))
+        return KEEL_FAIL(module->object.context, KEEL_ERROR_ARGUMENT,
+                         "forward_with: needs a function, and one input or more");
+    return run("forward_with", module, function, count, inputs);
 }
 
 static void change_mode(keel_module *module, bool training, int suspensions) {

@@ -1,4 +1,4 @@
-/* Blocks of several inputs, and recomputing their activations in the backward pass. */
+/* Recomputing a block's activations in the backward pass. */
 #include "graph/tape.h"
 #include "nn/layers.h"
 
@@ -20,20 +20,8 @@ typedef struct block {
     uint64_t seed, stream;
 } block;
 
-keel_tensor *keel_forward_with(keel_module *module, keel_block_function function,
-                               keel_tensor *const *inputs) {
-    keel_context *context = keel_usable_module(module);
-    if (!context || !function)
-        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "forward_with: the function is NULL");
-    const char *outer = keel_enter_module(module);
-    keel_scope scope = keel_scope_begin(context);
-    keel_tensor *result = keel_scope_escape(scope, function(module, inputs));
-    context->origin.module = outer;
-    return result;
-}
-
 static keel_tensor *run_block(const block *self, keel_tensor *const *inputs) {
-    return self->function ? keel_forward_with(self->module, self->function, inputs)
+    return self->function ? keel_forward_with(self->module, self->function, self->count, inputs)
                           : keel_forward(self->module, inputs[0]);
 }
 

@@ -154,7 +154,7 @@ static void recomputing_gives_the_same_gradients_in_less_memory(void **state) {
 
 static keel_tensor *stranger;
 
-static keel_tensor *use_stranger(keel_module *self, keel_tensor *const *inputs) {
+static keel_tensor *use_stranger(keel_module *self, int count, keel_tensor *const *inputs) {
     return keel_mul(inputs[0], stranger);
 }
 

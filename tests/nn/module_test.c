@@ -105,8 +105,32 @@ static void freeing_a_model_early_returns_its_memory(void **state) {
     assert_true(keel_memory_used(context, "cpu") < start + 10000);
 }
 
+static keel_tensor *take_last(keel_module *self, int count, keel_tensor *const *inputs) {
+    return inputs[count - 1];
+}
+
+static void a_block_gets_its_count_and_must_return_a_tensor(void **state) {
+    keel_module *block = keel_module_new(context, NULL, 0);
+    keel_tensor *inputs[] = {FLOATS(1), NULL, FLOATS(3)};
+    assert_values(keel_forward_with(block, take_last, 3, inputs), 3);
+    assert_values(keel_recompute(block, take_last, 3, inputs), 3);
+    assert_fails(keel_forward_with(block, take_last, 2, inputs), KEEL_ERROR_ARGUMENT,
+                 "forward_with: the module's function returned NULL");
+    assert_fails(keel_forward_with(block, take_last, 2, inputs + 1), KEEL_ERROR_ARGUMENT,
+                 "the input is NULL");
+    assert_fails(keel_forward_with(block, take_last, 1, NULL), KEEL_ERROR_ARGUMENT,
+                 "the input is NULL");
+    assert_fails(keel_forward_with(block, take_last, 0, inputs), KEEL_ERROR_ARGUMENT,
+                 "one input or more");
+    assert_fails(keel_forward_with(block, NULL, 1, inputs), KEEL_ERROR_ARGUMENT,
+                 "needs a function");
+    assert_fails(keel_forward_with(NULL, take_last, 1, inputs), KEEL_ERROR_ARGUMENT,
+                 "the module is NULL");
+}
+
 RUN_TESTS(TEST(parameters_have_pytorchs_names_and_order),
           TEST(a_users_module_runs_and_errors_name_their_module),
           TEST(initial_weights_follow_pytorch), TEST(dropout_acts_in_train_mode_only),
           TEST(a_tied_weight_gets_one_update_from_the_summed_gradient),
-          TEST(freeing_a_model_early_returns_its_memory))
+          TEST(freeing_a_model_early_returns_its_memory),
+          TEST(a_block_gets_its_count_and_must_return_a_tensor))

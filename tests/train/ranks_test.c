@@ -24,7 +24,7 @@ typedef struct pupil {
     keel_tensor *spoiler, *target_shift;
 } pupil;
 
-static keel_tensor *run_block(keel_module *module, keel_tensor *const *inputs) {
+static keel_tensor *run_block(keel_module *module, int count, keel_tensor *const *inputs) {
     return keel_forward(module, inputs[0]);
 }
 
