@@ -27,7 +27,7 @@ KEEL_API bool keel_save_shards(keel_dictionary *dictionary, const char *folder,
                                int64_t shard_bytes);
 
 /* keel_state_dict to a file that PyTorch's loaders accept; and a strict keel_load_state_dict from
- * what keel_load_safetensors takes. */
+ * keel_load_verified, so a damaged file of a run is refused. */
 KEEL_API bool keel_save_module(keel_module *module, const char *path);
 KEEL_API bool keel_load_module(keel_module *module, const char *path);
 

@@ -151,7 +151,7 @@ bool keel_save_module(keel_module *module, const char *path) {
 }
 
 bool keel_load_module(keel_module *module, const char *path) {
-    keel_dictionary *state = keel_load_safetensors(keel_usable_module(module), path);
+    keel_dictionary *state = keel_load_verified(keel_usable_module(module), path);
     bool loaded = keel_load_state_dict(module, state, true) != NULL;
     keel_dictionary_free(state);
     return loaded;

@@ -218,10 +218,25 @@ static void dlpack_shares_memory_both_ways(void **state) {
     lent->deleter(lent);
 }
 
+static void a_module_is_not_loaded_from_a_file_whose_checksum_fails(void **state) {
+    keel_module *saved = tied_model("mean"), *loaded = tied_model("mean");
+    keel_save_verified(keel_state_dict(saved), scratch_path("sound.safetensors"));
+    size_t size;
+    char *file = read_file(scratch_path("sound.safetensors"), &size);
+    file[size - 2] ^= 1;
+    keel_tensor *before = keel_clone(keel_find_tensor(loaded, "mean"));
+    assert_fails(keel_load_module(loaded, write_file("hurt.safetensors", file, size)),
+                 KEEL_ERROR_FORMAT, "is damaged");
+    free(file);
+    assert_same(keel_find_tensor(loaded, "mean"), before, 0);
+    assert_true(keel_load_module(loaded, scratch_path("sound.safetensors")));
+}
+
 RUN_TESTS(TEST(every_dtype_comes_back_from_one_file_from_shards_and_from_npy),
           TEST(a_file_is_mapped_and_not_copied),
           TEST(unaligned_big_endian_and_column_major_data_load),
           TEST(claims_beyond_the_file_are_refused_before_any_allocation),
           TEST(every_cut_and_every_flipped_bit_is_found),
           TEST(state_loads_by_name_and_lists_what_does_not_match),
-          TEST(dlpack_shares_memory_both_ways))
+          TEST(dlpack_shares_memory_both_ways),
+          TEST(a_module_is_not_loaded_from_a_file_whose_checksum_fails))
