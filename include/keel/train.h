@@ -80,10 +80,14 @@ KEEL_API void keel_trainer_set_eager(keel_trainer *trainer, bool eager);
 /* The step that trains, borrowed, for keel_step_dot and keel_step_describe; NULL until it runs. */
 KEEL_API keel_step *keel_trainer_captured_step(const keel_trainer *trainer);
 
-/* Trains until the total in `options` is reached, so a second call with a larger one trains on. A
- * model in evaluate mode is first put in train mode; otherwise its modules keep their own modes. It
- * leaves the model in evaluate mode. With several ranks, each takes a share of every batch, all
- * have the same progress and metrics, and a hook that stops one stops all. */
+/* Trains until the total in `options` is reached, so a second call with a larger one trains on.
+ * With several ranks, each takes a share of every batch, all have the same progress and metrics,
+ * and a hook that stops one stops all.
+ *
+ * Each module trains in its own mode, so a batch norm can be held in evaluate mode. The call leaves
+ * the whole model in evaluate mode, and the next gives each module its mode back, or the one that a
+ * part of the model has been set to since. Any other model in evaluate mode is first put in train
+ * mode as a whole. */
 KEEL_API bool keel_train(keel_trainer *trainer, keel_loader *data,
                          const keel_train_options *options);
 

@@ -194,12 +194,48 @@ static void change_mode(keel_module *module, bool training, int suspensions) {
         keel_toggle_switch(module->object.context, module);
 }
 
-void keel_set_training(keel_module *module, bool training) {
+static void set_modes(keel_module *module, bool training, bool keeps_pauses) {
     if (!module)
         return;
     change_mode(module, training, module->suspensions);
+    module->is_paused &= keeps_pauses;
     for (int64_t i = 0; i < module->members.count; i++)
-        keel_set_training(module->members.items[i].child, training);
+        set_modes(module->members.items[i].child, training, keeps_pauses);
+}
+
+/* Telling a whole model that is paused to evaluate asks for nothing new. */
+void keel_set_training(keel_module *module, bool training) {
+    set_modes(module, training, module && !module->path && !training);
+}
+
+static void note_pauses(keel_module *module) {
+    if (!module)
+        return;
+    module->is_paused = module->training;
+    for (int64_t i = 0; i < module->members.count; i++)
+        note_pauses(module->members.items[i].child);
+}
+
+/* It takes two passes, since a child with several parents is met more than once. */
+void keel_pause_training(keel_module *module) {
+    note_pauses(module);
+    set_modes(module, false, true);
+}
+
+static void end_pauses(keel_module *module) {
+    if (!module)
+        return;
+    change_mode(module, module->training || module->is_paused, module->suspensions);
+    module->is_paused = false;
+    for (int64_t i = 0; i < module->members.count; i++)
+        end_pauses(module->members.items[i].child);
+}
+
+void keel_resume_training(keel_module *module) {
+    if (module->is_paused)
+        end_pauses(module);
+    else
+        keel_set_training(module, true);
 }
 
 void keel_suspend_training(keel_module *module, bool suspended) {

@@ -20,6 +20,7 @@ struct keel_module {
     keel_object object;
     keel_forward_function forward;
     bool training;
+    bool is_paused;   /* keel_pause_training took it out of train mode */
     int suspensions;  /* while there is one, it evaluates */
     const char *path; /* from the root; NULL for a root */
     keel_members members;
@@ -59,5 +60,10 @@ const keel_members *keel_module_parameters(keel_module *module);
 
 /* Makes the tree evaluate for a while, and then gives each module its own mode back. */
 void keel_suspend_training(keel_module *module, bool suspended);
+
+/* The first puts the tree in evaluate mode, and notes which modules trained. The second gives those
+ * their mode back; or if the root was not among them, puts all in train mode. */
+void keel_pause_training(keel_module *module);
+void keel_resume_training(keel_module *module);
 
 #endif

@@ -160,13 +160,13 @@ bool keel_train(keel_trainer *trainer, keel_loader *data, const keel_train_optio
     keel_object_hold(trainer); /* A hook may free it. */
     keel_join_ranks(trainer);
     if (!keel_is_training(trainer->model))
-        keel_set_training(trainer->model, true);
+        keel_resume_training(trainer->model);
     for (bool going = true; going;)
         going = evaluation_is_due(&self)
                     ? evaluate(&self)
                     : progress->step < progress->total_steps && take_step(&self);
     keel_share_buffers(trainer);
-    keel_set_training(trainer->model, false);
+    keel_pause_training(trainer->model);
     keel_object_release(trainer);
     return keel_barrier(context);
 }

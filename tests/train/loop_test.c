@@ -156,10 +156,38 @@ static void the_median_time_is_within_half_a_percent(void **state) {
     assert_close(keel_timings_median(&timings) / 501e-5, 1, 0.0025);
 }
 
+static void a_module_that_is_held_in_evaluate_mode_stays_so_in_later_calls(void **state) {
+    task job = make_task(context, classify);
+    keel_module *held = keel_batch_norm(context, 3, 1e-5, 0.1),
+                *shared = keel_batch_norm(context, 3, 1e-5, 0.1);
+    keel_append(job.model, held);
+    keel_append(job.model, shared);
+    keel_add_module(keel_find_module(job.model, "0"), "also", shared);
+    keel_tensor *counts[] = {keel_find_tensor(held, "num_batches_tracked"),
+                             keel_find_tensor(shared, "num_batches_tracked")};
+    keel_set_training(held, false);
+    train_for(&job, 0, 2, NULL);
+    assert_false(keel_is_training(job.model) || keel_is_training(shared));
+    train_for(&job, 0, 4, NULL);
+    keel_set_training(job.model, false);
+    train_for(&job, 0, 6, NULL);
+    assert_values(keel_stack(2, counts, 0), 0, 6);
+
+    keel_set_training(held, true);
+    keel_set_training(shared, false);
+    train_for(&job, 0, 9, NULL);
+    assert_values(keel_stack(2, counts, 0), 3, 6);
+    keel_set_training(job.model, true);
+    keel_set_training(job.model, false);
+    train_for(&job, 0, 10, NULL);
+    assert_values(keel_stack(2, counts, 0), 4, 7);
+}
+
 RUN_TESTS(TEST(training_learns_and_evaluation_counts_every_row_once),
           TEST(a_run_that_stops_and_goes_on_gives_the_same_bits),
           TEST(means_are_weighted_by_the_reported_count),
           TEST(evaluation_gives_each_module_its_mode_back),
           TEST(a_steady_run_asks_for_no_more_memory),
           TEST(a_whole_run_survives_every_failed_allocation),
-          TEST(the_median_time_is_within_half_a_percent))
+          TEST(the_median_time_is_within_half_a_percent),
+          TEST(a_module_that_is_held_in_evaluate_mode_stays_so_in_later_calls))
