@@ -10,7 +10,11 @@
 
 KEEL_BEGIN_DECLARATIONS
 
-/* Each pair is for the height and the width, so set both. In one dimension, the first is used. */
+/* Each pair is for the height and the width, so set both. In one dimension, the first is used.
+ *
+ * A call refuses what does not apply to it: `output_padding` unless it is transposed, and `groups`
+ * if it pools. One that takes tensors also refuses a `kernel` that is not its weight's, and a bias
+ * if `bias` is 0. */
 typedef struct keel_window_options {
     uint32_t size, marker;     /* set by the init function */
     int64_t kernel[2];         /* where not 0, in place of the call's size; default 0 */

@@ -19,20 +19,22 @@ static keel_tensor *run_conv_transpose(keel_module *self, keel_tensor *x) {
 }
 
 static bool read_settings(keel_context *context, const char *op, int dimensions, int64_t kernel,
-                          bool pools, const keel_window_options *options,
+                          keel_window_use use, const keel_window_options *options,
                           keel_window_options *settings) {
     if (!keel_read_window_options(context, options, settings))
         return false;
     for (int axis = 0; axis < 2; axis++)
         settings->kernel[axis] = settings->kernel[axis] ? settings->kernel[axis] : kernel;
-    return keel_make_window(context, op, settings, dimensions, settings->kernel, pools,
+    return keel_make_window(context, op, settings, dimensions, settings->kernel, use,
                             &(keel_window){0});
 }
 
 static keel_module *new_conv(keel_context *context, int dimensions, bool transposed, int64_t inputs,
                              int64_t outputs, int64_t kernel, const keel_window_options *options) {
     keel_window_options settings;
-    if (!read_settings(context, "conv", dimensions, kernel, false, options, &settings))
+    if (!read_settings(context, "conv", dimensions, kernel,
+                       transposed ? KEEL_WINDOW_TRANSPOSES : KEEL_WINDOW_CONVOLVES, options,
+                       &settings))
         return NULL;
     int64_t groups = settings.groups;
     if (inputs < 1 || outputs < 1 || groups < 1 || inputs % groups != 0 || outputs % groups != 0)
@@ -85,7 +87,7 @@ static keel_tensor *run_avg_pool(keel_module *self, keel_tensor *x) {
 keel_module *keel_max_pool(keel_context *context, int64_t kernel,
                            const keel_window_options *options) {
     keel_window_options settings;
-    return read_settings(context, "max_pool", 1, kernel, true, options, &settings)
+    return read_settings(context, "max_pool", 1, kernel, KEEL_WINDOW_POOLS, options, &settings)
                ? keel_layer_new(context, run_max_pool, &settings, sizeof settings)
                : NULL;
 }
@@ -93,7 +95,7 @@ keel_module *keel_max_pool(keel_context *context, int64_t kernel,
 keel_module *keel_avg_pool(keel_context *context, int64_t kernel,
                            const keel_window_options *options) {
     keel_window_options settings;
-    return read_settings(context, "avg_pool", 1, kernel, true, options, &settings)
+    return read_settings(context, "avg_pool", 1, kernel, KEEL_WINDOW_POOLS, options, &settings)
                ? keel_layer_new(context, run_avg_pool, &settings, sizeof settings)
                : NULL;
 }

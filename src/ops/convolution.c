@@ -108,14 +108,17 @@ static keel_tensor *convolve(const keel_op *op, keel_tensor *x, keel_tensor *wei
     keel_window_options settings;
     if (!keel_read_window_options(context, options, &settings))
         return NULL;
+    if (bias && !settings.bias)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "%s: is given a bias, but its options say that it has none", op->name);
     int dimensions = keel_rank(x) - 2;
     convolution self = {{.groups = settings.groups}, transposed};
     keel_window *window = &self.settings.window;
     keel_shape shape = picture->view.shape;
     shape.sizes[3] = check_weights(op->name, x, weight, bias, settings.groups, transposed);
     if (shape.sizes[3] == 0 ||
-        !keel_make_window(context, op->name, &settings, dimensions, keel_sizes(weight) + 2, false,
-                          window) ||
+        !keel_make_window(context, op->name, &settings, dimensions, keel_sizes(weight) + 2,
+                          transposed ? KEEL_WINDOW_TRANSPOSES : KEEL_WINDOW_CONVOLVES, window) ||
         !(transposed ? widen_shape(context, window, settings.output_padding, dimensions, &shape)
                      : keel_count_windows(context, op->name, window, &shape)) ||
         !keel_check_shape(context, op->name, &shape))

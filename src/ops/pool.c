@@ -54,7 +54,8 @@ static keel_tensor *pool_windows(keel_tensor *x, int64_t kernel, const keel_wind
                        given.kernel[1] ? given.kernel[1] : kernel};
     keel_pool_settings settings = {.takes_maximum = takes_maximum};
     keel_shape shape = picture->view.shape;
-    return keel_make_window(context, op, &given, keel_rank(x) - 2, sizes, true, &settings.window) &&
+    return keel_make_window(context, op, &given, keel_rank(x) - 2, sizes, KEEL_WINDOW_POOLS,
+                            &settings.window) &&
                    keel_count_windows(context, op, &settings.window, &shape)
                ? pool(picture, keel_rank(x) - 2, &settings, &shape, indices)
                : NULL;

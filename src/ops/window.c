@@ -32,8 +32,26 @@ keel_tensor *keel_as_picture(const char *op, keel_tensor *x) {
     return keel_contiguous(keel_rank(x) == 3 ? keel_unsqueeze(x, 1) : x);
 }
 
+static bool check_use(keel_context *context, const char *op, const keel_window_options *settings,
+                      int dimensions, const int64_t *kernel, keel_window_use use) {
+    for (int i = 0; i < dimensions; i++) {
+        if (settings->kernel[i] != 0 && settings->kernel[i] != kernel[i])
+            return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
+                               "%s: the options have a kernel of %" PRId64
+                               ", but the weight has one of %" PRId64,
+                               op, settings->kernel[i], kernel[i]);
+        if (settings->output_padding[i] != 0 && use != KEEL_WINDOW_TRANSPOSES)
+            return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
+                               "%s: output_padding applies only to a transposed convolution", op);
+    }
+    return use != KEEL_WINDOW_POOLS || settings->groups == 1 ||
+           KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "%s: groups apply only to a convolution", op);
+}
+
 bool keel_make_window(keel_context *context, const char *op, const keel_window_options *settings,
-                      int dimensions, const int64_t *kernel, bool pools, keel_window *window) {
+                      int dimensions, const int64_t *kernel, keel_window_use use,
+                      keel_window *window) {
+    bool pools = use == KEEL_WINDOW_POOLS;
     *window = (keel_window){{1, 1}, {1, 1}, {0, 0}, {1, 1}};
     for (int given = 0, axis = 2 - dimensions; axis < 2; given++, axis++) {
         int64_t stride = settings->stride[given] ? settings->stride[given]
@@ -54,7 +72,7 @@ bool keel_make_window(keel_context *context, const char *op, const keel_window_o
         window->padding[axis] = padding;
         window->dilation[axis] = dilation;
     }
-    return true;
+    return check_use(context, op, settings, dimensions, kernel, use);
 }
 
 bool keel_count_windows(keel_context *context, const char *op, const keel_window *window,

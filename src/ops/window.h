@@ -11,9 +11,17 @@ bool keel_read_window_options(keel_context *context, const keel_window_options *
 /* Checks `x`, and gives it as a contiguous picture. */
 keel_tensor *keel_as_picture(const char *op, keel_tensor *x);
 
-/* The window for that many dimensions. A stride of 0 becomes the kernel if `pools`, and else 1. */
+typedef enum keel_window_use {
+    KEEL_WINDOW_CONVOLVES,
+    KEEL_WINDOW_TRANSPOSES,
+    KEEL_WINDOW_POOLS
+} keel_window_use;
+
+/* The window for that many dimensions. A stride of 0 becomes the kernel in pooling, and else 1.
+ * Settings that contradict `kernel`, or that do not apply to the use, are an error. */
 bool keel_make_window(keel_context *context, const char *op, const keel_window_options *settings,
-                      int dimensions, const int64_t *kernel, bool pools, keel_window *window);
+                      int dimensions, const int64_t *kernel, keel_window_use use,
+                      keel_window *window);
 
 /* Changes a picture's height and width to how many times the window fits; it is an error if never.
  */

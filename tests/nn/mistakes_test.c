@@ -45,5 +45,39 @@ static void layouts_from_pytorch_are_recognised(void **state) {
                  "not f32 [2]. Use keel_cast on class numbers");
 }
 
+static void window_options_that_do_not_fit_the_call_are_refused(void **state) {
+    keel_tensor *x = ONES(1, 8, 8, 2), *weight = ONES(2, 2, 3, 3);
+    keel_window_options plain, options;
+    keel_window_options_init(&plain, sizeof plain);
+    options = plain;
+    options.kernel[0] = 3;
+    assert_non_null(keel_apply_conv(x, weight, NULL, &options));
+    options.kernel[1] = 5;
+    assert_fails(keel_apply_conv(x, weight, NULL, &options), KEEL_ERROR_ARGUMENT,
+                 "a kernel of 5, but the weight has one of 3");
+    assert_fails(keel_apply_conv_transpose(x, weight, NULL, &options), KEEL_ERROR_ARGUMENT,
+                 "a kernel of 5");
+    assert_int_equal(keel_size(keel_forward(keel_conv2d(context, 2, 2, 3, &options), x), 2), 4);
+
+    options = plain;
+    options.stride[1] = 2;
+    options.output_padding[1] = 1;
+    assert_non_null(keel_forward(keel_conv_transpose2d(context, 2, 2, 3, &options), x));
+    assert_fails(keel_apply_conv(x, weight, NULL, &options), KEEL_ERROR_ARGUMENT, "output_padding");
+    assert_fails(keel_conv2d(context, 2, 2, 3, &options), KEEL_ERROR_ARGUMENT, "output_padding");
+    assert_fails(keel_apply_avg_pool(x, 2, &options), KEEL_ERROR_ARGUMENT, "output_padding");
+
+    options = plain;
+    options.groups = 2;
+    assert_fails(keel_apply_max_pool(x, 2, &options, NULL), KEEL_ERROR_ARGUMENT, "groups apply");
+    assert_fails(keel_avg_pool(context, 2, &options), KEEL_ERROR_ARGUMENT, "groups apply");
+
+    options = plain;
+    options.bias = false;
+    assert_fails(keel_apply_conv(x, weight, ONES(2), &options), KEEL_ERROR_ARGUMENT,
+                 "is given a bias");
+}
+
 RUN_TESTS(TEST(a_module_or_optimiser_that_was_never_made_is_an_error),
-          TEST(a_wrong_name_is_shown_some_right_ones), TEST(layouts_from_pytorch_are_recognised))
+          TEST(a_wrong_name_is_shown_some_right_ones), TEST(layouts_from_pytorch_are_recognised),
+          TEST(window_options_that_do_not_fit_the_call_are_refused))
