@@ -52,7 +52,9 @@ typedef struct keel_training {
     /* What the build function fills in. The first two are needed. */
     keel_trainer *trainer;
     keel_loader *train_data, *valid_data, *test_data;
-    /* Called after each epoch and at the end, when `folder` is the run's; or NULL. */
+    /* Called after each epoch and at the end, when `folder` is the run's; or NULL. Of several
+     * ranks only rank 0 calls it, or `furnish`, so neither may make a call that all make together.
+     */
     void (*after_evaluation)(struct keel_training *training);
     const char *folder;
     /* Called before training for the run's folder and for best/, to add files; or NULL. */

@@ -47,7 +47,7 @@ typedef keel_tensor *(*keel_custom_gradient)(int input, keel_tensor *const *inpu
                                              void *user);
 
 /* Applies an op of your own to 1 to 16 inputs. `name` is copied, and appears in errors. `user` must
- * stay valid until the backward pass. */
+ * stay valid for as long as the result lives, or anything that is computed from it. */
 KEEL_API keel_tensor *keel_custom_op(const char *name, keel_custom_forward forward,
                                      keel_custom_gradient gradient, void *user, int count,
                                      keel_tensor *const *inputs);

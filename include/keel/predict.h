@@ -65,7 +65,10 @@ KEEL_API keel_tensor *keel_predict_rows(keel_predictor *predictor, int64_t colum
                                         const char *const *cells, const keel_rows_options *options);
 
 /* The same from `inputs` of the shape [rows, shape...], unscaled, as the training data had them.
- * For a table, those are what keel_encode_rows gives. */
+ * For a table, those are what keel_encode_rows gives.
+ *
+ * These two and the stages below are for runs of mlp and cnn. For any other they are a
+ * KEEL_ERROR_STATE; call its `module`. */
 KEEL_API keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs);
 
 /* The stages of a prediction, for training a predictor's model further. The first gives f32 with a

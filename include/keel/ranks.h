@@ -56,7 +56,8 @@ KEEL_API bool keel_barrier(keel_context *context);
 
 /* What carries bytes between the ranks. keel/mpi.h makes one; a host program with a transport of
  * its own can fill one in. Each function returns NULL, or a message, after which only `release` is
- * called. All memory is the host's. */
+ * called. All memory is the host's. Whatever dtypes and combinations later versions add, it is
+ * given only the four dtypes below, and KEEL_COMBINE_SUM, KEEL_COMBINE_MAX and KEEL_COMBINE_MIN. */
 struct keel_communicator {
     uint32_t size, marker; /* set by the init function */
     int64_t rank, ranks;   /* default 0 and 1 */

@@ -47,7 +47,9 @@ KEEL_API bool keel_read(keel_tensor *tensor, void *destination, keel_dtype dtype
 /* The value of a tensor of one element; NaN on failure. */
 KEEL_API double keel_item(keel_tensor *tensor);
 
-/* The address of a CPU tensor's first element, to be read by keel_strides. */
+/* The address of a CPU tensor's first element, to be read by keel_strides. It lasts as long as the
+ * tensor, but that of a parameter or buffer only until keel_module_cast or keel_module_to_device.
+ */
 KEEL_API const void *keel_data(keel_tensor *tensor);
 
 /* Overwrites `target` with `value`, which is broadcast and converted to fit. This is the only

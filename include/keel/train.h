@@ -24,14 +24,15 @@ typedef struct keel_progress {
     int64_t epoch, total_epochs; /* the last step's epoch, counted from 1 */
     int64_t samples;             /* rows trained on */
     double train_loss;           /* the mean over the steps since the last evaluation */
-    double seconds;              /* since the run began */
+    double seconds;              /* since this call of keel_train began; each call starts at 0 */
     int64_t skipped_steps;       /* by loss scaling */
     double loss_scale;           /* 1 without it */
     double loss;                 /* of the last step */
     double waiting_share;        /* of this rank's time in steps, spent in communication; 0 to 1 */
 } keel_progress;
 
-/* Returns false to end the run at once, which is no error. It may save the trainer's checkpoint. */
+/* Returns false to end the run at once, which is no error. It may save the trainer's checkpoint.
+ * Later versions may add events, so it must return true for one that it does not know. */
 typedef bool (*keel_train_hook)(keel_trainer *trainer, keel_train_event event,
                                 const keel_progress *progress, void *user);
 

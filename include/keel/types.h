@@ -34,13 +34,15 @@
 #define KEEL_API
 #endif
 
-/* KEEL_SHAPE(2, 3) and KEEL_AXES(0, -1) each stand for two arguments: a count and an array. */
+/* KEEL_SHAPE(2, 3) and KEEL_AXES(0, -1) each stand for two arguments: a count and an array. They
+ * evaluate each of their own arguments once. */
 #ifdef __cplusplus
 #include <initializer_list>
+#include <tuple>
 #define KEEL_BEGIN_DECLARATIONS extern "C" {
 #define KEEL_END_DECLARATIONS }
 #define KEEL_SHAPE(...)                                                                            \
-    static_cast<int>(std::initializer_list<int64_t>{__VA_ARGS__}.size()),                          \
+    static_cast<int>(std::tuple_size<decltype(std::make_tuple(__VA_ARGS__))>::value),              \
         std::initializer_list<int64_t>{__VA_ARGS__}.begin()
 #else
 #define KEEL_BEGIN_DECLARATIONS

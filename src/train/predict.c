@@ -23,7 +23,7 @@ static keel_tensor *shaped_inputs(const keel_predictor *predictor, keel_tensor *
                          "predict: the inputs are NULL, or belong to another context");
     if (predictor->architecture->diet == KEEL_TAKES_ITS_OWN)
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
-                         "predict: a run of %s takes no rows; call its model",
+                         "predict: a run of %s takes no rows; call its module",
                          predictor->architecture->name);
     const keel_shape *row = &predictor->inputs.shape, *given = &inputs->view.shape;
     int axis = 1;

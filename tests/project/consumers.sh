@@ -22,10 +22,11 @@ cat >main.cpp <<'END'
 #include <keel/keel.h>
 int main() {
     keel_context *context = keel_context_new(nullptr);
-    keel_tensor *ones = keel_ones(context, KEEL_F32, KEEL_SHAPE(2, 3));
+    int64_t rows = 2;
+    keel_tensor *ones = keel_ones(context, KEEL_F32, KEEL_SHAPE(rows++, 3));
     double total = keel_item(keel_sum(ones, KEEL_AXES(0, -1), false));
     keel_context_free(context);
-    return total != 6;
+    return total != 6 || rows != 3;
 }
 END
 c++ -std=c++11 -Wall -Wpedantic -Werror main.cpp "${shared[@]}" -o cpp
