@@ -29,7 +29,11 @@ typedef enum keel_flag_kind {
     KEEL_FLAG_FREE_TEXT = 8 /* const char *, which may be empty */
 } keel_flag_kind;
 
-/* A table of these ends with one that has no name. The struct will never grow. */
+/* A table of these ends with one that has no name. The struct will never grow.
+ *
+ * keel_app_main refuses a kind that it does not know, and the name of a flag that every recipe had
+ * in keel 1.0, such as "--batch" or "--help". If a later keel gives every recipe a flag with the
+ * name of one of yours, yours keeps the name, in a resume too. */
 typedef struct keel_flag {
     const char *name;  /* such as "--width" */
     const char *value; /* how the help shows its value */

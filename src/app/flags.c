@@ -72,6 +72,13 @@ bool keel_asks_for_help(const char *argument) {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
 }
 
+const keel_flag *keel_flag_named(const keel_flag *flags, const char *name) {
+    for (; flags && flags->name; flags++)
+        if (strcmp(flags->name, name) == 0)
+            return flags;
+    return NULL;
+}
+
 static void print_help(const keel_command *command) {
     printf("Usage: %s%s%s\n\n", command->name, *command->usage ? " " : "", command->usage);
     if (command->summary)
@@ -80,6 +87,8 @@ static void print_help(const keel_command *command) {
         puts("Flags:");
     for (int table = 0; table < KEEL_COUNT(command->tables); table++) {
         for (const keel_flag *flag = command->tables[table].flags; flag && flag->name; flag++) {
+            if (table == 0 && keel_flag_named(command->tables[1].flags, flag->name))
+                continue;
             int width = printf("  %s %s", flag->name, flag->value ? flag->value : "");
             printf("%*s%s\n", (int)keel_larger(26 - width, 2), "", flag->help);
         }
@@ -160,7 +169,7 @@ static const char *read_value(const keel_flag *flag, const char *text, void *fie
 
 static const keel_flag *find_flag(const keel_command *command, keel_nearest *nearest,
                                   void **field) {
-    for (int table = 0; table < KEEL_COUNT(command->tables); table++) {
+    for (int table = KEEL_COUNT(command->tables) - 1; table >= 0; table--) {
         for (const keel_flag *flag = command->tables[table].flags; flag && flag->name; flag++) {
             *field = (char *)command->tables[table].fields + flag->offset;
             if (strcmp(flag->name, nearest->word) == 0)

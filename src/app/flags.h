@@ -36,7 +36,7 @@ typedef struct keel_flag_table {
 typedef struct keel_command {
     const char *name; /* as typed: "keel train mlp" */
     const char *usage, *summary, *example;
-    keel_flag_table tables[2]; /* the second may be empty */
+    keel_flag_table tables[2]; /* the second may be empty, and wins a name that both have */
     const char **operand;      /* where the one argument that follows no flag goes; or NULL */
     json_t *given;             /* an object that gets the text of each flag that is set; or NULL */
     /* In place of `operand`, a list with room for every argument. It also gets "-", and all that
@@ -54,6 +54,9 @@ bool keel_parse_flags(const keel_command *command, int count, char **arguments, 
 
 /* Sets one flag from its text, which is NULL for a switch. False, silently, if that is wrong. */
 bool keel_set_flag(const keel_command *command, const char *name, const char *text);
+
+/* The row of a table, which may be NULL; or NULL. */
+const keel_flag *keel_flag_named(const keel_flag *flags, const char *name);
 
 bool keel_asks_for_help(const char *argument);
 

@@ -223,7 +223,7 @@ int keel_app_main(const keel_recipe *recipe, int argc, char **argv) {
     if (!runner.recipe.build || !runner.recipe.name || (runner.recipe.flags && !runner.recipe.user))
         keel_error_set(&runner.error, KEEL_ERROR_ARGUMENT,
                        "a recipe needs a name, a build function, and a `user` for any flags");
-    if (!keel_runner_ok(&runner))
+    if (!keel_runner_ok(&runner) || !keel_check_own_flags(&runner))
         return report(&runner);
     int status;
     keel_catch_signals();

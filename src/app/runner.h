@@ -49,8 +49,10 @@ static inline bool keel_runner_ok(const keel_runner *runner) {
            (!runner->training.context || keel_ok(runner->training.context));
 }
 
-/* settings.c. The first is as keel_parse_flags. The second gives each flag that is absent now its
- * value from the earlier run. */
+/* settings.c. The first refuses a recipe's table that has a flaw. The second is as
+ * keel_parse_flags. The third gives each flag that is absent now the text that the earlier run was
+ * given. */
+bool keel_check_own_flags(keel_runner *runner);
 bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status);
 bool keel_inherit_settings(keel_runner *runner);
 

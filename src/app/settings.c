@@ -6,6 +6,12 @@
 
 #define FIELD(name) offsetof(keel_runner, name)
 
+/* No recipe may have a flag named as one of the first so many. Any other must come after them,
+ * since a recipe may have its name already. */
+enum {
+    FLAGS_OF_FIRST_RELEASE = 21
+};
+
 static const keel_flag shared_flags[] = {
     {"--data", "PATH", KEEL_FLAG_PATH, FIELD(training.data), "the training data"},
     {"--valid", "PATH", KEEL_FLAG_PATH, FIELD(training.valid),
@@ -40,6 +46,27 @@ static const keel_flag shared_flags[] = {
     {"--json", NULL, KEEL_FLAG_SWITCH, FIELD(json), "print the result as one JSON object"},
     {0},
 };
+
+static const char *find_flaw(const keel_flag *flag) {
+    const keel_flag *shared = keel_flag_named(shared_flags, flag->name);
+    if ((shared && shared - shared_flags < FLAGS_OF_FIRST_RELEASE) ||
+        keel_asks_for_help(flag->name))
+        return "is one that every recipe has; give it another name";
+    if (flag->kind < KEEL_FLAG_SWITCH || flag->kind > KEEL_FLAG_FREE_TEXT)
+        return "has a kind that this keel does not know";
+    return flag->kind == KEEL_FLAG_CHOICE && !flag->value ? "is a choice with no words in `value`"
+                                                          : NULL;
+}
+
+bool keel_check_own_flags(keel_runner *runner) {
+    for (const keel_flag *flag = runner->recipe.flags; flag && flag->name; flag++) {
+        const char *flaw = find_flaw(flag);
+        if (flaw)
+            return keel_error_set(&runner->error, KEEL_ERROR_ARGUMENT, "the recipe's flag %s %s",
+                                  flag->name, flaw);
+    }
+    return true;
+}
 
 bool keel_flag_given(const keel_training *training, const char *flag) {
     return training && flag &&
@@ -94,12 +121,12 @@ bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status)
 }
 
 /* These say where and how a process runs, and not what it trains. */
-static bool belongs_to_process(const char *flag) {
+static bool belongs_to_process(const keel_runner *runner, const char *flag) {
     static const char *const flags[] = {"--out",     "--resume", "--json",    "--device",
                                         "--threads", "--eager",  "--profile", "--memory-profile"};
     for (int i = 0; i < KEEL_COUNT(flags); i++)
         if (strcmp(flags[i], flag) == 0)
-            return true;
+            return !keel_flag_named(runner->recipe.flags, flag);
     return false;
 }
 
@@ -110,7 +137,8 @@ bool keel_inherit_settings(keel_runner *runner) {
     const char *flag;
     json_object_foreach(flags, flag, value) {
         bool is_total = strcmp(flag, "--epochs") == 0 || strcmp(flag, "--steps") == 0;
-        if (keel_flag_given(training, flag) || belongs_to_process(flag) || (is_total && has_total))
+        if (keel_flag_given(training, flag) || belongs_to_process(runner, flag) ||
+            (is_total && has_total))
             continue;
         if (!keel_set_flag(&runner->command, flag, json_string_value(value)))
             return keel_error_set(&runner->error, KEEL_ERROR_FORMAT,

@@ -20,3 +20,5 @@ target_include_directories(test_cli_watch_notices PRIVATE ${keel_SOURCE_DIR}/cli
 foreach(name devices watch watch_notices watch_samples)
   add_dependencies(test_cli_${name} keel_cli mock_nvml subject)
 endforeach()
+
+target_link_libraries(test_cli_app PRIVATE keel::app_static)

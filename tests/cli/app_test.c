@@ -1,0 +1,117 @@
+/* libkeel-app, as a program with a recipe of its own meets it. */
+#include "app/runner.h"
+#include "support/command.h"
+#include "support/files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+enum {
+    ROWS = 40
+};
+
+typedef struct toy {
+    int64_t width, mode;
+    double noise;
+    bool loud;
+    const char *label;
+    keel_number_list sizes;
+
+    void (*prepare)(keel_training *training); /* the start of the build function; or NULL */
+    keel_training built;
+} toy;
+
+static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
+                         void *user) {
+    return keel_mse_loss(keel_forward(model, batch[0]), batch[0]);
+}
+
+static void build(keel_training *training) {
+    toy *self = training->user;
+    if (self->prepare)
+        self->prepare(training);
+    keel_tensor *rows = keel_unsqueeze(keel_linspace(training->context, 0, 1, ROWS, KEEL_F32), 1);
+    keel_use_data(training, keel_loader_new(1, &rows, NULL), NULL);
+    keel_module *model = keel_linear(training->context, 1, 1);
+    keel_optimizer *optimizer = keel_sgd(model, NULL);
+    keel_optimizer_set_learning_rate(optimizer, 0, training->learning_rate);
+    training->trainer = keel_trainer_new(model, optimizer, loss, NULL);
+    self->built = *training;
+}
+
+static keel_recipe recipe_of(toy *self, const keel_flag *flags) {
+    keel_recipe recipe;
+    keel_recipe_init(&recipe, sizeof recipe);
+    recipe.needs_data = false;
+    recipe.epochs = 1;
+    recipe.flags = flags;
+    recipe.user = self;
+    recipe.build = build;
+    return recipe;
+}
+
+/* Runs the recipe in the scratch folder, and expects that exit code and `message` in its output. */
+static void check_main(const keel_recipe *recipe, const char *line, int status,
+                       const char *message) {
+    char words[256], *arguments[32], *rest = words;
+    snprintf(words, sizeof words, "toy --threads 1 %s", line);
+    int count = 0;
+    while (rest)
+        arguments[count++] = strsep(&rest, " ");
+    assert_int_equal(chdir(scratch_folder()), 0);
+    fflush(stdout);
+    int output = dup(STDOUT_FILENO), errors = dup(STDERR_FILENO),
+        file = open("said", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    assert_true(output >= 0 && errors >= 0 && file >= 0);
+    dup2(file, STDOUT_FILENO);
+    dup2(file, STDERR_FILENO);
+    int actual = keel_app_main(recipe, count, arguments);
+    dup2(output, STDOUT_FILENO);
+    dup2(errors, STDERR_FILENO);
+    close(output);
+    close(errors);
+    close(file);
+    char *said = read_file("said", NULL);
+    if (actual != status)
+        fail_msg("%s: ended with %d, and said: %s", line, actual, said);
+    assert_holds(said, message);
+    free(said);
+}
+
+static void check_flag_is_refused(const char *name, int64_t kind, const char *message) {
+    keel_flag flags[] = {{name, NULL, kind, 0, ""}, {0}};
+    toy self = {0};
+    keel_recipe recipe = recipe_of(&self, flags);
+    check_main(&recipe, "--out never", 1, message);
+    assert_false(file_exists("never"));
+}
+
+static void a_flag_with_a_shared_name_or_an_unknown_kind_is_refused(void **state) {
+    check_flag_is_refused("--data", KEEL_FLAG_TEXT, "--data is one that every recipe has");
+    check_flag_is_refused("--json", KEEL_FLAG_SWITCH, "--json is one that every recipe has");
+    check_flag_is_refused("--help", KEEL_FLAG_SWITCH, "--help is one that every recipe has");
+    check_flag_is_refused("--mode", KEEL_FLAG_CHOICE, "--mode is a choice with no words");
+    static const int64_t kinds[] = {-1, KEEL_FLAG_FREE_TEXT + 1, KEEL_FLAG_TEXTS, (int64_t)1 << 32};
+    for (int i = 0; i < COUNT(kinds); i++)
+        check_flag_is_refused("--odd", kinds[i], "--odd has a kind that this keel does not know");
+}
+
+/* Past keel_app_main's check, two flags of today stand in for those of a later release. */
+static void a_recipes_flag_wins_over_a_shared_one_of_its_name(void **state) {
+    static const keel_flag flags[] = {
+        {"--save-every", "N", KEEL_FLAG_COUNT, offsetof(toy, width), ""},
+        {"--threads", "a|b", KEEL_FLAG_CHOICE, offsetof(toy, mode), ""},
+        {0}};
+    toy self = {.mode = -1};
+    keel_runner runner = {.recipe = recipe_of(&self, flags),
+                          .earlier = json_pack("{s{ss}}", "flags", "--threads", "b")};
+    int status;
+    assert_true(keel_read_settings(&runner, 2, (char *[]){"toy", "--save-every=7"}, &status));
+    assert_true(keel_inherit_settings(&runner));
+    assert_true(self.width == 7 && self.mode == 1 && runner.save_every == 0 && runner.threads == 0);
+    json_decref(runner.command.given);
+    json_decref(runner.earlier);
+}
+
+RUN_TESTS(TEST(a_flag_with_a_shared_name_or_an_unknown_kind_is_refused),
+          TEST(a_recipes_flag_wins_over_a_shared_one_of_its_name))
