@@ -159,6 +159,8 @@ static bool after_evaluation(keel_runner *runner, const keel_trainer *trainer) {
 bool keel_on_event(keel_trainer *trainer, keel_train_event event, const keel_progress *progress,
                    void *runner) {
     keel_runner *self = runner;
+    if (event != KEEL_EVENT_STEP && event != KEEL_EVENT_EVALUATED)
+        return true;
     if (keel_runner_leads(self)) {
         if (keel_profiler_done(self->profiler))
             keel_end_profile(self);

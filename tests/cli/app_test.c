@@ -113,5 +113,15 @@ static void a_recipes_flag_wins_over_a_shared_one_of_its_name(void **state) {
     json_decref(runner.earlier);
 }
 
+static void fail_if_called(keel_training *training) {
+    fail();
+}
+
+static void the_hook_passes_over_an_event_that_it_does_not_know(void **state) {
+    keel_runner runner = {.training = {context, .after_evaluation = fail_if_called}};
+    assert_true(keel_on_event(NULL, (keel_train_event)99, &(keel_progress){0}, &runner));
+}
+
 RUN_TESTS(TEST(a_flag_with_a_shared_name_or_an_unknown_kind_is_refused),
-          TEST(a_recipes_flag_wins_over_a_shared_one_of_its_name))
+          TEST(a_recipes_flag_wins_over_a_shared_one_of_its_name),
+          TEST(the_hook_passes_over_an_event_that_it_does_not_know))
