@@ -97,12 +97,14 @@ KEEL_API bool keel_flag_given(const keel_training *training, const char *flag);
 /* Ends the run as wrong usage, with exit code 2. The message should name the flag. */
 KEEL_API void keel_refuse_flags(keel_training *training, const char *message);
 
-/* Sets `train_data` to shuffled batches of all the rows that `data` draws from, and `valid_data` to
- * batches of `held_out`. If that is NULL, a seeded tenth of `data` is held out. */
+/* Sets `train_data` to shuffled batches of `data`, and `valid_data` to batches of `held_out`. If
+ * that is NULL, a seeded tenth of `data` is held out. Of each loader's options, `rows` and
+ * `lengths` carry over; a row that `rows` lists twice may fall both in the tenth and outside it. */
 KEEL_API bool keel_use_data(keel_training *training, keel_loader *data, keel_loader *held_out);
 
 /* The row numbers that keel_use_data trains on, or holds out, when it takes a tenth of `count`
- * rows; as i64, rising. Fit any scaling on the first. */
+ * rows; as i64, rising. For a loader with `rows`, they are positions in that list. Fit any scaling
+ * on the first. */
 KEEL_API keel_tensor *keel_split_rows(const keel_training *training, int64_t count, bool held_out);
 
 /* How many steps the run will take, for a schedule. It needs `train_data`. */

@@ -61,6 +61,10 @@ KEEL_API int keel_loader_tensor_count(const keel_loader *loader);
 KEEL_API int64_t keel_loader_row_count(const keel_loader *loader);
 KEEL_API int64_t keel_loader_batch_count(const keel_loader *loader);
 
+/* The `rows` and the `lengths` of its options, borrowed and on the CPU; or NULL if it has none. */
+KEEL_API keel_tensor *keel_loader_rows(const keel_loader *loader);
+KEEL_API keel_tensor *keel_loader_lengths(const keel_loader *loader);
+
 /* The numbers 0 to count - 1 as i64, in an order that `seed` alone decides. */
 KEEL_API keel_tensor *keel_permutation(keel_context *context, int64_t count, uint64_t seed);
 

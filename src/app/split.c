@@ -46,23 +46,36 @@ keel_tensor *keel_split_rows(const keel_training *training, int64_t count, bool 
     return list;
 }
 
-bool keel_use_data(keel_training *training, keel_loader *data, keel_loader *held_out) {
-    if (!training)
-        return false;
+static keel_tensor *split_loader(const keel_training *training, const keel_loader *data,
+                                 bool held_out) {
+    keel_tensor *places = keel_split_rows(training, keel_loader_row_count(data), held_out),
+                *rows = keel_loader_rows(data);
+    return rows ? keel_index_select(rows, 0, places) : places;
+}
+
+static keel_loader *in_batches(const keel_training *training, keel_loader *data, keel_tensor *rows,
+                               bool shuffles) {
     keel_loader_options options;
     keel_loader_options_init(&options, sizeof options);
     options.batch_size = training->batch;
     options.seed = (uint64_t)training->seed;
-    keel_loader *whole = keel_loader_over(data, NULL);
-    int64_t count = keel_loader_row_count(whole);
-    keel_loader_free(whole);
-    if (!whole)
+    options.shuffle = shuffles;
+    options.rows = rows;
+    options.lengths = keel_loader_lengths(data);
+    return keel_loader_over(data, &options);
+}
+
+bool keel_use_data(keel_training *training, keel_loader *data, keel_loader *held_out) {
+    if (!training)
+        return false;
+    if (!data)
         keel_set_error(training->context, KEEL_ERROR_ARGUMENT, "use_data: the loader is NULL");
-    options.rows = held_out ? NULL : keel_split_rows(training, count, false);
-    training->train_data = keel_loader_over(data, &options);
-    options.shuffle = false;
-    options.rows = held_out ? NULL : keel_split_rows(training, count, true);
-    training->valid_data = keel_loader_over(held_out ? held_out : data, &options);
+    training->train_data =
+        in_batches(training, data,
+                   held_out ? keel_loader_rows(data) : split_loader(training, data, false), true);
+    training->valid_data =
+        held_out ? in_batches(training, held_out, keel_loader_rows(held_out), false)
+                 : in_batches(training, data, split_loader(training, data, true), false);
     return keel_ok(training->context);
 }
 

@@ -140,6 +140,14 @@ int64_t keel_loader_batch_count(const keel_loader *loader) {
                                       : keel_divide_up(loader->rows, loader->settings.batch_size);
 }
 
+keel_tensor *keel_loader_rows(const keel_loader *loader) {
+    return loader ? loader->settings.rows : NULL;
+}
+
+keel_tensor *keel_loader_lengths(const keel_loader *loader) {
+    return loader ? loader->settings.lengths : NULL;
+}
+
 void keel_loader_seek(keel_loader *loader, int64_t epoch, int64_t batch) {
     if (!loader)
         return;

@@ -122,6 +122,38 @@ static void the_hook_passes_over_an_event_that_it_does_not_know(void **state) {
     assert_true(keel_on_event(NULL, (keel_train_event)99, &(keel_progress){0}, &runner));
 }
 
+/* Each row's value is its number, and the later rows are the shorter. */
+static keel_loader *numbered(int64_t first, int64_t end) {
+    keel_tensor *numbers = keel_arange(context, 0, ROWS, 1, KEEL_I64);
+    keel_loader_options options;
+    keel_loader_options_init(&options, sizeof options);
+    options.rows = keel_arange(context, first, end, 1, KEEL_I64);
+    options.lengths = keel_arange(context, ROWS, 0, -1, KEEL_I64);
+    return keel_loader_new(1, &numbers, &options);
+}
+
+static keel_tensor *first_batch(keel_loader *loader) {
+    keel_tensor *batch = NULL;
+    assert_true(keel_loader_next(loader, &batch));
+    return batch;
+}
+
+static void use_data_keeps_each_loaders_rows_and_lengths(void **state) {
+    keel_training training = {context, .batch = ROWS};
+    assert_true(keel_use_data(&training, numbered(0, 5), numbered(5, 8)));
+    assert_values(first_batch(training.train_data), 4, 3, 2, 1, 0);
+    assert_values(first_batch(training.valid_data), 7, 6, 5);
+
+    assert_true(keel_use_data(&training, numbered(10, 30), NULL));
+    for (int held_out = 0; held_out < 2; held_out++)
+        assert_same(
+            first_batch(held_out ? training.valid_data : training.train_data),
+            keel_sort(keel_add(keel_split_rows(&training, 20, held_out), INTEGERS(10)), 0, true),
+            0);
+    assert_fails(keel_use_data(&training, NULL, NULL), KEEL_ERROR_ARGUMENT, "the loader is NULL");
+}
+
 RUN_TESTS(TEST(a_flag_with_a_shared_name_or_an_unknown_kind_is_refused),
           TEST(a_recipes_flag_wins_over_a_shared_one_of_its_name),
-          TEST(the_hook_passes_over_an_event_that_it_does_not_know))
+          TEST(the_hook_passes_over_an_event_that_it_does_not_know),
+          TEST(use_data_keeps_each_loaders_rows_and_lengths))
