@@ -1,7 +1,10 @@
 /* Checkpoints: all the named state that training needs in order to go on, in one file.
  *
  * A program registers its state once, and then saves or loads between steps. Gradients are not
- * saved. The context's random counters always are. docs/runs.md has the layout of the file. */
+ * saved. The context's random counters always are. docs/formats.md has the layout of the file.
+ *
+ * The names "trainer" and "context", and all that start with "app." or "keel.", are reserved for
+ * keel, both for state and for facts. */
 #ifndef KEEL_CHECKPOINT_H
 #define KEEL_CHECKPOINT_H
 
@@ -33,7 +36,8 @@ KEEL_API bool keel_checkpoint_add_tensor(keel_checkpoint *checkpoint, const char
 KEEL_API bool keel_checkpoint_add_values(keel_checkpoint *checkpoint, const char *name,
                                          void *values, keel_dtype dtype, int64_t count);
 
-/* A fact, such as a hash of the data, that a file must have been saved with in order to load. */
+/* A fact, such as a hash of the data, that a file must have been saved with in order to load. Its
+ * name has no slash in it. A second, different text for one fact is an error. */
 KEEL_API bool keel_checkpoint_require(keel_checkpoint *checkpoint, const char *fact,
                                       const char *text);
 

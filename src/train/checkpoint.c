@@ -107,5 +107,14 @@ bool keel_checkpoint_require(keel_checkpoint *checkpoint, const char *fact, cons
     if (!context || !fact || !text)
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
                            "checkpoint_require: the fact or its text is NULL");
-    return keel_json_set(&context->error, checkpoint->facts, fact, keel_json_string(text));
+    if (strchr(fact, '/'))
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
+                           "checkpoint_require: the fact \"%s\" has a slash in its name", fact);
+    json_t *earlier = json_object_get(checkpoint->facts, fact), *value = keel_json_string(text);
+    if (!earlier || !value || json_equal(earlier, value))
+        return keel_json_set(&context->error, checkpoint->facts, fact, value);
+    json_decref(value);
+    return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
+                       "checkpoint_require: \"%s\" is %s already, and cannot also be %s", fact,
+                       json_string_value(earlier), text);
 }

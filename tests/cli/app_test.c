@@ -153,7 +153,26 @@ static void use_data_keeps_each_loaders_rows_and_lengths(void **state) {
     assert_fails(keel_use_data(&training, NULL, NULL), KEEL_ERROR_ARGUMENT, "the loader is NULL");
 }
 
+static const char *data_fact;
+
+static void build_with_facts(keel_training *training) {
+    build(training);
+    keel_checkpoint_require(keel_trainer_checkpoint(training->trainer), "data", data_fact);
+    keel_checkpoint_require(keel_trainer_checkpoint(training->trainer), "recipe", "soup");
+}
+
+static void a_programs_own_facts_are_kept(void **state) {
+    toy self = {0};
+    keel_recipe recipe = recipe_of(&self, NULL);
+    recipe.build = build_with_facts;
+    data_fact = "old";
+    check_main(&recipe, "--out facts", 0, "");
+    check_main(&recipe, "--out facts --resume --epochs 2", 0, "resuming");
+    data_fact = "new";
+    check_main(&recipe, "--out facts --resume", 1, "\"data\" is old there, and new here");
+}
+
 RUN_TESTS(TEST(a_flag_with_a_shared_name_or_an_unknown_kind_is_refused),
           TEST(a_recipes_flag_wins_over_a_shared_one_of_its_name),
           TEST(the_hook_passes_over_an_event_that_it_does_not_know),
-          TEST(use_data_keeps_each_loaders_rows_and_lengths))
+          TEST(use_data_keeps_each_loaders_rows_and_lengths), TEST(a_programs_own_facts_are_kept))

@@ -133,6 +133,13 @@ static void a_checkpoint_that_differs_is_refused_and_changes_nothing(void **stat
     keel_checkpoint *checkpoint = keel_trainer_checkpoint(other.trainer);
     keel_checkpoint_require(checkpoint, "corpus", "new");
     assert_fails(load(&other, "saved"), KEEL_ERROR_FORMAT, "\"corpus\" is old there, and new here");
+    assert_true(keel_checkpoint_require(checkpoint, "corpus", "new"));
+    assert_fails(keel_checkpoint_require(checkpoint, "corpus", "old"), KEEL_ERROR_ARGUMENT,
+                 "\"corpus\" is new already, and cannot also be old");
+    assert_fails(keel_checkpoint_require(checkpoint, "optimizer/rule", "x"), KEEL_ERROR_ARGUMENT,
+                 "has a slash");
+    make_job(context, &other, 8, 0);
+    checkpoint = keel_trainer_checkpoint(other.trainer);
     keel_checkpoint_require(checkpoint, "corpus", "old");
     keel_checkpoint_add_tensor(checkpoint, "extra", FLOATS(1));
     assert_fails(load(&other, "saved"), KEEL_ERROR_FORMAT, "extra");
