@@ -75,8 +75,8 @@ static const comparison comparisons[] = {
     {"settings", "batch", "another --batch", true},
     {"description", "inputs", "other data or other columns", true},
     {"description", "outputs", "other data or another target", true},
-    {"data", "training", "other data", true},
-    {"data", "held-out", "other data", true},
+    {"data", "train", "other data", true},
+    {"data", "valid", "other data", true},
     {NULL, "description", "another model", true},
     {"settings", "dtype"},
     {"settings", "accumulate"},
@@ -95,7 +95,7 @@ static json_t *part_of(const json_t *record, const comparison *part) {
 
 /* More or fewer rows are the plainest sign of other data, so they are named first. */
 static void compare_rows(keel_runner *runner, const json_t *record) {
-    const comparison part = {"data", "training"};
+    const comparison part = {"data", "train"};
     json_int_t before =
                    json_integer_value(json_object_get(part_of(runner->earlier, &part), "rows")),
                now = json_integer_value(json_object_get(part_of(record, &part), "rows"));

@@ -53,7 +53,7 @@ static void set_timer(keel_runner *runner, double seconds_to_save) {
 
 static bool register_state(keel_runner *runner, const json_t *record) {
     keel_checkpoint *checkpoint = keel_trainer_checkpoint(runner->training.trainer);
-    const json_t *data = json_object_get(json_object_get(record, "data"), "training");
+    const json_t *data = json_object_get(json_object_get(record, "data"), "train");
     keel_checkpoint_require(checkpoint, "app.recipe", runner->recipe.name);
     keel_checkpoint_require(checkpoint, "app.data", keel_json_text(data, "checksum"));
     keel_checkpoint_add_values(checkpoint, KEEL_PLAN_NAME, runner->plan, KEEL_F64, 2);

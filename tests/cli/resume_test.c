@@ -167,7 +167,7 @@ static void a_resume_names_what_differs(void **state) {
     memcpy(strstr(table, "rose"), (char[]){'f', 'e', 'r', 'n'}, 4);
     write_text("edited.csv", table);
     free(table);
-    assert_refused(AGAIN "--data edited.csv", 1, "other data: training.checksum was");
+    assert_refused(AGAIN "--data edited.csv", 1, "other data: train.checksum was");
     write_text("before.json", before);
     free(before);
     assert_same_files("before.json", "first/run.json");
