@@ -110,8 +110,12 @@ KEEL_API keel_tensor *keel_split_rows(const keel_training *training, int64_t cou
 /* How many steps the run will take, for a schedule. It needs `train_data`. */
 KEEL_API int64_t keel_total_steps(const keel_training *training);
 
-/* Stores the text of a JSON object in run.json, as "description". A resume whose description
- * differs is refused. With one that keel_predictor_new takes, keel_open_run opens the run. */
+/* Stores the text of a JSON object in run.json, as "description". With one that keel_predictor_new
+ * takes, keel_open_run opens the run.
+ *
+ * A resume whose description differs is refused, with two exceptions, both only inside its members
+ * "inputs" and "outputs". Keys may be added there. And keys named "mean" or "deviation" may have
+ * other values there, since their last digits depend on the processor. */
 KEEL_API bool keel_describe_run(keel_training *training, const char *description);
 
 KEEL_END_DECLARATIONS

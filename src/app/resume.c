@@ -8,8 +8,8 @@
 /* Where two JSON values first differ, and what each has there, as run.json would spell it. */
 typedef struct difference {
     keel_memory *memory;
-    /* On the same data they may still differ in their last digits, with the instruction set. */
-    bool ignores_scalings;
+    const json_t *description; /* the earlier one */
+    bool has_same_data;
     keel_text place, before, now;
 } difference;
 
@@ -21,35 +21,49 @@ static void spell(keel_memory *memory, keel_text *text, const json_t *value) {
         keel_text_append(memory, text, "absent");
 }
 
-static bool differ(difference *found, json_t *before, json_t *now);
+/* `is_of_data` says that the values tell of the data, which its checksums vouch for. There a later
+ * keel may add keys, and a scaling may differ in its last digits, with the instruction set. */
+static bool differ(difference *found, json_t *before, json_t *now, bool is_of_data);
 
-static bool members_differ(difference *found, const char *key, json_t *before, json_t *now) {
-    if (found->ignores_scalings && (strcmp(key, "mean") == 0 || strcmp(key, "deviation") == 0))
-        return false;
+static bool members_differ(difference *found, const char *key, json_t *before, json_t *now,
+                           bool is_of_data) {
     int64_t length = found->place.count;
     keel_text_append(found->memory, &found->place, "%s%s", length ? "." : "", key);
-    if (differ(found, before, now))
+    if (differ(found, before, now, is_of_data))
         return true;
     found->place.count = length;
     return false;
 }
 
-static bool differ(difference *found, json_t *before, json_t *now) {
-    if (json_is_object(before) && json_is_object(now)) {
-        const char *key;
-        json_t *value;
-        json_object_foreach(before, key, value) {
-            if (members_differ(found, key, value, json_object_get(now, key)))
-                return true;
-        }
-        /* A key that only a later keel writes is no difference. */
-        return false;
+static bool objects_differ(difference *found, json_t *before, json_t *now, bool is_of_data) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(before, key, value) {
+        bool is_scaling = is_of_data && (strcmp(key, "mean") == 0 || strcmp(key, "deviation") == 0);
+        bool leads_to_data = before == found->description &&
+                             (strcmp(key, "inputs") == 0 || strcmp(key, "outputs") == 0);
+        if (!(is_scaling && found->has_same_data) &&
+            members_differ(found, key, value, json_object_get(now, key),
+                           is_of_data || leads_to_data))
+            return true;
     }
+    json_object_foreach(now, key, value) {
+        if (!is_of_data && !json_object_get(before, key) &&
+            members_differ(found, key, NULL, value, false))
+            return true;
+    }
+    return false;
+}
+
+static bool differ(difference *found, json_t *before, json_t *now, bool is_of_data) {
+    if (json_is_object(before) && json_is_object(now))
+        return objects_differ(found, before, now, is_of_data);
     bool lists_objects = json_is_object(json_array_get(before, 0)) && json_is_array(now);
     for (size_t i = 0; lists_objects && (json_array_get(before, i) || json_array_get(now, i));
          i++) {
         json_t *item = json_array_get(before, i), *other = json_array_get(now, i);
-        if (members_differ(found, keel_json_text(item ? item : other, "name"), item, other))
+        if (members_differ(found, keel_json_text(item ? item : other, "name"), item, other,
+                           is_of_data))
             return true;
     }
     if (lists_objects)
@@ -64,7 +78,7 @@ static bool differ(difference *found, json_t *before, json_t *now) {
 typedef struct comparison {
     const char *section, *key;
     const char *what;
-    bool refuses;
+    bool refuses, is_of_data;
 } comparison;
 
 /* Causes come before their effects: another seed holds out other rows, which moves every mean. */
@@ -73,10 +87,10 @@ static const comparison comparisons[] = {
     {"description", "model", "another model", true},
     {"settings", "seed", "another --seed", true},
     {"settings", "batch", "another --batch", true},
-    {"description", "inputs", "other data or other columns", true},
-    {"description", "outputs", "other data or another target", true},
-    {"data", "train", "other data", true},
-    {"data", "valid", "other data", true},
+    {"description", "inputs", "other data or other columns", true, true},
+    {"description", "outputs", "other data or another target", true, true},
+    {"data", "train", "other data", true, true},
+    {"data", "valid", "other data", true, true},
     {NULL, "description", "another model", true},
     {"settings", "dtype"},
     {"settings", "accumulate"},
@@ -107,15 +121,16 @@ static void compare_rows(keel_runner *runner, const json_t *record) {
 }
 
 static bool compare_records(keel_runner *runner, const json_t *record) {
-    difference found = {&runner->memory, json_equal(json_object_get(runner->earlier, "data"),
-                                                    json_object_get(record, "data"))};
+    difference found = {
+        &runner->memory, json_object_get(runner->earlier, "description"),
+        json_equal(json_object_get(runner->earlier, "data"), json_object_get(record, "data"))};
     compare_rows(runner, record);
     for (int i = 0; i < KEEL_COUNT(comparisons) && keel_runner_ok(runner); i++) {
         const comparison *part = &comparisons[i];
         found.place.count = 0;
         if ((!part->refuses && !part_of(runner->earlier, part)) ||
             !members_differ(&found, part->key, part_of(runner->earlier, part),
-                            part_of(record, part)))
+                            part_of(record, part), part->is_of_data))
             continue;
         if (part->refuses)
             keel_error_set(&runner->error, KEEL_ERROR_STATE,

@@ -172,7 +172,49 @@ static void a_programs_own_facts_are_kept(void **state) {
     check_main(&recipe, "--out facts --resume", 1, "\"data\" is old there, and new here");
 }
 
+static const char *description;
+
+static void describe(keel_training *training) {
+    keel_describe_run(training, description);
+}
+
+/* In the texts, ' stands for ". A resume must be refused at `place`, or if that is NULL go on. */
+static void check_descriptions(const char *first, const char *second, const char *place) {
+    static int runs;
+    runs++;
+    toy self = {.prepare = describe};
+    keel_recipe recipe = recipe_of(&self, NULL);
+    for (int resumes = 0; resumes < 2; resumes++) {
+        char json[256];
+        snprintf(json, sizeof json, "%s", resumes ? second : first);
+        for (char *quote = json; (quote = strchr(quote, '\''));)
+            *quote = '"';
+        description = json;
+        bool is_refused = resumes && place;
+        check_main(&recipe, line_of("--out described-%d --resume", runs), is_refused,
+                   is_refused ? place : "");
+    }
+    description = NULL;
+}
+
+static void a_description_may_differ_only_in_its_inputs_and_outputs(void **state) {
+    check_descriptions(
+        "{'inputs': {'columns': [{'mean': 1}]}, 'outputs': {'deviation': 1}}",
+        "{'inputs': {'columns': [{'mean': 2, 'unit': 1}]}, 'outputs': {'deviation': 2}}", NULL);
+    check_descriptions("{'mean': 1}", "{'mean': 2}", "description.mean was 1");
+    check_descriptions("{'model': {'deviation': 1}}", "{'model': {'deviation': 2}}",
+                       "model.deviation was 1");
+    check_descriptions("{'a': {'inputs': {'mean': 1}}}", "{'a': {'inputs': {'mean': 2}}}",
+                       "a.inputs.mean was 1");
+    check_descriptions("{'model': {}}", "{'model': {'gated': true}}", "model.gated was absent");
+    check_descriptions("{}", "{'noise': 1}", "noise was absent");
+    check_descriptions("{'inputs': {'columns': [{'name': 'mean', 'kind': 1}]}}",
+                       "{'inputs': {'columns': [{'name': 'mean', 'kind': 2}]}}",
+                       "columns.mean.kind was 1");
+}
+
 RUN_TESTS(TEST(a_flag_with_a_shared_name_or_an_unknown_kind_is_refused),
           TEST(a_recipes_flag_wins_over_a_shared_one_of_its_name),
           TEST(the_hook_passes_over_an_event_that_it_does_not_know),
-          TEST(use_data_keeps_each_loaders_rows_and_lengths), TEST(a_programs_own_facts_are_kept))
+          TEST(use_data_keeps_each_loaders_rows_and_lengths), TEST(a_programs_own_facts_are_kept),
+          TEST(a_description_may_differ_only_in_its_inputs_and_outputs))
