@@ -46,13 +46,14 @@ static json_t *describe_model(const keel_labelled *labelled) {
     for (size_t axis = 0; axis < 3; axis++)
         shape[axis] = json_integer_value(json_array_get(sizes, axis));
     self->channels_first = rank == 3 && keel_has_channels_first(shape);
-    json_t *widths = json_array();
-    for (int64_t i = 0; i < self->channels.count; i++)
-        json_array_append_new(widths, json_integer(self->channels.values[i]));
     int64_t side = keel_larger(shape[self->channels_first], shape[self->channels_first + 1]);
-    for (int block = 0;
-         self->channels.count == 0 && (block < 2 || side >> block > LARGEST_LAST_SIDE); block++)
-        json_array_append_new(widths, json_integer(32 << keel_smaller(block, 3)));
+    keel_number_list *channels = &self->channels;
+    if (channels->count == 0)
+        for (int block = 0; block < 2 || side >> block > LARGEST_LAST_SIDE; block++)
+            channels->values[channels->count++] = 32 << keel_smaller(block, 3);
+    json_t *widths = json_array();
+    for (int64_t i = 0; i < channels->count; i++)
+        json_array_append_new(widths, json_integer(channels->values[i]));
     return json_pack("{ss so si sf sb}", "architecture", "cnn", "channels", widths, "hidden", 128,
                      "dropout", 0.3, "channels_first", self->channels_first);
 }

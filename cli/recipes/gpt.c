@@ -69,11 +69,13 @@ static bool check_flags(keel_training *training) {
 }
 
 static keel_language_model *make_model(const keel_training *training, const char *text) {
-    const gpt *self = training->user;
+    gpt *self = training->user;
     keel_language_options options;
     keel_language_options_init(&options, sizeof options);
     options.recompute = self->recompute;
-    options.dropout = keel_flag_given(training, "--dropout") ? self->dropout : options.dropout;
+    if (self->from && !keel_flag_given(training, "--dropout"))
+        self->dropout = options.dropout;
+    options.dropout = self->dropout;
     if (self->from)
         return keel_open_language_model(training->context,
                                         keel_locate_model(training->context, self->from, true).text,
@@ -90,16 +92,16 @@ static keel_language_model *make_model(const keel_training *training, const char
 
 /* Returns the span. */
 static int64_t settle_defaults(keel_training *training, const keel_language_info *info) {
-    const gpt *self = training->user;
-    if (self->from && !keel_flag_given(training, "--batch"))
+    gpt *self = training->user;
+    if (self->from && !keel_flag_settled(training, "--batch"))
         training->batch = TUNING_BATCH;
-    if (self->from && !keel_flag_given(training, "--lr"))
+    if (self->from && !keel_flag_settled(training, "--lr"))
         training->learning_rate = TUNING_RATE;
     if (!info->config)
         (void)KEEL_BAD_DATA(keel_context_memory(training->context),
                             "%s: is a run of lstm, and no transformer", self->from);
-    if (!keel_flag_given(training, "--context"))
-        return keel_smaller(info->context, TUNING_SPAN);
+    if (!keel_flag_settled(training, "--context"))
+        self->context = keel_smaller(info->context, TUNING_SPAN);
     if (self->context > info->context)
         (void)KEEL_BAD_DATA(keel_context_memory(training->context),
                             "%s: has a context of %" PRId64 " tokens, so --context cannot be more",
@@ -162,8 +164,7 @@ static void build(keel_training *training) {
     keel_free(memory, texts.all.items);
     if (!info || !keel_ok(training->context))
         return;
-    if (!self->from && !keel_flag_given(training, "--epochs") &&
-        !keel_flag_given(training, "--steps"))
+    if (!self->from && !keel_flag_settled(training, "--steps"))
         training->steps = keel_smaller(
             NEW_STEPS, MOST_NEW_EPOCHS * keel_loader_batch_count(training->train_data));
     keel_optimizer *optimizer = make_optimizer(training, info);

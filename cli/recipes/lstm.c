@@ -40,9 +40,11 @@ static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor 
 }
 
 static void build(keel_training *training) {
-    const lstm *self = training->user;
-    json_int_t width = self->width ? self->width : presets[self->preset].width;
-    if (!keel_flag_given(training, "--epochs"))
+    lstm *self = training->user;
+    if (!keel_flag_settled(training, "--width"))
+        self->width = presets[self->preset].width;
+    json_int_t width = self->width;
+    if (!keel_flag_settled(training, "--epochs"))
         training->epochs = presets[self->preset].epochs;
     const char *device = keel_set_default_device(training->context, "cpu");
     json_t *words = keel_load_running_text(training, self->vocabulary, presets[self->preset].span);

@@ -35,16 +35,18 @@ static const keel_flag flags[] = {
 
 /* A few dozen values need far fewer weights than pixels do. */
 static json_t *describe_model(const keel_labelled *labelled) {
-    const keel_number_list *hidden = &((const mlp *)labelled->training->user)->hidden;
+    keel_number_list *hidden = &((mlp *)labelled->training->user)->hidden;
     const json_t *shape = keel_described(labelled->description, "inputs", "shape");
     bool is_wide = json_array_size(shape) > 1 ||
                    json_integer_value(json_array_get(shape, 0)) > MOST_VALUES_OF_TABLE;
     int64_t width = is_wide                                                               ? 1000
                     : keel_loader_row_count(labelled->data) > KEEL_MOST_ROWS_OF_SMALL_SET ? 128
                                                                                           : 64;
+    if (hidden->count == 0)
+        *hidden = (keel_number_list){2, {width, width}};
     json_t *widths = json_array();
-    for (int64_t i = 0; i < (hidden->count ? hidden->count : 2); i++)
-        json_array_append_new(widths, json_integer(hidden->count ? hidden->values[i] : width));
+    for (int64_t i = 0; i < hidden->count; i++)
+        json_array_append_new(widths, json_integer(hidden->values[i]));
     return json_pack("{ss so}", "architecture", "mlp", "hidden", widths);
 }
 

@@ -38,10 +38,10 @@ keel_optimizer *keel_usual_optimizer(const keel_training *training, keel_module 
 void keel_suit_small_set(keel_training *training, int64_t rows) {
     if (rows > KEEL_MOST_ROWS_OF_SMALL_SET)
         return;
-    if (!keel_flag_given(training, "--batch"))
+    if (!keel_flag_settled(training, "--batch"))
         training->batch = 32;
     int64_t epochs = STEPS_FOR_SMALL_SET / keel_divide_up(rows, training->batch);
-    if (!keel_flag_given(training, "--epochs"))
+    if (!keel_flag_settled(training, "--epochs"))
         training->epochs = keel_smaller(keel_larger(epochs, FEWEST_EPOCHS), MOST_EPOCHS);
 }
 

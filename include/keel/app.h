@@ -48,8 +48,9 @@ typedef struct keel_training {
     void *user;                      /* the recipe's */
     const char *data, *valid, *test; /* the paths of those flags, or NULL */
     int64_t seed;
-    /* From the flags, or else the recipe. The build function may replace a default with one that
-     * suits the data. If `steps` is positive, it is the total, in place of `epochs`. */
+    /* From the flags, or else the run that is resumed, or else the recipe. The build function may
+     * replace a default with one that suits the data; see keel_flag_settled. If `steps` is
+     * positive, it is the total, in place of `epochs`. */
     int64_t epochs, steps, batch;
     double learning_rate;
 
@@ -93,6 +94,17 @@ KEEL_API int keel_app_main(const keel_recipe *recipe, int argc, char **argv);
 
 /* Whether the flag, such as "--epochs", was given now or when the run that is resumed began. */
 KEEL_API bool keel_flag_given(const keel_training *training, const char *flag);
+
+/* Whether the flag's field has its value already, from the flag or from the run that is resumed. If
+ * not, the build function may work out a default and write it there. "--epochs" and "--steps" are
+ * settled together.
+ *
+ * A run stores the values that `epochs`, `steps`, `batch`, `learning_rate`, `seed` and the fields
+ * of the recipe's own flags have when the build function returns, so a text must outlive that. A
+ * resume from a checkpoint starts with them in place of the defaults, which a later program may
+ * thus change. A value that the flag could not be given, such as NULL or a count of 0, is not
+ * stored. */
+KEEL_API bool keel_flag_settled(const keel_training *training, const char *flag);
 
 /* Ends the run as wrong usage, with exit code 2. The message should name the flag. */
 KEEL_API void keel_refuse_flags(keel_training *training, const char *message);

@@ -80,10 +80,11 @@ json_t *keel_make_record(keel_runner *runner) {
         keel_dtype_name((keel_dtype)runner->gradient_dtype));
     json_t *trained_on = fingerprint(context, training->train_data, true);
     json_t *record = json_pack(
-        "{si ss so sO so s{so so} sO?}", "format_version", KEEL_RUN_FORMAT, "keel_version",
+        "{si ss so sO so so s{so so} sO?}", "format_version", KEEL_RUN_FORMAT, "keel_version",
         keel_version(), "recipe", keel_json_string(runner->recipe.name), "flags",
-        runner->command.given, "settings", settings, "data", "train", trained_on, "valid",
-        fingerprint(context, training->valid_data, false), "description", runner->description);
+        runner->command.given, "resolved", keel_resolved_flags(runner), "settings", settings,
+        "data", "train", trained_on, "valid", fingerprint(context, training->valid_data, false),
+        "description", runner->description);
     if (!record)
         keel_error_set(&runner->error, KEEL_ERROR_MEMORY, "out of memory for the run's settings");
     return record;

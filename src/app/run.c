@@ -70,13 +70,17 @@ static bool open_earlier_run(keel_runner *runner) {
         keel_survey_folder(&runner->folder, runner->out, runner->resume);
     if (!keel_ask_ranks(runner, runner->folder.has_run, true) || !keel_runner_ok(runner))
         return keel_runner_ok(runner);
+    /* A run that starts from the beginning may have other data, which other defaults suit. */
+    bool goes_on =
+        keel_ask_ranks(runner, keel_exists(KEEL_PATH(runner->out, KEEL_RUN_CHECKPOINT)), true);
     runner->earlier = keel_load_run_json(&runner->memory, runner->out);
     const char *recipe = keel_json_text(runner->earlier, "recipe");
     if (runner->earlier && strcmp(recipe, runner->recipe.name) != 0)
         keel_error_set(&runner->error, KEEL_ERROR_STATE,
                        "%s: cannot resume with another model: its recipe is %s, not %s",
                        runner->out, recipe, runner->recipe.name);
-    return keel_runner_ok(runner) && keel_inherit_settings(runner);
+    return keel_runner_ok(runner) && keel_inherit_settings(runner) &&
+           (!goes_on || keel_restore_flags(runner));
 }
 
 static bool make_context(keel_runner *runner) {

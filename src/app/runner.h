@@ -24,6 +24,8 @@ typedef struct keel_runner {
 
     json_t *description;
     json_t *earlier; /* the run.json of the run that is resumed; or NULL */
+    json_t
+        *restored; /* its "resolved", borrowed, if there is a checkpoint to go on from; or NULL */
     keel_run_folder folder;
     keel_run_log log;
     keel_display display;
@@ -55,6 +57,11 @@ static inline bool keel_runner_ok(const keel_runner *runner) {
 bool keel_check_own_flags(keel_runner *runner);
 bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status);
 bool keel_inherit_settings(keel_runner *runner);
+
+/* resolved.c. The first gives run.json's "resolved". The second gives each flag that is not given
+ * its value from the earlier run's. */
+json_t *keel_resolved_flags(keel_runner *runner);
+bool keel_restore_flags(keel_runner *runner);
 
 static inline bool keel_runner_leads(const keel_runner *runner) {
     return keel_own_rank(runner->training.context) == 0;

@@ -213,8 +213,81 @@ static void a_description_may_differ_only_in_its_inputs_and_outputs(void **state
                        "columns.mean.kind was 1");
 }
 
+static const keel_flag every_kind[] = {
+    {"--width", "N", KEEL_FLAG_COUNT, offsetof(toy, width), ""},
+    {"--breadth", "N", KEEL_FLAG_COUNT, offsetof(toy, width), ""},
+    {"--mode", "a|b|c", KEEL_FLAG_CHOICE, offsetof(toy, mode), ""},
+    {"--noise", "X", KEEL_FLAG_RATE, offsetof(toy, noise), ""},
+    {"--loud", NULL, KEEL_FLAG_SWITCH, offsetof(toy, loud), ""},
+    {"--label", "TEXT", KEEL_FLAG_TEXT, offsetof(toy, label), ""},
+    {"--sizes", "N,N", KEEL_FLAG_COUNTS, offsetof(toy, sizes), ""},
+    {0}};
+
+static void choose_early_defaults(keel_training *training) {
+    training->batch = 6;
+    ((toy *)training->user)->sizes = (keel_number_list){2, {3, 4}};
+}
+
+static char label[16];
+
+static void choose_later_defaults(keel_training *training) {
+    toy *self = training->user;
+    if (!keel_flag_settled(training, "--batch"))
+        training->batch = 9;
+    if (!keel_flag_settled(training, "--steps"))
+        training->steps = 50;
+    if (!keel_flag_settled(training, "--sizes"))
+        self->sizes = (keel_number_list){1, {8}};
+    if (keel_flag_given(training, "--batch") || keel_flag_given(training, "--sizes"))
+        keel_refuse_flags(training, "a stored value counts as given");
+    snprintf(label, sizeof label, "%s", self->label);
+}
+
+static toy run_later_program(const char *line) {
+    toy self = {9, 0, 0.5, true, "new", .prepare = choose_later_defaults};
+    keel_recipe recipe = recipe_of(&self, every_kind);
+    recipe.epochs = 7;
+    recipe.learning_rate = 0.5;
+    check_main(&recipe, line, 0, "");
+    return self;
+}
+
+static void a_resume_keeps_the_defaults_that_the_run_began_with(void **state) {
+    toy early = {5, 2, 1.0 / 3, false, "old", .prepare = choose_early_defaults};
+    keel_recipe recipe = recipe_of(&early, every_kind);
+    recipe.epochs = 2;
+    recipe.learning_rate = 0.01 / 3;
+    check_main(&recipe, "--out defaults", 0, "");
+    for (int again = 0; again < 2; again++) {
+        toy later = run_later_program("--out defaults --resume");
+        assert_true(later.built.batch == 6 && later.built.epochs == 2 && later.built.steps == 0 &&
+                    later.built.learning_rate == recipe.learning_rate);
+        assert_true(later.width == 5 && later.mode == 2 && later.noise == early.noise &&
+                    !later.loud && later.sizes.count == 2 && later.sizes.values[1] == 4);
+        assert_string_equal(label, "old");
+    }
+    toy later = run_later_program("--out defaults --resume --width 6 --steps 20");
+    assert_true(later.width == 6 && later.built.steps == 20);
+
+    assert_int_equal(unlink("defaults/checkpoint.safetensors"), 0);
+    later = run_later_program("--out defaults --resume");
+    assert_true(later.width == 6 && later.built.batch == 9 && later.mode == 0);
+}
+
+static void a_stored_value_that_the_flag_does_not_take_is_refused(void **state) {
+    toy self = {.mode = 2};
+    keel_recipe recipe = recipe_of(&self, every_kind);
+    check_main(&recipe, "--out narrowed", 0, "");
+    recipe.flags =
+        (const keel_flag[]){{"--mode", "a|b", KEEL_FLAG_CHOICE, offsetof(toy, mode), ""}, {0}};
+    check_main(&recipe, "--out narrowed --resume", 1, "was trained with a --mode that");
+    check_main(&recipe, "--out narrowed --resume --mode a", 0, "");
+}
+
 RUN_TESTS(TEST(a_flag_with_a_shared_name_or_an_unknown_kind_is_refused),
           TEST(a_recipes_flag_wins_over_a_shared_one_of_its_name),
           TEST(the_hook_passes_over_an_event_that_it_does_not_know),
           TEST(use_data_keeps_each_loaders_rows_and_lengths), TEST(a_programs_own_facts_are_kept),
-          TEST(a_description_may_differ_only_in_its_inputs_and_outputs))
+          TEST(a_description_may_differ_only_in_its_inputs_and_outputs),
+          TEST(a_resume_keeps_the_defaults_that_the_run_began_with),
+          TEST(a_stored_value_that_the_flag_does_not_take_is_refused))
