@@ -1,7 +1,7 @@
 /* Embedding bags, from ordinary ops. */
 #include "base/options.h"
 #include "nn/layers.h"
-#include "ops/map.h"
+#include "ops/composite.h"
 
 #include <math.h>
 
@@ -77,11 +77,8 @@ keel_tensor *keel_apply_embedding_bag(keel_tensor *indices, keel_tensor *weight,
         return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
                          "%s: the indices %s need an axis; with offsets, both have just one", op,
                          KEEL_SHOW(&indices->view.shape));
-    keel_scope scope = keel_scope_begin(context);
-    const char *outer = keel_enter_op(context, op);
-    keel_tensor *result = reduce_bags(indices, weight, &settings);
-    context->origin.op = outer;
-    return keel_scope_escape(scope, result);
+    keel_composite composite = keel_begin_composite(context, op);
+    return keel_end_composite(context, composite, reduce_bags(indices, weight, &settings));
 }
 
 static keel_tensor *run_bag(keel_module *self, keel_tensor *indices) {

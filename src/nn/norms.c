@@ -1,6 +1,6 @@
 /* Batch norm and group norm. */
 #include "nn/layers.h"
-#include "ops/map.h"
+#include "ops/composite.h"
 
 /* A module's tensors; a node's inputs and outputs; and what its gradients share. */
 enum {
@@ -123,7 +123,7 @@ static keel_tensor *run_batch_norm(keel_module *self, keel_tensor *x) {
     keel_tensor *mean = keel_own_tensor(self, RUNNING_MEAN), *result;
     if (!check_channels("batch_norm", x, keel_numel(mean)))
         return NULL;
-    const char *outer = keel_enter_op(x->context, "batch_norm");
+    keel_composite composite = keel_begin_composite(x->context, "batch_norm");
     if (keel_is_training(self) && keel_numel(x) > keel_numel(mean)) {
         keel_tensor *rows = keel_contiguous(keel_flatten(x, 0, -2));
         result =
@@ -133,8 +133,7 @@ static keel_tensor *run_batch_norm(keel_module *self, keel_tensor *x) {
                          keel_rsqrt(keel_add_scalar(keel_own_tensor(self, RUNNING_VARIANCE),
                                                     settings->epsilon)));
     }
-    x->context->origin.op = outer;
-    return result;
+    return keel_end_composite(x->context, composite, result);
 }
 
 static keel_module *new_norm(keel_context *context, const char *op, keel_forward_function forward,
@@ -179,8 +178,7 @@ keel_tensor *keel_apply_group_norm(keel_tensor *x, int64_t groups, keel_tensor *
                          "%s: %" PRId64 " channels do not divide into %" PRId64
                          " groups, or the epsilon is negative",
                          op, channels, groups);
-    keel_scope scope = keel_scope_begin(context);
-    const char *outer = keel_enter_op(context, op);
+    keel_composite composite = keel_begin_composite(context, op);
     int64_t positions = 1;
     for (int axis = 1; axis < keel_rank(x) - 1; axis++)
         positions *= keel_size(x, axis);
@@ -193,8 +191,7 @@ keel_tensor *keel_apply_group_norm(keel_tensor *x, int64_t groups, keel_tensor *
     keel_tensor *y = keel_reshape(keel_mul(centred, scale), keel_rank(x), keel_sizes(x));
     y = weight ? keel_mul(y, weight) : y;
     y = keel_cast(bias ? keel_add(y, bias) : y, x->view.dtype);
-    context->origin.op = outer;
-    return keel_scope_escape(scope, y);
+    return keel_end_composite(context, composite, y);
 }
 
 static keel_tensor *run_group_norm(keel_module *self, keel_tensor *x) {

@@ -1,6 +1,6 @@
 /* Fused attention, rotary embeddings and SwiGLU. */
 #include "base/options.h"
-#include "ops/map.h"
+#include "ops/composite.h"
 
 #include <math.h>
 
@@ -149,16 +149,13 @@ keel_tensor *keel_apply_rotary(keel_tensor *x, keel_tensor *cosines, keel_tensor
                          "rotary: %s and the sines %s must be [batch, time, heads, width] and "
                          "[..., time, width / 2]",
                          KEEL_SHOW(&x->view.shape), KEEL_SHOW(&sines->view.shape));
-    keel_scope scope = keel_scope_begin(context);
-    const char *outer = keel_enter_op(context, "rotary");
+    keel_composite composite = keel_begin_composite(context, "rotary");
     keel_tensor *cosine = keel_unsqueeze(cosines, -2), *sine = keel_unsqueeze(sines, -2),
                 *halves[2];
     keel_split(x, 3, 2, NULL, halves);
     keel_tensor *turned[] = {keel_sub(keel_mul(halves[0], cosine), keel_mul(halves[1], sine)),
                              keel_add(keel_mul(halves[1], cosine), keel_mul(halves[0], sine))};
-    keel_tensor *result = keel_concat(2, turned, 3);
-    context->origin.op = outer;
-    return keel_scope_escape(scope, result);
+    return keel_end_composite(context, composite, keel_concat(2, turned, 3));
 }
 
 keel_tensor *keel_swiglu(keel_tensor *gate, keel_tensor *value) {

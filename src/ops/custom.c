@@ -1,5 +1,5 @@
 /* A user's own ops and kernels. */
-#include "ops/map.h"
+#include "ops/composite.h"
 
 #include <keel/device.h>
 
@@ -57,8 +57,7 @@ keel_tensor *keel_custom_op(const char *name, keel_custom_forward forward,
     if (!name)
         return NULL;
     keel_context *context = inputs[0]->context;
-    keel_scope scope = keel_scope_begin(context);
-    const char *outer = keel_enter_op(context, name);
+    keel_composite composite = keel_begin_composite(context, name);
 
     bool was_enabled = keel_set_grad_enabled(context, false);
     keel_tensor *result = keel_usable(context) ? forward(inputs, user) : NULL;
@@ -71,8 +70,7 @@ keel_tensor *keel_custom_op(const char *name, keel_custom_forward forward,
                          &(custom_gradient){gradient, user, context->precision},
                          sizeof(custom_gradient));
 
-    context->origin.op = outer;
-    return keel_scope_escape(scope, result);
+    return keel_end_composite(context, composite, result);
 }
 
 static keel_tensor *run_own(const char *name, keel_kernel kernel, keel_attributes attributes,
