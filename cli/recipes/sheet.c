@@ -1,13 +1,12 @@
 #include "recipes/sheet.h"
 
+#include "base/compress.h"
 #include "base/integer.h"
 #include "base/writer.h"
-#include "datasets/messages.h"
 
 #include <keel/keel.h>
 
 #include <math.h>
-#include <png.h>
 
 enum {
     SAMPLES_AT_ONCE = 256
@@ -46,19 +45,11 @@ static keel_tensor *draw_samples(keel_context *context, keel_module *gan, keel_t
 
 static void write_png(keel_memory *memory, keel_tensor *sheet, const char *path) {
     const void *pixels = keel_data(keel_to_device(sheet, "cpu"));
-    if (!pixels)
-        return;
-    png_image image = {.version = PNG_IMAGE_VERSION,
-                       .height = (png_uint_32)keel_size(sheet, 0),
-                       .width = (png_uint_32)keel_size(sheet, 1),
-                       .format = keel_size(sheet, 2) == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY};
-    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-    void *bytes = keel_allocate(memory, size);
-    if (bytes && png_image_write_to_memory(&image, bytes, &size, 0, pixels, 0, NULL))
-        keel_write_file(memory->error, path, bytes, size);
-    else
-        (void)KEEL_BAD_DATA(memory, "%s: cannot make the PNG: %s", path, image.message);
-    keel_free(memory, bytes);
+    keel_text png = {0};
+    if (pixels && keel_append_png(memory, &png, pixels, keel_size(sheet, 0), keel_size(sheet, 1),
+                                  keel_size(sheet, 2)))
+        keel_write_file(memory->error, path, png.items, (size_t)png.count);
+    keel_free(memory, png.items);
 }
 
 keel_tensor *keel_write_samples(const keel_predictor_info *gan, int64_t count, uint64_t seed,

@@ -1,8 +1,8 @@
 /* TensorBoard's event files: records that each hold an Event message between two checksums. */
 #include "base/clock.h"
+#include "base/compress.h"
 #include "base/number.h"
 #include "base/writer.h"
-#include "observe/compress.h"
 #include "observe/protobuf.h"
 #include "tensor/tensor.h"
 

@@ -2,9 +2,9 @@
  * around it and its own name. Each string stands for a function and a location of its number too.
  */
 #include "base/clock.h"
+#include "base/compress.h"
 #include "base/lexicon.h"
 #include "base/writer.h"
-#include "observe/compress.h"
 #include "observe/protobuf.h"
 #include "tensor/tensor.h"
 

@@ -1,4 +1,4 @@
-#include "observe/compress.h"
+#include "base/compress.h"
 
 #include <arpa/inet.h>
 #define ZLIB_CONST

@@ -1,6 +1,6 @@
 /* Deflate, and PNG on top of it. Both append to `out`. */
-#ifndef KEEL_OBSERVE_COMPRESS_H
-#define KEEL_OBSERVE_COMPRESS_H
+#ifndef KEEL_BASE_COMPRESS_H
+#define KEEL_BASE_COMPRESS_H
 
 #include "base/text.h"
 
