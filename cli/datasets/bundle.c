@@ -1,6 +1,6 @@
 #include "datasets/bundle.h"
 
-#include "base/contents.h"
+#include "base/npy_header.h"
 #include "base/number.h"
 #include "base/writer.h"
 #include "datasets/messages.h"
@@ -8,6 +8,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -142,28 +143,56 @@ static bool claims_too_much(const keel_bundle *bundle, const zip_stat_t *status)
                status->comp_size;
 }
 
+static zip_file_t *open_member(const keel_bundle *bundle, const char *place, const char *source) {
+    zip_file_t *member = zip_fopen(bundle->archive, place, 0);
+    if (!member)
+        (void)KEEL_BAD_DATA(memory_of(bundle), "%s: cannot open: %s", source,
+                            zip_strerror(bundle->archive));
+    return member;
+}
+
+/* A member that cannot be read this far passes, and unpacking it finds the cause as soon. */
+static bool check_header(const keel_bundle *bundle, const char *place, uint64_t size,
+                         const char *source) {
+    keel_memory *memory = memory_of(bundle);
+    char start[KEEL_MEASURED_START];
+    zip_file_t *member = open_member(bundle, place, source);
+    if (!member)
+        return false;
+    uint64_t claim = zip_fread(member, start, sizeof start) == sizeof start
+                         ? keel_measure_npy(memory->error, source, (keel_span){start, sizeof start})
+                         : size;
+    zip_fclose(member);
+    return keel_sound(memory) && ((claim <= size && size - claim <= KEEL_MOST_UNCLAIMED) ||
+                                  KEEL_BAD_DATA(memory,
+                                                "%s: its header needs %" PRIu64
+                                                " bytes, but its archive says that it has %" PRIu64,
+                                                source, claim, size));
+}
+
 static keel_contents *unpack(const keel_bundle *bundle, const char *place, const char *source) {
     keel_memory *memory = memory_of(bundle);
     zip_stat_t status;
-    zip_file_t *member = zip_stat(bundle->archive, place, 0, &status) == 0
-                             ? zip_fopen(bundle->archive, place, 0)
-                             : NULL;
-    if (!member) {
+    if (zip_stat(bundle->archive, place, 0, &status) != 0)
         (void)KEEL_BAD_DATA(memory, "%s: cannot open: %s", source, zip_strerror(bundle->archive));
+    else if (claims_too_much(bundle, &status))
+        (void)KEEL_BAD_DATA(memory, "%s: claims %" PRIu64 " bytes, more than the archive can hold",
+                            source, status.size);
+    if (!keel_sound(memory) ||
+        (status.size > KEEL_MEASURED_START && !check_header(bundle, place, status.size, source)))
         return NULL;
-    }
-    int spool = -1;
-    if (claims_too_much(bundle, &status))
-        (void)KEEL_BAD_DATA(memory, "%s: claims %llu bytes, more than the archive can hold", source,
-                            (unsigned long long)status.size);
-    else
-        spool = keel_open_spool(memory, status.size, source);
-    keel_contents *contents = spool >= 0 && copy_member(memory, member, status.size, spool, source)
+    int spool = keel_open_spool(memory, status.size, source);
+    if (spool < 0)
+        return NULL;
+    /* A trial finds a lack of address space before the work, and not after it. */
+    keel_contents_release(keel_contents_map(memory, source, spool, status.size));
+    zip_file_t *member = keel_sound(memory) ? open_member(bundle, place, source) : NULL;
+    keel_contents *contents = member && copy_member(memory, member, status.size, spool, source)
                                   ? keel_contents_map(memory, source, spool, status.size)
                                   : NULL;
-    zip_fclose(member);
-    if (spool >= 0)
-        close(spool);
+    if (member)
+        zip_fclose(member);
+    close(spool);
     return contents;
 }
 
@@ -172,8 +201,9 @@ bool keel_bundle_read(keel_bundle *bundle, int64_t index) {
         return false;
     keel_path source = keel_bundle_source(bundle, index);
     keel_contents *contents =
-        bundle->archive ? unpack(bundle, keel_lexicon_text(&bundle->places, index), source.text)
-                        : keel_contents_open(memory_of(bundle), source.text, SIZE_MAX);
+        bundle->archive
+            ? unpack(bundle, keel_lexicon_text(&bundle->places, index), source.text)
+            : keel_contents_open_measured(memory_of(bundle), source.text, keel_measure_npy);
     return contents &&
            keel_dictionary_add_npy(bundle->dictionary, keel_lexicon_text(&bundle->names, index),
                                    source.text, contents->data, contents->size,

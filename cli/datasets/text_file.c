@@ -55,6 +55,16 @@ void keel_text_file_keep_characters(keel_text_file *file) {
         file->keeps_characters = true;
 }
 
+void keel_text_file_note_held(keel_text_file *file, int64_t bytes) {
+    if (file && file->position > 0)
+        keel_reader_set_cost(file->reader, (double)bytes / (double)file->position);
+}
+
+void keel_text_file_note_all_held(keel_text_file *file) {
+    if (file)
+        keel_reader_set_cost(file->reader, 1);
+}
+
 static bool starts_with(const keel_text_file *file, const char *bytes, size_t count) {
     return file->waiting >= count && memcmp(file->raw, bytes, count) == 0;
 }

@@ -14,6 +14,11 @@ void keel_text_file_close(keel_text_file *file);
 /* Appends the next piece. False at the end, or after an error. */
 bool keel_text_file_read(keel_text_file *file, keel_text *text);
 
+/* Says how much memory the caller holds for what it has read so far, or that it keeps all of the
+ * text. A gzipped file that would at that rate not fit is refused early. Both accept NULL. */
+void keel_text_file_note_held(keel_text_file *file, int64_t bytes);
+void keel_text_file_note_all_held(keel_text_file *file);
+
 /* Makes it drop only a mark at the very start, and keep DOS's end of text. It accepts NULL. */
 void keel_text_file_keep_characters(keel_text_file *file);
 

@@ -26,15 +26,7 @@ enum {
     FORKED_WITHOUT_EXEC = 0x40 /* among the flags */
 };
 
-bool keel_read_process(pid_t pid, keel_process *process) {
-    char path[32], line[1024];
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    ssize_t length = read(file, line, sizeof line - 1);
-    close(file);
-    line[length > 0 ? length : 0] = '\0';
+bool keel_parse_process(pid_t pid, const char *line, keel_process *process) {
     /* The name may itself hold spaces and brackets. */
     char *name = strchr(line, '('), *rest = strrchr(line, ')');
     if (!name || !rest || strlen(rest) < sizeof ") S")
@@ -54,6 +46,18 @@ bool keel_read_process(pid_t pid, keel_process *process) {
     process->reaped_system_seconds = tick * (double)fields[REAPED_SYSTEM_TICKS];
     process->resident_bytes = (double)fields[RESIDENT_PAGES] * (double)sysconf(_SC_PAGESIZE);
     return true;
+}
+
+bool keel_read_process(pid_t pid, keel_process *process) {
+    char path[32], line[1024];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    ssize_t length = read(file, line, sizeof line - 1);
+    close(file);
+    line[length > 0 ? length : 0] = '\0';
+    return keel_parse_process(pid, line, process);
 }
 
 static int by_id(const void *a, const void *b) {

@@ -20,6 +20,9 @@ typedef KEEL_ARRAY(keel_process) keel_processes;
 /* False if it has gone, or is hidden from this user or container. */
 bool keel_read_process(pid_t pid, keel_process *process);
 
+/* The same from the text of its file "stat". */
+bool keel_parse_process(pid_t pid, const char *line, keel_process *process);
+
 /* Replaces the list with every process that can be seen, by rising id. */
 void keel_list_processes(keel_memory *memory, keel_processes *list);
 const keel_process *keel_find_process(const keel_processes *list, pid_t pid);

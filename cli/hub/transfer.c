@@ -21,12 +21,6 @@ enum {
     SMALLEST_SHOWN = 1 << 20
 };
 
-bool keel_is_hash(const char *text) {
-    size_t digits = strspn(text, "0123456789abcdef");
-    return !text[digits] &&
-           (digits == (size_t)2 * SHA1_DIGEST_SIZE || digits == (size_t)2 * SHA256_DIGEST_SIZE);
-}
-
 /* libcurl sends the token only to the host that was first asked. */
 static CURL *begin(keel_connection *self, const char *url) {
     keel_curl_begin(&self->curl, url, self->reason);
@@ -55,27 +49,8 @@ static void pause_before(int attempt) {
         usleep((useconds_t)FIRST_PAUSE_MICROSECONDS << (attempt - 1));
 }
 
-typedef struct enquiry {
-    keel_remote_file *file;
-    bool is_linked; /* a redirect to a large file's store has said all that is needed */
-} enquiry;
-
 static size_t read_header(char *data, size_t size, size_t count, void *user) {
-    enquiry *self = user;
-    char name[32] = "", value[KEEL_HASH_ROOM + 8] = "";
-    char line[sizeof name + sizeof value + 8];
-    keel_format(line, sizeof line, "%.*s", (int)(count < sizeof line ? count : sizeof line), data);
-    if (sscanf(line, "%31[^:\r\n]:%*[ W/\"]%72[^\"\r\n]", name, value) < 2)
-        return self->is_linked && (*data == '\r' || *data == '\n') ? 0 : count;
-    bool is_linked = strcasecmp(name, "x-linked-etag") == 0;
-    if (strcasecmp(name, "x-repo-commit") == 0 && keel_is_hash(value))
-        keel_format(self->file->commit, KEEL_HASH_ROOM, "%s", value);
-    if (keel_is_hash(value) && (is_linked || (!self->is_linked && strcasecmp(name, "etag") == 0)))
-        keel_format(self->file->tag, KEEL_HASH_ROOM, "%s", value);
-    if (strcasecmp(name, "x-linked-size") == 0)
-        keel_parse_integer(value, &self->file->size);
-    self->is_linked |= is_linked;
-    return count;
+    return keel_read_hub_header(user, (keel_span){data, count}) ? count : 0;
 }
 
 bool keel_ask_about_file(keel_connection *connection, const char *url, int attempts,
@@ -87,7 +62,7 @@ bool keel_ask_about_file(keel_connection *connection, const char *url, int attem
          attempt++) {
         pause_before(attempt);
         *file = (keel_remote_file){.size = -1};
-        enquiry self = {file};
+        keel_hub_answer self = {file};
         CURL *handle = begin(connection, url);
         curl->easy_setopt(handle, CURLOPT_NOBODY, 1L);
         curl->easy_setopt(handle, CURLOPT_HEADERFUNCTION, read_header);

@@ -4,10 +4,7 @@
 
 #include "base/path.h"
 #include "hub/curl.h"
-
-enum {
-    KEEL_HASH_ROOM = 65 /* the digits of a SHA-256, and a zero */
-};
+#include "hub/headers.h"
 
 typedef struct keel_connection {
     keel_error *error;
@@ -17,12 +14,6 @@ typedef struct keel_connection {
     char reason[CURL_ERROR_SIZE];
 } keel_connection;
 
-/* The commit and the tag are hexadecimal, or else "". */
-typedef struct keel_remote_file {
-    char commit[KEEL_HASH_ROOM], tag[KEEL_HASH_ROOM];
-    int64_t size; /* or -1 */
-} keel_remote_file;
-
 /* False if it is not to be had, which is no error: the connection's status and reason say why. */
 bool keel_ask_about_file(keel_connection *connection, const char *url, int attempts,
                          keel_remote_file *file);
@@ -31,8 +22,5 @@ bool keel_ask_about_file(keel_connection *connection, const char *url, int attem
  * tag, and renames it. `name` is for messages. */
 bool keel_download_file(keel_connection *connection, const char *url, const char *name,
                         const keel_remote_file *file, const char *blob);
-
-/* Whether it is the 40 or 64 digits of a hash. */
-bool keel_is_hash(const char *text);
 
 #endif

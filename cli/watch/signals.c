@@ -1,6 +1,7 @@
 #include "watch/signals.h"
 
 #include "base/clock.h"
+#include "base/system_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +10,6 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -80,16 +80,9 @@ void keel_signals_close(keel_signals *self) {
 
 /* Bit N - 1 stands for signal N. */
 static uint64_t pending_in(pid_t pid) {
-    char path[32], line[256];
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
-    FILE *file = fopen(path, "re");
-    uint64_t pending = 0;
-    while (file && fgets(line, sizeof line, file))
-        if (strncmp(line, "ShdPnd:", strlen("ShdPnd:")) == 0)
-            pending = strtoull(line + strlen("ShdPnd:"), NULL, 16);
-    if (file)
-        fclose(file);
-    return pending;
+    char folder[32];
+    snprintf(folder, sizeof folder, "/proc/%d", pid);
+    return strtoull(keel_read_system_line(folder, "status", "ShdPnd:").text, NULL, 16);
 }
 
 /* Nobody else can clear what is pending in a process, so a fresh witness takes over. */

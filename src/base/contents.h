@@ -2,7 +2,7 @@
 #ifndef KEEL_BASE_CONTENTS_H
 #define KEEL_BASE_CONTENTS_H
 
-#include "base/memory.h"
+#include "base/text.h"
 
 typedef struct keel_contents {
     keel_memory *memory;
@@ -14,8 +14,22 @@ typedef struct keel_contents {
 } keel_contents;
 
 /* Maps a plain file; writes to the data stay private. A pipe or a gzipped file is read instead, and
- * refused if it yields more than `most_read` bytes. */
+ * refused if it yields more than `most_read` bytes or than fits in memory. */
 keel_contents *keel_contents_open(keel_memory *memory, const char *path, size_t most_read);
+
+/* The size that a file's header calls for, from the file's first KEEL_MEASURED_START bytes or more.
+ * If the header is longer than `start`, it gives the header's end, and is asked again. It records
+ * an error if the header is unsound. */
+typedef uint64_t keel_measure(keel_error *error, const char *path, keel_span start);
+
+enum {
+    KEEL_MEASURED_START = 1 << 16,
+    KEEL_MOST_UNCLAIMED = 1 << 20 /* bytes after those that the header calls for */
+};
+
+/* As keel_contents_open, but a long file that must be read is judged by its header first. */
+keel_contents *keel_contents_open_measured(keel_memory *memory, const char *path,
+                                           keel_measure *measure);
 
 /* Maps an open file, which `path` names in errors and which the caller may then close. */
 keel_contents *keel_contents_map(keel_memory *memory, const char *path, int file, size_t size);

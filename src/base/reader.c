@@ -1,7 +1,12 @@
 #include "base/reader.h"
 
+#include "base/room.h"
+
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +15,8 @@
 #define DEFLATE_BEST_RATIO 1032
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
 #define LARGEST_READ ((size_t)1 << 30)
+#define UNCHECKED_BYTES ((uint64_t)32 << 20) /* so that small files never ask about memory */
+#define LEAST_COST (1.0 / 16)
 
 struct keel_reader {
     keel_memory *memory;
@@ -17,6 +24,10 @@ struct keel_reader {
     int file;
     bool compressed, between_members;
     uint64_t limit, delivered;
+    uint64_t packed_size, packed_read; /* the first is 0 for a pipe */
+    uint64_t counted;                  /* the unpacked size; or 0 until that is needed */
+    int64_t room;                      /* likewise */
+    double cost;
     z_stream stream; /* its input fields also track the buffer of a plain file */
     unsigned char buffer[60000];
 };
@@ -41,6 +52,7 @@ static bool refill(keel_reader *reader) {
         else if (errno != EINTR)
             return keel_error_set_system(reader->memory->error, reader->path, "read", errno);
     }
+    reader->packed_read += filled;
     reader->stream.next_in = reader->buffer;
     reader->stream.avail_in = (unsigned)filled;
     return filled > 0;
@@ -49,7 +61,8 @@ static bool refill(keel_reader *reader) {
 static void detect_compression(keel_reader *reader) {
     struct stat status;
     bool sized = fstat(reader->file, &status) == 0 && S_ISREG(status.st_mode);
-    reader->limit = sized ? (uint64_t)status.st_size : UINT64_MAX;
+    reader->packed_size = sized ? (uint64_t)status.st_size : 0;
+    reader->limit = sized ? reader->packed_size : UINT64_MAX;
     if (!refill(reader) || reader->stream.avail_in < KEEL_GZIP_SIGNS ||
         !keel_starts_gzip(reader->buffer))
         return;
@@ -70,6 +83,7 @@ keel_reader *keel_reader_open(keel_memory *memory, const char *path) {
         return NULL;
     reader->memory = memory;
     reader->path = path;
+    reader->cost = LEAST_COST;
     reader->file = open(path, O_RDONLY | O_CLOEXEC);
     if (reader->file < 0)
         keel_error_set_system(memory->error, path, "open", errno);
@@ -133,7 +147,78 @@ static size_t read_compressed(keel_reader *reader, unsigned char *destination, s
     return bytes - stream->avail_out;
 }
 
+/* Unpacks the file a second time and keeps nothing, until it ends or passes `most`. Any damage is
+ * left for the first reader to meet. */
+static uint64_t count_content(const keel_reader *reader, uint64_t most) {
+    keel_error error = {0};
+    keel_memory memory = keel_memory_beside(reader->memory, &error);
+    keel_reader *second = keel_reader_open(&memory, reader->path);
+    unsigned char piece[1 << 16];
+    uint64_t total = 0;
+    for (size_t got = 1; second && second->compressed && got > 0 && total <= most; total += got)
+        got = read_compressed(second, piece, sizeof piece);
+    keel_reader_close(second);
+    keel_memory_trim(&memory);
+    return total > reader->delivered ? total : reader->delivered;
+}
+
+/* The ratio so far only raises the suspicion, since the rest may pack less well. The last four
+ * bytes confirm it at once, unless there are several members or 4 GiB: they are the last member's
+ * size, modulo 2^32. */
+static bool unpacks_past(keel_reader *reader, uint64_t most) {
+    if (reader->delivered > most || reader->counted > 0)
+        return reader->delivered > most || reader->counted > most;
+    double ratio =
+        (double)reader->delivered / (double)(reader->packed_read - reader->stream.avail_in);
+    if (ratio * (double)reader->packed_size <= (double)most)
+        return false;
+    uint32_t stated;
+    if (pread(reader->file, &stated, sizeof stated, (off_t)(reader->packed_size - sizeof stated)) ==
+            sizeof stated &&
+        le32toh(stated) > most)
+        return true;
+    reader->counted = count_content(reader, most);
+    return reader->counted > most;
+}
+
+static int64_t room_of(keel_reader *reader) {
+    if (reader->room == 0)
+        reader->room = keel_usable_memory();
+    return reader->room;
+}
+
+static bool check_unpacked_size(keel_reader *reader) {
+    if (!reader->compressed || reader->delivered < UNCHECKED_BYTES)
+        return true;
+    uint64_t most = (uint64_t)fmin((double)room_of(reader) / reader->cost, 0x1p63);
+    return !unpacks_past(reader, most) ||
+           keel_error_set(reader->memory->error, KEEL_ERROR_MEMORY,
+                          "%s: stopped at byte %" PRIu64 ": it unpacks to more than %" PRIu64
+                          " bytes, the limit for a process that may use %" PRId64
+                          " bytes of memory",
+                          reader->path, reader->delivered, most, reader->room);
+}
+
+void keel_reader_set_cost(keel_reader *reader, double cost) {
+    reader->cost = fmax(cost, LEAST_COST);
+}
+
+bool keel_reader_check_claim(keel_reader *reader, uint64_t bytes) {
+    if (bytes > reader->limit)
+        return keel_error_set(reader->memory->error, KEEL_ERROR_FORMAT,
+                              "%s: the file is cut off: its header needs %" PRIu64
+                              " bytes, more than it can hold",
+                              reader->path, bytes);
+    return bytes < UNCHECKED_BYTES || bytes <= (uint64_t)room_of(reader) ||
+           keel_error_set(reader->memory->error, KEEL_ERROR_MEMORY,
+                          "%s: its header needs %" PRIu64 " bytes, more than the %" PRId64
+                          " bytes of memory that this process may use",
+                          reader->path, bytes, reader->room);
+}
+
 size_t keel_reader_read(keel_reader *reader, void *destination, size_t bytes) {
+    if (!check_unpacked_size(reader))
+        return 0;
     size_t done = 0;
     while (done < bytes) {
         unsigned char *next = (unsigned char *)destination + done;

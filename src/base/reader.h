@@ -19,6 +19,15 @@ size_t keel_reader_read(keel_reader *reader, void *destination, size_t bytes);
  * It is exact for a plain file, and UINT64_MAX for a pipe. */
 uint64_t keel_reader_limit(const keel_reader *reader);
 
+/* Says how many bytes of memory the caller keeps for each that it reads; a sixteenth is the least,
+ * and the default. Once a gzipped file has yielded 32 MiB, a read fails if the whole of it would at
+ * that rate take more memory than the process may use. */
+void keel_reader_set_cost(keel_reader *reader, double cost);
+
+/* Checks a header's claim that the file has that many bytes, all of which are to be kept, against
+ * the file's size and the memory that the process may use. */
+bool keel_reader_check_claim(keel_reader *reader, uint64_t bytes);
+
 enum {
     KEEL_GZIP_SIGNS = 4
 };

@@ -72,6 +72,8 @@ static keel_tensor *read_values(const idx_file *file) {
                          "%s: the file is cut off: the shape %s in its header needs %" PRIu64
                          " bytes, more than it can hold",
                          file->path, KEEL_SHOW(&file->shape), bytes);
+    if (!keel_reader_check_claim(file->reader, bytes))
+        return NULL;
     keel_tensor *tensor = keel_tensor_new(context, context->cpu, file->type->dtype, &file->shape);
     uint8_t *data = (uint8_t *)keel_data(tensor), extra;
     if (!data)

@@ -1,5 +1,7 @@
 #include "io/safetensors.h"
 
+#include "base/integer.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +22,12 @@ typedef struct file_reading {
     KEEL_ARRAY(extent) extents;
 } file_reading;
 
+static bool check_start(keel_error *error, const char *path, const char *header) {
+    return *header == '{' || *header == ' ' ||
+           keel_error_set(error, KEEL_ERROR_FORMAT,
+                          "%s: not a safetensors file: no JSON header starts at byte 8", path);
+}
+
 static json_t *read_header(file_reading *file) {
     const keel_contents *contents = file->contents;
     if (contents->size <= KEEL_LENGTH_BYTES)
@@ -27,9 +35,8 @@ static json_t *read_header(file_reading *file) {
                          contents->size == 0 ? "empty" : "cut off inside its header");
     uint64_t length = keel_read_bytes(contents->data, KEEL_LENGTH_BYTES, false);
     const char *header = (const char *)contents->data + KEEL_LENGTH_BYTES;
-    if (*header != '{' && *header != ' ')
-        return KEEL_FAIL(file->context, KEEL_ERROR_FORMAT,
-                         "%s: not a safetensors file: no JSON header starts at byte 8", file->path);
+    if (!check_start(&file->context->error, file->path, header))
+        return NULL;
     if (length > contents->size - KEEL_LENGTH_BYTES)
         return KEEL_FAIL(file->context, KEEL_ERROR_FORMAT,
                          "%s: the file is cut off: its header claims %" PRIu64
@@ -48,6 +55,24 @@ static bool read_counts(const json_t *list, size_t most, int64_t *counts) {
             return false;
     }
     return json_is_array(list) && json_array_size(list) <= most;
+}
+
+static uint64_t measure(keel_error *error, const char *path, keel_span start) {
+    uint64_t length = keel_read_bytes((const uint8_t *)start.text, KEEL_LENGTH_BYTES, false);
+    const char *text = start.text + KEEL_LENGTH_BYTES, *name;
+    if (!check_start(error, path, text))
+        return 0;
+    /* A length past the limit goes on to the parser, which refuses it unread. */
+    if (length <= KEEL_MOST_JSON_BYTES && length > start.length - KEEL_LENGTH_BYTES)
+        return KEEL_LENGTH_BYTES + length;
+    json_t *header = keel_json_parse(error, path, text, length), *entry;
+    int64_t end = 0;
+    json_object_foreach(header, name, entry) {
+        end = keel_larger(
+            end, json_integer_value(json_array_get(json_object_get(entry, "data_offsets"), 1)));
+    }
+    json_decref(header);
+    return KEEL_LENGTH_BYTES + length + (uint64_t)end;
 }
 
 static bool read_entry(file_reading *file, const char *name, const json_t *entry) {
@@ -136,7 +161,7 @@ static void check_sum(const file_reading *file) {
 static bool read_file(keel_dictionary *dictionary, const char *path, bool verifies) {
     keel_context *context = dictionary->object.context;
     file_reading file = {context, dictionary, keel_intern(&context->memory, &context->names, path),
-                         keel_contents_open(&context->memory, path, SIZE_MAX)};
+                         keel_contents_open_measured(&context->memory, path, measure)};
     json_t *header = file.contents ? read_header(&file) : NULL, *entry;
     const char *name;
     json_object_foreach(header, name, entry) {

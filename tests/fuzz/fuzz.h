@@ -21,8 +21,9 @@ typedef struct fuzz_input {
 /* It runs in an empty folder, and returns whether keel accepted the input. */
 typedef bool fuzz_function(keel_context *context, const fuzz_input *input);
 
-fuzz_function fuzz_arrays, fuzz_checkpoint, fuzz_corpus, fuzz_flags, fuzz_log, fuzz_model,
-    fuzz_pattern, fuzz_pictures, fuzz_profile, fuzz_run, fuzz_table, fuzz_tensors, fuzz_tokenizer;
+fuzz_function fuzz_arrays, fuzz_checkpoint, fuzz_corpus, fuzz_flags, fuzz_hub, fuzz_log, fuzz_model,
+    fuzz_pattern, fuzz_pictures, fuzz_profile, fuzz_run, fuzz_system, fuzz_table, fuzz_tensors,
+    fuzz_tokenizer;
 
 typedef struct fuzz_target {
     const char *name;
@@ -46,6 +47,9 @@ bool fuzz_call(int (*function)(int count, char **arguments), char **arguments);
 /* The same for the keel command, whose main function the build renames. */
 #define FUZZ_KEEL(...) FUZZ_MAIN(fuzz_keel_main, __VA_ARGS__)
 int fuzz_keel_main(int count, char **arguments);
+
+/* After the declaration of what takes a function's place. tests.cmake must list that function. */
+#define FUZZ_REPLACES(name) __asm__("__wrap_" #name)
 
 /* system.c */
 void fuzz_cap_memory(size_t bytes);

@@ -1,39 +1,15 @@
 /* Input past each limit of the manual is refused, by programs that may map 1 GB. */
-#include "support/command.h"
-#include "support/files.h"
-#include "support/gzip.h"
+#include "capped.h"
 
 #include <jpeglib.h>
-#include <sched.h>
-#include <sys/resource.h>
 #include <unistd.h>
 #include <zip.h>
 #include <zlib.h>
 
-#define BYTES(literal) literal, sizeof(literal) - 1
-#define TRAIN(recipe) "keel train " recipe " --out run --steps 1 --data "
 #define BYTE_LEVEL "{\"type\": \"ByteLevel\"}"
 #define SPLIT(pattern)                                                                             \
     "{\"type\": \"Split\", \"behavior\": \"Isolated\", \"pattern\": {\"Regex\": \"" pattern "\"}}" \
     ","
-
-enum {
-    MEGABYTE = 1 << 20,
-    PAST_MEMORY = 2048 /* megabytes */
-};
-
-/* The programs inherit both settings. Each further core would map a stack and an arena. */
-static void cap_memory(void) {
-    if (SANITIZED) {
-        print_message("skipped: the sanitizers map far more than 1 GB\n");
-        skip();
-    }
-    cpu_set_t cores;
-    CPU_ZERO(&cores);
-    CPU_SET((size_t)sched_getcpu(), &cores);
-    assert_int_equal(sched_setaffinity(0, sizeof cores, &cores), 0);
-    assert_int_equal(setrlimit(RLIMIT_AS, &(struct rlimit){1000000000, 1000000000}), 0);
-}
 
 /* The result lasts until the next call. */
 static const char *repeated(const char *start, const char *unit, size_t count, const char *end) {
@@ -44,17 +20,6 @@ static const char *repeated(const char *start, const char *unit, size_t count, c
         at = stpcpy(at, unit);
     stpcpy(at, end);
     return text;
-}
-
-/* A gzipped file of a thousandth of the size: the start, and then megabytes of one byte. */
-static void write_bomb(const char *name, const char *start, size_t size, char fill, int megabytes) {
-    static char plain[MEGABYTE], packed[MEGABYTE / 256];
-    FILE *file =
-        fopen(write_file(name, packed, gzip_into(packed, sizeof packed, start, size)), "ae");
-    size = gzip_into(packed, sizeof packed, memset(plain, fill, sizeof plain), sizeof plain);
-    for (int i = 0; i < megabytes; i++)
-        assert_int_equal(fwrite(packed, 1, size, file), size);
-    assert_int_equal(fclose(file), 0);
 }
 
 static void write_npy(const char *shape, size_t padding) {
@@ -201,7 +166,7 @@ static void deep_nesting_is_refused(void **state) {
 
 static void an_endless_line_is_refused(void **state) {
     cap_memory();
-    write_bomb("line", BYTES("{"), 'a', PAST_MEMORY);
+    write_bomb("line", BYTES("{"), BYTES("a"), 256);
     assert_refused(TRAIN("mlp") "line", 1, "line:1: the row is longer than the limit of 67108864");
     const char *commands[] = {TRAIN("tagger"), TRAIN("memnn"), TRAIN("lstm")};
     for (int i = 0; i < COUNT(commands); i++)
@@ -209,19 +174,8 @@ static void an_endless_line_is_refused(void **state) {
                        "line:1: the line is longer than the limit of 134217728 bytes");
     assert_refused("keel inspect line", 1, "line: holds more than 100000000 bytes, the limit");
     assert_refused("keel tokenize line --text a", 1, "line: holds more than 100000000 bytes");
-    write_bomb("line", BYTES("a"), 'a', PAST_MEMORY);
+    write_bomb("line", BYTES("a"), BYTES("a"), 256);
     assert_refused("keel report line", 1, "line:1: the line is longer than the limit of 134217728");
-}
-
-static void a_file_that_unpacks_to_more_than_memory_is_refused_by_name(void **state) {
-    cap_memory();
-    write_bomb("a.npy", BYTES("\x93NUMPY"), 0, PAST_MEMORY);
-    assert_refused("keel inspect a.npy", 1, "a.npy: out of memory");
-    write_bomb("huge/train-images-idx3-ubyte", BYTES("\0\0\x08\x01\x70\0\0\0"), 0, PAST_MEMORY);
-    write_text("huge/train-labels-idx1-ubyte", "");
-    assert_refused(TRAIN("mlp") "huge", 1, "train-images-idx3-ubyte: out of memory");
-    write_bomb("text", BYTES("a"), '\n', PAST_MEMORY);
-    assert_refused(TRAIN("gpt") "text", 1, "text: out of memory");
 }
 
 static void texts_past_their_limits_are_refused(void **state) {
@@ -292,6 +246,5 @@ RUN_TESTS(TEST(tensor_files_past_their_limits_are_refused),
           TEST(models_past_their_limits_are_refused),
           TEST(tokenizers_past_their_limits_are_refused),
           TEST(patterns_past_their_limits_are_refused), TEST(deep_nesting_is_refused),
-          TEST(an_endless_line_is_refused),
-          TEST(a_file_that_unpacks_to_more_than_memory_is_refused_by_name),
-          TEST(texts_past_their_limits_are_refused), TEST(pictures_past_their_limits_are_refused))
+          TEST(an_endless_line_is_refused), TEST(texts_past_their_limits_are_refused),
+          TEST(pictures_past_their_limits_are_refused))

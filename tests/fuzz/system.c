@@ -6,14 +6,13 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define REPLACES(name) __asm__("__wrap_" #name)
-
-void *capped_allocate(void *user, size_t bytes, size_t alignment) REPLACES(keel_system_allocate);
-void capped_release(void *user, void *block, size_t bytes) REPLACES(keel_system_release);
-int one_core(void) REPLACES(keel_usable_cores);
+void *capped_allocate(void *user, size_t bytes, size_t alignment)
+    FUZZ_REPLACES(keel_system_allocate);
+void capped_release(void *user, void *block, size_t bytes) FUZZ_REPLACES(keel_system_release);
+int one_core(void) FUZZ_REPLACES(keel_usable_cores);
 void *copy_file(void *place, size_t size, int protection, int flags, int file, off_t offset)
-    REPLACES(mmap);
-int free_copy(void *data, size_t size) REPLACES(munmap);
+    FUZZ_REPLACES(mmap);
+int free_copy(void *data, size_t size) FUZZ_REPLACES(munmap);
 
 static size_t cap, in_use;
 

@@ -89,8 +89,12 @@ bool keel_read_rows(keel_table *table, keel_records *records) {
      */
     table->chunk_rows = 16 * ((keel_larger(CHUNK_CELLS / table->slots / 16, 1) - 1) | 1);
     for (int64_t in_chunk = 0;
-         keel_next_record(records) && add_row(table, &records->scanner, in_chunk);)
+         keel_next_record(records) && add_row(table, &records->scanner, in_chunk);) {
         in_chunk = in_chunk + 1 < table->chunk_rows ? in_chunk + 1 : 0;
+        if (in_chunk == 0)
+            keel_text_file_note_held(records->file,
+                                     table->rows * table->slots * (int64_t)sizeof(keel_cell));
+    }
     return keel_sound(table->memory);
 }
 

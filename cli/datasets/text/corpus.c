@@ -134,6 +134,7 @@ bool keel_read_corpus(keel_memory *memory, const char *path, keel_corpus_setting
                       keel_corpus *corpus) {
     *corpus = (keel_corpus){memory, path, settings};
     keel_lines lines = keel_lines_open(memory, path);
+    keel_text_file_note_all_held(lines.file);
     while (keel_next_line(&lines) &&
            KEEL_PUSH(memory, &corpus->line_starts, corpus->characters.count) &&
            keel_text_add(memory, &corpus->characters, lines.line.text, lines.line.length))

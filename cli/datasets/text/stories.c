@@ -182,6 +182,7 @@ bool keel_read_stories(keel_context *context, const char *path, const keel_story
                        keel_tensor *tensors[2]) {
     keel_memory *memory = keel_context_memory(context);
     reading self = {memory, settings, keel_lines_open(memory, path)};
+    keel_text_file_note_all_held(self.lines.file);
     while (keel_next_line(&self.lines))
         read_line(&self);
     if (self.questions.count == 0)

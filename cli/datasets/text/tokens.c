@@ -24,6 +24,7 @@ bool keel_read_whole_text(keel_memory *memory, const char *path, keel_text *text
                                ? keel_text_file_open(memory, path)
                                : NULL;
     keel_text_file_keep_characters(file);
+    keel_text_file_note_all_held(file);
     while (keel_text_file_read(file, text))
         continue;
     keel_text_file_close(file);

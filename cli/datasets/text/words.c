@@ -27,6 +27,7 @@ static void read_words(reading *self, const char *path, word_list *words) {
     if (!*path)
         return;
     keel_lines lines = keel_lines_open(self->memory, path);
+    keel_text_file_note_all_held(lines.file);
     while (keel_next_line(&lines)) {
         int64_t before = words->count;
         for (keel_span word; keel_next_word(&lines.line, &word);)

@@ -1,0 +1,33 @@
+#include "hub/headers.h"
+
+#include "base/integer.h"
+#include "base/number.h"
+
+#include <nettle/sha1.h>
+#include <nettle/sha2.h>
+#include <stdio.h>
+#include <string.h>
+
+bool keel_is_hash(const char *text) {
+    size_t digits = strspn(text, "0123456789abcdef");
+    return !text[digits] &&
+           (digits == (size_t)2 * SHA1_DIGEST_SIZE || digits == (size_t)2 * SHA256_DIGEST_SIZE);
+}
+
+bool keel_read_hub_header(keel_hub_answer *answer, keel_span header) {
+    char name[32] = "", value[KEEL_HASH_ROOM + 8] = "";
+    char line[sizeof name + sizeof value + 8];
+    keel_format(line, sizeof line, "%.*s", (int)keel_smaller((int64_t)header.length, sizeof line),
+                header.text);
+    if (sscanf(line, "%31[^:\r\n]:%*[ W/\"]%72[^\"\r\n]", name, value) < 2)
+        return !answer->is_linked || (*line != '\r' && *line != '\n');
+    bool is_linked = strcasecmp(name, "x-linked-etag") == 0;
+    if (strcasecmp(name, "x-repo-commit") == 0 && keel_is_hash(value))
+        keel_format(answer->file->commit, KEEL_HASH_ROOM, "%s", value);
+    if (keel_is_hash(value) && (is_linked || (!answer->is_linked && strcasecmp(name, "etag") == 0)))
+        keel_format(answer->file->tag, KEEL_HASH_ROOM, "%s", value);
+    if (strcasecmp(name, "x-linked-size") == 0)
+        keel_parse_integer(value, &answer->file->size);
+    answer->is_linked |= is_linked;
+    return true;
+}

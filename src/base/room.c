@@ -1,0 +1,36 @@
+#include "base/room.h"
+
+#include "base/cgroup.h"
+#include "base/integer.h"
+#include "base/system_file.h"
+
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+
+static void apply_limit(const char *folder, bool version_two, void *user) {
+    int64_t *bytes = user,
+            limit =
+                keel_read_figure(folder, version_two ? "memory.max" : "memory.limit_in_bytes", "");
+    if (limit > 0)
+        *bytes = keel_smaller(*bytes, limit);
+}
+
+int64_t keel_cgroup_memory(const char *membership, const char *mount) {
+    int64_t bytes = INT64_MAX;
+    keel_walk_cgroups(membership, mount, "memory", apply_limit, &bytes);
+    return bytes;
+}
+
+int64_t keel_usable_memory(void) {
+    int64_t bytes = keel_cgroup_memory("/proc/self/cgroup", "/sys/fs/cgroup");
+    struct sysinfo machine;
+    if (sysinfo(&machine) == 0)
+        bytes =
+            keel_smaller(bytes, (int64_t)(machine.totalram + machine.totalswap) * machine.mem_unit);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < (rlim_t)bytes)
+        bytes = (int64_t)limit.rlim_cur;
+    if (getrlimit(RLIMIT_DATA, &limit) == 0 && limit.rlim_cur < (rlim_t)bytes)
+        bytes = (int64_t)limit.rlim_cur;
+    return bytes;
+}
