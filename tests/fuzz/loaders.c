@@ -43,7 +43,7 @@ bool fuzz_load_labelled(keel_context *context, const char *data, const char *val
             json_pack("{si sO}", "format_version", 1, "description", labelled.description);
         FUZZ_REQUIRE(keel_make_folders("run"));
         keel_json_save(labelled.memory, "run/run.json", run);
-        keel_save_module(keel_predictor_describe(labelled.predictor)->model,
+        keel_save_module(keel_predictor_describe(labelled.predictor)->module,
                          "run/model.safetensors");
         json_decref(run);
     }

@@ -106,7 +106,7 @@ static void make_predictor(void) {
     keel_seed(context, 1);
     const keel_predictor_info *info =
         keel_predictor_describe(keel_predictor_new(context, description));
-    job.model = info ? info->model : NULL;
+    job.model = info ? info->module : NULL;
 }
 
 static void a_model_that_cannot_be_built_leaves_no_layer(void **state) {

@@ -3,7 +3,7 @@
 
 static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
                          void *user) {
-    return keel_mse(keel_forward(model, batch[0]), batch[0]);
+    return keel_mse_loss(keel_forward(model, batch[0]), batch[0]);
 }
 
 static void build(keel_training *training) {

@@ -20,7 +20,7 @@ static bool make_weights(keel_context *context, unsigned style) {
             ? keel_predictor_new(context, text.items)
             : NULL;
     if (predictor)
-        fuzz_save_weights(keel_predictor_describe(predictor)->model, style,
+        fuzz_save_weights(keel_predictor_describe(predictor)->module, style,
                           "run/model.safetensors");
     keel_predictor_free(predictor);
     keel_free(memory, text.items);
