@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from turns import table
 
 DTYPES = ["f32", "bf16", "f16"]
 FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
@@ -29,9 +30,11 @@ class Runs:
 
     folder: Path
     threads: int
+    device: str
 
     def keel(self, *arguments: object) -> bytes:
         words = ["build/keel", *map(str, arguments), "--threads", str(self.threads), "--json"]
+        words += ["--device", self.device]
         print(" ".join(words), file=sys.stderr)
         return subprocess.check_output(words, stderr=subprocess.DEVNULL)
 
@@ -77,8 +80,9 @@ def picture_cases(runs: Runs) -> Iterator[Case]:
         yield recipe, "Fashion-MNIST, accuracy after 1 epoch", f"≥ {after_one}", short
         full = runs.figure("valid_accuracy", *train)
         yield recipe, "Fashion-MNIST, accuracy", f"≥ {by_default}", full
-    memory = runs.figure("peak_rss_mb", "mlp", "--data", FASHION_MNIST)
-    yield "mlp", "Fashion-MNIST, peak memory in MB", "≤ 120", memory
+    if runs.device == "cpu":
+        memory = runs.figure("peak_rss_mb", "mlp", "--data", FASHION_MNIST)
+        yield "mlp", "Fashion-MNIST, peak memory in MB", "≤ 120", memory
     yield "dcgan", "Fashion-MNIST, share of the rarest class", "≥ 0.03", runs.rarest_class
 
 
@@ -110,14 +114,15 @@ def text_cases(runs: Runs, data: Path) -> Iterator[Case]:
     short = runs.figure("valid_perplexity", "lstm", *files, "--epochs", 1)
     yield "lstm", "Penn Treebank, validation perplexity after 1 epoch", "≤ 200", short
     full = runs.figure("test_perplexity", "lstm", *files)
-    yield "lstm", "Penn Treebank, test perplexity", "≤ 118", full, ["f32"]
+    dtypes = ["f32"] if runs.device == "cpu" else DTYPES
+    yield "lstm", "Penn Treebank, test perplexity", "≤ 118", full, dtypes
     loss = runs.figure("valid_loss", "gpt", "--data", data / "text/tinyshakespeare.txt.gz")
     yield "gpt", "Tiny Shakespeare by character, validation loss", "≤ 1.88", loss
 
 
-def accuracy_rows(threads: int, kept: Path | None) -> list[list[str]]:
+def accuracy_table(threads: int, kept: Path | None, device: str = "cpu") -> str:
     with tempfile.TemporaryDirectory() as folder:
-        runs = Runs(kept or Path(folder), threads)
+        runs = Runs(kept or Path(folder), threads, device)
         cases = list(picture_cases(runs))
         if data := os.environ.get("KEEL_DATA"):
             cases = [*table_cases(runs, Path(data)), *text_cases(runs, Path(data)), *cases]
@@ -129,4 +134,4 @@ def accuracy_rows(threads: int, kept: Path | None) -> list[list[str]]:
             figures = [f"{measure(dtype):#.4g}" if dtype in dtypes else "" for dtype in DTYPES]
             rows.append([f"`{recipe}`", name, aim, *figures])
             print(rows[-1], file=sys.stderr)
-        return sorted(rows, key=lambda row: row[0])
+        return table(["recipe", "figure", "aim", *DTYPES], sorted(rows, key=lambda row: row[0]))

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
-from accuracy import DTYPES, accuracy_rows
+from accuracy import DTYPES, accuracy_table
 from general import general_rows
 from loading import loading_rows
 from ranks import ranks
@@ -203,7 +203,7 @@ def products(bench: Bench) -> str:
 
 
 def accuracy(bench: Bench) -> str:
-    return table(["recipe", "figure", "aim", *DTYPES], accuracy_rows(bench.threads, bench.runs))
+    return accuracy_table(bench.threads, bench.runs)
 
 
 def loading(bench: Bench) -> str:

@@ -5,7 +5,9 @@ scripts/test-gpu calls this, with a Python whose PyTorch has CUDA.
 
 import argparse
 import sys
+from pathlib import Path
 
+from accuracy import accuracy_table
 from compare import MLPS, NETWORKS
 from turns import Bench, median, ratio, table
 
@@ -30,7 +32,12 @@ def main() -> None:
     parser.add_argument("--peer-device", default="cuda")
     parser.add_argument("--only", choices=[*MLPS, *NETWORKS], nargs="+")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--accuracy", action="store_true", help="train every recipe instead")
+    parser.add_argument("--runs", type=Path, help="a folder to keep those runs in, and go on from")
     arguments = parser.parse_args()
+    if arguments.accuracy:
+        print(accuracy_table(2, arguments.runs, arguments.device))
+        return
     bench = Bench(1, arguments.rounds, 1, None)
     header = ["workload", "PyTorch eager", "`torch.compile`", "keel", "over eager", "over compiled"]
     rows = []
