@@ -37,7 +37,7 @@ static bool as_matrix(const keel_view *view, keel_gpu_matrix *matrix) {
 }
 
 bool keel_gpu_is_aligned(const keel_view *view, int axis) {
-    int64_t unit = 2 * KEEL_ROW_UNIT / keel_element_bytes(view->dtype);
+    int64_t unit = (int64_t)2 * KEEL_ROW_UNIT / keel_element_bytes(view->dtype);
     bool is_aligned =
         view->storage && view->strides[axis] == 1 && keel_gpu_offset(view) % unit == 0;
     for (int other = 0; other < view->shape.rank; other++)

@@ -44,7 +44,7 @@ static pass plan_pass(const keel_gpu *gpu, const keel_launch *launch) {
             each = length / self.lanes;
     /* A second launch costs as much as several turns of the loop. */
     self.splits =
-        each <= 2 * FOURS_PER_THREAD
+        each <= (int64_t)2 * FOURS_PER_THREAD
             ? 1
             : keel_larger(keel_smaller(ENOUGH_GROUPS / groups, each / FOURS_PER_THREAD), 1);
     return self;
