@@ -81,7 +81,8 @@ static void an_array_of_over_half_the_memory_loads(void **state) {
 static void safetensors_with_a_long_header_loads(void **state) {
     const char *path = write_bomb("a.safetensors", BYTES("\x78\0\x20\0\0\0\0\0"), BYTES(" "), 2);
     append_member(path, safetensors_header(3) + 8, HEADER_BYTES - 8);
-    static char values[MEGABYTE] = {[MEGABYTE - 1] = 7};
+    static char values[MEGABYTE];
+    values[MEGABYTE - 1] = 7;
     for (int i = 0; i < 3; i++)
         append_member(path, values, sizeof values);
     keel_dictionary *weights = keel_load_safetensors(context, path);
