@@ -206,6 +206,38 @@ static void a_captured_step_in_half_precision_has_the_eager_losses(void **state)
         assert_close(losses[0][i], losses[1][i], 1e-3);
 }
 
+/* Of -1, 0 and 1, so that the sums are exact in half precision. */
+static keel_tensor *signs(int64_t rows, int64_t columns) {
+    const char *device = keel_set_default_device(context, "cpu");
+    keel_tensor *x = keel_cast(keel_randint(context, -1, 2, KEEL_SHAPE(rows, columns)), KEEL_F32);
+    keel_set_default_device(context, device);
+    x = keel_to_device(x, NULL);
+    keel_set_requires_grad(x, true);
+    return x;
+}
+
+/* Large enough to be worth aligning, and with a rest on every axis. */
+static void ragged_product(const void *unused) {
+    keel_tensor *a = signs(821, 803), *b = signs(803, 827);
+    show_with_gradients(keel_matmul(keel_cast(a, keel_precision(context)), b), LEAVES(a, b));
+}
+
+/* As a language model's head is: only the vocabulary is odd. */
+static void product_with_an_odd_width(const void *unused) {
+    keel_tensor *a = signs(256, 768), *b = signs(2737, 768);
+    show_with_gradients(keel_matmul(a, keel_transpose(b, 0, 1)), LEAVES(a, b));
+}
+
+static void cublas_gets_unaligned_products_in_parts(void **state) {
+    if (strncmp(test_device(), "cuda", 4) != 0)
+        skip();
+    use_gpu();
+    keel_set_precision(context, KEEL_BF16);
+    check_on_both("a ragged product", ragged_product, NULL, 0x1p-9);
+    keel_set_precision(context, KEEL_F16);
+    check_on_both("a product with an odd width", product_with_an_odd_width, NULL, 0x1p-12);
+}
+
 static keel_tensor *last_bias(const classifier *self) {
     return keel_to_device(keel_detach(keel_parameter_at(self->model, 3)), "cpu");
 }
@@ -307,6 +339,7 @@ RUN_TESTS(TEST(tensors_move_and_gradients_follow), TEST(mixing_devices_is_an_err
           TEST(kernels_compile_in_a_locale_with_decimal_commas),
           TEST(kernels_are_cached_and_damage_is_mended), TEST(a_new_batch_size_compiles_nothing),
           TEST(a_captured_step_in_half_precision_has_the_eager_losses),
+          TEST(cublas_gets_unaligned_products_in_parts),
           TEST(divergence_is_diagnosed_and_changes_nothing),
           TEST(the_profiler_has_the_times_of_kernels_and_copies),
           TEST(memory_is_counted_for_each_device), TEST(four_threads_train_at_once))

@@ -173,12 +173,6 @@ static void long_attention(const void *sizes) {
     }
 }
 
-/* Large enough to be worth aligning. */
-static void unaligned_product(const void *unused) {
-    keel_tensor *a = leaf(KEEL_SHAPE(821, 803)), *b = leaf(KEEL_SHAPE(803, 827));
-    show_with_gradients(keel_matmul(keel_cast(a, keel_precision(context)), b), LEAVES(a, b));
-}
-
 static void random_fills(const void *unused) {
     show(keel_uniform(context, -1, 3, KEEL_F32, KEEL_SHAPE(1031)));
     show(keel_normal(context, 1, 2, KEEL_F32, KEEL_SHAPE(1031)));
@@ -254,7 +248,6 @@ static void on_tensor_cores(void **state) {
     for (int is_f16 = 0; is_f16 < 2; is_f16++) {
         double tolerance = is_f16 ? 0x1p-8 : 0x1p-5;
         keel_set_precision(context, is_f16 ? KEEL_F16 : KEEL_BF16);
-        check_on_both("an unaligned product", unaligned_product, NULL, tolerance);
         for (int i = 0; i < COUNT(sizes); i++) {
             char what[64];
             snprintf(what, sizeof what, "attention of width %d", (int)sizes[i][5]);
