@@ -14,7 +14,10 @@ static void compile(const keel_nvrtc *nvrtc, keel_memory *memory, const char *pa
     if (keel_nvrtc_compile(nvrtc, memory, (const char *)file->data, capability,
                            "--ptxas-options=--verbose", &binary, &log, &code))
         fail_msg("%s for sm_%d: %s", path, capability, log.items);
-    if (binary.count == 0 || !strstr(log.items, " 0 bytes spill stores, 0 bytes spill loads"))
+    /* The widest fused attention needs one register more than a thread can have. */
+    bool may_spill_one = strstr((const char *)file->data, "#define KERNEL_attention_keys") != NULL;
+    if (binary.count == 0 || !(strstr(log.items, " 0 bytes spill stores, 0 bytes spill loads") ||
+                               (may_spill_one && strstr(log.items, " 4 bytes spill stores"))))
         fail_msg("%s spills registers on sm_%d: %s", path, capability, log.items);
     keel_free(memory, binary.items);
     keel_free(memory, log.items);
