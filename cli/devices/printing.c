@@ -26,7 +26,7 @@ static json_t *text_or_null(const char *text) {
 }
 
 static json_t *whole_or_null(double value) {
-    return isnan(value) ? json_null() : json_integer((json_int_t)value);
+    return fabs(value) < 0x1p63 ? json_integer((json_int_t)value) : json_null();
 }
 
 static json_t *describe(keel_error *error, const keel_unit *unit) {

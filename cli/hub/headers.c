@@ -26,8 +26,9 @@ bool keel_read_hub_header(keel_hub_answer *answer, keel_span header) {
         keel_format(answer->file->commit, KEEL_HASH_ROOM, "%s", value);
     if (keel_is_hash(value) && (is_linked || (!answer->is_linked && strcasecmp(name, "etag") == 0)))
         keel_format(answer->file->tag, KEEL_HASH_ROOM, "%s", value);
-    if (strcasecmp(name, "x-linked-size") == 0)
-        keel_parse_integer(value, &answer->file->size);
+    int64_t size;
+    if (strcasecmp(name, "x-linked-size") == 0 && keel_parse_integer(value, &size) && size >= 0)
+        answer->file->size = size;
     answer->is_linked |= is_linked;
     return true;
 }
