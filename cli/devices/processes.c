@@ -29,7 +29,7 @@ enum {
 bool keel_parse_process(pid_t pid, const char *line, keel_process *process) {
     /* The name may itself hold spaces and brackets. */
     char *name = strchr(line, '('), *rest = strrchr(line, ')');
-    if (!name || !rest || strlen(rest) < sizeof ") S")
+    if (!name || !rest || rest < name || strlen(rest) < sizeof ") S")
         return false;
     *process = (keel_process){.pid = pid, .is_zombie = rest[2] == 'Z'};
     snprintf(process->name, sizeof process->name, "%.*s", (int)(rest - name - 1), name + 1);
@@ -61,7 +61,8 @@ bool keel_read_process(pid_t pid, keel_process *process) {
 }
 
 static int by_id(const void *a, const void *b) {
-    return ((const keel_process *)a)->pid - ((const keel_process *)b)->pid;
+    pid_t first = ((const keel_process *)a)->pid, second = ((const keel_process *)b)->pid;
+    return (first > second) - (first < second);
 }
 
 void keel_list_processes(keel_memory *memory, keel_processes *list) {
