@@ -160,9 +160,10 @@ def decode(bench: Bench) -> str:
 
         rounds = bench.in_turns(measure)
         figures = [f"{median(rounds, key):.3g}" for key in ("ms", "rate")]
-        return [dtype, *figures, f"{ratio(rounds, 'rate', 'bandwidth'):.0%}"]
+        shares = [f"{ratio(rounds, 'rate', limit):.0%}" for limit in ("bandwidth", "reading")]
+        return [dtype, *figures, *shares]
 
-    header = ["weights", "ms a token", "weights read, GB/s", "of the bandwidth"]
+    header = ["weights", "ms a token", "weights read, GB/s", "of the bandwidth", "of reading alone"]
     return table(header, [row(dtype) for dtype in DTYPES])
 
 

@@ -88,16 +88,34 @@ static bool stream(void *state, int64_t number) {
     return true;
 }
 
+/* Only reads, as generating does. */
+static bool read_through(void *state, int64_t number) {
+    const float *values = state;
+    float total = 0;
+#pragma omp parallel for simd reduction(+ : total)
+    for (int i = 0; i < STREAM_FLOATS; i++)
+        total += values[i];
+    sink = total;
+    return true;
+}
+
+static double gigabytes_a_second(bool (*pass)(void *, int64_t), float *values) {
+    return (double)sizeof(float) * STREAM_FLOATS / bench_median_ms(pass, NULL, values, 0.5) / 1e6;
+}
+
 int main(void) {
-    float *values = calloc(STREAM_FLOATS, sizeof(float));
+    float *values = malloc(STREAM_FLOATS * sizeof(float));
     if (!values)
         return 1;
+    /* A host may keep pages that are alike as one, which would then be read from the cache. */
+    for (int i = 0; i < STREAM_FLOATS; i++)
+        values[i] = (float)i;
     printf("{\"f32\": %.1f", peak_gflops(false));
 #ifdef __AVX512BF16__
     printf(", \"bf16\": %.1f", peak_gflops(true));
 #endif
-    printf(", \"bandwidth\": %.1f}\n",
-           2.0 * sizeof(float) * STREAM_FLOATS / bench_median_ms(stream, NULL, values, 0.5) / 1e6);
+    printf(", \"bandwidth\": %.1f", 2 * gigabytes_a_second(stream, values));
+    printf(", \"reading\": %.1f}\n", gigabytes_a_second(read_through, values));
     free(values);
     return 0;
 }
