@@ -15,7 +15,7 @@ from accuracy import DTYPES, accuracy_table
 from general import general_rows
 from loading import loading_rows
 from ranks import ranks
-from turns import Bench, median, ratio, table
+from turns import Bench, median, ratio, table, three_digits
 
 PAGE = Path("docs/benchmarks.md")
 PRODUCTS = [(2048, 2048, 2048), (100, 1000, 1000), (256, 768, 3072)]
@@ -84,7 +84,7 @@ def step_row(bench: Bench, workload: str, dtype: str) -> list[str]:
     return [
         f"`{workload}`",
         dtype,
-        *(f"{float(f'{x:.3g}'):g}" for x in times),
+        *(three_digits(x) for x in times),
         *(f"{x:.2f}×" for x in ratios),
     ]
 
@@ -146,7 +146,7 @@ def member(bench: Bench) -> str:
         return {"peer": peer["eager"], "keel": bench.keel("member", seconds=bench.seconds)["ms"]}
 
     rounds = bench.in_turns(measure)
-    times = [f"{median(rounds, key):.3g}" for key in ("peer", "keel")]
+    times = [three_digits(median(rounds, key)) for key in ("peer", "keel")]
     header = ["PyTorch, ms", "keel, ms", "keel is faster by"]
     return table(header, [[*times, f"{ratio(rounds, 'peer', 'keel'):.1f}×"]])
 
@@ -159,7 +159,7 @@ def decode(bench: Bench) -> str:
             return {"ms": ms, "rate": rate} | measure_limits(bench)
 
         rounds = bench.in_turns(measure)
-        figures = [f"{median(rounds, key):.3g}" for key in ("ms", "rate")]
+        figures = [three_digits(median(rounds, key)) for key in ("ms", "rate")]
         shares = [f"{ratio(rounds, 'rate', limit):.0%}" for limit in ("bandwidth", "reading")]
         return [dtype, *figures, *shares]
 

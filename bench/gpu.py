@@ -9,7 +9,7 @@ from pathlib import Path
 
 from accuracy import accuracy_table
 from compare import MLPS, NETWORKS
-from turns import Bench, median, ratio, table
+from turns import Bench, median, ratio, table, three_digits
 
 
 def row(bench: Bench, workload: str, tokens: str, device: str, peer_device: str) -> list[str]:
@@ -21,7 +21,7 @@ def row(bench: Bench, workload: str, tokens: str, device: str, peer_device: str)
         return {"eager": torch["eager"], "compiled": torch["compiled"], "keel": own["ms"]}
 
     rounds = bench.in_turns(measure)
-    times = [f"{median(rounds, key):.3g}" for key in ("eager", "compiled", "keel")]
+    times = [three_digits(median(rounds, key)) for key in ("eager", "compiled", "keel")]
     name = f"`{workload}`" + (f", {tokens.replace(',', ' × ')}" if workload == "gpt2" else "")
     return [name, *times, *(f"{ratio(rounds, key, 'keel'):.2f}×" for key in ("eager", "compiled"))]
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-from turns import Bench, median, ratio, table
+from turns import Bench, median, ratio, table, three_digits
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]
 MPIRUN += ["--mca", "btl", "self,vader"]
@@ -50,9 +50,9 @@ def ranks(bench: Bench) -> str:
     header += ["PyTorch, one", "two", "its speed-up"]
     measured = [
         [f"`{name}`"]
-        + [f"{median(rounds, key):.3g}" for key in ("one", "apart", "two", "predicted")]
+        + [three_digits(median(rounds, key)) for key in ("one", "apart", "two", "predicted")]
         + [f"{2 * ratio(rounds, 'one', 'two'):.2f}×"]
-        + [f"{median(rounds, key):.3g}" for key in ("torch one", "torch two")]
+        + [three_digits(median(rounds, key)) for key in ("torch one", "torch two")]
         + [f"{2 * ratio(rounds, 'torch one', 'torch two'):.2f}×"]
         for name, rounds in runs.items()
     ]

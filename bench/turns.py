@@ -44,6 +44,11 @@ def ratio(rounds: list[dict[str, float]], slower: str, faster: str) -> float:
     return statistics.median(times[slower] / times[faster] for times in rounds)
 
 
+def three_digits(value: float) -> str:
+    """With no exponent for a thousand or more."""
+    return f"{float(f'{value:.3g}'):g}"
+
+
 def table(header: list[str], rows: list[list[str]]) -> str:
     lines = ["| " + " | ".join(row) + " |" for row in [header, *rows]]
     return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
