@@ -66,6 +66,8 @@ static void mistakes_are_named_before_anything_runs(void **state) {
     assert_holds(run_well("keel watch --help")->output, "Example:");
 }
 
+/* The subject prints "ready PID:" and then each signal. A wait names them from the colon on, or the
+ * digits of the id could pass for one. */
 static pid_t await_subject(const job *self) {
     return (pid_t)strtol(strstr(await_output(self, ":"), "ready ") + strlen("ready "), NULL, 10);
 }
@@ -87,11 +89,11 @@ static void a_signal_arrives_once_whether_sent_to_keel_or_to_its_group(void **st
         kill(-self.pid, SIGINT);
         await_output(&self, ": 2");
         kill(self.pid, SIGUSR1);
-        await_output(&self, " 10");
+        await_output(&self, ": 2 10");
         kill(self.pid, SIGINT);
-        await_output(&self, " 10 2");
+        await_output(&self, ": 2 10 2");
         kill(-self.pid, SIGHUP);
-        await_output(&self, " 10 2 1");
+        await_output(&self, ": 2 10 2 1");
         assert_ends_with(&self, ": 2 10 2 1 end\n");
     }
 }
