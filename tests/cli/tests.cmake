@@ -16,6 +16,8 @@ keel_configure(subject)
 
 target_sources(test_cli_watch_notices PRIVATE ${keel_SOURCE_DIR}/cli/watch/notice.c)
 target_include_directories(test_cli_watch_notices PRIVATE ${keel_SOURCE_DIR}/cli)
+target_sources(test_cli_watch_samples PRIVATE ${keel_SOURCE_DIR}/cli/devices/processes.c)
+target_include_directories(test_cli_watch_samples PRIVATE ${keel_SOURCE_DIR}/cli)
 
 foreach(name devices watch watch_notices watch_samples)
   add_dependencies(test_cli_${name} keel_cli mock_nvml subject)

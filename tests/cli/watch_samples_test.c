@@ -1,5 +1,6 @@
 /* What keel watch measures, its log, and --repeat. */
 #include "base/path.h"
+#include "devices/processes.h"
 #include "support/jobs.h"
 
 #include <signal.h>
@@ -27,6 +28,16 @@ static double highest(const char *log, int column) {
         most = fmax(most, strtod(cell, NULL));
     }
     return most;
+}
+
+static void a_name_may_hold_brackets_but_they_must_enclose_it(void **state) {
+    keel_process process;
+    assert_true(keel_parse_process(7, "7 (a) R (b) Z 5 7 7 0 -1 64", &process));
+    assert_string_equal(process.name, "a) R (b");
+    assert_true(process.is_zombie && process.parent == 5 && process.has_not_executed);
+    const char *broken[] = {"", "7 (a S 5", "7 a) S 5", "7 ) S 5 (a", "7 (a)"};
+    for (int i = 0; i < COUNT(broken); i++)
+        assert_false(keel_parse_process(7, broken[i], &process));
 }
 
 static void memory_is_summed_over_the_tree_with_its_orphans(void **state) {
@@ -158,7 +169,8 @@ static void repeats_end_at_a_failure_or_a_signal(void **state) {
     assert_int_equal(json_array_size(json_object_get(parse_json(result->output), "runs")), 1);
 }
 
-RUN_TESTS(MACHINE_TEST(memory_is_summed_over_the_tree_with_its_orphans),
+RUN_TESTS(MACHINE_TEST(a_name_may_hold_brackets_but_they_must_enclose_it),
+          MACHINE_TEST(memory_is_summed_over_the_tree_with_its_orphans),
           MACHINE_TEST(a_peak_between_samples_is_not_missed),
           MACHINE_TEST(processor_time_is_that_of_the_tree_and_of_no_other_child),
           MACHINE_TEST(the_log_never_passes_its_size_and_keeps_the_newest_lines),
