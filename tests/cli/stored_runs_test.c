@@ -83,8 +83,8 @@ static void check_run(const char *folder, size_t place) {
 
 static void every_stored_run_gives_what_it_gave(void **state) {
     glob_t runs;
-    assert_int_equal(glob(STORED "/*/*", 0, NULL, &runs), 0);
-    assert_true(runs.gl_pathc >= 7);
+    assert_int_equal(glob(STORED "/[0-9]*/*", 0, NULL, &runs), 0);
+    assert_true(runs.gl_pathc >= 11);
     for (size_t i = 0; i < runs.gl_pathc; i++)
         check_run(runs.gl_pathv[i], i);
     globfree(&runs);
