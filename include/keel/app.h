@@ -66,6 +66,8 @@ typedef struct keel_training {
     void (*furnish)(struct keel_training *training, const char *folder);
     /* The run's TensorBoard events, for after_evaluation to add to. */
     keel_events *events;
+    /* Of the run: KEEL_RUN_FORMAT, or that of an older run which goes on from its checkpoint. */
+    int64_t format_version;
 } keel_training;
 
 typedef struct keel_recipe {

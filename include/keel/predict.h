@@ -8,7 +8,7 @@
 KEEL_BEGIN_DECLARATIONS
 
 /* The newest "format_version" of run.json that this keel reads and writes. */
-#define KEEL_RUN_FORMAT 1
+#define KEEL_RUN_FORMAT 2
 
 typedef struct keel_predictor keel_predictor;
 
@@ -32,7 +32,8 @@ typedef struct keel_predictor_info {
     int64_t rank, shape[KEEL_MAX_RANK]; /* of one row of what keel_predict takes */
     int64_t class_count;                /* 0 for regression */
     const char *const *class_names;
-    int64_t output_count; /* the classes, or the values that are regressed */
+    int64_t output_count;   /* the classes, or the values that are regressed */
+    int64_t format_version; /* of the run; KEEL_RUN_FORMAT for a predictor with new weights */
 } keel_predictor_info;
 
 /* The result lasts as long as the predictor. */

@@ -22,7 +22,7 @@
 #include <stdint.h>
 
 #define KEEL_VERSION_MAJOR 1
-#define KEEL_VERSION_MINOR 0
+#define KEEL_VERSION_MINOR 1
 #define KEEL_VERSION_PATCH 0
 
 /* The most axes that a tensor can have. */

@@ -80,8 +80,8 @@ json_t *keel_make_record(keel_runner *runner) {
         keel_dtype_name((keel_dtype)runner->gradient_dtype));
     json_t *trained_on = fingerprint(context, training->train_data, true);
     json_t *record = json_pack(
-        "{si ss so sO so so s{so so} sO?}", "format_version", KEEL_RUN_FORMAT, "keel_version",
-        keel_version(), "recipe", keel_json_string(runner->recipe.name), "flags",
+        "{sI ss so sO so so s{so so} sO?}", "format_version", (json_int_t)training->format_version,
+        "keel_version", keel_version(), "recipe", keel_json_string(runner->recipe.name), "flags",
         runner->command.given, "resolved", keel_resolved_flags(runner), "settings", settings,
         "data", "train", trained_on, "valid", fingerprint(context, training->valid_data, false),
         "description", runner->description);

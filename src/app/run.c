@@ -74,6 +74,8 @@ static bool open_earlier_run(keel_runner *runner) {
     bool goes_on =
         keel_ask_ranks(runner, keel_exists(KEEL_PATH(runner->out, KEEL_RUN_CHECKPOINT)), true);
     runner->earlier = keel_load_run_json(&runner->memory, runner->out);
+    if (goes_on && runner->earlier)
+        runner->training.format_version = keel_run_format(runner->earlier);
     const char *recipe = keel_json_text(runner->earlier, "recipe");
     if (runner->earlier && strcmp(recipe, runner->recipe.name) != 0)
         keel_error_set(&runner->error, KEEL_ERROR_STATE,

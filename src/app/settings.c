@@ -108,7 +108,8 @@ bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status)
     runner->training = (keel_training){.user = recipe->user,
                                        .epochs = recipe->epochs,
                                        .batch = recipe->batch,
-                                       .learning_rate = recipe->learning_rate};
+                                       .learning_rate = recipe->learning_rate,
+                                       .format_version = KEEL_RUN_FORMAT};
     runner->accumulate = 1;
     runner->command = keel_recipe_syntax(recipe, runner);
     runner->command.given = json_object();

@@ -14,7 +14,7 @@ json_t *keel_load_run_json(keel_memory *memory, const char *folder) {
         return NULL;
     }
     json_t *run = keel_json_load(memory, path.text);
-    json_int_t version = json_integer_value(json_object_get(run, "format_version"));
+    json_int_t version = keel_run_format(run);
     if (version >= 1 && version <= KEEL_RUN_FORMAT)
         return run;
     if (version < 1)

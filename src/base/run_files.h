@@ -16,4 +16,8 @@
 /* The folder's run.json, if this keel knows its format; else NULL, after an error. */
 json_t *keel_load_run_json(keel_memory *memory, const char *folder);
 
+static inline int64_t keel_run_format(const json_t *run) {
+    return json_integer_value(json_object_get(run, "format_version"));
+}
+
 #endif

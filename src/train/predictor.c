@@ -84,11 +84,12 @@ static keel_predictor *finish(keel_predictor *predictor) {
 }
 
 static keel_predictor *from_description(keel_context *context, json_t *description,
-                                        const char *source) {
+                                        int64_t format_version, const char *source) {
     keel_predictor *predictor =
         keel_usable(context) ? keel_object_new(context, sizeof *predictor, clear_predictor) : NULL;
     if (predictor) {
         predictor->description = json_incref(description);
+        predictor->info.format_version = format_version;
         build(predictor, source);
         keel_error_blame_file(&context->error, source);
     }
@@ -100,7 +101,7 @@ keel_predictor *keel_predictor_new(keel_context *context, const char *descriptio
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "predictor: the description is NULL");
     const char *source = "the description";
     json_t *parsed = keel_json_parse(&context->error, source, description, strlen(description));
-    keel_predictor *predictor = from_description(context, parsed, source);
+    keel_predictor *predictor = from_description(context, parsed, KEEL_RUN_FORMAT, source);
     json_decref(parsed);
     return predictor;
 }
@@ -111,8 +112,9 @@ keel_predictor *keel_open_run(keel_context *context, const char *folder) {
     json_t *run = keel_load_run_json(&context->memory, folder);
     /* The first weights are thrown away, so they should not use up the caller's random numbers. */
     uint64_t next_stream = context->random.next_stream;
-    keel_predictor *predictor = from_description(context, json_object_get(run, "description"),
-                                                 KEEL_PATH(folder, KEEL_RUN_JSON));
+    keel_predictor *predictor =
+        from_description(context, json_object_get(run, "description"), keel_run_format(run),
+                         KEEL_PATH(folder, KEEL_RUN_JSON));
     context->random.next_stream = next_stream;
     json_decref(run);
     if (!predictor)
