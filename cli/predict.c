@@ -23,6 +23,7 @@ typedef struct request {
     const char *run, *data, *device;
     int64_t threads, word_column;
     keel_layout_hints hints;
+    keel_decoding decoding;
     bool json;
 
     keel_context *context;
@@ -43,6 +44,7 @@ static const keel_flag flags[] = {
      "whether the table has a header"},
     {"--decimal", KEEL_DECIMAL_CHOICES, KEEL_FLAG_CHOICE, FIELD(hints.decimal),
      "the table's decimal mark"},
+    KEEL_ENCODING_FLAG(FIELD(decoding.encoding)),
     {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "cpu, cuda[:N] or opencl[:N]; default cpu"},
     {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
      "default: every core that the process may use"},
@@ -120,8 +122,10 @@ static void predict_pictures(request *self, keel_album *album) {
 
 static void predict_answers(request *self) {
     keel_lexicon words = {0};
-    keel_story_settings settings = {&words, .most_memories = json_integer_value(keel_described(
-                                                self->description, "model", "memories"))};
+    keel_story_settings settings = {
+        &words,
+        .most_memories = json_integer_value(keel_described(self->description, "model", "memories")),
+        &self->decoding};
     keel_tensor *tensors[2] = {0};
     if (keel_read_strings(self->memory, keel_described(self->description, "outputs", "classes"),
                           &words))
@@ -160,10 +164,13 @@ static void predict(request *self) {
     json_t *run = keel_load_run_json(self->memory, self->run);
     keel_album album = {self->context};
     self->description = json_object_get(run, "description");
+    keel_recall_decoding(self->description, model->format_version, &self->decoding);
+    self->hints.decoding = &self->decoding;
     self->predictions = (keel_predictions){self->memory, model};
     bool tags = strcmp(model->architecture, "tagger") == 0;
     if (tags)
-        keel_tag_file(model, self->description, self->data, self->word_column, self->json);
+        keel_tag_file(model, self->description, self->data, &self->decoding, self->word_column,
+                      self->json);
     else if (strcmp(model->architecture, "memnn") == 0)
         predict_answers(self);
     else if (model->rank == 0)

@@ -16,7 +16,7 @@ enum {
 
 typedef struct request {
     keel_text_list files;
-    const char *match, *html;
+    const char *match, *html, *encoding;
     int64_t kind;
     int64_t top;
     bool csv, json, points;
@@ -29,6 +29,7 @@ static const keel_flag flags[] = {
      "names in a profile's lists; default 10, in JSON 100, in CSV all"},
     {"--kind", KEEL_REPORT_KINDS, KEEL_FLAG_CHOICE, offsetof(request, kind),
      "which part to report of a file that has several"},
+    KEEL_ENCODING_FLAG(offsetof(request, encoding)),
     {"--csv", NULL, KEEL_FLAG_SWITCH, offsetof(request, csv),
      "print a row for each name, series, run or GPU"},
     {"--points", NULL, KEEL_FLAG_SWITCH, offsetof(request, points),
@@ -90,7 +91,7 @@ static void report_on_files(keel_memory *memory, const request *self, keel_regex
     keel_file_report *reports =
         keel_allocate_zeroed(memory, (size_t)self->files.count, sizeof *reports);
     keel_report_options options = {self->points ? KEEL_REPORT_LOG : (keel_report_kind)self->kind,
-                                   match, .may_run_nsys = true};
+                                   match, .may_run_nsys = true, self->encoding};
     for (int64_t i = 0; reports && i < self->files.count && keel_sound(memory); i++) {
         keel_read_file_report(memory, self->files.values[i], options, &reports[i]);
         for (int64_t j = 0; j < keel_lexicon_count(&reports[i].warnings); j++)

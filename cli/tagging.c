@@ -135,7 +135,7 @@ static bool read_text(keel_memory *memory, const json_t *description, const char
 }
 
 void keel_tag_file(const keel_predictor_info *tagger, const json_t *description, const char *path,
-                   int64_t word_column, bool json) {
+                   keel_decoding *decoding, int64_t word_column, bool json) {
     keel_context *context = keel_module_context(tagger->module);
     keel_memory *memory = keel_context_memory(context);
     keel_lexicon features = {0}, tags = {0};
@@ -145,7 +145,7 @@ void keel_tag_file(const keel_predictor_info *tagger, const json_t *description,
     keel_read_strings(memory, keel_described(description, "outputs", "classes"), &tags);
     if (read_text(memory, description, file.text,
                   (keel_corpus_settings){word_column > 0 ? word_column : 0, .known_tags = &tags,
-                                         .is_plain = word_column == 0},
+                                         .is_plain = word_column == 0, .decoding = decoding},
                   &self.corpus)) {
         self.tags =
             keel_allocate_zeroed(memory, (size_t)self.corpus.tokens.count, sizeof *self.tags);

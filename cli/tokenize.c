@@ -11,11 +11,13 @@
 
 typedef struct request {
     const char *model, *text;
+    keel_decoding decoding;
     bool json;
 } request;
 
 static const keel_flag flags[] = {
     {"--text", "TEXT", KEEL_FLAG_FREE_TEXT, offsetof(request, text), "default: standard input"},
+    KEEL_ENCODING_FLAG(offsetof(request, decoding.encoding)),
     {"--json", NULL, KEEL_FLAG_SWITCH, offsetof(request, json), "print one JSON array"},
     {0},
 };
@@ -55,7 +57,7 @@ int keel_tokenize_command(int count, char **arguments) {
         return keel_end_command(context);
     keel_text input = {0};
     if (!self.text)
-        keel_read_whole_text(keel_context_memory(context), "/dev/stdin", &input);
+        keel_read_whole_text(keel_context_memory(context), "/dev/stdin", &self.decoding, &input);
     keel_tensor *tokens = keel_encode_and_remark(context, tokenizer, "the text",
                                                  self.text ? self.text : input.items, true);
     const int64_t *ids = keel_data(tokens);

@@ -5,6 +5,7 @@ find_package(SQLite3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(NETTLE REQUIRED IMPORTED_TARGET nettle)
+pkg_check_modules(UCHARDET REQUIRED IMPORTED_TARGET uchardet)
 pkg_check_modules(CURL REQUIRED libcurl)
 
 # Both programs fetch from the hub. Of libcurl they take only the header, and load it when they need it.
@@ -21,7 +22,7 @@ list(FILTER sources EXCLUDE REGEX "/cli/(hub/[^/]*|main[.]c)$")
 add_library(keel_commands OBJECT ${sources})
 keel_configure(keel_commands)
 target_link_libraries(keel_commands PUBLIC keel::app_static keel_hub PNG::PNG JPEG::JPEG
-  PkgConfig::ZIP SQLite::SQLite3 PCRE2::8BIT)
+  PkgConfig::ZIP PkgConfig::UCHARDET SQLite::SQLite3 PCRE2::8BIT)
 
 add_executable(keel_cli ${keel_SOURCE_DIR}/cli/main.c)
 keel_configure(keel_cli)

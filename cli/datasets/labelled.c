@@ -117,6 +117,7 @@ static bool check_flags(const keel_labelled *labelled, keel_data_kind kind) {
     const keel_data_settings *settings = labelled->settings;
     const char *flag = kind != KEEL_DATA_PICTURES && settings->image_size ? "--image-size"
                        : kind == KEEL_DATA_TABLE                          ? NULL
+                       : settings->encoding                               ? "--encoding"
                        : settings->ignore                                 ? "--ignore"
                        : settings->numbers                                ? "--numbers"
                        : settings->categories                             ? "--categories"
@@ -132,11 +133,14 @@ static bool check_flags(const keel_labelled *labelled, keel_data_kind kind) {
 bool keel_load_labelled(keel_training *training, const keel_data_settings *settings,
                         keel_model_function model, keel_labelled *labelled) {
     keel_memory *memory = keel_context_memory(training->context);
-    *labelled = (keel_labelled){training, training->context, memory, settings, json_object()};
+    *labelled = (keel_labelled){
+        training, training->context, memory,
+        settings, json_object(),     .decoding = {settings->encoding, training->format_version}};
     keel_data_kind kind = keel_kind_of_data(memory, training->data);
     keel_text text = {0};
     const char *device = keel_set_default_device(training->context, "cpu");
     if (keel_sound(memory) && check_flags(labelled, kind) && readers[kind].load(labelled) &&
+        keel_store_decoding(memory, &labelled->decoding, labelled->description) &&
         keel_json_set(memory->error, labelled->description, "model", model(labelled)) &&
         keel_json_append(memory, &text, labelled->description, false)) {
         keel_describe_run(training, text.items);

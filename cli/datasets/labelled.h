@@ -20,6 +20,7 @@ typedef struct keel_data_settings {
     const char *target, *ignore, *numbers, *categories;
     int64_t task, header, decimal;
     int64_t image_size; /* or 0 */
+    const char *encoding;
 } keel_data_settings;
 
 typedef enum keel_data_kind {
@@ -46,6 +47,7 @@ typedef struct keel_labelled {
     keel_loader *data;
     keel_loader *held_out; /* or NULL for a tenth of `data` */
     keel_loader *test;
+    keel_decoding decoding;
 } keel_labelled;
 
 /* Gives the description's "model", once --data is loaded. */

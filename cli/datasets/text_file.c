@@ -28,7 +28,8 @@ struct keel_text_file {
     char raw[PIECE_BYTES + LONGEST_CHARACTER + 1];
 };
 
-keel_text_file *keel_text_file_open(keel_memory *memory, const char *path) {
+keel_text_file *keel_text_file_open(keel_memory *memory, const char *path,
+                                    keel_decoding *decoding) {
     keel_reader *reader = keel_reader_open(memory, path);
     keel_text_file *file = reader ? keel_allocate_zeroed(memory, 1, sizeof *file) : NULL;
     if (!file) {
@@ -38,6 +39,7 @@ keel_text_file *keel_text_file_open(keel_memory *memory, const char *path) {
     file->memory = memory;
     file->path = path;
     file->reader = reader;
+    file->wide_encoding = decoding ? decoding->encoding : NULL;
     return file;
 }
 
@@ -175,7 +177,7 @@ static void refuse_binary(const keel_text_file *file) {
 static bool decode_piece(keel_text_file *file, size_t got, keel_text *text) {
     file->ended = got < PIECE_BYTES;
     file->waiting += got;
-    if (!file->started)
+    if (!file->started && !file->wide_encoding)
         file->wide_encoding = find_wide_encoding(file);
     file->started = true;
     int64_t start = text->count;

@@ -4,11 +4,12 @@
 #define KEEL_CLI_DATASETS_TEXT_FILE_H
 
 #include "base/text.h"
+#include "datasets/decoding.h"
 
 typedef struct keel_text_file keel_text_file;
 
-/* `path` must outlive the file. */
-keel_text_file *keel_text_file_open(keel_memory *memory, const char *path);
+/* `path` and `decoding` must outlive the file. `decoding` may be NULL. */
+keel_text_file *keel_text_file_open(keel_memory *memory, const char *path, keel_decoding *decoding);
 void keel_text_file_close(keel_text_file *file);
 
 /* Appends the next piece. False at the end, or after an error. */

@@ -106,7 +106,8 @@ static void add_value(keel_tree *tree, int64_t node, json_t *value) {
 
 bool keel_tree_add_json(keel_tree *tree, const char *path) {
     keel_text text = {0}, quoted = {0};
-    keel_text_file *file = keel_text_file_open(tree->memory, path);
+    keel_decoding decoding = {tree->encoding};
+    keel_text_file *file = keel_text_file_open(tree->memory, path, &decoding);
     while (text.count <= KEEL_MOST_JSON_BYTES && keel_text_file_read(file, &text))
         continue;
     keel_text_file_close(file);

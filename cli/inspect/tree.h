@@ -30,6 +30,7 @@ typedef struct keel_tree {
     keel_lexicon keys;                /* a node's parent and label, by its number less 1 */
     KEEL_ARRAY(keel_tree_node) nodes; /* the root first */
     json_t *notes;
+    const char *encoding; /* of a JSON file, if --encoding names it */
 } keel_tree;
 
 /* Fills the struct, which must be cleared even after a failure. */

@@ -24,6 +24,7 @@ typedef struct gpt {
     int64_t layers, heads, width, context;
     double dropout;
     bool recompute;
+    keel_decoding decoding;
     keel_language_model *model;
 } gpt;
 
@@ -40,6 +41,7 @@ static const keel_flag flags[] = {
     {"--dropout", "X", KEEL_FLAG_RATE, FIELD(dropout), "default 0, or with --from the model's own"},
     {"--recompute", NULL, KEEL_FLAG_SWITCH, FIELD(recompute),
      "save memory by running each block twice"},
+    KEEL_ENCODING_FLAG(FIELD(decoding.encoding)),
     {0},
 };
 
@@ -149,7 +151,8 @@ static void build(keel_training *training) {
     keel_memory *memory = keel_context_memory(training->context);
     if (!check_flags(training))
         return;
-    keel_texts texts = keel_read_texts(training);
+    self->decoding.format_version = training->format_version;
+    keel_texts texts = keel_read_texts(training, &self->decoding);
     self->model = make_model(training, texts.all.items);
     const keel_language_info *info = keel_language_model_describe(self->model);
     const char *device = keel_set_default_device(training->context, "cpu");

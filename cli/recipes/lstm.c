@@ -16,6 +16,7 @@ static const struct {
 typedef struct lstm {
     int64_t preset;
     int64_t width, vocabulary;
+    keel_decoding decoding;
 } lstm;
 
 static const keel_flag flags[] = {
@@ -24,6 +25,7 @@ static const keel_flag flags[] = {
     {"--width", "N", KEEL_FLAG_COUNT, offsetof(lstm, width), "of the layers; default the preset's"},
     {"--vocabulary", "N", KEEL_FLAG_COUNT, offsetof(lstm, vocabulary),
      "the most words to keep; default 20000"},
+    KEEL_ENCODING_FLAG(offsetof(lstm, decoding.encoding)),
     {0},
 };
 
@@ -47,7 +49,9 @@ static void build(keel_training *training) {
     if (!keel_flag_settled(training, "--epochs"))
         training->epochs = presets[self->preset].epochs;
     const char *device = keel_set_default_device(training->context, "cpu");
-    json_t *words = keel_load_running_text(training, self->vocabulary, presets[self->preset].span);
+    self->decoding.format_version = training->format_version;
+    json_t *words = keel_load_running_text(training, &self->decoding, self->vocabulary,
+                                           presets[self->preset].span);
     keel_set_default_device(training->context, device);
     const keel_predictor_info *built =
         keel_build_described(training, json_pack("{s{so?}}", "outputs", "classes", words),

@@ -12,6 +12,7 @@
 
 typedef struct memnn {
     int64_t hops, width, memories;
+    const char *encoding;
 } memnn;
 
 static const keel_flag flags[] = {
@@ -20,6 +21,7 @@ static const keel_flag flags[] = {
     {"--width", "N", KEEL_FLAG_COUNT, offsetof(memnn, width), "of the embeddings; default 32"},
     {"--memories", "N", KEEL_FLAG_COUNT, offsetof(memnn, memories),
      "the latest sentences that it keeps; default 50"},
+    KEEL_ENCODING_FLAG(offsetof(memnn, encoding)),
     {0},
 };
 
@@ -52,7 +54,8 @@ static void build(keel_training *training) {
     keel_context *context = training->context;
     keel_lexicon words = {0};
     keel_text_paths paths = keel_find_text_paths(training);
-    keel_story_settings settings = {&words, true, true, self->memories};
+    keel_decoding decoding = {self->encoding, training->format_version};
+    keel_story_settings settings = {&words, true, true, self->memories, &decoding};
     const char *device = keel_set_default_device(training->context, "cpu");
     keel_labelled loaders = {training, .data = load(context, paths.train.text, &settings)};
     settings.adds_words = false;
@@ -60,10 +63,11 @@ static void build(keel_training *training) {
     loaders.test = load(context, paths.test.text, &settings);
     keel_use_labelled(&loaders);
     keel_set_default_device(training->context, device);
+    json_t *description = json_pack("{s{so}}", "outputs", "classes",
+                                    keel_list_strings(keel_context_memory(context), &words));
+    keel_store_decoding(keel_context_memory(context), &decoding, description);
     const keel_predictor_info *built = keel_build_described(
-        training,
-        json_pack("{s{so}}", "outputs", "classes",
-                  keel_list_strings(keel_context_memory(context), &words)),
+        training, description,
         json_pack("{ss sI sI sI}", "architecture", "memnn", "hops", (json_int_t)self->hops, "width",
                   (json_int_t)self->width, "memories", (json_int_t)self->memories));
     keel_lexicon_free(keel_context_memory(context), &words);

@@ -28,6 +28,7 @@ static const keel_flag flags[] = {
      "whether the table has a header"},
     {"--decimal", KEEL_DECIMAL_CHOICES, KEEL_FLAG_CHOICE, FIELD(data.decimal),
      "the table's decimal mark"},
+    KEEL_ENCODING_FLAG(FIELD(data.encoding)),
     {"--image-size", "PIXELS", KEEL_FLAG_COUNT, FIELD(data.image_size),
      "the side that pictures are brought to"},
     {0},

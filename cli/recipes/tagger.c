@@ -8,6 +8,7 @@
 
 typedef struct tagger {
     keel_corpus_settings corpus;
+    keel_decoding decoding;
     int64_t width;
     double dropout;
     keel_span_tags spans;
@@ -24,6 +25,7 @@ static const keel_flag flags[] = {
     {"--width", "N", KEEL_FLAG_COUNT, FIELD(width),
      "of the embeddings and of each direction; default 128"},
     {"--dropout", "X", KEEL_FLAG_RATE, FIELD(dropout), "of words and of layers; default 0.4"},
+    KEEL_ENCODING_FLAG(FIELD(decoding.encoding)),
     {0},
 };
 
@@ -63,7 +65,10 @@ static void build(keel_training *training) {
         return;
     }
     const char *device = keel_set_default_device(training->context, "cpu");
+    self->decoding.format_version = training->format_version;
+    self->corpus.decoding = &self->decoding;
     json_t *description = keel_load_sentences(training, self->corpus);
+    keel_store_decoding(keel_context_memory(training->context), &self->decoding, description);
     keel_set_default_device(training->context, device);
     const keel_predictor_info *built =
         keel_build_described(training, description,

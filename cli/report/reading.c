@@ -139,7 +139,8 @@ static void read_lines(reading *self, keel_lines *lines, keel_log_reader *log) {
 }
 
 static void read_text(reading *self) {
-    keel_lines lines = keel_lines_open(self->input.memory, self->input.path);
+    keel_decoding decoding = {self->options.encoding};
+    keel_lines lines = keel_lines_open(self->input.memory, self->input.path, &decoding);
     keel_json_stream stream = {&self->input, &lines};
     keel_log_reader log;
     keel_log_reader_open(&log, &self->input);

@@ -34,6 +34,7 @@ typedef struct keel_report_options {
     keel_report_kind kind; /* or unknown, to tell it from the content */
     keel_regex *match;     /* or NULL */
     bool may_run_nsys;
+    const char *encoding; /* or NULL */
 } keel_report_options;
 
 /* Reads a file, a run folder, or with "-" standard input, once from start to end. It prints

@@ -89,7 +89,9 @@ keel_loader *keel_load_more_table(const keel_labelled *labelled, const char *pat
     const keel_predictor_info *model = keel_predictor_describe(labelled->predictor);
     gathering self = {labelled, .finder = {labelled->memory, keel_described(labelled->description,
                                                                             "outputs", "classes")}};
-    keel_layout_hints hints = {labelled->settings->header, labelled->settings->decimal};
+    keel_decoding decoding = labelled->decoding;
+    keel_layout_hints hints = {labelled->settings->header, labelled->settings->decimal,
+                               .decoding = &decoding};
     bool had_header = json_is_true(keel_described(labelled->description, "inputs", "header"));
     keel_loader *loader =
         keel_table_batches_open(labelled->memory, path, model, had_header, hints, &self.batches)

@@ -3,6 +3,7 @@
 #define KEEL_CLI_DATASETS_TABLE_LAYOUT_H
 
 #include "base/lexicon.h"
+#include "datasets/decoding.h"
 #include "datasets/table/sample.h"
 
 /* In the order of the flags' choices. */
@@ -27,6 +28,7 @@ typedef struct keel_layout_hints {
     /* For a model that exists already, `names` has all its columns. */
     bool has_model, model_had_header;
     int64_t widths[3]; /* that a table without a header may have for it */
+    keel_decoding *decoding;
 } keel_layout_hints;
 
 typedef struct keel_layout_column {

@@ -185,7 +185,7 @@ static void fit(keel_table *table, keel_labelled *labelled, bool classifies, boo
 bool keel_load_table(keel_labelled *labelled) {
     const keel_data_settings *settings = labelled->settings;
     keel_layout_hints hints = {settings->header, settings->decimal, &settings->target,
-                               settings->target != NULL};
+                               settings->target != NULL, .decoding = &labelled->decoding};
     keel_table table = {labelled->memory, labelled->training->data};
     keel_records records;
     if (keel_records_open(table.memory, table.path, &hints, &records) &&

@@ -62,9 +62,9 @@ static bool has_sample(const keel_records *records) {
 
 bool keel_records_open(keel_memory *memory, const char *path, const keel_layout_hints *hints,
                        keel_records *records) {
-    *records =
-        (keel_records){memory, path, .scanner = {memory, .next_line = 1},
-                       .has_model = hints->has_model, .file = keel_text_file_open(memory, path)};
+    *records = (keel_records){memory, path, .scanner = {memory, .next_line = 1},
+                              .has_model = hints->has_model,
+                              .file = keel_text_file_open(memory, path, hints->decoding)};
     keel_scanner *scanner = &records->scanner;
     while (records->file && read_more(records) && !has_sample(records))
         continue;

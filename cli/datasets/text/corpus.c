@@ -133,7 +133,7 @@ static void read_token(keel_corpus *corpus, int64_t line) {
 bool keel_read_corpus(keel_memory *memory, const char *path, keel_corpus_settings settings,
                       keel_corpus *corpus) {
     *corpus = (keel_corpus){memory, path, settings};
-    keel_lines lines = keel_lines_open(memory, path);
+    keel_lines lines = keel_lines_open(memory, path, settings.decoding);
     keel_text_file_note_all_held(lines.file);
     while (keel_next_line(&lines) &&
            KEEL_PUSH(memory, &corpus->line_starts, corpus->characters.count) &&

@@ -20,6 +20,7 @@ typedef struct keel_corpus_settings {
     /* The column of words that the model was told of, or 0; and the format that it counts in. */
     int64_t trained_column;
     keel_corpus_format trained_format;
+    keel_decoding *decoding;
 } keel_corpus_settings;
 
 typedef struct keel_token {

@@ -13,9 +13,10 @@ enum {
     LONGEST_LINE = 1 << 27 /* text8 is one line of 100,000,000 bytes */
 };
 
-keel_lines keel_lines_open(keel_memory *memory, const char *path) {
+keel_lines keel_lines_open(keel_memory *memory, const char *path, keel_decoding *decoding) {
     keel_lines lines = {memory, path,
-                        .file = keel_sound(memory) ? keel_text_file_open(memory, path) : NULL};
+                        .file = keel_sound(memory) ? keel_text_file_open(memory, path, decoding)
+                                                   : NULL};
     keel_text_add(memory, &lines.text, "", 0);
     return lines;
 }

@@ -18,8 +18,8 @@ typedef struct keel_lines {
     bool ended;
 } keel_lines;
 
-/* It must be closed even after a failure. `path` must outlive it. */
-keel_lines keel_lines_open(keel_memory *memory, const char *path);
+/* It must be closed even after a failure. It takes what keel_text_file_open does. */
+keel_lines keel_lines_open(keel_memory *memory, const char *path, keel_decoding *decoding);
 void keel_lines_close(keel_lines *lines);
 
 /* False at the end, or after an error. */

@@ -181,7 +181,7 @@ static void lay_out(const reading *self, keel_context *context, keel_tensor *ten
 bool keel_read_stories(keel_context *context, const char *path, const keel_story_settings *settings,
                        keel_tensor *tensors[2]) {
     keel_memory *memory = keel_context_memory(context);
-    reading self = {memory, settings, keel_lines_open(memory, path)};
+    reading self = {memory, settings, keel_lines_open(memory, path, settings->decoding)};
     keel_text_file_note_all_held(self.lines.file);
     while (keel_next_line(&self.lines))
         read_line(&self);

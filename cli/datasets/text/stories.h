@@ -9,6 +9,7 @@ typedef struct keel_story_settings {
     bool adds_words;    /* to it; otherwise a word that it lacks is left out */
     bool needs_answers; /* and the numbers of the lines */
     int64_t most_memories;
+    keel_decoding *decoding;
 } keel_story_settings;
 
 /* Sets `tensors` to the questions with their stories, as the memory network takes them, and to

@@ -19,9 +19,10 @@ typedef struct windows {
     bool is_ring;
 } windows;
 
-bool keel_read_whole_text(keel_memory *memory, const char *path, keel_text *text) {
+bool keel_read_whole_text(keel_memory *memory, const char *path, keel_decoding *decoding,
+                          keel_text *text) {
     keel_text_file *file = keel_sound(memory) && keel_text_add(memory, text, "", 0)
-                               ? keel_text_file_open(memory, path)
+                               ? keel_text_file_open(memory, path, decoding)
                                : NULL;
     keel_text_file_keep_characters(file);
     keel_text_file_note_all_held(file);
@@ -31,14 +32,14 @@ bool keel_read_whole_text(keel_memory *memory, const char *path, keel_text *text
     return keel_sound(memory);
 }
 
-keel_texts keel_read_texts(const keel_training *training) {
+keel_texts keel_read_texts(const keel_training *training, keel_decoding *decoding) {
     keel_memory *memory = keel_context_memory(training->context);
     keel_text_paths found = keel_find_text_paths(training);
     const char *paths[] = {found.train.text, found.valid.text, found.test.text};
     keel_texts texts = {0};
     for (int i = 0; i < KEEL_COUNT(paths); i++) {
         int64_t start = texts.all.count;
-        if (*paths[i] && keel_read_whole_text(memory, paths[i], &texts.all) &&
+        if (*paths[i] && keel_read_whole_text(memory, paths[i], decoding, &texts.all) &&
             texts.all.count == start)
             (void)KEEL_BAD_DATA(memory, "%s: has no text", paths[i]);
         texts.ends[i] = texts.all.count;

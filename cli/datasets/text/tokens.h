@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_DATASETS_TEXT_TOKENS_H
 #define KEEL_CLI_DATASETS_TEXT_TOKENS_H
 
-#include "base/text.h"
+#include "datasets/text_file.h"
 
 #include <keel/app.h>
 #include <keel/keel.h>
@@ -14,10 +14,11 @@ typedef struct keel_texts {
 } keel_texts;
 
 /* Appends a file. The text is a C string afterwards. */
-bool keel_read_whole_text(keel_memory *memory, const char *path, keel_text *text);
+bool keel_read_whole_text(keel_memory *memory, const char *path, keel_decoding *decoding,
+                          keel_text *text);
 
 /* The caller frees the items of `all`. */
-keel_texts keel_read_texts(const keel_training *training);
+keel_texts keel_read_texts(const keel_training *training, keel_decoding *decoding);
 
 /* keel_encode, with a remark on what the tokenizer lacks. */
 keel_tensor *keel_encode_and_remark(keel_context *context, keel_tokenizer *tokenizer,

@@ -15,6 +15,7 @@ typedef KEEL_ARRAY(int32_t) word_list;
 typedef struct reading {
     keel_training *training;
     keel_memory *memory;
+    keel_decoding *decoding;
     keel_lexicon seen;
     int64_t *numbers; /* in the vocabulary, by the number in `seen` */
 } reading;
@@ -26,7 +27,7 @@ typedef struct word_count {
 static void read_words(reading *self, const char *path, word_list *words) {
     if (!*path)
         return;
-    keel_lines lines = keel_lines_open(self->memory, path);
+    keel_lines lines = keel_lines_open(self->memory, path, self->decoding);
     keel_text_file_note_all_held(lines.file);
     while (keel_next_line(&lines)) {
         int64_t before = words->count;
@@ -98,8 +99,9 @@ static keel_loader *cut_into_streams(const reading *self, const int32_t *words, 
     return keel_loader_new(2, tensors, &options);
 }
 
-json_t *keel_load_running_text(keel_training *training, int64_t most_words, int64_t span) {
-    reading self = {training, keel_context_memory(training->context)};
+json_t *keel_load_running_text(keel_training *training, keel_decoding *decoding, int64_t most_words,
+                               int64_t span) {
+    reading self = {training, keel_context_memory(training->context), decoding};
     keel_text_paths paths = keel_find_text_paths(training);
     word_list train = {0}, valid = {0}, test = {0};
     keel_lexicon_add(self.memory, &self.seen, keel_span_of(KEEL_END_OF_LINE));

@@ -19,6 +19,7 @@ enum {
  *
  * The text is cut into as many streams as a batch has rows, so that each row of a batch goes on
  * where that of the last ended. A batch is words and the words after them, i64 [streams, span]. */
-json_t *keel_load_running_text(keel_training *training, int64_t most_words, int64_t span);
+json_t *keel_load_running_text(keel_training *training, keel_decoding *decoding, int64_t most_words,
+                               int64_t span);
 
 #endif

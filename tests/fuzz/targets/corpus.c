@@ -49,7 +49,7 @@ static void read_stories(const keel_training *training) {
 static void read_whole_text(keel_training *training, bool tokenizes) {
     const char *config = "{\"model_type\": \"gpt2\", \"n_layer\": 1, \"n_embd\": 1, "
                          "\"n_head\": 1, \"n_positions\": 4}";
-    keel_texts texts = keel_read_texts(training);
+    keel_texts texts = keel_read_texts(training, NULL);
     keel_language_model *model =
         tokenizes ? keel_language_model_new(training->context, config, texts.all.items, NULL)
                   : NULL;
@@ -78,7 +78,7 @@ bool fuzz_corpus(keel_context *context, const fuzz_input *input) {
         read_stories(&training);
         break;
     case WORDS:
-        json_decref(keel_load_running_text(&training, 8, 3));
+        json_decref(keel_load_running_text(&training, NULL, 8, 3));
         break;
     default:
         read_whole_text(&training, settings.word_column == 1 && settings.tag_column == 0);
