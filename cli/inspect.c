@@ -14,7 +14,7 @@
 #define COMMAND "keel inspect"
 
 typedef struct request {
-    const char *path;
+    const char *path, *encoding;
     bool dot, graph, json;
 } request;
 
@@ -22,6 +22,7 @@ static const keel_flag flags[] = {
     {"--dot", NULL, KEEL_FLAG_SWITCH, offsetof(request, dot), "print the tree as Graphviz"},
     {"--graph", NULL, KEEL_FLAG_SWITCH, offsetof(request, graph),
      "print a run's computation graph as Graphviz"},
+    KEEL_ENCODING_FLAG(offsetof(request, encoding)),
     {"--json", NULL, KEEL_FLAG_SWITCH, offsetof(request, json), "print one JSON object"},
     {0},
 };
@@ -133,6 +134,7 @@ static void inspect(keel_context *context, const request *self) {
         keel_tree_clear(&tree);
         return;
     }
+    tree.encoding = self->encoding;
     if (keel_exists(KEEL_PATH(self->path, KEEL_RUN_JSON)))
         add_run(&tree, self->path);
     else if (keel_kind_of_data(tree.memory, self->path) == KEEL_DATA_NUMPY &&

@@ -1,5 +1,5 @@
-/* A text file as UTF-8, a piece at a time. It may be gzipped, and in UTF-8, UTF-16, UTF-32 or
- * Windows-1252. Byte order marks are dropped. */
+/* A text file as UTF-8, a piece at a time. It may be gzipped, and in any encoding that iconv
+ * knows; one that is not UTF-8 gets a remark. Byte order marks are dropped. */
 #ifndef KEEL_CLI_DATASETS_TEXT_FILE_H
 #define KEEL_CLI_DATASETS_TEXT_FILE_H
 
@@ -22,5 +22,8 @@ void keel_text_file_note_all_held(keel_text_file *file);
 
 /* Makes it drop only a mark at the very start, and keep DOS's end of text. It accepts NULL. */
 void keel_text_file_keep_characters(keel_text_file *file);
+
+/* Makes it put U+FFFD for a byte that is no character, and count those. It accepts NULL. */
+void keel_text_file_replace_damage(keel_text_file *file, int64_t *count);
 
 #endif

@@ -53,8 +53,10 @@ static void build(keel_training *training) {
     json_t *words = keel_load_running_text(training, &self->decoding, self->vocabulary,
                                            presets[self->preset].span);
     keel_set_default_device(training->context, device);
+    json_t *description = json_pack("{s{so?}}", "outputs", "classes", words);
+    keel_store_decoding(keel_context_memory(training->context), &self->decoding, description);
     const keel_predictor_info *built =
-        keel_build_described(training, json_pack("{s{so?}}", "outputs", "classes", words),
+        keel_build_described(training, description,
                              json_pack("{ss sI si sf}", "architecture", "lstm", "width", width,
                                        "layers", LAYERS, "dropout", presets[self->preset].dropout));
     if (!built)

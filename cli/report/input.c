@@ -44,8 +44,9 @@ bool keel_input_recover(keel_report_input *input, keel_lines *lines) {
         lines->text.items[lines->text.count = lines->next] = '\0';
     keel_input_warn(input, "%s",
                     !has_zeros ? cause
-                    : is_text  ? "it holds zero bytes, which were passed over"
-                               : "it holds binary data, at which reading stopped");
+                    : is_text ? "it holds zero bytes, which were passed over; if it is UTF-16 with "
+                                "no mark, give --encoding utf-16le or utf-16be"
+                              : "it holds binary data, at which reading stopped");
     return true;
 }
 

@@ -8,6 +8,7 @@
 #include "report/report.h"
 #include "report/spans.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #define NO_BREAK_SPACE "\xC2\xA0"
@@ -141,6 +142,8 @@ static void read_lines(reading *self, keel_lines *lines, keel_log_reader *log) {
 static void read_text(reading *self) {
     keel_decoding decoding = {self->options.encoding};
     keel_lines lines = keel_lines_open(self->input.memory, self->input.path, &decoding);
+    int64_t replaced = 0;
+    keel_text_file_replace_damage(lines.file, &replaced);
     keel_json_stream stream = {&self->input, &lines};
     keel_log_reader log;
     keel_log_reader_open(&log, &self->input);
@@ -153,6 +156,10 @@ static void read_text(reading *self) {
         else
             read_lines(self, &lines, &log);
     }
+    if (replaced > 0)
+        keel_input_warn(&self->input,
+                        "%" PRId64 " byte%s could not be decoded; --encoding names an encoding",
+                        replaced, keel_plural(replaced));
     self->evidence = keel_log_reader_close(&log, &self->report->log);
     keel_lines_close(&lines);
 }

@@ -24,7 +24,7 @@ static const spelling spellings[] = {
     {"no header", .no_header = true},
     {"BOM", .byte_order_mark = true, .quoted = true},
     {"Excel's Unicode text", "\t", "\r\n", .encoding = "UTF-16LE", .byte_order_mark = true},
-    {"UTF-16 with no mark", .encoding = "UTF-16BE"},
+    {"big-endian UTF-16", .encoding = "UTF-16BE", .byte_order_mark = true},
     {"UTF-32", .encoding = "UTF-32LE", .byte_order_mark = true},
     {"Windows-1252", ";", .encoding = "WINDOWS-1252"},
     {"gzip", .gzipped = true},
