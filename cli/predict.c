@@ -5,7 +5,6 @@
 #include "datasets/array_files.h"
 #include "datasets/messages.h"
 #include "datasets/pictures/album.h"
-#include "datasets/scaling.h"
 #include "datasets/table/batches.h"
 #include "datasets/text/stories.h"
 #include "predictions.h"
@@ -90,21 +89,25 @@ static void predict_arrays(request *self) {
         return;
     int64_t column =
         json_integer_value(keel_described(self->description, "inputs", "target_column"));
-    if (column > 0 && keel_rank(arrays.inputs) == 2 &&
-        keel_size(arrays.inputs, 1) == model->shape[0] + 1)
-        keel_take_column(&arrays, column - 1);
+    keel_array *inputs = &arrays.inputs;
+    if (column > 0 && inputs->rank == 2 && inputs->sizes[1] == model->shape[0] + 1 &&
+        column <= inputs->sizes[1])
+        keel_take_column(inputs, column);
     /* One row may come without its axis of rows. */
-    if (keel_rank(arrays.inputs) == 0 || (keel_rank(arrays.inputs) == model->rank &&
-                                          memcmp(keel_sizes(arrays.inputs), model->shape,
-                                                 (size_t)model->rank * sizeof *model->shape) == 0))
-        arrays.inputs = keel_unsqueeze(arrays.inputs, 0);
-    if (!keel_check_finite(arrays.inputs, arrays.inputs_source.text))
+    if (inputs->rank == 0 ||
+        (inputs->rank == model->rank &&
+         memcmp(inputs->sizes, model->shape, (size_t)model->rank * sizeof *model->shape) == 0))
+        *inputs = keel_array_of(
+            keel_unsqueeze(
+                inputs->rank ? keel_array_rows(inputs, 0, inputs->sizes[0]) : inputs->values, 0),
+            inputs->source.text);
+    if (!keel_ok(self->context) || !keel_check_finite(inputs))
         return;
-    predict_batches(self, keel_loader_new(1, &arrays.inputs, NULL));
+    predict_batches(self, keel_array_loader(inputs, NULL));
     if (keel_error_code(self->context) == KEEL_ERROR_SHAPE) {
         keel_error cause = *self->memory->error;
         keel_clear_error(self->context);
-        (void)KEEL_BAD_DATA(self->memory, "%s: %s", arrays.inputs_source.text, cause.message);
+        (void)KEEL_BAD_DATA(self->memory, "%s: %s", inputs->source.text, cause.message);
     }
 }
 

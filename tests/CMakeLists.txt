@@ -51,6 +51,10 @@ foreach(source ${sources})
   endif()
 endforeach()
 
+foreach(name pwrite fsync rename renameat linkat unlinkat)
+  target_link_options(test_io_saving PRIVATE LINKER:--wrap=${name})
+endforeach()
+
 if(TARGET test_mpi_link)
   target_link_libraries(test_mpi_link PRIVATE keel::mpi MPI::MPI_C)
   set_tests_properties(mpi/link mpi/train mpi/faults PROPERTIES LABELS mpi)

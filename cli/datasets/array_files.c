@@ -26,10 +26,10 @@ static bool read_idx(keel_context *context, const char *path, keel_purpose purpo
                KEEL_BAD_DATA(
                    keel_context_memory(context),
                    "%s: has a test split, but no train-images-idx3-ubyte or .gz to train on", path);
-    memcpy(arrays->inputs_source.text, pairs[split].images, PATH_MAX);
-    memcpy(arrays->targets_source.text, pairs[split].labels, PATH_MAX);
-    arrays->inputs = keel_load_idx(context, pairs[split].images);
-    arrays->targets = wants_targets ? keel_load_idx(context, pairs[split].labels) : NULL;
+    const keel_idx_pair *pair = &pairs[split];
+    arrays->inputs = keel_array_of(keel_load_idx(context, pair->images), pair->images);
+    if (wants_targets)
+        arrays->targets = keel_array_of(keel_load_idx(context, pair->labels), pair->labels);
     return keel_ok(context);
 }
 
@@ -69,12 +69,6 @@ static bool refuse_names(const keel_bundle *bundle, const char *lacking) {
     return false;
 }
 
-static keel_tensor *read_array(keel_bundle *bundle, int64_t index, keel_path *source) {
-    *source = keel_bundle_source(bundle, index);
-    keel_bundle_read(bundle, index);
-    return keel_dictionary_get(bundle->dictionary, keel_lexicon_text(&bundle->names, index));
-}
-
 static bool read_from_bundle(keel_bundle *bundle, keel_purpose purpose, bool wants_targets,
                              keel_arrays *arrays) {
     bool is_lone = keel_lexicon_count(&bundle->names) == 1, present[KEEL_SPLITS];
@@ -88,9 +82,10 @@ static bool read_from_bundle(keel_bundle *bundle, keel_purpose purpose, bool wan
     /* A test split without targets is there to be predicted, not scored. */
     if (targets < 0 && wants_targets && !is_lone)
         return purpose == KEEL_FOR_OWN_HELD_OUT || refuse_names(bundle, "targets");
-    arrays->inputs = read_array(bundle, is_lone ? 0 : find_array(bundle, input_words, split),
-                                &arrays->inputs_source);
-    arrays->targets = targets >= 0 ? read_array(bundle, targets, &arrays->targets_source) : NULL;
+    arrays->inputs =
+        keel_bundle_array(bundle, is_lone ? 0 : find_array(bundle, input_words, split), false);
+    if (targets >= 0)
+        arrays->targets = keel_bundle_array(bundle, targets, true);
     return keel_ok(bundle->context);
 }
 
@@ -104,16 +99,4 @@ bool keel_read_arrays(keel_context *context, const char *path, keel_purpose purp
                  read_from_bundle(&bundle, purpose, wants_targets, arrays);
     keel_bundle_close(&bundle);
     return found;
-}
-
-void keel_take_column(keel_arrays *arrays, int64_t index) {
-    keel_tensor *all = arrays->inputs;
-    int64_t width = keel_size(all, 1);
-    keel_tensor *sides[] = {keel_slice(all, 1, 0, index, 1),
-                            keel_slice(all, 1, index + 1, width, 1)};
-    arrays->targets = keel_slice(all, 1, index, index + 1, 1);
-    arrays->targets_source = arrays->inputs_source;
-    arrays->inputs = index == 0           ? sides[1]
-                     : index == width - 1 ? sides[0]
-                                          : keel_concat(2, sides, 1);
 }

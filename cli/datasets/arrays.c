@@ -27,31 +27,34 @@ static shape_text describe_row(int64_t rank, const int64_t *sizes) {
 
 /* Leaves the inputs with two axes or more, and the targets as [rows, values]. */
 static bool check_arrays(keel_memory *memory, keel_arrays *arrays) {
-    const char *source = arrays->inputs_source.text;
-    if (keel_rank(arrays->inputs) == 0 || keel_numel(arrays->inputs) == 0)
+    keel_array *inputs = &arrays->inputs, *targets = &arrays->targets;
+    const char *source = inputs->source.text;
+    if (inputs->rank == 0 || keel_array_count(inputs) == 0)
         return KEEL_BAD_DATA(memory, "%s: holds no rows of data", source);
-    int64_t rows = keel_size(arrays->inputs, 0);
-    if (!arrays->targets)
+    int64_t rows = inputs->sizes[0];
+    if (!targets->values)
         return KEEL_BAD_DATA(
             memory,
             "%s: has no targets. A lone array needs two axes, and a column of them; "
             "or save an npz with x and y.",
             source);
-    if (keel_rank(arrays->inputs) == 1)
-        arrays->inputs = keel_reshape(arrays->inputs, KEEL_SHAPE(rows, 1));
-    if (keel_rank(arrays->targets) < 1 || keel_rank(arrays->targets) > 2 ||
-        keel_numel(arrays->targets) == 0)
+    if (inputs->rank == 1)
+        inputs->sizes[inputs->rank++] = 1;
+    if (targets->rank < 1 || targets->rank > 2 || keel_array_count(targets) == 0)
         return KEEL_BAD_DATA(
             memory, "%s: labels must be one value or one list a row, but these have the shape %s",
-            arrays->targets_source.text,
-            describe_row(keel_rank(arrays->targets), keel_sizes(arrays->targets)).text);
-    if (keel_size(arrays->targets, 0) != rows)
+            targets->source.text, describe_row(targets->rank, targets->sizes).text);
+    if (targets->sizes[0] != rows)
         return KEEL_BAD_DATA(memory, "%s has %" PRId64 " rows, but %s has %" PRId64 " labels",
-                             source, rows, arrays->targets_source.text,
-                             keel_size(arrays->targets, 0));
-    arrays->targets = keel_reshape(arrays->targets, KEEL_SHAPE(rows, -1));
-    return keel_check_finite(arrays->inputs, source) &&
-           keel_check_finite(arrays->targets, arrays->targets_source.text);
+                             source, rows, targets->source.text, targets->sizes[0]);
+    *targets =
+        keel_array_of(keel_reshape(targets->values, KEEL_SHAPE(rows, -1)), targets->source.text);
+    return keel_check_finite(inputs) && keel_check_finite(targets);
+}
+
+static void take_targets(keel_arrays *arrays, int64_t column) {
+    arrays->targets =
+        keel_array_of(keel_take_column(&arrays->inputs, column), arrays->inputs.source.text);
 }
 
 static bool holds_everywhere(keel_tensor *condition) {
@@ -113,9 +116,9 @@ static bool is_classified(const keel_labelled *labelled, const keel_arrays *arra
     if (labelled->settings->task != KEEL_TASK_AUTO)
         return labelled->settings->task == KEEL_TASK_CLASSIFY;
     int64_t count = keel_lexicon_count(&labels->texts);
-    bool are_integers = keel_tensor_dtype(arrays->targets) >= KEEL_I64;
+    bool are_integers = arrays->targets.dtype >= KEEL_I64;
     return labels->numbers && labels->is_whole &&
-           (arrays->is_idx || count <= KEEL_FEW_VALUES || keel_size(arrays->targets, 1) > 1 ||
+           (arrays->is_idx || count <= KEEL_FEW_VALUES || arrays->targets.sizes[1] > 1 ||
             (are_integers && count * ROWS_PER_CLASS <= keel_numel(labels->numbers)));
 }
 
@@ -131,10 +134,9 @@ static json_t *list_classes(keel_memory *memory, const labelling *labels) {
 static keel_loader *open_loader(const keel_labelled *labelled, const keel_arrays *arrays,
                                 const labelling *labels) {
     const json_t *classes = keel_described(labelled->description, "outputs", "classes");
-    const char *source = arrays->targets_source.text;
+    const char *source = arrays->targets.source.text;
     if (!classes)
-        return keel_loader_new(
-            2, (keel_tensor *[]){arrays->inputs, keel_cast(arrays->targets, KEEL_F32)}, NULL);
+        return keel_array_loader(&arrays->inputs, keel_cast(arrays->targets.values, KEEL_F32));
     int64_t *numbers = (int64_t *)keel_data(labels->numbers), rows = keel_numel(labels->numbers);
     if (!numbers) {
         (void)KEEL_BAD_DATA(labelled->memory,
@@ -148,33 +150,31 @@ static keel_loader *open_loader(const keel_labelled *labelled, const keel_arrays
             keel_find_class(&finder, keel_span_of(keel_lexicon_text(&labels->texts, numbers[row])));
     keel_class_finder_clear(&finder);
     keel_check_unknown_classes(labelled->memory, source, numbers, rows);
-    return keel_loader_new(2, (keel_tensor *[]){arrays->inputs, labels->numbers}, NULL);
+    return keel_array_loader(&arrays->inputs, labels->numbers);
 }
 
 static json_t *describe_inputs(const keel_labelled *labelled, keel_arrays *arrays) {
     keel_memory *memory = labelled->memory;
     const char *target = labelled->settings->target;
-    json_t *inputs =
-        json_pack("{ss s[]}", "dtype", keel_dtype_name(keel_tensor_dtype(arrays->inputs)), "shape");
-    int64_t width = keel_rank(arrays->inputs) == 2 && !arrays->targets
-                        ? keel_size(arrays->inputs, 1)
-                        : 0,
+    json_t *inputs = json_pack("{ss s[]}", "dtype", keel_dtype_name(arrays->inputs.dtype), "shape");
+    int64_t width =
+                arrays->inputs.rank == 2 && !arrays->targets.values ? arrays->inputs.sizes[1] : 0,
             column = width;
     if (target && (!keel_parse_integer(target, &column) || column < 1 || column > width))
         (void)KEEL_BAD_DATA(memory,
                             "%s: there is no column \"%s\": --target takes a number from 1, for a "
                             "lone array with two axes",
-                            arrays->inputs_source.text, target);
+                            arrays->inputs.source.text, target);
     if (width > 1 && keel_sound(memory)) {
-        keel_take_column(arrays, column - 1);
+        take_targets(arrays, column);
         keel_json_set(memory->error, inputs, "target_column", json_integer(column));
-        keel_remark(memory, "%s: column %" PRId64 " is the target", arrays->inputs_source.text,
+        keel_remark(memory, "%s: column %" PRId64 " is the target", arrays->inputs.source.text,
                     column);
     }
     if (keel_sound(memory) && check_arrays(memory, arrays))
-        for (int axis = 1; axis < keel_rank(arrays->inputs); axis++)
+        for (int axis = 1; axis < arrays->inputs.rank; axis++)
             keel_json_push(memory->error, json_object_get(inputs, "shape"),
-                           json_integer(keel_size(arrays->inputs, axis)));
+                           json_integer(arrays->inputs.sizes[axis]));
     return inputs;
 }
 
@@ -182,18 +182,17 @@ static void describe_outputs(keel_labelled *labelled, const keel_arrays *arrays,
                              const labelling *labels) {
     keel_memory *memory = labelled->memory;
     char lead[PATH_MAX + 512];
-    int length = keel_format(
-        lead, sizeof lead, "%s: %" PRId64 " rows of %s %s; the target is to ",
-        labelled->training->data, keel_size(arrays->inputs, 0),
-        describe_row(keel_rank(arrays->inputs) - 1, keel_sizes(arrays->inputs) + 1).text,
-        keel_dtype_name(keel_tensor_dtype(arrays->inputs)));
+    int length = keel_format(lead, sizeof lead, "%s: %" PRId64 " rows of %s %s; the target is to ",
+                             labelled->training->data, arrays->inputs.sizes[0],
+                             describe_row(arrays->inputs.rank - 1, arrays->inputs.sizes + 1).text,
+                             keel_dtype_name(arrays->inputs.dtype));
     json_t *classes = is_classified(labelled, arrays, labels) ? list_classes(memory, labels) : NULL;
     keel_json_set(memory->error, labelled->description, "outputs",
                   json_pack("{so*}", "classes", classes));
-    labelled->regressed_values = classes ? 0 : keel_size(arrays->targets, 1);
+    labelled->regressed_values = classes ? 0 : arrays->targets.sizes[1];
     if (json_array_size(classes) == 1)
         (void)KEEL_BAD_DATA(memory, "%s: every row has the same label",
-                            arrays->targets_source.text);
+                            arrays->targets.source.text);
     if ((size_t)length < sizeof lead)
         keel_format(lead + length, sizeof lead - (size_t)length, classes ? "classify" : "regress");
     if (classes && labels->numbers)
@@ -203,10 +202,9 @@ static void describe_outputs(keel_labelled *labelled, const keel_arrays *arrays,
 }
 
 /* The columns of a table of floats have units of their own. Pixels share one, but for colours. */
-static bool scales_each_position(const keel_tensor *inputs) {
-    return keel_rank(inputs) == 2
-               ? keel_tensor_dtype(inputs) != KEEL_U8
-               : keel_rank(inputs) == 4 && keel_size(inputs, -1) <= MOST_CHANNELS;
+static bool scales_each_position(const keel_array *inputs) {
+    return inputs->rank == 2 ? inputs->dtype != KEEL_U8
+                             : inputs->rank == 4 && inputs->sizes[3] <= MOST_CHANNELS;
 }
 
 bool keel_load_arrays(keel_labelled *labelled) {
@@ -218,19 +216,19 @@ bool keel_load_arrays(keel_labelled *labelled) {
     if (!keel_json_set(labelled->memory->error, labelled->description, "inputs", inputs) ||
         !keel_ok(labelled->context))
         return false;
-    labelling labels = read_labels(labelled->context, arrays.targets);
+    labelling labels = read_labels(labelled->context, arrays.targets.values);
     describe_outputs(labelled, &arrays, &labels);
     labelled->data = open_loader(labelled, &arrays, &labels);
     keel_lexicon_free(labelled->memory, &labels.texts);
     if (!labelled->training->valid && keel_ok(labelled->context))
         labelled->held_out = keel_load_more_arrays(labelled, path, KEEL_FOR_OWN_HELD_OUT);
     keel_tensor *rows =
-        keel_training_rows(labelled, keel_size(arrays.inputs, 0), labelled->held_out != NULL);
+        keel_training_rows(labelled, arrays.inputs.sizes[0], labelled->held_out != NULL);
     json_t *outputs = json_object_get(labelled->description, "outputs");
-    return keel_fit_scaling(labelled->data, 0, rows, scales_each_position(arrays.inputs),
-                            arrays.inputs_source.text, inputs) &&
+    return keel_fit_scaling(labelled->data, 0, rows, scales_each_position(&arrays.inputs),
+                            arrays.inputs.source.text, inputs) &&
            (json_object_get(outputs, "classes") ||
-            keel_fit_scaling(labelled->data, 1, rows, true, arrays.targets_source.text, outputs));
+            keel_fit_scaling(labelled->data, 1, rows, true, arrays.targets.source.text, outputs));
 }
 
 static bool check_shapes(const keel_labelled *labelled, const keel_arrays *arrays) {
@@ -238,33 +236,34 @@ static bool check_shapes(const keel_labelled *labelled, const keel_arrays *array
     int64_t shape[KEEL_MAX_RANK] = {0}, rank = (int64_t)json_array_size(sizes);
     for (int64_t axis = 0; axis < rank; axis++)
         shape[axis] = json_integer_value(json_array_get(sizes, (size_t)axis));
-    shape_text own = describe_row(keel_rank(arrays->inputs) - 1, keel_sizes(arrays->inputs) + 1),
+    shape_text own = describe_row(arrays->inputs.rank - 1, arrays->inputs.sizes + 1),
                expected = describe_row(rank, shape);
     int64_t values = labelled->regressed_values;
-    if (values > 0 && values != keel_size(arrays->targets, 1))
+    if (values > 0 && values != arrays->targets.sizes[1])
         return KEEL_BAD_DATA(labelled->memory,
                              "%s: has %" PRId64
                              " targets a row, but the training data has %" PRId64,
-                             arrays->targets_source.text, keel_size(arrays->targets, 1), values);
+                             arrays->targets.source.text, arrays->targets.sizes[1], values);
     return strcmp(own.text, expected.text) == 0 ||
            KEEL_BAD_DATA(labelled->memory, "%s: its rows are %s, but those of %s are %s",
-                         arrays->inputs_source.text, own.text, labelled->training->data,
+                         arrays->inputs.source.text, own.text, labelled->training->data,
                          expected.text);
 }
 
 keel_loader *keel_load_more_arrays(const keel_labelled *labelled, const char *path,
                                    keel_purpose purpose) {
     keel_arrays arrays;
-    if (!keel_read_arrays(labelled->context, path, purpose, true, &arrays) || !arrays.inputs)
+    if (!keel_read_arrays(labelled->context, path, purpose, true, &arrays) ||
+        !arrays.inputs.context)
         return NULL;
     int64_t column =
         json_integer_value(keel_described(labelled->description, "inputs", "target_column"));
-    if (!arrays.targets && column > 0 && keel_rank(arrays.inputs) == 2 &&
-        column <= keel_size(arrays.inputs, 1))
-        keel_take_column(&arrays, column - 1);
+    if (!arrays.targets.values && column > 0 && arrays.inputs.rank == 2 &&
+        column <= arrays.inputs.sizes[1])
+        take_targets(&arrays, column);
     if (!check_arrays(labelled->memory, &arrays) || !check_shapes(labelled, &arrays))
         return NULL;
-    labelling labels = read_labels(labelled->context, arrays.targets);
+    labelling labels = read_labels(labelled->context, arrays.targets.values);
     keel_loader *loader = open_loader(labelled, &arrays, &labels);
     keel_lexicon_free(labelled->memory, &labels.texts);
     return loader;

@@ -105,7 +105,8 @@ void keel_bundle_close(keel_bundle *bundle) {
         zip_discard(bundle->archive);
     keel_lexicon_free(memory_of(bundle), &bundle->names);
     keel_lexicon_free(memory_of(bundle), &bundle->places);
-    keel_dictionary_free(bundle->dictionary);
+    if (!bundle->is_drawn_on)
+        keel_dictionary_free(bundle->dictionary);
 }
 
 keel_path keel_bundle_source(const keel_bundle *bundle, int64_t index) {
@@ -184,16 +185,14 @@ static keel_contents *unpack(const keel_bundle *bundle, const char *place, const
     int spool = keel_open_spool(memory, status.size, source);
     if (spool < 0)
         return NULL;
-    /* A trial finds a lack of address space before the work, and not after it. */
-    keel_contents_release(keel_contents_map(memory, source, spool, status.size));
-    zip_file_t *member = keel_sound(memory) ? open_member(bundle, place, source) : NULL;
-    keel_contents *contents = member && copy_member(memory, member, status.size, spool, source)
-                                  ? keel_contents_map(memory, source, spool, status.size)
-                                  : NULL;
+    zip_file_t *member = open_member(bundle, place, source);
+    bool copied = member && copy_member(memory, member, status.size, spool, source);
     if (member)
         zip_fclose(member);
+    if (copied)
+        return keel_contents_hold(memory, source, spool);
     close(spool);
-    return contents;
+    return NULL;
 }
 
 bool keel_bundle_read(keel_bundle *bundle, int64_t index) {
@@ -204,8 +203,49 @@ bool keel_bundle_read(keel_bundle *bundle, int64_t index) {
         bundle->archive
             ? unpack(bundle, keel_lexicon_text(&bundle->places, index), source.text)
             : keel_contents_open_measured(memory_of(bundle), source.text, keel_measure_npy);
-    return contents &&
-           keel_dictionary_add_npy(bundle->dictionary, keel_lexicon_text(&bundle->names, index),
-                                   source.text, contents->data, contents->size,
-                                   keel_contents_release, contents);
+    keel_npy_header header;
+    bundle->is_column_major = contents && keel_read_npy_start(contents, source.text, &header) &&
+                              header.column_major && header.rank > 1;
+    return keel_dictionary_add_npy_contents(
+        bundle->dictionary, keel_lexicon_text(&bundle->names, index), source.text, contents);
+}
+
+/* In Fortran order each value of a row would take a read, so the rows go into a spool. */
+static void straighten(const keel_array *array, const char *name) {
+    keel_memory *memory = keel_context_memory(array->context);
+    const char *source = array->source.text;
+    keel_npy_start start = keel_make_npy_start(array->dtype, array->rank, array->sizes);
+    size_t row_bytes =
+        (size_t)(keel_array_count(array) / array->sizes[0]) * keel_dtype_size(array->dtype);
+    int spool = keel_open_spool(memory, start.size + (size_t)array->sizes[0] * row_bytes, source);
+    if (spool < 0)
+        return;
+    bool written = keel_write_at(spool, 0, start.bytes, start.size);
+    for (int64_t first = 0, each = 4 * keel_array_stride(array); written && first < array->sizes[0];
+         first += each) {
+        keel_scope scope = keel_scope_begin(array->context);
+        keel_tensor *rows = keel_array_rows(array, first, first + each);
+        written = keel_data(rows) &&
+                  keel_write_at(spool, start.size + (size_t)first * row_bytes, keel_data(rows),
+                                (size_t)keel_size(rows, 0) * row_bytes);
+        keel_scope_end(scope);
+    }
+    if (!written)
+        keel_error_set_system(memory->error, source, "unpack into TMPDIR", errno);
+    keel_dictionary_add_npy_contents(array->dictionary, name, source,
+                                     keel_contents_hold(memory, source, spool));
+}
+
+keel_array keel_bundle_array(keel_bundle *bundle, int64_t index, bool whole) {
+    const char *name = keel_lexicon_text(&bundle->names, index);
+    keel_path source = keel_bundle_source(bundle, index);
+    keel_bundle_read(bundle, index);
+    keel_array array = keel_array_in(bundle->context, bundle->dictionary,
+                                     keel_dictionary_count(bundle->dictionary) - 1, source.text);
+    if (!keel_ok(bundle->context) || whole || keel_array_is_small(&array))
+        return keel_array_of(keel_dictionary_get(bundle->dictionary, name), source.text);
+    bundle->is_drawn_on = true;
+    if (bundle->is_column_major)
+        straighten(&array, name);
+    return array;
 }

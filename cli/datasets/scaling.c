@@ -83,26 +83,3 @@ bool keel_fit_scaling(keel_loader *data, int index, keel_tensor *rows, bool per_
     keel_free(memory, totals);
     return keel_sound(memory);
 }
-
-bool keel_check_finite(keel_tensor *array, const char *source) {
-    keel_context *context = keel_tensor_context(array);
-    keel_dtype dtype = keel_tensor_dtype(array);
-    if (keel_numel(array) == 0 || (dtype != KEEL_F32 && dtype != KEEL_F64 && dtype != KEEL_F16))
-        return keel_ok(context);
-    int64_t rows = keel_size(array, 0),
-            each = keel_divide_up(VALUES_PER_PASS, keel_numel(array) / rows);
-    for (int64_t first = 0; first < rows && keel_ok(context); first += each) {
-        keel_scope scope = keel_scope_begin(context);
-        keel_tensor *piece = keel_cast(keel_slice(array, 0, first, first + each, 1), KEEL_F32);
-        keel_tensor *sound =
-            keel_min(keel_isfinite(keel_reshape(piece, KEEL_SHAPE(keel_size(piece, 0), -1))),
-                     KEEL_AXES(1), false);
-        if (keel_item(keel_min(sound, KEEL_ALL_AXES, false)) == 0)
-            (void)KEEL_BAD_DATA(
-                keel_context_memory(context),
-                "%s: row %" PRId64 ", counted from 1, holds NaN or infinity", source,
-                first + 1 + (int64_t)keel_item(keel_argmin(sound, KEEL_ALL_AXES, false)));
-        keel_scope_end(scope);
-    }
-    return keel_ok(context);
-}

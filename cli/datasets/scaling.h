@@ -14,7 +14,4 @@ double keel_usable_deviation(double variance);
 bool keel_fit_scaling(keel_loader *data, int index, keel_tensor *rows, bool per_position,
                       const char *source, json_t *described);
 
-/* Raises an error that names the first row with a value that is not finite as an f32. */
-bool keel_check_finite(keel_tensor *array, const char *source);
-
 #endif

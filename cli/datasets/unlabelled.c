@@ -2,38 +2,49 @@
 
 #include "datasets/array_files.h"
 #include "datasets/messages.h"
-#include "datasets/scaling.h"
 
 #include <inttypes.h>
+#include <math.h>
+
+static void find_range(keel_context *context, keel_loader *data, keel_unlabelled *pictures) {
+    keel_loader *batches = keel_loader_over(data, NULL);
+    pictures->least = INFINITY;
+    pictures->most = -INFINITY;
+    for (keel_tensor *batch; keel_loader_next(batches, &batch);) {
+        keel_scope scope = keel_scope_begin(context);
+        pictures->least = fmin(pictures->least, keel_item(keel_min(batch, KEEL_ALL_AXES, false)));
+        pictures->most = fmax(pictures->most, keel_item(keel_max(batch, KEEL_ALL_AXES, false)));
+        keel_scope_end(scope);
+    }
+    keel_loader_free(batches);
+}
 
 static keel_loader *load_arrays(keel_context *context, const char *path, keel_purpose purpose,
                                 keel_unlabelled *pictures) {
     keel_memory *memory = keel_context_memory(context);
     keel_arrays arrays;
-    if (!keel_read_arrays(context, path, purpose, false, &arrays) || !arrays.inputs ||
-        !keel_check_finite(arrays.inputs, arrays.inputs_source.text))
+    keel_array *x = &arrays.inputs;
+    if (!keel_read_arrays(context, path, purpose, false, &arrays) || !x->context)
         return NULL;
-    keel_tensor *x =
-        keel_rank(arrays.inputs) == 3 ? keel_unsqueeze(arrays.inputs, 3) : arrays.inputs;
-    if (keel_rank(x) == 4 && keel_has_channels_first(keel_sizes(x) + 1))
-        x = keel_permute(x, KEEL_AXES(0, 2, 3, 1));
-    if (keel_rank(x) != 4 || keel_numel(x) == 0 || (keel_size(x, 3) != 1 && keel_size(x, 3) != 3)) {
+    if (x->rank == 3)
+        x->sizes[x->rank++] = 1;
+    x->moves_channels = x->rank == 4 && keel_has_channels_first(x->sizes + 1);
+    const int64_t *sides = x->sizes + 1 + x->moves_channels;
+    keel_picture_shape shape = {sides[0], sides[1], x->sizes[x->moves_channels ? 1 : 3]};
+    if (x->rank != 4 || keel_array_count(x) == 0 || (shape.channels != 1 && shape.channels != 3))
         (void)KEEL_BAD_DATA(
             memory,
             "%s: pictures must be [rows, height, width], or have an axis of 1 or 3 channels too",
-            arrays.inputs_source.text);
-        return NULL;
-    }
-    keel_picture_shape shape = {keel_size(x, 1), keel_size(x, 2), keel_size(x, 3)};
-    if (purpose == KEEL_FOR_TRAINING && keel_tensor_dtype(x) != KEEL_U8)
-        *pictures = (keel_unlabelled){shape, keel_item(keel_min(x, KEEL_ALL_AXES, false)),
-                                      keel_item(keel_max(x, KEEL_ALL_AXES, false))};
+            x->source.text);
     else if (purpose == KEEL_FOR_TRAINING)
         pictures->shape = shape;
     else if (memcmp(&shape, &pictures->shape, sizeof shape) != 0)
         (void)KEEL_BAD_DATA(memory, "%s: its pictures differ in size from the training data's",
-                            arrays.inputs_source.text);
-    return keel_loader_new(1, &x, NULL);
+                            x->source.text);
+    keel_loader *loader = keel_check_finite(x) ? keel_array_loader(x, NULL) : NULL;
+    if (loader && purpose == KEEL_FOR_TRAINING && x->dtype != KEEL_U8)
+        find_range(context, loader, pictures);
+    return loader;
 }
 
 static keel_loader *load_files(keel_context *context, const char *path, keel_purpose purpose,

@@ -72,12 +72,13 @@ static bool add_tensor(keel_tree *tree, int64_t node, const json_t *value) {
     bool is_whole = count > 0 && self.integers.count == count;
     entry->stored_as = is_whole ? "i64" : count > 0 && self.booleans == count ? "bool" : "f64";
     keel_scope scope = keel_scope_begin(tree->context);
+    keel_array values = keel_array_of(
+        !is_tensor || count == 0 ? NULL
+        : is_whole ? keel_from_data(tree->context, self.integers.items, KEEL_I64, 1, &count)
+                   : keel_from_data(tree->context, self.values.items, KEEL_F64, 1, &count),
+        "");
     if (is_tensor)
-        keel_tree_set_tensor(
-            tree, node, entry,
-            count == 0 ? NULL
-            : is_whole ? keel_from_data(tree->context, self.integers.items, KEEL_I64, 1, &count)
-                       : keel_from_data(tree->context, self.values.items, KEEL_F64, 1, &count));
+        keel_tree_set_tensor(tree, node, entry, &values);
     keel_scope_end(scope);
     keel_free(tree->memory, self.values.items);
     keel_free(tree->memory, self.integers.items);

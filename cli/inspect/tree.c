@@ -57,19 +57,26 @@ static keel_number real_number(double value) {
 }
 
 /* A double would round an i64 beyond 2^53. */
-static keel_number whole_number(keel_tensor *tensor) {
-    int64_t value = 0;
-    keel_read(tensor, &value, KEEL_I64, 1);
+static keel_number whole_number(int64_t value) {
     keel_number number = {.value = (double)value};
     keel_format(number.text, sizeof number.text, "%" PRId64, value);
     return number;
 }
 
-static void sum_up(keel_tree *tree, keel_tree_node *node, keel_tensor *values) {
-    double least = INFINITY, most = -INFINITY;
-    long double sum = 0;
+typedef struct totals {
+    double least, most;
+    int64_t least_whole, most_whole;
+    long double sum;
+} totals;
+
+static void add_values(keel_tree *tree, keel_tree_node *node, keel_tensor *values, totals *so_far) {
     int64_t count = keel_numel(values);
-    values = keel_reshape(values, 1, &count);
+    values = keel_contiguous(keel_reshape(values, 1, &count));
+    const int64_t *whole = keel_tensor_dtype(values) == KEEL_I64 ? keel_data(values) : NULL;
+    for (int64_t i = 0; whole && i < count; i++) {
+        so_far->least_whole = keel_smaller(so_far->least_whole, whole[i]);
+        so_far->most_whole = keel_larger(so_far->most_whole, whole[i]);
+    }
     for (int64_t first = 0; first < count && keel_sound(tree->memory); first += VALUES_PER_PASS) {
         keel_scope scope = keel_scope_begin(tree->context);
         const double *piece = keel_data(
@@ -77,33 +84,48 @@ static void sum_up(keel_tree *tree, keel_tree_node *node, keel_tensor *values) {
         for (int64_t i = 0; piece && i < keel_smaller(VALUES_PER_PASS, count - first); i++) {
             node->nans += isnan(piece[i]) != 0;
             node->infinities += isinf(piece[i]) != 0;
-            least = piece[i] < least ? piece[i] : least;
-            most = piece[i] > most ? piece[i] : most;
-            sum += isnan(piece[i]) ? 0 : piece[i];
+            so_far->least = piece[i] < so_far->least ? piece[i] : so_far->least;
+            so_far->most = piece[i] > so_far->most ? piece[i] : so_far->most;
+            so_far->sum += isnan(piece[i]) ? 0 : piece[i];
         }
+        keel_scope_end(scope);
+    }
+}
+
+/* Some rows at a time, since an array can be larger than memory. */
+static void sum_up(keel_tree *tree, keel_tree_node *node, const keel_array *array) {
+    totals all = {INFINITY, -INFINITY, INT64_MAX, INT64_MIN};
+    int64_t count = keel_array_count(array), each = keel_array_stride(array);
+    if (array->values)
+        add_values(tree, node, array->values, &all);
+    for (int64_t first = 0;
+         !array->values && count > 0 && first < array->sizes[0] && keel_sound(tree->memory);
+         first += each) {
+        keel_scope scope = keel_scope_begin(tree->context);
+        add_values(tree, node, keel_array_rows(array, first, first + each), &all);
         keel_scope_end(scope);
     }
     if (node->nans == count)
         return;
-    bool is_long = keel_tensor_dtype(values) == KEEL_I64;
-    node->least =
-        is_long ? whole_number(keel_min(values, KEEL_ALL_AXES, false)) : real_number(least);
-    node->most = is_long ? whole_number(keel_max(values, KEEL_ALL_AXES, false)) : real_number(most);
-    node->mean = real_number((double)(sum / (count - node->nans)));
+    bool is_long = array->dtype == KEEL_I64;
+    node->least = is_long ? whole_number(all.least_whole) : real_number(all.least);
+    node->most = is_long ? whole_number(all.most_whole) : real_number(all.most);
+    node->mean = real_number((double)(all.sum / (count - node->nans)));
 }
 
 void keel_tree_set_tensor(keel_tree *tree, int64_t node, const keel_entry *entry,
-                          keel_tensor *values) {
+                          const keel_array *values) {
     if (!keel_sound(tree->memory))
         return;
     keel_tree_node *leaf = &tree->nodes.items[node];
     leaf->is_tensor = true;
     leaf->entry = *entry;
-    if (values)
+    if (values->context)
         sum_up(tree, leaf, values);
 }
 
-static void add_entry(keel_tree *tree, keel_dictionary *dictionary, const keel_entry *entry) {
+static void add_entry(keel_tree *tree, keel_dictionary *dictionary, int64_t index) {
+    const keel_entry *entry = keel_dictionary_entry(dictionary, index);
     const char *rest = entry->name;
     int64_t node = 0;
     for (size_t length, depth = 0; rest[length = strcspn(rest, "./")] && depth < DEEPEST_NAME;
@@ -122,14 +144,15 @@ static void add_entry(keel_tree *tree, keel_dictionary *dictionary, const keel_e
                     "\"%s\": the dtype %s is not supported, so its values are not read", name,
                     entry->stored_as);
     keel_scope scope = keel_scope_begin(tree->context);
-    keel_tree_set_tensor(tree, leaf, entry,
-                         entry->readable ? keel_dictionary_get(dictionary, name) : NULL);
+    keel_array values =
+        entry->readable ? keel_array_in(tree->context, dictionary, index, name) : (keel_array){0};
+    keel_tree_set_tensor(tree, leaf, entry, &values);
     keel_scope_end(scope);
 }
 
 bool keel_tree_add_dictionary(keel_tree *tree, keel_dictionary *dictionary) {
     for (int64_t i = 0; i < keel_dictionary_count(dictionary) && keel_sound(tree->memory); i++)
-        add_entry(tree, dictionary, keel_dictionary_entry(dictionary, i));
+        add_entry(tree, dictionary, i);
     const char *key;
     for (int64_t i = 0; (key = keel_dictionary_note_key(dictionary, i)); i++)
         keel_json_set(tree->memory->error, tree->notes, key,

@@ -6,7 +6,7 @@
 #include "base/lexicon.h"
 #include "base/names.h"
 
-#include <keel/keel.h>
+#include "datasets/array.h"
 
 typedef struct keel_number {
     char text[32]; /* empty if there is none */
@@ -40,9 +40,9 @@ void keel_tree_clear(keel_tree *tree);
 /* The number of the child with that label, which is added if it is new; 0 after an error. */
 int64_t keel_tree_child(keel_tree *tree, int64_t parent, keel_span label);
 
-/* Makes the node a tensor, and sums up its values, which are NULL if they cannot be read. */
+/* Makes the node a tensor, and sums up its values, unless there is no array. */
 void keel_tree_set_tensor(keel_tree *tree, int64_t node, const keel_entry *entry,
-                          keel_tensor *values);
+                          const keel_array *values);
 
 /* Adds the entries, with their names cut at dots and slashes, and the notes. */
 bool keel_tree_add_dictionary(keel_tree *tree, keel_dictionary *dictionary);

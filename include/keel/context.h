@@ -21,7 +21,7 @@ typedef struct keel_context_options {
     /* The source of host memory; both functions or neither. `allocate` returns NULL when it fails.
      * `alignment` is a power of two that divides `bytes`. keel calls them only from the thread that
      * is using the context, and keeps freed blocks for reuse. They do not serve JSON, the structs
-     * that keel_to_dlpack lends, mapped files, or what other libraries and drivers allocate. */
+     * that keel_to_dlpack lends, or what other libraries and drivers allocate. */
     void *(*allocate)(void *user, size_t bytes, size_t alignment);
     void (*release)(void *user, void *block, size_t bytes);
     void *allocator_user;

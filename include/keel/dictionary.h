@@ -19,9 +19,15 @@ KEEL_API bool keel_dictionary_set(keel_dictionary *dictionary, const char *name,
                                   keel_tensor *tensor);
 
 /* An entry's values, with no gradient. It is an error if there is none of that name, or if it comes
- * from a file and keel cannot hold its dtype. */
+ * from a file and keel cannot hold its dtype, or the file has been written to since it was opened.
+ */
 KEEL_API keel_tensor *keel_dictionary_get(keel_dictionary *dictionary, const char *name);
 KEEL_API bool keel_dictionary_has(const keel_dictionary *dictionary, const char *name);
+
+/* A new tensor of those rows of an entry, in that order. Of a file, only they are read, so a
+ * keel_fetch_function can draw on one that is larger than memory. */
+KEEL_API keel_tensor *keel_dictionary_get_rows(keel_dictionary *dictionary, const char *name,
+                                               int64_t count, const int64_t *rows);
 
 /* The library owns it, and later versions may add fields at its end. */
 typedef struct keel_entry {

@@ -2,23 +2,28 @@
 
 #include "base/array.h"
 #include "base/reader.h"
+#include "base/room.h"
+#include "base/writer.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/mman.h>
+#include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-    READ_AT_ONCE = 1 << 16
+    READ_AT_ONCE = 1 << 16,
+    LONGEST_READ_WHOLE = 1 << 20,
+    LONGEST_TICK = 10000000 /* of the clock that stamps files, in nanoseconds */
 };
 
 keel_contents *keel_contents_adopt(keel_memory *memory, void *data, size_t size,
                                    void (*release)(void *user), void *user) {
     keel_contents *contents = keel_allocate(memory, sizeof *contents);
     if (contents)
-        *contents = (keel_contents){memory, data, size, 1, release, user};
+        *contents = (keel_contents){memory, data, size, 1, release, user, true};
     else if (release)
         release(user);
     return contents;
@@ -33,27 +38,78 @@ void keel_contents_release(void *contents) {
     keel_free(self->memory, self);
 }
 
-static void unmap(void *contents) {
-    munmap(((keel_contents *)contents)->data, ((keel_contents *)contents)->size);
+static void close_file(void *contents) {
+    close(((keel_contents *)contents)->file);
 }
 
 static void free_data(void *contents) {
     keel_free(((keel_contents *)contents)->memory, ((keel_contents *)contents)->data);
 }
 
-keel_contents *keel_contents_map(keel_memory *memory, const char *path, int file, size_t size) {
-    keel_contents *contents = keel_contents_adopt(memory, "", 0, NULL, NULL);
-    if (!contents || size == 0)
-        return contents;
-    /* With no reserve, a file larger than memory can be mapped for writing. */
-    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file, 0);
-    if (data == MAP_FAILED) {
-        keel_error_set_system(memory->error, path, "map", errno);
-        keel_contents_release(contents);
-        return NULL;
-    }
-    *contents = (keel_contents){memory, data, size, 1, unmap, contents};
+keel_contents *keel_contents_hold(keel_memory *memory, const char *path, int file) {
+    struct stat status;
+    keel_contents *contents = NULL;
+    if (fstat(file, &status) == 0)
+        contents = keel_allocate(memory, sizeof *contents);
+    else
+        keel_error_set_system(memory->error, path, "read", errno);
+    if (contents)
+        *contents =
+            (keel_contents){memory,   NULL,         (size_t)status.st_size,    1, close_file,
+                            contents, .file = file, .modified = status.st_mtim};
+    else
+        close(file);
     return contents;
+}
+
+/* Not by the time of its status, which also moves when another file is renamed over it. */
+bool keel_contents_check(const keel_contents *contents, const char *path) {
+    struct stat status;
+    if (contents->data)
+        return true;
+    if (fstat(contents->file, &status) != 0)
+        return keel_error_set_system(contents->memory->error, path, "read", errno);
+    return ((size_t)status.st_size == contents->size &&
+            status.st_mtim.tv_sec == contents->modified.tv_sec &&
+            status.st_mtim.tv_nsec == contents->modified.tv_nsec) ||
+           keel_error_set(contents->memory->error, KEEL_ERROR_FILE,
+                          "%s: the file has changed since it was opened", path);
+}
+
+bool keel_contents_read(const keel_contents *contents, const char *path, uint64_t offset,
+                        void *destination, size_t bytes) {
+    if (contents->data) {
+        memcpy(destination, contents->data + offset, bytes);
+    } else if (!keel_read_at(contents->file, offset, destination, bytes)) {
+        int cause = errno;
+        return keel_contents_check(contents, path) &&
+               keel_error_set_system(contents->memory->error, path, "read", cause);
+    }
+    return true;
+}
+
+static bool refuse_size(keel_memory *memory, const char *path, size_t most) {
+    return keel_error_set(memory->error, KEEL_ERROR_FORMAT,
+                          "%s: holds more than %zu bytes, the limit", path, most);
+}
+
+/* Brings a held file into memory, and closes it; or releases it after an error. */
+static keel_contents *take_in(keel_contents *held, const char *path, size_t most) {
+    keel_memory *memory = held->memory;
+    uint8_t *data = (held->size <= most || refuse_size(memory, path, most)) &&
+                            keel_check_room(memory->error, path, "it", held->size)
+                        ? keel_allocate(memory, held->size)
+                        : NULL;
+    if (data && keel_contents_read(held, path, 0, data, held->size) &&
+        keel_contents_check(held, path)) {
+        close(held->file);
+        *held = (keel_contents){memory, data, held->size, 1, free_data, held};
+        return held;
+    }
+    keel_error_blame_file(memory->error, path);
+    keel_free(memory, data);
+    keel_contents_release(held);
+    return NULL;
 }
 
 /* Whether all that was asked for came. */
@@ -71,8 +127,7 @@ static void read_up_to(keel_memory *memory, keel_reader *reader, const char *pat
     while ((size_t)bytes->count <= most && read_more(memory, reader, bytes, READ_AT_ONCE))
         continue;
     if ((size_t)bytes->count > most)
-        keel_error_set(memory->error, KEEL_ERROR_FORMAT, "%s: holds more than %zu bytes, the limit",
-                       path, most);
+        refuse_size(memory, path, most);
 }
 
 /* It reads on past the claim, since only the end of gzip data shows whether it is sound. */
@@ -107,35 +162,62 @@ static keel_contents *read_all(keel_memory *memory, const char *path, size_t mos
         memory->error->code == KEEL_OK ? keel_allocate(memory, sizeof *contents) : NULL;
     if (contents)
         *contents = (keel_contents){
-            memory, (uint8_t *)bytes.items, (size_t)bytes.count, 1, free_data, contents};
+            memory, (uint8_t *)bytes.items, (size_t)bytes.count, 1, free_data, contents, true};
     else
         keel_free(memory, bytes.items);
     return contents;
 }
 
-static keel_contents *map_or_read(keel_memory *memory, const char *path, size_t most_read,
-                                  keel_measure *measure) {
+/* -1 unless it is a plain file and not gzipped. A pipe must be opened only once, and the reader
+ * reports what is wrong with anything else. */
+static int open_plain(const char *path) {
     struct stat status;
-    if (memory->error->code != KEEL_OK)
-        return NULL;
-    /* A pipe must be opened only once. The reader reports what is wrong with anything else. */
-    int file =
-        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     uint8_t start[KEEL_GZIP_SIGNS];
-    bool maps = file >= 0 && fstat(file, &status) == 0 &&
-                pread(file, start, sizeof start, 0) == sizeof start && !keel_starts_gzip(start);
-    keel_contents *contents = maps ? keel_contents_map(memory, path, file, (size_t)status.st_size)
-                                   : read_all(memory, path, most_read, measure);
-    if (file >= 0)
-        close(file);
-    return contents;
+    int file = stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0
+                   ? open(path, O_RDONLY | O_CLOEXEC)
+                   : -1;
+    if (file < 0 || (keel_read_at(file, 0, start, sizeof start) && !keel_starts_gzip(start)))
+        return file;
+    close(file);
+    return -1;
 }
 
-keel_contents *keel_contents_open(keel_memory *memory, const char *path, size_t most_read) {
-    return map_or_read(memory, path, most_read, NULL);
+keel_contents *keel_contents_open(keel_memory *memory, const char *path, size_t most) {
+    if (memory->error->code != KEEL_OK)
+        return NULL;
+    int file = open_plain(path);
+    if (file < 0)
+        return read_all(memory, path, most, NULL);
+    keel_contents *held = keel_contents_hold(memory, path, file);
+    return held ? take_in(held, path, most) : NULL;
+}
+
+static bool leaves_descriptors(int file) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)file < limit.rlim_cur / 2;
+}
+
+/* A write within the same tick as the last would leave the file's time as it is. */
+static void wait_out_tick(struct timespec modified) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    if (modified.tv_sec <= now.tv_sec + 1 &&
+        (modified.tv_sec > now.tv_sec ||
+         (modified.tv_sec == now.tv_sec && modified.tv_nsec >= now.tv_nsec)))
+        nanosleep(&(struct timespec){0, LONGEST_TICK}, NULL);
 }
 
 keel_contents *keel_contents_open_measured(keel_memory *memory, const char *path,
                                            keel_measure *measure) {
-    return map_or_read(memory, path, SIZE_MAX, measure);
+    if (memory->error->code != KEEL_OK)
+        return NULL;
+    int file = open_plain(path);
+    if (file < 0)
+        return read_all(memory, path, SIZE_MAX, measure);
+    keel_contents *held = keel_contents_hold(memory, path, file);
+    if (held && (held->size <= LONGEST_READ_WHOLE || !leaves_descriptors(file)))
+        return take_in(held, path, SIZE_MAX);
+    if (held)
+        wait_out_tick(held->modified);
+    return held;
 }

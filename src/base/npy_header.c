@@ -1,11 +1,14 @@
 #include "base/npy_header.h"
 
+#include "base/integer.h"
 #include "base/number.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
     MAGIC_BYTES = sizeof KEEL_NPY_MAGIC - 1,
+    DATA_ALIGNMENT = 64,
     LONGEST_HEADER = 10000 /* NumPy's own limit */
 };
 
@@ -91,8 +94,8 @@ static bool cut_text(keel_error *error, const char *source, keel_span file, keel
     return true;
 }
 
-bool keel_read_npy_header(keel_error *error, const char *source, keel_span start,
-                          keel_npy_header *header) {
+static bool read_header(keel_error *error, const char *source, keel_span start,
+                        keel_npy_header *header) {
     *header = (keel_npy_header){0};
     char text[LONGEST_HEADER + 1] = "";
     if (!cut_text(error, source, start, header, text))
@@ -109,13 +112,42 @@ bool keel_read_npy_header(keel_error *error, const char *source, keel_span start
                            KEEL_MAX_RANK));
 }
 
+bool keel_read_npy_start(const keel_contents *contents, const char *source,
+                         keel_npy_header *header) {
+    char start[MAGIC_BYTES + 6 + LONGEST_HEADER];
+    size_t size = contents->size < sizeof start ? contents->size : sizeof start;
+    return keel_contents_read(contents, source, 0, start, size) &&
+           keel_contents_check(contents, source) &&
+           read_header(contents->memory->error, source, (keel_span){start, size}, header);
+}
+
 uint64_t keel_measure_npy(keel_error *error, const char *path, keel_span start) {
     keel_npy_header header;
-    if (!keel_read_npy_header(error, path, start, &header))
+    if (!read_header(error, path, start, &header))
         return 0;
     int64_t bytes = header.bytes;
     for (int axis = 0; axis < header.rank; axis++)
         if (__builtin_mul_overflow(bytes, header.sizes[axis], &bytes))
             return UINT64_MAX;
     return header.data_start + (uint64_t)bytes;
+}
+
+keel_npy_start keel_make_npy_start(keel_dtype dtype, int rank, const int64_t *sizes) {
+    static const char *const types[] = {
+        [KEEL_F32] = "<f4", [KEEL_F16] = "<f2", [KEEL_F64] = "<f8", [KEEL_I64] = "<i8",
+        [KEEL_I32] = "<i4", [KEEL_U8] = "|u1",  [KEEL_BOOL] = "|b1"};
+    keel_npy_start start = {KEEL_NPY_MAGIC "\1"};
+    int lead = MAGIC_BYTES + 4, length = lead;
+    length += keel_format(start.bytes + length, sizeof start.bytes - (size_t)length,
+                          "{'descr': '%s', 'fortran_order': False, 'shape': (", types[dtype]);
+    for (int axis = 0; axis < rank; axis++)
+        length += keel_format(start.bytes + length, sizeof start.bytes - (size_t)length,
+                              "%s%" PRId64, axis > 0 ? ", " : "", sizes[axis]);
+    length += keel_format(start.bytes + length, sizeof start.bytes - (size_t)length, "%s), }",
+                          rank == 1 ? "," : "");
+    start.size = (size_t)keel_round_up(length + 1, DATA_ALIGNMENT);
+    memset(start.bytes + length, ' ', start.size - (size_t)length);
+    start.bytes[start.size - 1] = '\n';
+    memcpy(start.bytes + lead - 2, &(uint16_t){(uint16_t)(start.size - (size_t)lead)}, 2);
+    return start;
 }

@@ -17,8 +17,21 @@ typedef struct keel_npy_header {
 } keel_npy_header;
 
 /* `source` names the file in errors. A dtype that is no number is a KEEL_ERROR_DTYPE. */
-bool keel_read_npy_header(keel_error *error, const char *source, keel_span start,
-                          keel_npy_header *header);
+bool keel_read_npy_start(const keel_contents *contents, const char *source,
+                         keel_npy_header *header);
+
+/* keel_dictionary_add_npy for contents, which it takes over, or NULL. src/io implements it. */
+struct keel_dictionary;
+bool keel_dictionary_add_npy_contents(struct keel_dictionary *dictionary, const char *name,
+                                      const char *source, keel_contents *contents);
+
+/* The start of a file of that dtype, which is not bf16, and that shape, in row-major order. */
+typedef struct keel_npy_start {
+    char bytes[512];
+    size_t size;
+} keel_npy_start;
+
+keel_npy_start keel_make_npy_start(keel_dtype dtype, int rank, const int64_t *sizes);
 
 /* UINT64_MAX if the size overflows. */
 keel_measure keel_measure_npy;

@@ -15,7 +15,6 @@
 #define DEFLATE_BEST_RATIO 1032
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
 #define LARGEST_READ ((size_t)1 << 30)
-#define UNCHECKED_BYTES ((uint64_t)32 << 20) /* so that small files never ask about memory */
 #define LEAST_COST (1.0 / 16)
 
 struct keel_reader {
@@ -188,7 +187,7 @@ static int64_t room_of(keel_reader *reader) {
 }
 
 static bool check_unpacked_size(keel_reader *reader) {
-    if (!reader->compressed || reader->delivered < UNCHECKED_BYTES)
+    if (!reader->compressed || reader->delivered < KEEL_UNCHECKED_BYTES)
         return true;
     uint64_t most = (uint64_t)fmin((double)room_of(reader) / reader->cost, 0x1p63);
     return !unpacks_past(reader, most) ||
@@ -209,11 +208,7 @@ bool keel_reader_check_claim(keel_reader *reader, uint64_t bytes) {
                               "%s: the file is cut off: its header needs %" PRIu64
                               " bytes, more than it can hold",
                               reader->path, bytes);
-    return bytes < UNCHECKED_BYTES || bytes <= (uint64_t)room_of(reader) ||
-           keel_error_set(reader->memory->error, KEEL_ERROR_MEMORY,
-                          "%s: its header needs %" PRIu64 " bytes, more than the %" PRId64
-                          " bytes of memory that this process may use",
-                          reader->path, bytes, reader->room);
+    return keel_check_room(reader->memory->error, reader->path, "its header", bytes);
 }
 
 size_t keel_reader_read(keel_reader *reader, void *destination, size_t bytes) {

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "base/system_file.h"
 
+#include <inttypes.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 
@@ -33,4 +34,13 @@ int64_t keel_usable_memory(void) {
     if (getrlimit(RLIMIT_DATA, &limit) == 0 && limit.rlim_cur < (rlim_t)bytes)
         bytes = (int64_t)limit.rlim_cur;
     return bytes;
+}
+
+bool keel_check_room(keel_error *error, const char *path, const char *what, uint64_t bytes) {
+    int64_t room = bytes < KEEL_UNCHECKED_BYTES ? INT64_MAX : keel_usable_memory();
+    return bytes <= (uint64_t)room ||
+           keel_error_set(error, KEEL_ERROR_MEMORY,
+                          "%s: %s needs %" PRIu64 " bytes, more than the %" PRId64
+                          " bytes of memory that this process may use",
+                          path, what, bytes, room);
 }

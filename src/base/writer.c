@@ -64,12 +64,17 @@ bool keel_writer_append(keel_writer *writer, const void *data, size_t bytes) {
     return keel_writer_patch(writer, writer->size - bytes, data, bytes);
 }
 
-/* The rename lasts only once the folder is synced too. Some file systems cannot do that. */
+/* Some file systems cannot do that. */
+bool keel_sync_folder(int folder) {
+    return fsync(folder) == 0 || errno == EINVAL;
+}
+
+/* The rename lasts only once the folder is synced too. */
 static bool sync_folder(const keel_writer *writer) {
     int folder = open(keel_folder_of(writer->path).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return true;
-    bool synced = fsync(folder) == 0 || errno == EINVAL || fail(writer);
+    bool synced = keel_sync_folder(folder) || fail(writer);
     close(folder);
     return synced;
 }
@@ -81,7 +86,9 @@ bool keel_writer_close(keel_writer *writer) {
                  (writer->skips_sync || fsync(writer->file) == 0 || fail(writer));
     whole &= close(writer->file) == 0 || fail(writer);
     writer->file = -1;
-    if (whole && (rename(writer->partial.text, writer->path) == 0 || fail(writer)))
+    writer->has_replaced =
+        whole && (rename(writer->partial.text, writer->path) == 0 || fail(writer));
+    if (writer->has_replaced)
         return writer->skips_sync || sync_folder(writer);
     unlink(writer->partial.text);
     return false;

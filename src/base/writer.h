@@ -15,7 +15,8 @@ typedef struct keel_writer {
     keel_path partial;
     int file;
     uint64_t size;
-    bool skips_sync; /* for content that need not outlast a power cut */
+    bool skips_sync;   /* for content that need not outlast a power cut */
+    bool has_replaced; /* the old content, which closing can have done though it fails */
 } keel_writer;
 
 /* No call does anything while an error stands, and keel_writer_close then discards the content. It
@@ -27,6 +28,9 @@ bool keel_writer_close(keel_writer *writer);
 
 /* All of those at once. */
 bool keel_write_file(keel_error *error, const char *path, const void *data, size_t bytes);
+
+/* Makes the changes to an open folder's names last. On failure, errno says why. */
+bool keel_sync_folder(int folder);
 
 /* Writes or reads all the bytes at an offset of an open file. On failure, errno says why. */
 bool keel_write_at(int file, uint64_t offset, const void *data, size_t bytes);

@@ -1,6 +1,6 @@
 #include "io/dictionary.h"
 
-#include <keel/autograd.h>
+#include <keel/keel.h>
 
 #include <string.h>
 
@@ -97,16 +97,44 @@ bool keel_dictionary_has(const keel_dictionary *dictionary, const char *name) {
     return keel_dictionary_find(dictionary, name) != NULL;
 }
 
-keel_tensor *keel_dictionary_get(keel_dictionary *dictionary, const char *name) {
+static const keel_item_record *require(keel_dictionary *dictionary, const char *name) {
     keel_context *context = keel_usable_dictionary(dictionary);
     const keel_item_record *record = keel_dictionary_find(dictionary, name);
-    if (!context)
-        return NULL;
+    if (context && !record)
+        keel_raise(context, KEEL_ERROR_ARGUMENT, "%s: has no tensor \"%s\"", dictionary->source,
+                   name ? name : "");
+    return context ? record : NULL;
+}
+
+keel_tensor *keel_dictionary_get(keel_dictionary *dictionary, const char *name) {
+    const keel_item_record *record = require(dictionary, name);
     if (!record)
-        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: has no tensor \"%s\"",
-                         dictionary->source, name ? name : "");
+        return NULL;
     return record->tensor ? keel_detach(record->tensor)
-                          : keel_stored_tensor(context, &record->stored, name);
+                          : keel_stored_tensor(dictionary->object.context, &record->stored, name);
+}
+
+keel_tensor *keel_dictionary_get_rows(keel_dictionary *dictionary, const char *name, int64_t count,
+                                      const int64_t *rows) {
+    const keel_item_record *record = require(dictionary, name);
+    if (!record)
+        return NULL;
+    keel_context *context = dictionary->object.context;
+    const keel_shape *shape = &record->stored.shape;
+    if (shape->rank == 0 || count < 0 || (!rows && count > 0))
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "dictionary_get_rows: needs an entry with an axis, and a list of rows");
+    for (int64_t i = 0; i < count; i++)
+        if (rows[i] < 0 || rows[i] >= shape->sizes[0])
+            return KEEL_FAIL(context, KEEL_ERROR_INDEX,
+                             "%s: row %" PRId64 " is out of range for \"%s\", which is %s",
+                             dictionary->source, rows[i], name, KEEL_SHOW(shape));
+    if (!record->tensor)
+        return keel_stored_rows(context, &record->stored, name, count, rows);
+    keel_scope scope = keel_scope_begin(context);
+    keel_tensor *numbers = keel_to_device(keel_from_data(context, rows, KEEL_I64, 1, &count),
+                                          keel_tensor_device(record->tensor));
+    return keel_scope_escape(scope, keel_index_select(record->tensor, 0, numbers));
 }
 
 int64_t keel_dictionary_count(const keel_dictionary *dictionary) {

@@ -1,25 +1,18 @@
 /* npy: a header, and then the data. */
 #include "base/npy_header.h"
-#include "base/number.h"
 #include "io/dictionary.h"
 
 #include <string.h>
-
-enum {
-    DATA_ALIGNMENT = 64
-};
 
 static bool parse(keel_context *context, keel_contents *contents, const char *source,
                   keel_stored *stored) {
     const char *name = keel_intern(&context->memory, &context->names, source);
     keel_npy_header header;
-    if (!contents || !name ||
-        !keel_read_npy_header(&context->error, source,
-                              (keel_span){(const char *)contents->data, contents->size}, &header))
+    if (!contents || !name || !keel_read_npy_start(contents, source, &header))
         return false;
     *stored = (keel_stored){contents,
                             name,
-                            contents->data + header.data_start,
+                            header.data_start,
                             keel_type_in_npy(header.kind, 8 * header.bytes),
                             .shape.rank = header.rank,
                             .big_endian = header.big_endian,
@@ -30,7 +23,7 @@ static bool parse(keel_context *context, keel_contents *contents, const char *so
                            header.descr);
     /* More may follow: NumPy lets several arrays be saved to one file, and loads the first. */
     int64_t needed = keel_stored_bytes(stored->type, &stored->shape),
-            there = contents->data + contents->size - stored->data;
+            there = (int64_t)(contents->size - stored->offset);
     return (needed >= 0 && needed <= there) ||
            KEEL_REFUSE(context, KEEL_ERROR_FORMAT,
                        "%s: the file is cut off: its header claims %s %s, more than its %" PRId64
@@ -49,6 +42,24 @@ keel_tensor *keel_load_npy(keel_context *context, const char *path) {
     return tensor;
 }
 
+bool keel_dictionary_add_npy_contents(keel_dictionary *dictionary, const char *name,
+                                      const char *source, keel_contents *contents) {
+    keel_stored stored;
+    bool added = contents && parse(dictionary->object.context, contents, source, &stored) &&
+                 keel_dictionary_add_stored(dictionary, name, &stored);
+    keel_contents_release(contents);
+    return added;
+}
+
+bool keel_dictionary_add_npy_file(keel_dictionary *dictionary, const char *name, const char *path) {
+    keel_context *context = keel_usable_dictionary(dictionary);
+    if (!context || !path)
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "add_npy_file: the path is NULL");
+    return keel_dictionary_add_npy_contents(
+        dictionary, name, path,
+        keel_contents_open_measured(&context->memory, path, keel_measure_npy));
+}
+
 bool keel_dictionary_add_npy(keel_dictionary *dictionary, const char *name, const char *source,
                              void *data, size_t size, void (*release)(void *user), void *user) {
     keel_context *context = keel_usable_dictionary(dictionary);
@@ -57,12 +68,8 @@ bool keel_dictionary_add_npy(keel_dictionary *dictionary, const char *name, cons
             release(user);
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "add_npy: the source or the data is NULL");
     }
-    keel_contents *contents = keel_contents_adopt(&context->memory, data, size, release, user);
-    keel_stored stored;
-    bool added = parse(context, contents, source, &stored) &&
-                 keel_dictionary_add_stored(dictionary, name, &stored);
-    keel_contents_release(contents);
-    return added;
+    return keel_dictionary_add_npy_contents(
+        dictionary, name, source, keel_contents_adopt(&context->memory, data, size, release, user));
 }
 
 bool keel_save_npy(keel_tensor *tensor, const char *path) {
@@ -70,23 +77,10 @@ bool keel_save_npy(keel_tensor *tensor, const char *path) {
     if (!context || !path)
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "save_npy: the path is NULL");
     keel_dtype dtype = tensor->view.dtype == KEEL_BF16 ? KEEL_F32 : tensor->view.dtype;
-    const keel_stored_type *type = keel_type_of(dtype);
-    keel_shape_text sizes = keel_describe_shape(&tensor->view.shape);
-    char header[sizeof sizes + (size_t)3 * DATA_ALIGNMENT] = KEEL_NPY_MAGIC "\1";
-    int start = (int)strlen(KEEL_NPY_MAGIC) + 4;
-    int length =
-        start + keel_format(header + start, sizeof header - (size_t)start,
-                            "{'descr': '%c%c%d', 'fortran_order': False, 'shape': (%.*s%s), }",
-                            type->bits == 8 ? '|' : '<', type->kind, type->bits / 8,
-                            (int)strlen(sizes.text) - 2, sizes.text + 1,
-                            keel_rank(tensor) == 1 ? "," : "");
-    int padded = (int)keel_round_up(length + 1, DATA_ALIGNMENT);
-    memset(header + length, ' ', (size_t)(padded - length));
-    header[padded - 1] = '\n';
-    memcpy(header + start - 2, &(uint16_t){(uint16_t)(padded - start)}, 2);
+    keel_npy_start start = keel_make_npy_start(dtype, keel_rank(tensor), keel_sizes(tensor));
     keel_writer writer;
     keel_writer_open(&writer, &context->error, path);
-    keel_writer_append(&writer, header, (size_t)padded);
+    keel_writer_append(&writer, start.bytes, start.size);
     keel_write_values(&writer, tensor, dtype, NULL);
     return keel_writer_close(&writer);
 }

@@ -20,4 +20,8 @@ enum {
     KEEL_CHECKSUM_AT = KEEL_LENGTH_BYTES + sizeof KEEL_CHECKSUM_LEAD - 1
 };
 
+/* The bytes of an entry's values once they are written, and a file of some of the entries. */
+int64_t keel_written_bytes(const keel_dictionary *dictionary, int64_t index);
+bool keel_write_entries(keel_dictionary *dictionary, keel_range entries, const char *path);
+
 #endif

@@ -5,7 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zlib.h>
+
+enum {
+    SUMMED_AT_ONCE = 1 << 18
+};
 
 typedef struct extent {
     int64_t begin, end;
@@ -17,8 +22,7 @@ typedef struct file_reading {
     keel_dictionary *dictionary;
     const char *path;
     keel_contents *contents;
-    const uint8_t *data;
-    int64_t data_size;
+    int64_t data_start, data_size;
     KEEL_ARRAY(extent) extents;
 } file_reading;
 
@@ -33,18 +37,28 @@ static json_t *read_header(file_reading *file) {
     if (contents->size <= KEEL_LENGTH_BYTES)
         return KEEL_FAIL(file->context, KEEL_ERROR_FORMAT, "%s: the file is %s", file->path,
                          contents->size == 0 ? "empty" : "cut off inside its header");
-    uint64_t length = keel_read_bytes(contents->data, KEEL_LENGTH_BYTES, false);
-    const char *header = (const char *)contents->data + KEEL_LENGTH_BYTES;
-    if (!check_start(&file->context->error, file->path, header))
+    uint8_t start[KEEL_LENGTH_BYTES + 1];
+    if (!keel_contents_read(contents, file->path, 0, start, sizeof start) ||
+        !check_start(&file->context->error, file->path, (const char *)start + KEEL_LENGTH_BYTES))
         return NULL;
+    uint64_t length = keel_read_bytes(start, KEEL_LENGTH_BYTES, false);
     if (length > contents->size - KEEL_LENGTH_BYTES)
         return KEEL_FAIL(file->context, KEEL_ERROR_FORMAT,
                          "%s: the file is cut off: its header claims %" PRIu64
                          " bytes, but the whole file has %zu",
                          file->path, length, contents->size);
-    file->data = (const uint8_t *)header + length;
-    file->data_size = (int64_t)(contents->size - KEEL_LENGTH_BYTES - length);
-    return keel_json_parse(&file->context->error, file->path, header, length);
+    file->data_start = (int64_t)(KEEL_LENGTH_BYTES + length);
+    file->data_size = (int64_t)contents->size - file->data_start;
+    /* A length past the limit goes on to the parser, which refuses it unread. */
+    size_t held = length <= KEEL_MOST_JSON_BYTES ? length : 0;
+    char *text = keel_allocate(contents->memory, held);
+    json_t *header =
+        text && keel_contents_read(contents, file->path, KEEL_LENGTH_BYTES, text, held) &&
+                keel_contents_check(contents, file->path)
+            ? keel_json_parse(&file->context->error, file->path, text, length)
+            : NULL;
+    keel_free(contents->memory, text);
+    return header;
 }
 
 static bool read_counts(const json_t *list, size_t most, int64_t *counts) {
@@ -104,7 +118,7 @@ static bool read_entry(file_reading *file, const char *name, const json_t *entry
     if (keel_dictionary_has(file->dictionary, name))
         return KEEL_REFUSE(file->context, KEEL_ERROR_FORMAT, "%s: \"%s\" is in another shard too",
                            file->path, name);
-    stored.data = file->data + range[0];
+    stored.offset = (uint64_t)(file->data_start + range[0]);
     return KEEL_PUSH(&file->context->memory, &file->extents, (extent){range[0], range[1], name}) &&
            keel_dictionary_add_stored(file->dictionary, name, &stored);
 }
@@ -144,16 +158,23 @@ static void check_tiling(const file_reading *file) {
 }
 
 static void check_sum(const file_reading *file) {
-    const uint8_t *bytes = file->contents->data;
-    size_t after = KEEL_CHECKSUM_AT + KEEL_CHECKSUM_DIGITS;
-    char digits[KEEL_CHECKSUM_DIGITS + 1] = "";
-    if (file->contents->size > after) {
-        uLong crc = crc32_z(crc32_z(0, bytes, KEEL_CHECKSUM_AT), (const uint8_t *)KEEL_NO_CHECKSUM,
-                            KEEL_CHECKSUM_DIGITS);
-        snprintf(digits, sizeof digits, "%08x",
-                 (unsigned)crc32_z(crc, bytes + after, file->contents->size - after));
+    const keel_contents *contents = file->contents;
+    uint8_t *piece = keel_allocate(contents->memory, SUMMED_AT_ONCE);
+    char stated[KEEL_CHECKSUM_DIGITS + 1] = "", found[KEEL_CHECKSUM_DIGITS + 1];
+    uLong crc = 0;
+    for (size_t at = 0, count; piece && at < contents->size; at += count) {
+        count = (size_t)keel_smaller(SUMMED_AT_ONCE, (int64_t)(contents->size - at));
+        if (!keel_contents_read(contents, file->path, at, piece, count))
+            break;
+        if (at == 0 && count > KEEL_CHECKSUM_AT + KEEL_CHECKSUM_DIGITS) {
+            memcpy(stated, piece + KEEL_CHECKSUM_AT, KEEL_CHECKSUM_DIGITS);
+            memset(piece + KEEL_CHECKSUM_AT, '0', KEEL_CHECKSUM_DIGITS);
+        }
+        crc = crc32_z(crc, piece, count);
     }
-    if (!*digits || memcmp(digits, bytes + KEEL_CHECKSUM_AT, KEEL_CHECKSUM_DIGITS) != 0)
+    keel_free(contents->memory, piece);
+    snprintf(found, sizeof found, "%08x", (unsigned)crc);
+    if (keel_contents_check(contents, file->path) && strcmp(stated, found) != 0)
         keel_raise(file->context, KEEL_ERROR_FORMAT,
                    "%s: the file is damaged: its checksum does not match its content", file->path);
 }
@@ -183,6 +204,8 @@ static bool read_file(keel_dictionary *dictionary, const char *path, bool verifi
 
 static void read_shards(keel_dictionary *dictionary, const char *path, bool verifies) {
     keel_context *context = dictionary->object.context;
+    struct stat before = {0}, after = {0};
+    stat(path, &before);
     json_t *index = keel_json_load(&context->memory, path),
            *map = json_object_get(index, "weight_map"), *value;
     if (!json_is_object(map))
@@ -206,6 +229,13 @@ static void read_shards(keel_dictionary *dictionary, const char *path, bool veri
     }
     keel_lexicon_free(&context->memory, &opened);
     json_decref(index);
+    /* A save replaces the index before any shard that it names. */
+    stat(path, &after);
+    if (S_ISREG(before.st_mode) &&
+        (before.st_ino != after.st_ino ||
+         memcmp(&before.st_mtim, &after.st_mtim, sizeof after.st_mtim) != 0))
+        keel_raise(context, KEEL_ERROR_FILE, "%s: the model was replaced while it was being read",
+                   path);
 }
 
 static keel_dictionary *load(keel_context *context, const char *path, bool verifies) {

@@ -1,9 +1,7 @@
 #include "io/safetensors.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 #include <zlib.h>
 
 /* Some of a dictionary's entries, on their way to one file. */
@@ -19,7 +17,7 @@ static keel_dtype dtype_at(const keel_dictionary *dictionary, int64_t index) {
     return (keel_dtype)keel_larger(dictionary->records.items[index].stored.type->dtype, 0);
 }
 
-static int64_t bytes_at(const keel_dictionary *dictionary, int64_t index) {
+int64_t keel_written_bytes(const keel_dictionary *dictionary, int64_t index) {
     return keel_shape_count(&dictionary->records.items[index].stored.shape) *
            keel_element_bytes(dtype_at(dictionary, index));
 }
@@ -55,7 +53,7 @@ static json_t *describe(const file_writing *file) {
         json_t *shape = json_array();
         for (int axis = 0; axis < entry->rank; axis++)
             keel_json_push(error, shape, json_integer(entry->shape[axis]));
-        json_int_t end = offset + bytes_at(dictionary, index);
+        json_int_t end = offset + keel_written_bytes(dictionary, index);
         keel_json_set(error, header, entry->name,
                       json_pack("{ss so s[II]}", "dtype",
                                 keel_type_of(dtype_at(dictionary, index))->safetensors, "shape",
@@ -121,41 +119,6 @@ bool keel_save_verified(keel_dictionary *dictionary, const char *path) {
                       path);
 }
 
-static keel_range shard_from(const keel_dictionary *dictionary, int64_t begin, int64_t room) {
-    int64_t end = begin;
-    while (end < dictionary->records.count && (end == begin || bytes_at(dictionary, end) <= room))
-        room -= bytes_at(dictionary, end++);
-    return (keel_range){begin, end};
-}
-
-bool keel_save_shards(keel_dictionary *dictionary, const char *folder, int64_t shard_bytes) {
-    keel_context *context = keel_usable_dictionary(dictionary);
-    if (!context || !folder || shard_bytes < 1)
-        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
-                           "save_shards: needs a folder, and a size of 1 or more");
-    if (!keel_make_folders(folder))
-        return keel_error_set_system(&context->error, folder, "make the folder", errno);
-    int64_t count = dictionary->records.count, shards = 0;
-    for (int64_t next = 0; next < count; shards++)
-        next = shard_from(dictionary, next, shard_bytes).end;
-    json_t *map = json_object();
-    json_int_t total = 0;
-    for (int64_t shard = 1, next = 0; shard <= shards; shard++) {
-        char name[80];
-        snprintf(name, sizeof name, "model-%05" PRId64 "-of-%05" PRId64 ".safetensors", shard,
-                 shards);
-        keel_range entries = shard_from(dictionary, next, shard_bytes);
-        write_file((file_writing){dictionary, entries}, KEEL_PATH(folder, name));
-        for (; next < entries.end; total += bytes_at(dictionary, next++))
-            keel_json_set(&context->error, map, keel_lexicon_text(&dictionary->names, next),
-                          json_string(name));
-    }
-    json_t *index = json_pack("{s{sI} so}", "metadata", "total_size", total, "weight_map", map);
-    /* Loaders prefer a single file to the index, so an earlier one has to go. */
-    keel_path single = keel_join_path(folder, KEEL_SINGLE_FILE);
-    if (keel_json_save(&context->memory, KEEL_PATH(folder, KEEL_SHARD_INDEX), index) &&
-        unlink(single.text) != 0 && errno != ENOENT)
-        keel_error_set_system(&context->error, single.text, "remove", errno);
-    json_decref(index);
-    return keel_usable(context);
+bool keel_write_entries(keel_dictionary *dictionary, keel_range entries, const char *path) {
+    return write_file((file_writing){dictionary, entries}, path);
 }

@@ -1,9 +1,12 @@
 #include "io/state.h"
 
+#include "base/room.h"
+
 #include <keel/keel.h>
 
 enum {
-    NAMES_SHOWN = 6
+    NAMES_SHOWN = 6,
+    MEMORY_PER_STAGED_BYTE = 4
 };
 
 bool keel_list_state(keel_module *module, const char *prefix, keel_members *list) {
@@ -95,10 +98,39 @@ bool keel_match_state(keel_dictionary *dictionary, const keel_members *list, boo
     return keel_usable(context);
 }
 
-/* All the values are at hand before the first is copied, so that a failure changes nothing. That
- * takes little memory, since as a rule they lie in a mapped file. */
+static bool copy_in_turn(keel_dictionary *dictionary, const keel_members *list) {
+    keel_context *context = dictionary->object.context;
+    for (int64_t i = 0; i < list->count && keel_usable(context); i++) {
+        keel_scope scope = keel_scope_begin(context);
+        if (keel_dictionary_has(dictionary, list->items[i].name))
+            keel_assign(list->items[i].tensor,
+                        keel_dictionary_get(dictionary, list->items[i].name));
+        keel_scope_end(scope);
+    }
+    return keel_usable(context);
+}
+
+/* Gives the bytes that reading the list's entries takes, once their files are known to be as they
+ * were. */
+static int64_t check_files(const keel_dictionary *dictionary, const keel_members *list) {
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < list->count; i++) {
+        const keel_item_record *record = keel_dictionary_find(dictionary, list->items[i].name);
+        const keel_stored *stored = record && !record->tensor ? &record->stored : NULL;
+        if (stored && keel_contents_check(stored->contents, stored->source))
+            bytes += keel_stored_bytes(stored->type, &stored->shape);
+    }
+    return bytes;
+}
+
+/* All the values are at hand before the first is copied, so that a failure changes nothing, unless
+ * a second copy of them might not fit in memory. */
 bool keel_copy_state(keel_dictionary *dictionary, const keel_members *list) {
+    int64_t bytes = dictionary ? check_files(dictionary, list) : 0;
     keel_context *context = keel_usable_dictionary(dictionary);
+    if (context && (uint64_t)bytes > KEEL_UNCHECKED_BYTES &&
+        bytes > keel_usable_memory() / MEMORY_PER_STAGED_BYTE)
+        return copy_in_turn(dictionary, list);
     keel_tensor **values =
         context ? keel_allocate_zeroed(&context->memory, (size_t)list->count, sizeof(keel_tensor *))
                 : NULL;
@@ -140,6 +172,18 @@ const keel_mismatch *keel_load_state_dict(keel_module *module, keel_dictionary *
                   keel_match_state(dictionary, &list, strict) && keel_copy_state(dictionary, &list);
     keel_free(&context->memory, list.items);
     return loaded ? &dictionary->mismatch : NULL;
+}
+
+bool keel_fill_new_module(keel_module *module, const char *path) {
+    keel_context *context = keel_usable_module(module);
+    keel_dictionary *state = keel_load_verified(context, path);
+    keel_members list = {0};
+    bool loaded = state && keel_list_state(module, "", &list) &&
+                  keel_match_state(state, &list, true) && copy_in_turn(state, &list);
+    if (context)
+        keel_free(&context->memory, list.items);
+    keel_dictionary_free(state);
+    return loaded;
 }
 
 bool keel_save_module(keel_module *module, const char *path) {

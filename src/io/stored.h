@@ -22,9 +22,9 @@ const keel_stored_type *keel_type_in_npy(char kind, int bits);
 const keel_stored_type *keel_type_of(keel_dtype dtype);
 
 typedef struct keel_stored {
-    keel_contents *contents; /* that `data` lies in */
+    keel_contents *contents; /* that the values lie in */
     const char *source;      /* for errors; it lives as long as the context */
-    const uint8_t *data;
+    uint64_t offset;
     const keel_stored_type *type;
     keel_shape shape;
     bool big_endian, column_major;
@@ -33,8 +33,11 @@ typedef struct keel_stored {
 /* The bytes that the array takes, or -1 if that overflows or is not whole. */
 int64_t keel_stored_bytes(const keel_stored_type *type, const keel_shape *shape);
 
-/* A row-major tensor, over the contents where it can be. `name` is for errors, and may be NULL. */
+/* Row-major tensors on the CPU: all of it, or those rows, which the caller has checked. `name` is
+ * for errors, and may be NULL. */
 keel_tensor *keel_stored_tensor(keel_context *context, const keel_stored *stored, const char *name);
+keel_tensor *keel_stored_rows(keel_context *context, const keel_stored *stored, const char *name,
+                              int64_t count, const int64_t *rows);
 
 /* Appends the values, row-major and little-endian, and updates a CRC-32 with them unless NULL. */
 bool keel_write_values(keel_writer *writer, keel_tensor *tensor, keel_dtype dtype, uint32_t *crc);

@@ -1,10 +1,8 @@
 /* A Hugging Face model's folder: reading the files beside the weights, and writing it all. */
 #include "base/path.h"
+#include "base/replacement.h"
 #include "base/run_files.h"
-#include "base/writer.h"
 #include "language/model.h"
-
-#include <errno.h>
 
 static const char *const companions[KEEL_COMPANIONS] = {"tokenizer.json",
                                                         "tokenizer_config.json",
@@ -122,7 +120,7 @@ bool keel_read_companions(keel_language_model *model, const char *folder, const 
     return memory->error->code == KEEL_OK;
 }
 
-static void save_config(keel_language_model *model, const char *folder) {
+static void save_config(keel_language_model *model, keel_replacement *files) {
     static const char *const dtypes[] = {"float32", "bfloat16", "float16", "float64"};
     keel_context *context = model->object.context;
     const char *dtype = dtypes[keel_tensor_dtype(keel_parameter_at(model->info.module, 0))];
@@ -134,8 +132,11 @@ static void save_config(keel_language_model *model, const char *folder) {
     /* Version 5 of transformers renamed it. */
     keel_json_set(&context->error, config, "torch_dtype", json_string(dtype));
     keel_json_set(&context->error, config, "dtype", json_string(dtype));
-    if (keel_usable(context))
-        keel_json_save(&context->memory, KEEL_PATH(folder, "config.json"), config);
+    keel_text text = {0};
+    if (keel_usable(context) && keel_json_append(&context->memory, &text, config, true) &&
+        keel_text_append(&context->memory, &text, "\n"))
+        keel_replacement_put(files, files->key, text.items, (size_t)text.count);
+    keel_free(&context->memory, text.items);
     json_decref(config);
 }
 
@@ -144,14 +145,14 @@ bool keel_save_language_model(keel_language_model *model, const char *folder, bo
     if (!context || !folder || !keel_is_transformer(model))
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
                            "save_language_model: takes a transformer and a folder");
-    if (!keel_make_folders(folder))
-        return keel_error_set_system(&context->error, folder, "make the folder", errno);
-    if (with_weights)
-        keel_save_module(model->info.module, KEEL_PATH(folder, KEEL_RUN_MODEL));
+    keel_replacement files;
+    if (keel_replacement_begin(&files, &context->memory, folder, "config.json") && with_weights)
+        keel_save_module(model->info.module, KEEL_PATH(files.staging.text, KEEL_RUN_MODEL));
+    /* With the weights goes the earlier model, and so each of its files that this one lacks. */
     for (int i = 0; i < KEEL_COMPANIONS; i++)
-        if (model->companions[i].count > 0)
-            keel_write_file(&context->error, KEEL_PATH(folder, companions[i]),
-                            model->companions[i].items, (size_t)model->companions[i].count);
-    save_config(model, folder);
-    return keel_usable(context);
+        if (model->companions[i].count > 0 || with_weights)
+            keel_replacement_put(&files, companions[i], model->companions[i].items,
+                                 (size_t)model->companions[i].count);
+    save_config(model, &files);
+    return keel_replacement_end(&files);
 }

@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "base/path.h"
+#include "base/replacement.h"
 #include "base/run_files.h"
 
 enum {
@@ -119,8 +120,8 @@ keel_language_model *keel_open_language_model(keel_context *context, const char 
                                               const keel_language_options *options) {
     keel_language_options given;
     keel_language_model *self = begin(context, folder, options, &given);
-    if (!self)
-        return NULL;
+    if (!self || !keel_finish_replacement(&context->error, folder, "config.json"))
+        return finish(self);
     if (keel_exists(KEEL_PATH(folder, KEEL_RUN_JSON)) &&
         !keel_exists(KEEL_PATH(folder, "config.json")))
         open_recurrent(self, folder);
@@ -133,7 +134,8 @@ keel_language_model *keel_open_language_model(keel_context *context, const char 
 bool keel_check_language_model(keel_context *context, const char *folder) {
     keel_language_options given;
     keel_language_model *self = begin(context, folder, NULL, &given);
-    bool sound = self && read_settings(self, folder, &given);
+    bool sound = self && keel_finish_replacement(&context->error, folder, "config.json") &&
+                 read_settings(self, folder, &given);
     keel_language_model_free(self);
     return sound;
 }

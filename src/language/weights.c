@@ -35,9 +35,7 @@ static keel_tensor *load_weight(void *user, const char *name, int rank, const in
                          KEEL_SHOW(&weight->view.shape), KEEL_SHOW(&shape));
     keel_lexicon_add(&self->context->memory, &self->used, keel_span_of(stored));
     keel_dtype dtype = self->dtype < 0 ? weight->view.dtype : (keel_dtype)self->dtype;
-    weight = keel_to_device(keel_cast(weight, rank == 1 ? keel_compute_dtype(dtype) : dtype), NULL);
-    /* A copy lies on huge pages, and does not mind what happens to the file. */
-    return weight && weight->view.storage->wrapped ? keel_clone(weight) : weight;
+    return keel_to_device(keel_cast(weight, rank == 1 ? keel_compute_dtype(dtype) : dtype), NULL);
 }
 
 static void check_all_used(const loading *self) {

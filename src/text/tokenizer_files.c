@@ -2,7 +2,7 @@
 #include "base/contents.h"
 #include "base/escape.h"
 #include "base/number.h"
-#include "base/path.h"
+#include "base/replacement.h"
 #include "text/tokenizer.h"
 
 #define END_OF_TEXT "<|endoftext|>"
@@ -155,6 +155,8 @@ static void apply_prefix_space(keel_context *context, const char *folder, json_t
 keel_tokenizer *keel_load_tokenizer(keel_context *context, const char *path) {
     if (!keel_usable(context) || !path)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "load_tokenizer: the path is NULL");
+    if (!keel_finish_replacement(&context->error, path, "config.json"))
+        return NULL;
     keel_path inside = keel_join_path(path, "tokenizer.json");
     if (keel_is_folder(path) && !keel_exists(inside.text)) {
         if (keel_exists(KEEL_PATH(path, "vocab.json")) &&

@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "base/run_files.h"
+#include "io/state.h"
 
 static void clear_predictor(keel_object *object) {
     keel_predictor *predictor = (keel_predictor *)object;
@@ -123,9 +124,7 @@ keel_predictor *keel_open_run(keel_context *context, const char *folder) {
     if (!keel_exists(path.text))
         keel_raise(context, KEEL_ERROR_FILE,
                    "%s: the run has saved no weights yet; train it with --resume", folder);
-    keel_dictionary *weights = keel_load_verified(context, path.text);
-    keel_load_state_dict(predictor->info.module, weights, true);
-    keel_dictionary_free(weights);
+    keel_fill_new_module(predictor->info.module, path.text);
     keel_set_training(predictor->info.module, false);
     return finish(predictor);
 }

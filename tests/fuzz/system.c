@@ -1,18 +1,13 @@
 /* What keel asks of the system, replaced through the linker's --wrap. That reaches the contexts
  * that the commands make for themselves too. */
-#include "base/writer.h"
 #include "fuzz.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 void *capped_allocate(void *user, size_t bytes, size_t alignment)
     FUZZ_REPLACES(keel_system_allocate);
 void capped_release(void *user, void *block, size_t bytes) FUZZ_REPLACES(keel_system_release);
 int one_core(void) FUZZ_REPLACES(keel_usable_cores);
-void *copy_file(void *place, size_t size, int protection, int flags, int file, off_t offset)
-    FUZZ_REPLACES(mmap);
-int free_copy(void *data, size_t size) FUZZ_REPLACES(munmap);
 
 static size_t cap, in_use;
 
@@ -38,16 +33,4 @@ void capped_release(void *user, void *block, size_t bytes) {
 /* With no threads, an input always takes the same path. */
 int one_core(void) {
     return 1;
-}
-
-/* The sanitizer would miss a read past the end of a mapped file. */
-void *copy_file(void *place, size_t size, int protection, int flags, int file, off_t offset) {
-    void *data = malloc(size);
-    FUZZ_REQUIRE(data && keel_read_at(file, (uint64_t)offset, data, size));
-    return data;
-}
-
-int free_copy(void *data, size_t size) {
-    free(data);
-    return 0;
 }

@@ -8,7 +8,7 @@ keel_configure(fuzz_targets)
 target_include_directories(fuzz_targets PUBLIC fuzz)
 target_include_directories(fuzz_targets SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_link_libraries(fuzz_targets PUBLIC keel_commands ZLIB::ZLIB)
-foreach(name keel_system_allocate keel_system_release keel_usable_cores mmap munmap
+foreach(name keel_system_allocate keel_system_release keel_usable_cores
              keel_read_process keel_list_processes keel_read_owner usleep)
   target_link_options(fuzz_targets INTERFACE LINKER:--wrap=${name})
 endforeach()

@@ -2,6 +2,7 @@
 #include "capped.h"
 #include "support/gzip.h"
 
+#include <unistd.h>
 #include <zip.h>
 
 #define ZERO BYTES("\0")
@@ -54,6 +55,18 @@ static void arrays_are_judged_by_their_headers(void **state) {
     write_bomb("huge/train-images-idx3-ubyte", BYTES("\0\0\x08\x01\x70\0\0\0"), ZERO, PAST_MEMORY);
     write_text("huge/train-labels-idx1-ubyte", "");
     assert_refused(TRAIN("mlp") "huge", 1, "idx3-ubyte: its header needs 1879048192" TOO_LARGE);
+}
+
+static void a_plain_array_past_the_memory_gives_rows_but_does_not_load_whole(void **state) {
+    cap_memory();
+    const char *path = write_file("plain.npy", npy_header(PAST_MEMORY), HEADER_BYTES);
+    assert_int_equal(truncate(path, HEADER_BYTES + (off_t)PAST_MEMORY * MEGABYTE), 0);
+    keel_dictionary *file = keel_dictionary_new(context);
+    keel_dictionary_add_npy_file(file, "x", path);
+    assert_int_equal(
+        keel_numel(keel_dictionary_get_rows(file, "x", 1, &(int64_t){PAST_MEMORY - 1})), MEGABYTE);
+    assert_fails(keel_load_npy(context, path), KEEL_ERROR_MEMORY,
+                 "plain.npy: a tensor needs 2147483648" TOO_LARGE);
 }
 
 static void safetensors_is_judged_by_its_header(void **state) {
@@ -130,8 +143,6 @@ static void a_member_of_an_npz_is_judged_before_it_is_unpacked(void **state) {
         "x.npy: its header needs 1048704 bytes, but its archive says that it has 2147483776");
     write_npz(npy_header(PAST_MEMORY + 1));
     assert_refused("keel inspect a.npz", 1, "x.npy: its header needs 2148532352 bytes, but");
-    write_npz(npy_header(PAST_MEMORY));
-    assert_refused("keel inspect a.npz", 1, "a.npz: x.npy: cannot map");
 }
 
 static void a_table_whose_cells_would_not_fit_is_refused_early(void **state) {
@@ -171,6 +182,7 @@ static void text_whose_start_packs_best_is_read(void **state) {
 }
 
 RUN_TESTS(TEST(arrays_are_judged_by_their_headers), TEST(safetensors_is_judged_by_its_header),
+          TEST(a_plain_array_past_the_memory_gives_rows_but_does_not_load_whole),
           TEST(an_array_of_over_half_the_memory_loads), TEST(safetensors_with_a_long_header_loads),
           TEST(the_checksum_after_a_long_array_is_tested),
           TEST(a_member_of_an_npz_is_judged_before_it_is_unpacked),

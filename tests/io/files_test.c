@@ -64,25 +64,6 @@ static void every_dtype_comes_back_from_one_file_from_shards_and_from_npy(void *
                  "model-00002-of-00004");
 }
 
-static void a_file_is_mapped_and_not_copied(void **state) {
-    keel_scope scope = keel_scope_begin(context);
-    keel_dictionary *tensors = keel_dictionary_new(context);
-    keel_dictionary_set(tensors, "w", keel_ones(context, KEEL_F32, KEEL_SHAPE(1 << 20)));
-    keel_save_safetensors(tensors, scratch_path("large.safetensors"));
-    keel_dictionary_free(tensors);
-    keel_scope_end(scope);
-    tensors = keel_load_safetensors(context, scratch_path("large.safetensors"));
-    keel_tensor *w = keel_dictionary_get(tensors, "w");
-    keel_dictionary_free(tensors);
-    assert_true(keel_memory_used(context, "cpu") < 1 << 20);
-    keel_assign(w, keel_scalar(context, 2));
-    assert_values(
-        keel_mean(keel_dictionary_get(
-                      keel_load_safetensors(context, scratch_path("large.safetensors")), "w"),
-                  KEEL_ALL_AXES, false),
-        1);
-}
-
 static void unaligned_big_endian_and_column_major_data_load(void **state) {
     const char *path =
         write_safetensors("{\"a\":{\"dtype\":\"U8\",\"shape\":[1],\"data_offsets\":[0,1]},"
@@ -233,7 +214,6 @@ static void a_module_is_not_loaded_from_a_file_whose_checksum_fails(void **state
 }
 
 RUN_TESTS(TEST(every_dtype_comes_back_from_one_file_from_shards_and_from_npy),
-          TEST(a_file_is_mapped_and_not_copied),
           TEST(unaligned_big_endian_and_column_major_data_load),
           TEST(claims_beyond_the_file_are_refused_before_any_allocation),
           TEST(every_cut_and_every_flipped_bit_is_found),

@@ -1,16 +1,21 @@
 """Training on and predicting from the files that NumPy writes."""
 
+import json
+import resource
 import struct
+import subprocess
+import time
 import unittest
 import zipfile
 from pathlib import Path
 
 import numpy as np
-from support import Case, description, predictions
+from support import BUILD, Case, description, predictions
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 3)) * [1, 100, 0.01] + [0, 5000, 0]
 Y = (X[:, 0] > 0) * 2 - 1
+LITTLE_MEMORY = 96_000_000
 QUICK = "train mlp --steps 5 --data "
 
 
@@ -86,6 +91,53 @@ class Arrays(Case):
         with zipfile.ZipFile("book.xlsx", "w") as book:
             book.writestr("xl/workbook.xml", "")
         self.refused(QUICK + "book.xlsx", "save it as CSV")
+
+
+def start_in_little_memory(line):
+    return subprocess.Popen(
+        [BUILD / "keel", *line.split(), "--json"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (LITTLE_MEMORY,) * 2),
+    )
+
+
+class LargeArrays(Case):
+    """Arrays that stay in their files give what they give in memory."""
+
+    def setUp(self):
+        super().setUp()
+        self.x = RANDOM.random((LITTLE_MEMORY // 4000 + 2000, 1000), np.float32)
+        self.y = RANDOM.integers(0, 3, len(self.x))
+
+    def in_little_memory(self, line):
+        output, remarks = start_in_little_memory(line).communicate()
+        self.assertTrue(output, remarks)
+        return json.loads(output)
+
+    def test_each_layout_trains_and_predicts_as_in_memory(self):
+        np.savez("set.npz", x=self.x, y=self.y)
+        np.save("lone.npy", np.insert(self.x, 4, self.y, 1))
+        line = "train mlp --hidden 2 --steps 3 --threads 1 --data "
+        loss = self.keel(line + "set.npz --out run")["valid_loss"]
+        for way in "set.npz", "lone.npy --target 5":
+            self.assertEqual(self.in_little_memory(line + way)["valid_loss"], loss, way)
+        np.save("columns.npy", np.asfortranarray(self.x))
+        line = "predict run --threads 1 --data "
+        self.assertEqual(self.in_little_memory(line + "columns.npy"), self.keel(line + "set.npz"))
+
+    def test_an_array_that_is_saved_again_during_training_is_an_error(self):
+        Path("set").mkdir()
+        np.save("set/x.npy", self.x)
+        np.save("set/y.npy", self.y)
+        line = "train mlp --hidden 2 --steps 1000000 --threads 1 --data set --out run"
+        with start_in_little_memory(line) as training:
+            while training.poll() is None and not Path("run/metrics.jsonl").exists():
+                time.sleep(0.01)
+            np.save("set/x.npy", self.x[::-1])
+            self.assertIn("set/x.npy: the file has changed since", training.communicate()[1])
+        self.assertEqual(training.returncode, 1)
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ static uint32_t checksum(const char *bytes, size_t size) {
 static void *load_from_disk(keel_gpu *gpu, const char *path, const keel_text *heading) {
     keel_error ignored = {0};
     keel_memory memory = {keel_system_allocate, keel_system_release, .error = &ignored};
-    keel_contents *file = keel_exists(path) ? keel_contents_open(&memory, path, 0) : NULL;
+    keel_contents *file = keel_exists(path) ? keel_contents_open(&memory, path, INT32_MAX) : NULL;
     size_t start = (size_t)heading->count;
     void *function = NULL;
     if (file && file->size > start + sizeof(uint32_t) &&
