@@ -76,9 +76,9 @@ Case = tuple[str, str, str, Measure] | tuple[str, str, str, Measure, list[str]]
 def picture_cases(runs: Runs) -> Iterator[Case]:
     for recipe, after_one, by_default in ("mlp", "0.84", "0.89"), ("cnn", "0.88", "0.92"):
         train = [recipe, "--data", FASHION_MNIST]
-        short = runs.figure("valid_accuracy", *train, "--epochs", 1)
+        short = runs.figure("test_accuracy", *train, "--epochs", 1)
         yield recipe, "Fashion-MNIST, accuracy after 1 epoch", f"≥ {after_one}", short
-        full = runs.figure("valid_accuracy", *train)
+        full = runs.figure("test_accuracy", *train)
         yield recipe, "Fashion-MNIST, accuracy", f"≥ {by_default}", full
     if runs.device == "cpu":
         memory = runs.figure("peak_rss_mb", "mlp", "--data", FASHION_MNIST)

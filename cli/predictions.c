@@ -4,11 +4,9 @@
 #include "base/cell.h"
 #include "base/number.h"
 
-#include <keel/tensor.h>
+#include <keel/keel.h>
 
 #include <inttypes.h>
-#include <keel/device.h>
-
 #include <math.h>
 #include <stdio.h>
 
@@ -17,18 +15,19 @@ static int64_t values_in_row(const keel_predictions *predictions) {
 }
 
 void keel_add_predictions(keel_predictions *predictions, keel_tensor *results) {
-    const float *row = keel_data(keel_to_device(results, "cpu"));
+    const double *row = keel_data(keel_cast(keel_to_device(results, "cpu"), KEEL_F64));
     int64_t width = predictions->model->output_count, kept = values_in_row(predictions);
     if (!row || !KEEL_RESERVE(predictions->memory, &predictions->values,
                               (predictions->rows + keel_size(results, 0)) * kept))
         return;
-    for (const float *end = row + keel_numel(results); row < end; row += width) {
-        float *values = predictions->values.items + predictions->rows++ * kept;
+    predictions->are_f64 = keel_tensor_dtype(results) == KEEL_F64;
+    for (const double *end = row + keel_numel(results); row < end; row += width) {
+        double *values = predictions->values.items + predictions->rows++ * kept;
         int64_t best = 0;
         for (int64_t i = 1; i < width; i++)
             best = row[i] > row[best] ? i : best;
         memcpy(values,
-               predictions->model->class_count > 0 ? (float[]){(float)best, row[best]} : row,
+               predictions->model->class_count > 0 ? (double[]){(double)best, row[best]} : row,
                (size_t)kept * sizeof *values);
     }
 }
@@ -37,24 +36,27 @@ void keel_predictions_clear(keel_predictions *predictions) {
     keel_free(predictions->memory, predictions->values.items);
 }
 
-static void print_numbers(const float *values, int64_t count, bool json) {
+static void print_numbers(const keel_predictions *predictions, const double *values, int64_t count,
+                          bool json) {
     for (int64_t i = 0; i < count; i++) {
         fputs(i == 0 ? "" : json ? ", " : ",", stdout);
-        fputs(json && !isfinite(values[i]) ? "null" : keel_shortest(values[i]).text, stdout);
+        keel_number_text number = predictions->are_f64 ? keel_shortest_double(values[i])
+                                                       : keel_shortest((float)values[i]);
+        fputs(json && !isfinite(values[i]) ? "null" : number.text, stdout);
     }
 }
 
-static void print_json_row(const keel_predictions *predictions, const float *values,
+static void print_json_row(const keel_predictions *predictions, const double *values,
                            const char *file) {
     const keel_predictor_info *model = predictions->model;
     fputs("{\"prediction\": ", stdout);
     if (model->class_count > 0) {
         keel_print_json_string(model->class_names[(int64_t)values[0]]);
         fputs(", \"probability\": ", stdout);
-        print_numbers(values + 1, 1, true);
+        print_numbers(predictions, values + 1, 1, true);
     } else {
         fputs(model->output_count > 1 ? "[" : "", stdout);
-        print_numbers(values, model->output_count, true);
+        print_numbers(predictions, values, model->output_count, true);
         printf("%s, \"probability\": null", model->output_count > 1 ? "]" : "");
     }
     if (file) {
@@ -74,14 +76,14 @@ static void print_csv_header(const keel_predictions *predictions) {
     puts(predictions->files ? ",file" : "");
 }
 
-static void print_csv_row(const keel_predictions *predictions, const float *values,
+static void print_csv_row(const keel_predictions *predictions, const double *values,
                           const char *file) {
     bool classifies = predictions->model->class_count > 0;
     if (classifies) {
         keel_print_csv_text(predictions->model->class_names[(int64_t)values[0]]);
         putchar(',');
     }
-    print_numbers(values + classifies, values_in_row(predictions) - classifies, false);
+    print_numbers(predictions, values + classifies, values_in_row(predictions) - classifies, false);
     if (file) {
         putchar(',');
         keel_print_csv_text(file);
@@ -95,7 +97,7 @@ void keel_print_predictions(const keel_predictions *predictions, bool json) {
     else
         print_csv_header(predictions);
     for (int64_t row = 0; row < predictions->rows; row++) {
-        const float *values = predictions->values.items + row * values_in_row(predictions);
+        const double *values = predictions->values.items + row * values_in_row(predictions);
         const char *file = predictions->files ? keel_lexicon_text(predictions->files, row) : NULL;
         if (json)
             fputs(row == 0 ? "\n  " : ",\n  ", stdout);

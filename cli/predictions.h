@@ -11,8 +11,9 @@ typedef struct keel_predictions {
     const keel_predictor_info *model;
     const keel_lexicon *files; /* that the rows came from; or NULL */
     int64_t rows;
-    KEEL_ARRAY(float)
-    values; /* of each row: its class and that one's probability, or its outputs */
+    bool are_f64;
+    /* Of each row: its class and that one's probability, or its outputs. */
+    KEEL_ARRAY(double) values;
 } keel_predictions;
 
 /* Takes what keel_predict gives. */

@@ -77,11 +77,11 @@ static bool read_from_bundle(keel_bundle *bundle, keel_purpose purpose, bool wan
             is_lone ? split == KEEL_MAIN_SPLIT : find_array(bundle, input_words, split) >= 0;
     keel_data_split split = keel_choose_split(purpose, present);
     if (split == KEEL_NO_SPLIT)
-        return purpose == KEEL_FOR_OWN_HELD_OUT || refuse_names(bundle, "inputs");
+        return keel_is_optional(purpose) || refuse_names(bundle, "inputs");
     int64_t targets = is_lone || !wants_targets ? -1 : find_array(bundle, target_words, split);
     /* A test split without targets is there to be predicted, not scored. */
     if (targets < 0 && wants_targets && !is_lone)
-        return purpose == KEEL_FOR_OWN_HELD_OUT || refuse_names(bundle, "targets");
+        return keel_is_optional(purpose) || refuse_names(bundle, "targets");
     arrays->inputs =
         keel_bundle_array(bundle, is_lone ? 0 : find_array(bundle, input_words, split), false);
     if (targets >= 0)

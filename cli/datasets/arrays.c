@@ -136,7 +136,8 @@ static keel_loader *open_loader(const keel_labelled *labelled, const keel_arrays
     const json_t *classes = keel_described(labelled->description, "outputs", "classes");
     const char *source = arrays->targets.source.text;
     if (!classes)
-        return keel_array_loader(&arrays->inputs, keel_cast(arrays->targets.values, KEEL_F32));
+        return keel_array_loader(&arrays->inputs,
+                                 keel_regressed_values(labelled, arrays->targets.values));
     int64_t *numbers = (int64_t *)keel_data(labels->numbers), rows = keel_numel(labels->numbers);
     if (!numbers) {
         (void)KEEL_BAD_DATA(labelled->memory,
@@ -220,15 +221,12 @@ bool keel_load_arrays(keel_labelled *labelled) {
     describe_outputs(labelled, &arrays, &labels);
     labelled->data = open_loader(labelled, &arrays, &labels);
     keel_lexicon_free(labelled->memory, &labels.texts);
-    if (!labelled->training->valid && keel_ok(labelled->context))
-        labelled->held_out = keel_load_more_arrays(labelled, path, KEEL_FOR_OWN_HELD_OUT);
-    keel_tensor *rows =
-        keel_training_rows(labelled, arrays.inputs.sizes[0], labelled->held_out != NULL);
     json_t *outputs = json_object_get(labelled->description, "outputs");
-    return keel_fit_scaling(labelled->data, 0, rows, scales_each_position(&arrays.inputs),
+    return keel_hold_out(labelled, keel_load_more_arrays, NULL) &&
+           keel_fit_scaling(labelled, 0, scales_each_position(&arrays.inputs),
                             arrays.inputs.source.text, inputs) &&
            (json_object_get(outputs, "classes") ||
-            keel_fit_scaling(labelled->data, 1, rows, true, arrays.targets.source.text, outputs));
+            keel_fit_scaling(labelled, 1, true, arrays.targets.source.text, outputs));
 }
 
 static bool check_shapes(const keel_labelled *labelled, const keel_arrays *arrays) {

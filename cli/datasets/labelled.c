@@ -12,8 +12,7 @@
 static const struct {
     const char *name;
     bool (*load)(keel_labelled *labelled);
-    keel_loader *(*load_more)(const keel_labelled *labelled, const char *path,
-                              keel_purpose purpose);
+    keel_more_function load_more;
 } readers[] = {
     [KEEL_DATA_TABLE] = {"a table", keel_load_table, keel_load_more_table},
     [KEEL_DATA_IDX] = {"IDX files", keel_load_arrays, keel_load_more_arrays},
@@ -60,6 +59,8 @@ keel_data_kind keel_kind_of_data(keel_memory *memory, const char *path) {
 keel_data_split keel_choose_split(keel_purpose purpose, const bool present[KEEL_SPLITS]) {
     static const keel_data_split preferences[][KEEL_SPLITS + 1] = {
         [KEEL_FOR_TRAINING] = {KEEL_MAIN_SPLIT, KEEL_NO_SPLIT},
+        [KEEL_FOR_OWN_VALID] = {KEEL_VALID_SPLIT, KEEL_NO_SPLIT},
+        [KEEL_FOR_OWN_TEST] = {KEEL_TEST_SPLIT, KEEL_NO_SPLIT},
         [KEEL_FOR_OWN_HELD_OUT] = {KEEL_TEST_SPLIT, KEEL_VALID_SPLIT, KEEL_NO_SPLIT},
         [KEEL_FOR_VALID] = {KEEL_VALID_SPLIT, KEEL_TEST_SPLIT, KEEL_MAIN_SPLIT, KEEL_NO_SPLIT},
         [KEEL_FOR_TEST] = {KEEL_TEST_SPLIT, KEEL_VALID_SPLIT, KEEL_MAIN_SPLIT, KEEL_NO_SPLIT},
@@ -83,16 +84,6 @@ bool keel_names_split(const char *name, keel_data_split split) {
                 !isalpha((unsigned char)at[strlen(*word)]))
                 return true;
     return false;
-}
-
-keel_tensor *keel_training_rows(const keel_labelled *labelled, int64_t count, bool has_own_split) {
-    if (has_own_split || labelled->training->valid)
-        return NULL;
-    if (count < 2)
-        (void)KEEL_BAD_DATA(labelled->memory,
-                            "%s: one row is too few to train on and hold some out",
-                            labelled->training->data);
-    return keel_split_rows(labelled->training, count, false);
 }
 
 bool keel_check_kind(keel_memory *memory, const json_t *description, const char *path,
@@ -130,6 +121,22 @@ static bool check_flags(const keel_labelled *labelled, keel_data_kind kind) {
                          labelled->training->data, readers[kind].name, flag);
 }
 
+static void make_predictor(keel_labelled *labelled, const char *device) {
+    keel_memory *memory = labelled->memory;
+    keel_text text = {0};
+    if (keel_json_append_exactly(memory, &text, labelled->description, false) &&
+        keel_describe_run(labelled->training, text.items)) {
+        /* The run has its format beside its description, and the predictor needs to be told. */
+        text.count--;
+        keel_text_append(memory, &text, ", \"format_version\": %d}",
+                         keel_is_of_format_1(labelled) ? 1 : KEEL_RUN_FORMAT);
+        keel_set_default_device(labelled->context, device);
+        labelled->predictor = keel_predictor_new(labelled->context, text.items);
+        keel_set_default_device(labelled->context, "cpu");
+    }
+    keel_free(memory, text.items);
+}
+
 bool keel_load_labelled(keel_training *training, const keel_data_settings *settings,
                         keel_model_function model, keel_labelled *labelled) {
     keel_memory *memory = keel_context_memory(training->context);
@@ -137,18 +144,11 @@ bool keel_load_labelled(keel_training *training, const keel_data_settings *setti
         training, training->context, memory,
         settings, json_object(),     .decoding = {settings->encoding, training->format_version}};
     keel_data_kind kind = keel_kind_of_data(memory, training->data);
-    keel_text text = {0};
     const char *device = keel_set_default_device(training->context, "cpu");
     if (keel_sound(memory) && check_flags(labelled, kind) && readers[kind].load(labelled) &&
         keel_store_decoding(memory, &labelled->decoding, labelled->description) &&
-        keel_json_set(memory->error, labelled->description, "model", model(labelled)) &&
-        keel_json_append(memory, &text, labelled->description, false)) {
-        keel_describe_run(training, text.items);
-        keel_set_default_device(training->context, device);
-        labelled->predictor = keel_predictor_new(training->context, text.items);
-        keel_set_default_device(training->context, "cpu");
-    }
-    keel_free(memory, text.items);
+        keel_json_set(memory->error, labelled->description, "model", model(labelled)))
+        make_predictor(labelled, device);
     if (training->valid && keel_sound(memory))
         labelled->held_out = load_more(labelled, training->valid, KEEL_FOR_VALID);
     if (training->test && keel_sound(memory))
@@ -164,5 +164,10 @@ bool keel_use_labelled(const keel_labelled *labelled) {
     options.batch_size = training->batch;
     options.shuffle = false;
     training->test_data = keel_loader_over(labelled->test, &options);
-    return keel_use_data(training, labelled->data, labelled->held_out);
+    if (!labelled->training_rows)
+        return keel_use_data(training, labelled->data, labelled->held_out);
+    options.rows = labelled->training_rows;
+    keel_loader *trained_on = keel_loader_over(labelled->data, &options);
+    options.rows = labelled->held_out_rows;
+    return keel_use_data(training, trained_on, keel_loader_over(labelled->data, &options));
 }

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/path.h"
+#include "datasets/copies.h"
 #include "datasets/table/layout.h"
 
 #include <keel/app.h>
@@ -34,7 +35,7 @@ typedef enum keel_data_kind {
 keel_data_kind keel_kind_of_data(keel_memory *memory, const char *path);
 
 /* A data set on its way in. Each loader gives inputs as keel_predict takes them, and classes as i64
- * or values as f32 [rows, outputs]. */
+ * or values as [rows, outputs]. */
 typedef struct keel_labelled {
     keel_training *training;
     keel_context *context;
@@ -45,10 +46,16 @@ typedef struct keel_labelled {
     int64_t regressed_values; /* in a row of arrays; or 0 */
     keel_predictor *predictor;
     keel_loader *data;
-    keel_loader *held_out; /* or NULL for a tenth of `data` */
+    keel_loader *held_out; /* or NULL for some rows of `data` */
     keel_loader *test;
     keel_decoding decoding;
+    keel_tensor *training_rows, *held_out_rows; /* of `data`, if keel_hold_out has cut it */
 } keel_labelled;
+
+/* Such a run goes on with keel 1.0's reading of cells, scaling in f32, and split. */
+static inline bool keel_is_of_format_1(const keel_labelled *labelled) {
+    return labelled->training->format_version == 1;
+}
 
 /* Gives the description's "model", once --data is loaded. */
 typedef json_t *(*keel_model_function)(const keel_labelled *labelled);
@@ -64,10 +71,17 @@ bool keel_use_labelled(const keel_labelled *labelled);
 /* Which part of a data set with splits is wanted. */
 typedef enum keel_purpose {
     KEEL_FOR_TRAINING,
-    KEEL_FOR_OWN_HELD_OUT,
     KEEL_FOR_VALID,
-    KEEL_FOR_TEST /* and for predicting */
+    KEEL_FOR_TEST, /* and for predicting */
+    KEEL_FOR_OWN_VALID,
+    KEEL_FOR_OWN_TEST,
+    KEEL_FOR_OWN_HELD_OUT /* either of those two, the test split first */
 } keel_purpose;
+
+/* Whether it is no error if the data set has no such part. */
+static inline bool keel_is_optional(keel_purpose purpose) {
+    return purpose >= KEEL_FOR_OWN_VALID;
+}
 
 typedef enum keel_data_split {
     KEEL_NO_SPLIT = -1,
@@ -85,11 +99,17 @@ const char *const *keel_split_words(keel_data_split split);
 /* Whether one of those is a word of the name, as in train_set or ptb.train.txt. */
 bool keel_names_split(const char *name, keel_data_split split);
 
-/* The rows of --data that training sees, or NULL for all. Any held-out split must be known. */
-keel_tensor *keel_training_rows(const keel_labelled *labelled, int64_t count, bool has_own_split);
+typedef keel_loader *(*keel_more_function)(const keel_labelled *labelled, const char *path,
+                                           keel_purpose purpose);
 
-/* The readers. Each first one sets `data`, `held_out` from the data's own split, and the
- * description. Each second one reads more rows for the model that those led to. */
+/* Takes the data's own validation and test splits through `load_more`, unless that is NULL. If no
+ * rows are held out by that or by --valid, it cuts some from those of `reader`, or else of `data`.
+ * Copies of a row stay on one side. */
+bool keel_hold_out(keel_labelled *labelled, keel_more_function load_more,
+                   const keel_row_reader *reader);
+
+/* The readers. Each first one sets `data` and the description, and calls keel_hold_out. Each second
+ * one reads more rows for the model that those led to. */
 bool keel_load_table(keel_labelled *labelled);
 keel_loader *keel_load_more_table(const keel_labelled *labelled, const char *path,
                                   keel_purpose purpose);

@@ -15,8 +15,22 @@ typedef struct moments {
     double mean, squares; /* the sum of the squared distances from the mean */
 } moments;
 
-double keel_usable_deviation(double variance) {
-    return variance > 0 && isnormal((float)sqrt(variance)) ? (float)sqrt(variance) : 1;
+json_t *keel_describe_mean(const keel_labelled *labelled, double mean) {
+    return keel_json_number(keel_is_of_format_1(labelled) ? (float)mean : mean);
+}
+
+json_t *keel_describe_deviation(const keel_labelled *labelled, double variance) {
+    double deviation = variance > 0 ? sqrt(variance) : 1;
+    if (keel_is_of_format_1(labelled))
+        deviation = isnormal((float)deviation) ? (float)deviation : 1;
+    return keel_json_number(deviation);
+}
+
+keel_tensor *keel_regressed_values(const keel_labelled *labelled, keel_tensor *targets) {
+    keel_dtype dtype = keel_tensor_dtype(targets);
+    bool has_more_digits = dtype == KEEL_F64 || dtype == KEEL_I64 || dtype == KEEL_I32;
+    return has_more_digits && !keel_is_of_format_1(labelled) ? targets
+                                                             : keel_cast(targets, KEEL_F32);
 }
 
 /* Chan's formula joins the moments of a piece to those of the `count` values before it. */
@@ -42,23 +56,25 @@ static keel_loader *in_pieces(keel_loader *data, keel_tensor *rows, int64_t batc
     return keel_loader_over(data, &options);
 }
 
-static void describe(keel_memory *memory, const moments *totals, int64_t width, double count,
-                     const char *source, json_t *described) {
+static void describe(const keel_labelled *labelled, const moments *totals, int64_t width,
+                     double count, const char *source, json_t *described) {
+    keel_memory *memory = labelled->memory;
     json_t *means = json_array(), *deviations = json_array();
     for (int64_t i = 0; i < width && keel_sound(memory); i++) {
         if (!isfinite(totals[i].squares))
             (void)KEEL_BAD_DATA(memory, "%s: holds values too large to scale", source);
-        keel_json_push(memory->error, means, keel_json_number((float)totals[i].mean));
+        keel_json_push(memory->error, means, keel_describe_mean(labelled, totals[i].mean));
         keel_json_push(memory->error, deviations,
-                       json_real(keel_usable_deviation(totals[i].squares / count)));
+                       keel_describe_deviation(labelled, totals[i].squares / count));
     }
     keel_json_set(memory->error, described, "mean", means);
     keel_json_set(memory->error, described, "deviation", deviations);
 }
 
-bool keel_fit_scaling(keel_loader *data, int index, keel_tensor *rows, bool per_position,
+bool keel_fit_scaling(const keel_labelled *labelled, int index, bool per_position,
                       const char *source, json_t *described) {
-    keel_tensor *batch[2];
+    keel_loader *data = labelled->data;
+    keel_tensor *batch[2], *rows = labelled->training_rows, *origin = NULL;
     keel_loader *pieces = in_pieces(data, rows, 1);
     if (!keel_loader_next(pieces, batch))
         return false;
@@ -66,6 +82,10 @@ bool keel_fit_scaling(keel_loader *data, int index, keel_tensor *rows, bool per_
     keel_memory *memory = keel_context_memory(context);
     int64_t width = per_position ? keel_size(batch[index], -1) : 1,
             row_size = keel_numel(batch[index]);
+    /* Sums around a value of each position keep their digits, however far it lies from 0. */
+    if (keel_tensor_dtype(batch[index]) != KEEL_U8 && !keel_is_of_format_1(labelled))
+        origin = keel_clone(keel_cast(
+            keel_slice(keel_reshape(batch[index], KEEL_SHAPE(-1, width)), 0, 0, 1, 1), KEEL_F64));
     keel_loader_free(pieces);
     pieces = in_pieces(data, rows, keel_divide_up(VALUES_PER_PASS, row_size));
     moments *totals = keel_allocate_zeroed(memory, (size_t)width, sizeof *totals);
@@ -73,13 +93,16 @@ bool keel_fit_scaling(keel_loader *data, int index, keel_tensor *rows, bool per_
     while (totals && keel_loader_next(pieces, batch)) {
         keel_scope scope = keel_scope_begin(context);
         keel_tensor *piece = keel_reshape(batch[index], KEEL_SHAPE(-1, width));
-        add_piece(totals, count, piece);
+        add_piece(totals, count, origin ? keel_sub(piece, origin) : piece);
         count += (double)keel_size(piece, 0);
         keel_scope_end(scope);
     }
     keel_loader_free(pieces);
+    const double *origins = origin ? keel_data(origin) : NULL;
+    for (int64_t i = 0; origins && i < width; i++)
+        totals[i].mean += origins[i];
     if (totals)
-        describe(memory, totals, width, count, source, described);
+        describe(labelled, totals, width, count, source, described);
     keel_free(memory, totals);
     return keel_sound(memory);
 }

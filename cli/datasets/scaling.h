@@ -2,16 +2,18 @@
 #ifndef KEEL_CLI_DATASETS_SCALING_H
 #define KEEL_CLI_DATASETS_SCALING_H
 
-#include "base/json.h"
+#include "datasets/labelled.h"
 
-#include <keel/keel.h>
+/* A run of format 1 rounds them to f32. Values that never vary are only shifted. */
+json_t *keel_describe_mean(const keel_labelled *labelled, double mean);
+json_t *keel_describe_deviation(const keel_labelled *labelled, double variance);
 
-/* From a variance. Values that never vary are only shifted. */
-double keel_usable_deviation(double variance);
-
-/* Adds "mean" and "deviation" to `described`, over those `rows` (NULL for all) of the loader's
- * tensor number `index`: one of each for the whole, or for every position on its last axis. */
-bool keel_fit_scaling(keel_loader *data, int index, keel_tensor *rows, bool per_position,
+/* Adds "mean" and "deviation" to `described`, over the training rows of the data's tensor number
+ * `index`: one of each for the whole, or for every position on its last axis. */
+bool keel_fit_scaling(const keel_labelled *labelled, int index, bool per_position,
                       const char *source, json_t *described);
+
+/* An array's targets, in a dtype that has all their digits. */
+keel_tensor *keel_regressed_values(const keel_labelled *labelled, keel_tensor *targets);
 
 #endif

@@ -18,7 +18,8 @@ static keel_tensor *classify(keel_trainer *trainer, keel_module *model, keel_ten
     return keel_cross_entropy(logits, batch[1]);
 }
 
-/* The loss is on the scaled targets, and the metric in their own units. */
+/* The loss is on the scaled targets, and the metric in their own units. The largest deviation comes
+ * in after the root, since the square of a target may be beyond an f32. */
 static keel_tensor *regress(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
                             void *user) {
     const keel_supervised *task = user;
@@ -31,27 +32,31 @@ static keel_tensor *regress(keel_trainer *trainer, keel_module *model, keel_tens
 }
 
 static double root_mean_square(const keel_trainer *trainer, void *user) {
-    return sqrt(keel_metric(trainer, "_squared_error"));
+    const keel_supervised *task = user;
+    return task->unit * sqrt(keel_metric(trainer, "_squared_error"));
 }
 
-static keel_tensor *read_deviation(const keel_labelled *labelled) {
+static void read_deviation(const keel_labelled *labelled, keel_supervised *task) {
     const json_t *list = keel_described(labelled->description, "outputs", "deviation");
     if (!list)
-        return NULL;
+        return;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        task->unit = fmax(task->unit, json_number_value(json_array_get(list, i)));
     keel_tensor *deviation = keel_to_device(
         keel_zeros(labelled->context, KEEL_F32, KEEL_SHAPE((int64_t)json_array_size(list))), "cpu");
     float *values = (float *)keel_data(deviation);
     for (size_t i = 0; values && i < json_array_size(list); i++)
-        values[i] = (float)json_number_value(json_array_get(list, i));
-    return keel_to_device(deviation, NULL);
+        values[i] = (float)(json_number_value(json_array_get(list, i)) / task->unit);
+    task->deviation = keel_to_device(deviation, NULL);
 }
 
 void keel_train_supervised(const keel_labelled *labelled, keel_optimizer *optimizer,
                            keel_supervised *task) {
-    *task = (keel_supervised){labelled->predictor, read_deviation(labelled), task->augment};
+    *task = (keel_supervised){labelled->predictor, .augment = task->augment};
+    read_deviation(labelled, task);
     keel_trainer *trainer = keel_trainer_new(keel_predictor_describe(labelled->predictor)->module,
                                              optimizer, task->deviation ? regress : classify, task);
     if (task->deviation)
-        keel_derive_metric(trainer, "rmse", root_mean_square, NULL);
+        keel_derive_metric(trainer, "rmse", root_mean_square, task);
     labelled->training->trainer = trainer;
 }

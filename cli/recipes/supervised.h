@@ -6,7 +6,10 @@
 
 typedef struct keel_supervised {
     keel_predictor *predictor;
-    keel_tensor *deviation; /* of the targets that are regressed; NULL for classes */
+    /* The largest deviation of the targets that are regressed, and each one's share of it. The
+     * second is NULL for classes. */
+    double unit;
+    keel_tensor *deviation;
     /* Changes the prepared inputs of a training batch; or NULL. The recipe sets it. */
     keel_tensor *(*augment)(const struct keel_supervised *task, keel_tensor *inputs);
 } keel_supervised;

@@ -2,6 +2,7 @@
 
 #include "base/contents.h"
 #include "base/escape.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "base/writer.h"
 
@@ -101,15 +102,49 @@ static int take_piece(const char *piece, size_t size, void *user) {
     return keel_text_add(to->memory, to->text, piece, size) ? 0 : -1;
 }
 
-bool keel_json_append(keel_memory *memory, keel_text *text, const json_t *value, bool indented) {
-    size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(9) | JSON_INDENT(indented ? 2 : 0);
+static bool dump(keel_memory *memory, keel_text *text, const json_t *value, bool indented,
+                 int digits) {
+    size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits) | JSON_INDENT(indented ? 2 : 0);
     return json_dump_callback(value, take_piece, &(destination){memory, text}, flags) == 0 ||
            lacked_memory(memory->error);
 }
 
+bool keel_json_append(keel_memory *memory, keel_text *text, const json_t *value, bool indented) {
+    return dump(memory, text, value, indented, 9);
+}
+
+/* Jansson has only a fixed count of digits, which would make 0.3 into 0.29999999999999999. */
+bool keel_json_append_exactly(keel_memory *memory, keel_text *text, const json_t *value,
+                              bool indented) {
+    keel_text all = {0};
+    bool sound = dump(memory, &all, value, indented, 17);
+    for (const char *at = all.items, *end; sound && *at; at = end) {
+        keel_number_text number = {0};
+        double real;
+        end = at + 1;
+        if (*at == '"') {
+            while (*end != '"')
+                end += 1 + (*end == '\\');
+            end++;
+        } else if (strchr("-0123456789", *at)) {
+            end += strspn(end, "+-.e0123456789");
+            keel_format(number.text, sizeof number.text, "%.*s", (int)(end - at), at);
+        }
+        if (strchr(number.text, '.') && keel_parse_real(number.text, &real)) {
+            number = keel_shortest_double(real);
+            sound = keel_text_append(memory, text, "%s%s", number.text,
+                                     strpbrk(number.text, ".e") ? "" : ".0");
+        } else {
+            sound = keel_text_add(memory, text, at, (size_t)(end - at));
+        }
+    }
+    keel_free(memory, all.items);
+    return sound;
+}
+
 bool keel_json_save(keel_memory *memory, const char *path, const json_t *value) {
     keel_text text = {0};
-    bool saved = keel_json_append(memory, &text, value, true) &&
+    bool saved = keel_json_append_exactly(memory, &text, value, true) &&
                  keel_text_append(memory, &text, "\n") &&
                  keel_write_file(memory->error, path, text.items, (size_t)text.count);
     keel_free(memory, text.items);

@@ -41,7 +41,11 @@ bool keel_json_is_set(const json_t *object, const char *key);
 /* Appends the value on one line, or indented. */
 bool keel_json_append(keel_memory *memory, keel_text *text, const json_t *value, bool indented);
 
-/* Replaces the file atomically with the indented value. */
+/* The same, but each number reads back as the same f64. */
+bool keel_json_append_exactly(keel_memory *memory, keel_text *text, const json_t *value,
+                              bool indented);
+
+/* Replaces the file atomically with the indented value, exactly. */
 bool keel_json_save(keel_memory *memory, const char *path, const json_t *value);
 
 #endif

@@ -58,3 +58,13 @@ keel_number_text keel_shortest(float value) {
         keel_format(number.text, sizeof number.text, "%.0f", read_back);
     return number;
 }
+
+keel_number_text keel_shortest_double(double value) {
+    keel_number_text number;
+    double read_back = NAN;
+    for (int digits = 15; digits <= 17 && read_back != value; digits++) {
+        keel_format(number.text, sizeof number.text, "%.*g", digits, value);
+        keel_parse_real(number.text, &read_back);
+    }
+    return number;
+}

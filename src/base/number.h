@@ -19,4 +19,7 @@ typedef struct keel_number_text {
 /* The fewest digits that read back as the same f32. A whole number below 1e15 has no exponent. */
 keel_number_text keel_shortest(float value);
 
+/* The same for an f64. */
+keel_number_text keel_shortest_double(double value);
+
 #endif

@@ -1,22 +1,27 @@
 #include "io/transform.h"
 
+#include "base/scale.h"
+
 #include <keel/keel.h>
 
 #include <math.h>
 
-typedef KEEL_ARRAY(float) floats;
+typedef KEEL_ARRAY(double) reals;
 
 /* The features of a table, while they are listed. */
 typedef struct feature_list {
-    floats sources, codes, means, deviations;
+    reals sources, codes, means, deviations;
 } feature_list;
 
-static keel_tensor *lasting(keel_context *context, const floats *values, keel_dtype dtype,
+static keel_tensor *lasting(keel_context *context, const reals *values, keel_dtype dtype,
                             const char *name) {
     keel_scope scope = keel_scope_begin(context);
-    keel_tensor *tensor = keel_hold(keel_named(
-        keel_cast(keel_from_data(context, values->items, KEEL_F32, 1, &values->count), dtype),
-        name));
+    /* The host rounds them, since a device may have no f64. */
+    const char *device = keel_set_default_device(context, "cpu");
+    keel_tensor *tensor =
+        keel_cast(keel_from_data(context, values->items, KEEL_F64, 1, &values->count), dtype);
+    keel_set_default_device(context, device);
+    tensor = keel_hold(keel_named(keel_to_device(tensor, NULL), name));
     keel_scope_end(scope);
     keel_free(&context->memory, values->items);
     return tensor;
@@ -24,8 +29,8 @@ static keel_tensor *lasting(keel_context *context, const floats *values, keel_dt
 
 static bool push_scale(keel_context *context, const char *source, feature_list *list,
                        const json_t *mean, const json_t *deviation) {
-    float shift = (float)json_number_value(mean), spread = (float)json_number_value(deviation);
-    if (!json_is_number(mean) || !isfinite(shift) || !isnormal(spread) || spread < 0)
+    double shift = json_number_value(mean), spread = json_number_value(deviation);
+    if (!json_is_number(mean) || !isfinite((float)shift) || !isnormal(spread) || spread < 0)
         return KEEL_REFUSE(context, KEEL_ERROR_FORMAT,
                            "%s: a scaling needs a finite \"mean\" and a positive \"deviation\"",
                            source);
@@ -33,13 +38,18 @@ static bool push_scale(keel_context *context, const char *source, feature_list *
            KEEL_PUSH(&context->memory, &list->deviations, spread);
 }
 
-static void keep_scaling(keel_context *context, const feature_list *list, keel_scaling *scaling) {
-    scaling->mean = lasting(context, &list->means, KEEL_F32, "mean");
-    scaling->deviation = lasting(context, &list->deviations, KEEL_F32, "deviation");
+static void keep_scaling(keel_context *context, const feature_list *list, int64_t format_version,
+                         keel_scaling *scaling) {
+    keel_dtype dtype = KEEL_F32;
+    for (int64_t i = 0; i < list->deviations.count && format_version > 1; i++)
+        if (!keel_f32_can_scale(list->means.items[i], list->deviations.items[i]))
+            dtype = KEEL_F64;
+    scaling->mean = lasting(context, &list->means, dtype, "mean");
+    scaling->deviation = lasting(context, &list->deviations, dtype, "deviation");
 }
 
 bool keel_read_scaling(keel_context *context, const char *source, const json_t *description,
-                       int64_t width, keel_scaling *scaling) {
+                       int64_t width, int64_t format_version, keel_scaling *scaling) {
     const json_t *means = json_object_get(description, "mean"),
                  *deviations = json_object_get(description, "deviation");
     size_t count = json_array_size(means);
@@ -49,7 +59,7 @@ bool keel_read_scaling(keel_context *context, const char *source, const json_t *
     feature_list list = {0};
     for (size_t i = 0; i < count; i++)
         push_scale(context, source, &list, json_array_get(means, i), json_array_get(deviations, i));
-    keep_scaling(context, &list, scaling);
+    keep_scaling(context, &list, format_version, scaling);
     return keel_usable(context);
 }
 
@@ -68,13 +78,13 @@ static bool read_array(keel_context *context, const char *source, const json_t *
                            source, KEEL_MAX_RANK - 1);
     transform->features = keel_shape_count(shape);
     return keel_read_scaling(context, source, description, shape->sizes[shape->rank - 1],
-                             &transform->scaling);
+                             transform->format_version, &transform->scaling);
 }
 
 static void push_feature(keel_context *context, feature_list *list, int64_t column, int64_t code) {
     keel_memory *memory = &context->memory;
-    (void)(KEEL_PUSH(memory, &list->sources, (float)column) &&
-           KEEL_PUSH(memory, &list->codes, (float)code));
+    (void)(KEEL_PUSH(memory, &list->sources, (double)column) &&
+           KEEL_PUSH(memory, &list->codes, (double)code));
     if (code != KEEL_SCALED_CODE)
         (void)(KEEL_PUSH(memory, &list->means, 0) && KEEL_PUSH(memory, &list->deviations, 1));
 }
@@ -111,8 +121,9 @@ static void read_column(keel_context *context, const char *source, const json_t 
 }
 
 bool keel_read_transform(keel_context *context, const char *source, const json_t *description,
-                         keel_transform *transform) {
+                         int64_t format_version, keel_transform *transform) {
     const json_t *columns = json_object_get(description, "columns");
+    transform->format_version = format_version;
     if (!columns)
         return read_array(context, source, description, transform);
     feature_list list = {0};
@@ -124,7 +135,7 @@ bool keel_read_transform(keel_context *context, const char *source, const json_t
         keel_raise(context, KEEL_ERROR_FORMAT, "%s: the model uses no column", source);
     transform->sources = lasting(context, &list.sources, KEEL_I64, "sources");
     transform->codes = lasting(context, &list.codes, KEEL_F32, "codes");
-    keep_scaling(context, &list, &transform->scaling);
+    keep_scaling(context, &list, format_version, &transform->scaling);
     return keel_usable(context);
 }
 
@@ -148,11 +159,16 @@ keel_tensor *keel_apply_scaling(const keel_scaling *scaling, keel_tensor *x) {
     return keel_cast(keel_div(keel_sub(x, scaling->mean), scaling->deviation), KEEL_F32);
 }
 
+keel_tensor *keel_undo_scaling(const keel_scaling *scaling, keel_tensor *x) {
+    return keel_add(keel_mul(x, scaling->deviation), scaling->mean);
+}
+
 keel_tensor *keel_apply_transform(const keel_transform *transform, keel_tensor *inputs) {
     if (!transform->sources)
         return keel_apply_scaling(&transform->scaling, inputs);
     keel_context *context = transform->codes->context;
-    keel_tensor *values = keel_index_select(keel_cast(inputs, KEEL_F32), 1, transform->sources);
+    keel_tensor *values = keel_index_select(
+        keel_cast(inputs, keel_tensor_dtype(transform->scaling.mean)), 1, transform->sources);
     keel_tensor *missing = keel_isnan(values), *codes = transform->codes;
     keel_tensor *holds = keel_where(keel_eq(codes, keel_scalar(context, KEEL_MISSING_CODE)),
                                     missing, keel_eq(values, codes));

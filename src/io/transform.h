@@ -8,7 +8,8 @@
 
 #include <keel/predict.h>
 
-/* (x - mean) / deviation. Both are f32 of one axis, which broadcasts to the last of x. */
+/* (x - mean) / deviation. Both have one axis, which broadcasts to the last of x. They are f32 where
+ * that loses nothing of weight, and else f64. */
 typedef struct keel_scaling {
     keel_tensor *mean, *deviation;
 } keel_scaling;
@@ -25,7 +26,8 @@ typedef struct keel_used_column {
  * looks at the value of column sources[f]: it is that value scaled if codes[f] is KEEL_SCALED_CODE,
  * whether it is missing if codes[f] is KEEL_MISSING_CODE, and else whether it equals the code. */
 typedef struct keel_transform {
-    keel_shape shape; /* of a row */
+    int64_t format_version; /* of the run */
+    keel_shape shape;       /* of a row */
     int64_t features;
     keel_scaling scaling;
     keel_tensor *sources, *codes;
@@ -42,13 +44,16 @@ enum {
 /* Each fills a zeroed struct, which its `clear` releases even after a failure. `source` names the
  * description in errors. A scaling has one value, or `width`. */
 bool keel_read_scaling(keel_context *context, const char *source, const json_t *description,
-                       int64_t width, keel_scaling *scaling);
+                       int64_t width, int64_t format_version, keel_scaling *scaling);
 bool keel_read_transform(keel_context *context, const char *source, const json_t *description,
-                         keel_transform *transform);
+                         int64_t format_version, keel_transform *transform);
 void keel_clear_scaling(keel_scaling *scaling);
 void keel_clear_transform(keel_context *context, keel_transform *transform);
 
+/* The first gives f32, and the second the scaling's own dtype. */
 keel_tensor *keel_apply_scaling(const keel_scaling *scaling, keel_tensor *x);
+keel_tensor *keel_undo_scaling(const keel_scaling *scaling, keel_tensor *x);
+
 keel_tensor *keel_apply_transform(const keel_transform *transform, keel_tensor *inputs);
 
 typedef struct keel_rows {

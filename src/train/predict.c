@@ -72,8 +72,7 @@ static keel_tensor *predict_some(keel_predictor *predictor, keel_tensor *inputs)
     keel_tensor *outputs = keel_cast(
         keel_forward(predictor->info.module, keel_prepare_inputs(predictor, inputs)), KEEL_F32);
     const keel_scaling *scaling = &predictor->targets;
-    outputs = scaling->mean ? keel_add(keel_mul(outputs, scaling->deviation), scaling->mean)
-                            : keel_softmax(outputs, -1);
+    outputs = scaling->mean ? keel_undo_scaling(scaling, outputs) : keel_softmax(outputs, -1);
     return keel_slice(outputs, 0, 0, rows, 1);
 }
 
@@ -86,8 +85,10 @@ keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs) {
     keel_suspend_training(predictor->info.module, true);
     inputs = shaped_inputs(predictor, inputs);
     int64_t rows = keel_size(inputs, 0);
+    keel_dtype dtype =
+        predictor->targets.mean ? keel_tensor_dtype(predictor->targets.mean) : KEEL_F32;
     keel_tensor *results =
-        keel_zeros(context, KEEL_F32, KEEL_SHAPE(rows, predictor->info.output_count));
+        keel_zeros(context, dtype, KEEL_SHAPE(rows, predictor->info.output_count));
     for (int64_t first = 0; first < rows && keel_usable(context); first += MOST_ROWS) {
         keel_scope inner = keel_scope_begin(context);
         keel_assign(keel_slice(results, 0, first, first + MOST_ROWS, 1),

@@ -29,7 +29,8 @@ static bool read_outputs(keel_predictor *predictor, const char *source) {
         return KEEL_REFUSE(context, KEEL_ERROR_FORMAT,
                            "%s: the outputs need \"classes\" or a \"mean\"", source);
     if (!classes)
-        return keel_read_scaling(context, source, outputs, info->output_count, &predictor->targets);
+        return keel_read_scaling(context, source, outputs, info->output_count, info->format_version,
+                                 &predictor->targets);
     for (size_t i = 0; i < json_array_size(classes); i++) {
         const char *name = json_string_value(json_array_get(classes, i));
         if (!name || !KEEL_PUSH(&context->memory, &predictor->classes, name))
@@ -63,7 +64,8 @@ static void build(keel_predictor *predictor, const char *source) {
     bool takes_rows = predictor->architecture->diet != KEEL_TAKES_ITS_OWN;
     if (((takes_rows || json_object_get(predictor->description, "outputs")) &&
          !read_outputs(predictor, source)) ||
-        (takes_rows && !keel_read_transform(context, source, described, &predictor->inputs)))
+        (takes_rows && !keel_read_transform(context, source, described, info->format_version,
+                                            &predictor->inputs)))
         return;
     info->column_count = inputs->names.count;
     info->column_names = inputs->names.items;
@@ -102,7 +104,9 @@ keel_predictor *keel_predictor_new(keel_context *context, const char *descriptio
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "predictor: the description is NULL");
     const char *source = "the description";
     json_t *parsed = keel_json_parse(&context->error, source, description, strlen(description));
-    keel_predictor *predictor = from_description(context, parsed, KEEL_RUN_FORMAT, source);
+    bool is_old = json_integer_value(json_object_get(parsed, "format_version")) == 1;
+    keel_predictor *predictor =
+        from_description(context, parsed, is_old ? 1 : KEEL_RUN_FORMAT, source);
     json_decref(parsed);
     return predictor;
 }

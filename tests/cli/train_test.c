@@ -49,9 +49,8 @@ static void need_fashion_mnist_at_full_speed(void) {
 static void one_epoch_of_fashion_mnist_reaches_its_accuracy(void **state) {
     need_fashion_mnist_at_full_speed();
     json_t *result = run_json(ONE_EPOCH);
-    assert_true(number(result, "valid_accuracy") >= 0.84 &&
-                number(result, "valid_accuracy") < 0.92);
-    assert_true(number(result, "steps") == 600 && number(result, "skipped_steps") == 0);
+    assert_true(number(result, "test_accuracy") >= 0.84 && number(result, "test_accuracy") < 0.92);
+    assert_true(number(result, "steps") == 570 && number(result, "skipped_steps") == 0);
     assert_true(number(result, "peak_rss_mb") <= 120 && number(result, "step_ms") > 0);
     assert_string_equal(text(result, "recipe"), "mlp");
     assert_string_equal(text(result, "device"), "cpu");
@@ -64,14 +63,14 @@ static void one_epoch_of_fashion_mnist_reaches_its_accuracy(void **state) {
 
 static void half_precision_reaches_the_same_accuracy(void **state) {
     need_fashion_mnist_at_full_speed();
-    double full = number(run_json(ONE_EPOCH " --eager"), "valid_accuracy");
-    assert_close(number(run_json(ONE_EPOCH " --dtype bf16"), "valid_accuracy") - full, 0, 0.005);
+    double full = number(run_json(ONE_EPOCH " --eager"), "test_accuracy");
+    assert_close(number(run_json(ONE_EPOCH " --dtype bf16"), "test_accuracy") - full, 0, 0.005);
     assert_string_equal(
         text(run_json(
                  "keel train mlp --steps 1 --hidden 8 --json --dtype bf16 --data " FASHION_MNIST),
              "dtype"),
         "bf16");
-    assert_close(number(run_json(ONE_EPOCH " --dtype f16"), "valid_accuracy") - full, 0, 0.005);
+    assert_close(number(run_json(ONE_EPOCH " --dtype f16"), "test_accuracy") - full, 0, 0.005);
 }
 
 static void divergence_exits_with_3_and_the_report(void **state) {
@@ -102,9 +101,9 @@ static void folders_are_read_as_people_keep_them(void **state) {
     write_file("both/._train-images-idx3-ubyte", "x", 1);
     write_file("both/train-images-idx3-ubyte.gz.md5", "x", 1);
     write_file("both/t10k-images-idx3-ubyte/readme", "x", 1);
-    assert_true(number(run_json(SMALL "both/ --json"), "valid_accuracy") == 1);
+    assert_true(number(run_json(SMALL "both/ --json"), "test_accuracy") == 1);
     assert_non_null(
-        strstr(run_program(SMALL "both", false)->errors, "90 rows to train on, 30 held out"));
+        strstr(run_program(SMALL "both", false)->errors, "81 rows to train on, 9 held out"));
 
     write_pair("lone/digits-", "", 50, 3, 3);
     assert_non_null(

@@ -41,10 +41,16 @@ class Arrays(Case):
         self.assertEqual([each["name"] for each in self.keel("inspect set.npz")["tensors"]], ["x"])
         self.assertIn("names.npy: the dtype '<U1'", self.remarks)
 
-    def test_a_test_split_is_held_out_and_predicted(self):
+    def test_a_test_split_is_scored_and_predicted_but_chooses_nothing(self):
         np.savez("set.npz", x_train=X[:150], y_train=Y[:150], x_test=X[150:], y_test=Y[150:])
-        accuracy = self.keel("train mlp --data set.npz --out run")["valid_accuracy"]
-        self.assertIn("150 rows to train on, 50 held out", self.remarks)
+        loss = self.keel(QUICK + "set.npz")["valid_loss"]
+        self.assertIn("135 rows to train on, 15 held out", self.remarks)
+        np.savez("set.npz", x_train=X[:150], y_train=Y[:150], x_test=X[150:], y_test=-Y[150:])
+        self.assertEqual(self.keel(QUICK + "set.npz")["valid_loss"], loss)
+        splits = {"x_train": X[:150], "y_train": Y[:150], "x_test": X[150:], "y_test": Y[150:]}
+        np.savez("set.npz", x_val=X[:20], y_val=Y[:20], **splits)
+        accuracy = self.keel("train mlp --data set.npz --out run")["test_accuracy"]
+        self.assertIn("150 rows to train on, 20 held out", self.remarks)
         inputs = description("run")["inputs"]
         np.testing.assert_allclose(inputs["mean"], X[:150].mean(0), 1e-6)
         np.testing.assert_allclose(inputs["deviation"], X[:150].std(0), 1e-6)
@@ -55,6 +61,30 @@ class Arrays(Case):
         self.assertEqual(predictions(self.keel("predict run --data row.npy")), [str(predicted[0])])
         np.save("narrow.npy", X[:, :2])
         self.refused("predict run --data narrow.npy", "narrow.npy: predict: the model takes rows")
+
+    def test_numbers_far_from_zero_keep_their_digits(self):
+        seconds = np.arange(200) * 37 % 60
+        times = 1_700_000_000_000 + seconds
+        for dtype in np.int64, np.float64:
+            np.savez("set.npz", x=times.astype(dtype), y=(2 * times).astype(dtype))
+            out = dtype.__name__
+            flags = f"--task regress --valid set.npz --out {out}"
+            rmse = self.keel(f"train mlp --data set.npz --steps 200 {flags}")["valid_rmse"]
+            inputs = description(out)["inputs"]
+            np.testing.assert_allclose(inputs["mean"], times.mean(), 0, 1e-3)
+            np.testing.assert_allclose(inputs["deviation"], seconds.std(), 1e-9)
+            errors = np.array(predictions(self.keel(f"predict {out} --data set.npz"))) - 2 * times
+            np.testing.assert_allclose(np.sqrt((errors**2).mean()), rmse, 1e-2)
+            self.assertLess(rmse, 4)
+
+    def test_copies_of_a_row_stay_on_one_side(self):
+        random = np.random.default_rng(3)
+        order = random.permutation(800) % 200
+        x, y = random.normal(size=(200, 8)), random.integers(0, 2, 200)
+        np.savez("set.npz", x=x[order], y=y[order])
+        self.keel(QUICK + "set.npz")
+        self.assertIn("600 rows each repeat an earlier one", self.remarks)
+        self.assertIn("720 rows to train on, 80 held out", self.remarks)
 
     def test_several_values_are_regressed_in_their_own_units(self):
         targets = np.c_[X[:, 1] * 2, X[:, 0]]

@@ -92,6 +92,9 @@ class Pictures(Case):
     def test_splits_are_used_and_small_pictures_keep_their_size(self):
         make_set("set/train", 6, (10, 6))
         make_set("set/test_set", 2)
+        self.assertIn("test_accuracy", self.keel("train mlp --data set --hidden 8 --steps 2"))
+        self.assertIn("11 rows to train on, 1 held out", self.remarks)
+        make_set("set/val", 2)
         self.keel("train mlp --data set --out run --hidden 8 --steps 2")
         self.assertIn("12 rows to train on, 4 held out", self.remarks)
         self.assertEqual(description("run")["inputs"]["shape"], [6, 10, 3])

@@ -109,7 +109,7 @@ keel_path keel_folder_of_split(keel_memory *memory, const char *path, keel_purpo
     keel_data_split split = keel_choose_split(purpose, present);
     if (present[KEEL_MAIN_SPLIT] && split != KEEL_NO_SPLIT)
         chosen = keel_join_path(path, names[split]);
-    else if (purpose != KEEL_FOR_OWN_HELD_OUT)
+    else if (!keel_is_optional(purpose))
         snprintf(chosen.text, sizeof chosen.text, "%s", path);
     keel_lexicon_free(memory, &folders);
     return chosen;

@@ -139,14 +139,9 @@ bool keel_load_pictures(keel_labelled *labelled) {
         labelled->data = decode(labelled, &sorted, folder.text, shape);
     }
     clear_sorted(labelled->memory, &sorted);
-    if (labelled->data && !labelled->training->valid)
-        labelled->held_out =
-            keel_load_more_pictures(labelled, labelled->training->data, KEEL_FOR_OWN_HELD_OUT);
-    return labelled->data &&
-           keel_fit_scaling(labelled->data, 0,
-                            keel_training_rows(labelled, keel_loader_row_count(labelled->data),
-                                               labelled->held_out != NULL),
-                            true, folder.text, json_object_get(labelled->description, "inputs"));
+    return labelled->data && keel_hold_out(labelled, keel_load_more_pictures, NULL) &&
+           keel_fit_scaling(labelled, 0, true, folder.text,
+                            json_object_get(labelled->description, "inputs"));
 }
 
 bool keel_shape_for_model(keel_memory *memory, const json_t *description, const char *source,

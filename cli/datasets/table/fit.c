@@ -36,8 +36,10 @@ json_t *keel_fit_number(const keel_table *table, const keel_column *column, cons
     }
     double shift = count > 0 ? sum / (double)count : 0, mean = count > 0 ? origin + shift : 0;
     return json_pack("{sf sf sb}", "mean", (double)(float)mean, "deviation",
-                     keel_usable_deviation(squares / (double)count - shift * shift), "missing",
-                     missing > 0);
+                     squares / (double)count > shift * shift
+                         ? (double)(float)sqrt(squares / (double)count - shift * shift)
+                         : 1.0,
+                     "missing", missing > 0);
 }
 
 /* NULL for an empty cell, or one that is not listed. */

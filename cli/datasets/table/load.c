@@ -149,18 +149,15 @@ static void remark_on_columns(const keel_table *table, const json_t *description
                     keel_plural(unlisted));
 }
 
-static bool *mark_training_rows(const keel_labelled *labelled, int64_t count) {
-    keel_scope scope = keel_scope_begin(labelled->context);
-    keel_tensor *list = keel_training_rows(labelled, count, false);
-    const int64_t *rows = keel_data(list);
+static bool *mark_training_rows(keel_labelled *labelled, int64_t count) {
+    keel_hold_out(labelled, NULL, &(keel_row_reader){count});
+    const int64_t *rows = keel_data(labelled->training_rows);
     bool *trains =
         keel_sound(labelled->memory) ? keel_allocate(labelled->memory, (size_t)count) : NULL;
     if (trains)
         memset(trains, !rows, (size_t)count);
-    for (int64_t i = 0, listed = keel_numel(list); trains && rows && i < listed; i++)
+    for (int64_t i = 0; trains && rows && i < keel_numel(labelled->training_rows); i++)
         trains[rows[i]] = true;
-    keel_scope_end(scope);
-    keel_trim_memory(labelled->context);
     return trains;
 }
 

@@ -84,7 +84,7 @@ static keel_path choose_file(keel_memory *memory, const char *path, keel_purpose
             path, names[split][0], names[split][1]);
     else if (split != KEEL_NO_SPLIT)
         return keel_join_path(path, names[split][0]);
-    else if (purpose != KEEL_FOR_OWN_HELD_OUT)
+    else if (!keel_is_optional(purpose))
         (void)KEEL_BAD_DATA(memory,
                             "%s: is a folder with no file named for training, such as train.txt; "
                             "name the file that you mean",
@@ -96,7 +96,7 @@ keel_path keel_file_of_split(keel_memory *memory, const char *path, keel_purpose
     keel_path chosen = {""};
     if (!path || !keel_is_folder(path)) {
         snprintf(chosen.text, sizeof chosen.text, "%s",
-                 path && purpose != KEEL_FOR_OWN_HELD_OUT ? path : "");
+                 path && !keel_is_optional(purpose) ? path : "");
         return chosen;
     }
     struct dirent **entries;
