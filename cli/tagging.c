@@ -96,6 +96,8 @@ static void print_columns(const tagging *self) {
         char gap = corpus->has_tabs || corpus->width == 1 ? '\t' : ' ';
         if (token < corpus->tokens.count && corpus->tokens.items[token].line == line)
             printf("%c%s", gap, self->tagger->class_names[self->tags[token++]]);
+        else if (keel_is_header_line(corpus, line))
+            printf("%cprediction", gap);
         else if (keel_is_range_line(corpus, line))
             printf("%c_", gap);
         putchar('\n');

@@ -146,6 +146,20 @@ static void furnish(keel_training *training, const char *folder) {
     keel_save_language_model(((gpt *)training->user)->model, folder, false);
 }
 
+static bool describe(keel_training *training, const keel_language_info *info) {
+    keel_memory *memory = keel_context_memory(training->context);
+    json_t *description =
+        json_pack("{s{ss so?}}", "model", "architecture", "gpt", "config",
+                  keel_json_parse(memory->error, "the config", info->config, strlen(info->config)));
+    keel_text text = {0};
+    if (keel_store_decoding(memory, &((gpt *)training->user)->decoding, description) &&
+        keel_json_append(memory, &text, description, false))
+        keel_describe_run(training, text.items);
+    keel_free(memory, text.items);
+    json_decref(description);
+    return keel_ok(training->context);
+}
+
 static void build(keel_training *training) {
     gpt *self = training->user;
     keel_memory *memory = keel_context_memory(training->context);
@@ -153,19 +167,15 @@ static void build(keel_training *training) {
         return;
     self->decoding.format_version = training->format_version;
     keel_texts texts = keel_read_texts(training, &self->decoding);
+    texts.by_character = !self->from;
     self->model = make_model(training, texts.all.items);
     const keel_language_info *info = keel_language_model_describe(self->model);
     const char *device = keel_set_default_device(training->context, "cpu");
     if (info)
         keel_use_texts(training, info->tokenizer, &texts, settle_defaults(training, info));
     keel_set_default_device(training->context, device);
-    texts.all.count = 0;
-    if (info && keel_ok(training->context) &&
-        keel_text_append(memory, &texts.all,
-                         "{\"model\": {\"architecture\": \"gpt\", \"config\": %s}}", info->config))
-        keel_describe_run(training, texts.all.items);
     keel_free(memory, texts.all.items);
-    if (!info || !keel_ok(training->context))
+    if (!info || !keel_ok(training->context) || !describe(training, info))
         return;
     if (!self->from && !keel_flag_settled(training, "--steps"))
         training->steps = keel_smaller(

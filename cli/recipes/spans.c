@@ -1,6 +1,6 @@
 #include "recipes/spans.h"
 
-#include "base/lexicon.h"
+#include "datasets/text/tags.h"
 
 enum {
     FIRST_TAG = 2
@@ -10,8 +10,14 @@ typedef struct spans {
     keel_tensor *kinds, *starts, *stops;
 } spans;
 
-static bool marks_span(const char *tag) {
-    return *tag && strchr("BIESLU", *tag) && (tag[1] == '\0' || tag[1] == '-');
+static bool marks_spans(const keel_predictor_info *tagger) {
+    keel_memory *memory = keel_context_memory(keel_module_context(tagger->module));
+    keel_lexicon tags = {0};
+    for (int64_t i = 0; i < tagger->class_count; i++)
+        keel_lexicon_add(memory, &tags, keel_span_of(tagger->class_names[i]));
+    bool does = keel_tags_mark_spans(&tags);
+    keel_lexicon_free(memory, &tags);
+    return does;
 }
 
 static double share(const keel_trainer *trainer, double whole) {
@@ -33,9 +39,8 @@ static double f1(const keel_trainer *trainer, void *user) {
 keel_span_tags keel_score_spans(keel_trainer *trainer, const keel_predictor_info *tagger) {
     keel_context *context = keel_module_context(tagger->module);
     int64_t count = FIRST_TAG + tagger->class_count;
-    for (int64_t i = 0; i < tagger->class_count; i++)
-        if (strcmp(tagger->class_names[i], "O") != 0 && !marks_span(tagger->class_names[i]))
-            return (keel_span_tags){0};
+    if (!marks_spans(tagger))
+        return (keel_span_tags){0};
     const char *device = keel_set_default_device(context, "cpu");
     keel_span_tags tags = {keel_zeros(context, KEEL_I64, 1, &count),
                            keel_zeros(context, KEEL_BOOL, 1, &count),
@@ -50,11 +55,13 @@ keel_span_tags keel_score_spans(keel_trainer *trainer, const keel_predictor_info
     keel_lexicon names = {0};
     for (int64_t i = FIRST_TAG; i < count; i++) {
         const char *tag = tagger->class_names[i - FIRST_TAG];
-        kinds[i] = *tag == 'O' ? 0
-                               : 1 + keel_lexicon_add(keel_context_memory(context), &names,
-                                                      keel_span_of(tag + 1));
-        begins[i] = strchr("BSU", *tag) != NULL;
-        ends[i] = strchr("ESLU", *tag) != NULL;
+        char letter = keel_span_letter(tag);
+        if (letter == 'O' || !letter)
+            continue;
+        kinds[i] = 1 + keel_lexicon_add(keel_context_memory(context), &names,
+                                        keel_span_of(tag + (tag[1] ? 2 : 1)));
+        begins[i] = strchr("BSU", letter) != NULL;
+        ends[i] = strchr("ESLU", letter) != NULL;
     }
     keel_lexicon_free(keel_context_memory(context), &names);
     keel_derive_metric(trainer, "f1", f1, NULL);

@@ -1,5 +1,5 @@
-/* The F1 of spans that are tagged B-, I- and O, by the rules of conlleval. E-, S-, L- and U- count
- * too. */
+/* The F1 of spans that are tagged B-, I- and O, by the rules of conlleval. M-, E-, S-, L- and U-
+ * count too, and a stray tag is outside any span. */
 #ifndef KEEL_CLI_RECIPES_SPANS_H
 #define KEEL_CLI_RECIPES_SPANS_H
 

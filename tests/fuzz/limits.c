@@ -168,7 +168,7 @@ static void an_endless_line_is_refused(void **state) {
     cap_memory();
     write_bomb("line", BYTES("{"), BYTES("a"), 256);
     assert_refused(TRAIN("mlp") "line", 1, "line:1: the row is longer than the limit of 67108864");
-    const char *commands[] = {TRAIN("tagger"), TRAIN("memnn"), TRAIN("lstm")};
+    const char *commands[] = {TRAIN("tagger"), TRAIN("memnn"), TRAIN("lstm"), TRAIN("gpt")};
     for (int i = 0; i < COUNT(commands); i++)
         assert_refused(line_of("%sline", commands[i]), 1,
                        "line:1: the line is longer than the limit of 134217728 bytes");

@@ -4,8 +4,13 @@
 #include "base/integer.h"
 #include "datasets/messages.h"
 #include "datasets/text/plain.h"
+#include "datasets/text/tags.h"
 
 #include <inttypes.h>
+
+enum {
+    MOST_TAGS = 4096 /* the CRF works on every pair of them */
+};
 
 void keel_corpus_clear(keel_corpus *corpus) {
     keel_memory *memory = corpus->memory;
@@ -31,6 +36,21 @@ int64_t keel_cut_line(keel_corpus *corpus, int64_t line, bool at_tabs) {
             rest = (keel_span){rest.text + taken, rest.length - taken};
         }
         if (cell.length > 0 && !KEEL_PUSH(corpus->memory, &corpus->cells, cell))
+            return 0;
+    }
+    return corpus->cells.count;
+}
+
+/* For a line that lacks cells or has too many: only the separator parts them, so that a word may be
+ * or hold a no-break space, and a cell between tabs may be empty. */
+static int64_t cut_strictly(keel_corpus *corpus, int64_t line, bool at_tabs) {
+    corpus->cells.count = 0;
+    for (const char *at = keel_corpus_line(corpus, line); *at; at += *at != '\0') {
+        keel_span cell = {at, strcspn(at, at_tabs ? "\t" : " \t")}, trimmed = keel_trim(cell);
+        at += cell.length;
+        if ((at_tabs || cell.length > 0) &&
+            !KEEL_PUSH(corpus->memory, &corpus->cells,
+                       at_tabs && trimmed.length > 0 ? trimmed : cell))
             return 0;
     }
     return corpus->cells.count;
@@ -74,8 +94,17 @@ static void read_plain(keel_corpus *corpus, int64_t line) {
     end_sentence(corpus);
 }
 
+static bool all_have_slashes(const keel_corpus *corpus) {
+    for (int64_t i = 0; i < corpus->cells.count; i++)
+        if (!keel_find_slash(corpus->cells.items[i]))
+            return false;
+    return true;
+}
+
 static void read_slashes(keel_corpus *corpus, int64_t line) {
     int64_t count = keel_cut_line(corpus, line, false);
+    if (!all_have_slashes(corpus) && !keel_reads_as_format_1(corpus))
+        count = cut_strictly(corpus, line, false);
     if (count > 0 && keel_span_equal(corpus->cells.items[0], keel_span_of("#")))
         return;
     for (int64_t i = 0; i < count; i++) {
@@ -104,15 +133,36 @@ static void refuse_line(const keel_corpus *corpus, int64_t line, int64_t needed)
         corpus->settings.word_column, corpus->settings.tag_column, keel_corpus_line(corpus, line));
 }
 
+/* Cuts the line again if that gives it the columns that it should have. */
+static int64_t cut_columns(keel_corpus *corpus, int64_t line) {
+    const keel_corpus_settings *settings = &corpus->settings;
+    int64_t count = keel_cut_line(corpus, line, corpus->has_tabs);
+    if (count == 0 || keel_reads_as_format_1(corpus))
+        return count;
+    if (corpus->format == KEEL_CORPUS_ONTONOTES && !corpus->has_tabs) {
+        int64_t strict = cut_strictly(corpus, line, false);
+        return strict > count ? strict : keel_cut_line(corpus, line, false);
+    }
+    if (count == corpus->width)
+        return count;
+    bool fits = cut_strictly(corpus, line, corpus->has_tabs) == corpus->width;
+    for (int64_t i = 1; fits && i <= corpus->width; i++)
+        fits = i == settings->word_column  ? corpus->cells.items[i - 1].length > 0
+               : i == settings->tag_column ? keel_trim(corpus->cells.items[i - 1]).length > 0
+                                           : true;
+    return fits ? corpus->width : keel_cut_line(corpus, line, corpus->has_tabs);
+}
+
 static void read_token(keel_corpus *corpus, int64_t line) {
     const keel_corpus_settings *settings = &corpus->settings;
     if (keel_is_comment(corpus, line, !is_in_sentence(corpus)) || keel_is_range_line(corpus, line))
         return;
-    int64_t count = keel_cut_line(corpus, line, corpus->has_tabs),
+    int64_t count = cut_columns(corpus, line),
             needed =
                 keel_larger(settings->word_column, settings->known_tags ? 0 : settings->tag_column);
     const keel_span *cells = corpus->cells.items;
-    if (count == 0 || keel_span_equal(cells[0], keel_span_of("-DOCSTART-"))) {
+    if (count == 0 || keel_span_equal(cells[0], keel_span_of("-DOCSTART-")) ||
+        keel_is_header_line(corpus, line)) {
         end_sentence(corpus);
         return;
     }
@@ -130,6 +180,33 @@ static void read_token(keel_corpus *corpus, int64_t line) {
                   settings->tag_column <= count ? cells[settings->tag_column - 1] : (keel_span){0});
 }
 
+static void read_sentences(keel_corpus *corpus) {
+    corpus->tokens.count = corpus->ends.count = 0;
+    keel_lexicon_free(corpus->memory, &corpus->tags);
+    for (int64_t line = 0; line < corpus->line_starts.count && keel_sound(corpus->memory); line++)
+        (corpus->format == KEEL_CORPUS_PLAIN     ? read_plain
+         : corpus->format == KEEL_CORPUS_SLASHES ? read_slashes
+                                                 : read_token)(corpus, line);
+    end_sentence(corpus);
+}
+
+/* A header whose names are not known shows only once the tags are. */
+static void check_tags(keel_corpus *corpus) {
+    if (!corpus->header && corpus->format == KEEL_CORPUS_COLUMNS &&
+        keel_starts_with_odd_tag(corpus)) {
+        corpus->header = keel_corpus_line(corpus, corpus->tokens.items->line);
+        read_sentences(corpus);
+    }
+    if (keel_lexicon_count(&corpus->tags) > MOST_TAGS)
+        (void)KEEL_BAD_DATA(corpus->memory,
+                            "%s: has %" PRId64
+                            " tags, and the limit is %d; --tag-column names another column",
+                            corpus->path, keel_lexicon_count(&corpus->tags), MOST_TAGS);
+    if (corpus->header)
+        keel_remark(corpus->memory, "%s: the line \"%.100s\" is a header", corpus->path,
+                    corpus->header);
+}
+
 bool keel_read_corpus(keel_memory *memory, const char *path, keel_corpus_settings settings,
                       keel_corpus *corpus) {
     *corpus = (keel_corpus){memory, path, settings};
@@ -143,11 +220,10 @@ bool keel_read_corpus(keel_memory *memory, const char *path, keel_corpus_setting
     if (!keel_sound(memory))
         return false;
     keel_find_corpus_format(corpus);
-    for (int64_t line = 0; line < corpus->line_starts.count && keel_sound(memory); line++)
-        (corpus->format == KEEL_CORPUS_PLAIN     ? read_plain
-         : corpus->format == KEEL_CORPUS_SLASHES ? read_slashes
-                                                 : read_token)(corpus, line);
-    end_sentence(corpus);
+    read_sentences(corpus);
+    if (keel_sound(memory) && !settings.known_tags && !keel_reads_as_format_1(corpus))
+        check_tags(corpus);
+    keel_error_blame_file(memory->error, path);
     return keel_sound(memory) && (corpus->tokens.count > 0 || settings.known_tags ||
                                   KEEL_BAD_DATA(memory, "%s: has no sentences", path));
 }

@@ -37,6 +37,7 @@ typedef struct keel_corpus {
     bool is_indexed;          /* the first column counts the words */
     bool is_tokenised;        /* plain sentences have spaces around their punctuation */
     int64_t width;            /* the cells of a line */
+    const char *header;       /* the line that names the columns, and may repeat; or NULL */
     keel_lexicon later_cells; /* those of the first lines that follow another */
 
     keel_text characters;
@@ -58,6 +59,15 @@ static inline const char *keel_corpus_line(const keel_corpus *corpus, int64_t li
 
 static inline int64_t keel_sentence_start(const keel_corpus *corpus, int64_t sentence) {
     return sentence > 0 ? corpus->ends.items[sentence - 1] : 0;
+}
+
+/* A run of format 1 knows no headers, slips or limit of tags, and takes more texts for columns. */
+static inline bool keel_reads_as_format_1(const keel_corpus *corpus) {
+    return corpus->settings.decoding && corpus->settings.decoding->format_version == 1;
+}
+
+static inline bool keel_is_header_line(const keel_corpus *corpus, int64_t line) {
+    return corpus->header && strcmp(keel_corpus_line(corpus, line), corpus->header) == 0;
 }
 
 extern const char *const keel_corpus_formats[KEEL_CORPUS_PLAIN + 1]; /* their names */

@@ -2,6 +2,14 @@
 #include "base/integer.h"
 #include "datasets/text/corpus.h"
 #include "datasets/text/plain.h"
+#include "report/spans.h"
+
+#include <strings.h>
+
+#define NAMES_OF_WORDS "|word|words|token|tokens|form|text|wordform|word_form|char|character|"
+#define NAMES_OF_TAGS                                                                              \
+    "|tag|tags|label|labels|class|pos|upos|xpos|postag|pos_tag|pos_tags|ner|ner_tag|ner_tags|"     \
+    "entity|chunk|bio|iob|"
 
 enum {
     MOST_LINES = 400,
@@ -14,7 +22,9 @@ typedef struct traits {
     int64_t lines, with_tabs, numbered, like_ontonotes, slashed;
     int64_t starting_block, starting_at_one, starting_at_word_zero;
     int64_t ending_in_label, ending_in_stop, tokenised; /* the last is less those that are not */
-    int64_t widths[MOST_COLUMNS + 1];
+    int64_t starting_with_label, ending_in_number, with_lemma;
+    int64_t widths[MOST_COLUMNS + 1], widest; /* the last counts all that are as wide or wider */
+    int64_t named_words, named_tags, header_width; /* the header's columns, from 1 */
     /* By column: a tag of the model's; and one that is no punctuation, as sentences have too. */
     int64_t tags[MOST_COLUMNS], lettered_tags[MOST_COLUMNS];
 } traits;
@@ -90,6 +100,10 @@ static void study_cells(keel_corpus *corpus, traits *found) {
         slashed +=
             slash &&
             is_tag(corpus, (keel_span){slash + 1, (size_t)(cell.text + cell.length - slash - 1)});
+        keel_span first = corpus->cells.items[0];
+        size_t stem = first.length < cell.length ? first.length : cell.length;
+        found->with_lemma += i == 1 && (stem > 2 || first.length == cell.length) &&
+                             strncasecmp(first.text, cell.text, stem > 4 ? stem - 1 : stem) == 0;
         if (i > 0 && i < MOST_COLUMNS)
             keel_lexicon_add(corpus->memory, &corpus->later_cells, cell);
         if (i < MOST_COLUMNS && is_tag(corpus, cell)) {
@@ -120,6 +134,9 @@ static void study(keel_corpus *corpus, int64_t line, bool starts_block, traits *
     found->starting_at_word_zero += starts_block && like_ontonotes && *cells[2].text == '0';
     found->ending_in_stop += strchr(".?!", last.text[last.length - 1]) != NULL;
     found->ending_in_label += is_label(last);
+    found->starting_with_label += is_label(cells[0]);
+    found->ending_in_number += keel_is_token_id(last, false);
+    found->widest = keel_larger(found->widest, count);
     found->tokenised += keel_looks_tokenised(keel_span_of(keel_corpus_line(corpus, line)));
     found->widths[keel_smaller(count, MOST_COLUMNS)]++;
 }
@@ -137,8 +154,15 @@ static bool looks_like_columns(const keel_corpus *corpus, const traits *found) {
         if (found->tags[i] >= most && found->lettered_tags[i] > 0)
             return true;
     bool has_blocks = found->starting_block > 1 && found->lines > found->starting_block;
-    return corpus->width == 1 ||
-           (found->ending_in_stop < most && (has_blocks || found->ending_in_label >= most));
+    bool has_labels = found->ending_in_label >= most;
+    /* Sentences come in paragraphs too, so blocks need a column that no sentences would have. */
+    if (!keel_reads_as_format_1(corpus)) {
+        has_labels &= found->starting_with_label < found->ending_in_label;
+        has_blocks &=
+            found->with_lemma >= most || found->ending_in_number >= most ||
+            (found->numbered == found->lines && found->starting_at_one == found->starting_block);
+    }
+    return corpus->width == 1 || (found->ending_in_stop < most && (has_blocks || has_labels));
 }
 
 static keel_corpus_format choose_format(const keel_corpus *corpus, const traits *found) {
@@ -146,7 +170,7 @@ static keel_corpus_format choose_format(const keel_corpus *corpus, const traits 
     int64_t most = found->lines / 2 + 1;
     bool is_told = settings->word_column || settings->tag_column,
          may_be_columns = is_told || !settings->known_tags || corpus->has_tabs ||
-                          looks_like_columns(corpus, found);
+                          found->header_width == corpus->width || looks_like_columns(corpus, found);
     if (may_be_columns && found->like_ontonotes >= most)
         return KEEL_CORPUS_ONTONOTES;
     if (may_be_columns && found->numbered >= most && corpus->width == CONLLU_COLUMNS)
@@ -159,9 +183,14 @@ static keel_corpus_format choose_format(const keel_corpus *corpus, const traits 
 static void choose_columns(keel_corpus *corpus, const traits *found) {
     keel_corpus_settings *settings = &corpus->settings;
     int64_t trained = settings->trained_column;
-    bool has_trained = trained > 0 && trained <= corpus->width &&
-                       corpus->format == settings->trained_format &&
-                       2 * found->lettered_tags[trained - 1] <= found->lines;
+    bool has_trained =
+        trained > 0 && trained <= corpus->width && corpus->format == settings->trained_format &&
+        (trained > MOST_COLUMNS || 2 * found->lettered_tags[trained - 1] <= found->lines);
+    if (found->header_width == corpus->width && !settings->word_column) {
+        settings->word_column = found->named_words;
+        if (!settings->tag_column && corpus->format == KEEL_CORPUS_COLUMNS)
+            settings->tag_column = found->named_tags;
+    }
     if (!settings->word_column)
         settings->word_column = has_trained                               ? trained
                                 : corpus->format == KEEL_CORPUS_ONTONOTES ? 4
@@ -174,16 +203,39 @@ static void choose_columns(keel_corpus *corpus, const traits *found) {
                                    : keel_larger(corpus->width, 2);
 }
 
+static void look_for_header(keel_corpus *corpus, int64_t line, traits *found) {
+    bool has_tabs = keel_cut_line(corpus, line, true) > 1;
+    int64_t count = keel_cut_line(corpus, line, has_tabs), words = 0, tags = 0, others = 0;
+    for (int64_t i = 0; i < count; i++) {
+        keel_span cell = corpus->cells.items[i];
+        if (keel_is_token_id(cell, true))
+            return;
+        words = !words && keel_span_among(cell, NAMES_OF_WORDS) ? i + 1 : words;
+        tags = keel_span_among(cell, NAMES_OF_TAGS) ? i + 1 : tags;
+        others += !keel_span_among(cell, NAMES_OF_WORDS NAMES_OF_TAGS "id|lemma|");
+    }
+    bool may_be_sentence = corpus->settings.known_tags && !has_tabs && others > 0;
+    if (!words || !tags || may_be_sentence || keel_reads_as_format_1(corpus))
+        return;
+    corpus->header = keel_corpus_line(corpus, line);
+    found->header_width = count;
+    found->named_words = words;
+    found->named_tags = words == count ? tags : count;
+}
+
 void keel_find_corpus_format(keel_corpus *corpus) {
-    traits found = {0};
+    traits found = {.header_width = -1};
     bool starts_block = true;
     for (int64_t line = 0; line < corpus->line_starts.count && found.lines < MOST_LINES; line++) {
         if (keel_cut_line(corpus, line, false) == 0) {
             starts_block = true;
         } else if (*corpus->cells.items->text != '#' &&
                    strncmp(corpus->cells.items->text, "-DOCSTART-", 10) != 0) {
-            study(corpus, line, starts_block, &found);
-            starts_block = false;
+            if (found.lines == 0 && !corpus->header)
+                look_for_header(corpus, line, &found);
+            if (!keel_is_header_line(corpus, line))
+                study(corpus, line, starts_block, &found);
+            starts_block = keel_is_header_line(corpus, line);
         }
     }
     for (int64_t width = 1; width <= MOST_COLUMNS; width++)
@@ -197,5 +249,7 @@ void keel_find_corpus_format(keel_corpus *corpus) {
     /* In word/TAG sentences, lines of one word may be the commonest and still be sentences. */
     if (corpus->format == KEEL_CORPUS_SLASHES && found.widths[1] < found.lines)
         corpus->width = 0;
+    if (corpus->width == MOST_COLUMNS)
+        corpus->width = found.widest;
     choose_columns(corpus, &found);
 }

@@ -26,15 +26,19 @@ void keel_lines_close(keel_lines *lines) {
     keel_free(lines->memory, lines->text.items);
 }
 
+bool keel_check_line_length(keel_memory *memory, const char *path, int64_t number, int64_t bytes) {
+    return bytes <= LONGEST_LINE ||
+           KEEL_BAD_DATA(memory, "%s:%" PRId64 ": the line is longer than the limit of %d bytes",
+                         path, number, LONGEST_LINE);
+}
+
 bool keel_next_line(keel_lines *lines) {
     keel_text *text = &lines->text;
     for (int64_t searched = 0; keel_sound(lines->memory);) {
         char *start = text->items + lines->next,
              *end = start + searched + strcspn(start + searched, "\r\n");
-        if (end - start > LONGEST_LINE)
-            return KEEL_BAD_DATA(lines->memory,
-                                 "%s:%" PRId64 ": the line is longer than the limit of %d bytes",
-                                 lines->path, lines->number + 1, LONGEST_LINE);
+        if (!keel_check_line_length(lines->memory, lines->path, lines->number + 1, end - start))
+            return false;
         /* A return at the very end may be half of a line end. */
         if (lines->ended || *end == '\n' || (*end == '\r' && end[1])) {
             lines->line = (keel_span){start, (size_t)(end - start)};

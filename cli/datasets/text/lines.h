@@ -25,6 +25,9 @@ void keel_lines_close(keel_lines *lines);
 /* False at the end, or after an error. */
 bool keel_next_line(keel_lines *lines);
 
+/* Raises an error if the line of that number is past the limit. */
+bool keel_check_line_length(keel_memory *memory, const char *path, int64_t number, int64_t bytes);
+
 /* Takes the next run of characters that are not white space off the front. False if there is none.
  */
 bool keel_next_word(keel_span *rest, keel_span *word);

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "datasets/messages.h"
+#include "datasets/text/tags.h"
 
 #include <inttypes.h>
 
@@ -123,6 +124,10 @@ static keel_loader *in_buckets(const loading *self, keel_loader *all, keel_tenso
 static bool read_corpus(const loading *self, const char *path, keel_corpus *corpus) {
     if (!keel_read_corpus(self->memory, path, self->settings, corpus))
         return false;
+    if (!keel_reads_as_format_1(corpus))
+        keel_mend_tags(corpus, keel_lexicon_count(&self->tags) > 0 ? &self->tags : NULL);
+    if (!keel_sound(self->memory))
+        return false;
     keel_text columns = {0};
     if (corpus->format < KEEL_CORPUS_SLASHES)
         keel_text_append(self->memory, &columns,
@@ -175,6 +180,7 @@ static void load_training(loading *self, keel_corpus *corpus, bool holds_out_ten
                             "%s: one sentence is too few to train on and hold some out; empty "
                             "lines separate sentences",
                             corpus->path);
+    keel_remark_on_stray_tags(corpus);
     keel_tensor *rows = holds_out_tenth ? keel_split_rows(training, count, false) : NULL,
                 *lengths = NULL;
     for (int64_t i = 0; i < keel_lexicon_count(&corpus->tags); i++)
@@ -197,6 +203,7 @@ json_t *keel_load_sentences(keel_training *training, keel_corpus_settings settin
     keel_corpus corpus = {0};
     if (read_corpus(&self, paths.train.text, &corpus))
         load_training(&self, &corpus, !*paths.valid.text);
+    keel_error_blame_file(self.memory->error, paths.train.text);
     const char *format = keel_corpus_formats[corpus.format];
     keel_corpus_clear(&corpus);
     if (*paths.valid.text)

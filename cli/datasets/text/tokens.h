@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_DATASETS_TEXT_TOKENS_H
 #define KEEL_CLI_DATASETS_TEXT_TOKENS_H
 
-#include "datasets/text_file.h"
+#include "datasets/text/lines.h"
 
 #include <keel/app.h>
 #include <keel/keel.h>
@@ -11,6 +11,9 @@
 typedef struct keel_texts {
     keel_text all;
     int64_t ends[3];
+    keel_text_paths paths;
+    bool by_character; /* for the caller to set, if the tokenizer is made of this text's characters
+                        */
 } keel_texts;
 
 /* Appends a file. The text is a C string afterwards. */

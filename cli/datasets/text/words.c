@@ -119,6 +119,7 @@ json_t *keel_load_running_text(keel_training *training, keel_decoding *decoding,
                                                 held + valid.count, span, "held out");
         training->test_data = cut_into_streams(&self, test.items, test.count, span, "to test on");
     }
+    keel_error_blame_file(self.memory->error, paths.train.text);
     keel_free(self.memory, train.items);
     keel_free(self.memory, valid.items);
     keel_free(self.memory, test.items);

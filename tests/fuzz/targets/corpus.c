@@ -50,6 +50,7 @@ static void read_whole_text(keel_training *training, bool tokenizes) {
     const char *config = "{\"model_type\": \"gpt2\", \"n_layer\": 1, \"n_embd\": 1, "
                          "\"n_head\": 1, \"n_positions\": 4}";
     keel_texts texts = keel_read_texts(training, NULL);
+    texts.by_character = true;
     keel_language_model *model =
         tokenizes ? keel_language_model_new(training->context, config, texts.all.items, NULL)
                   : NULL;
