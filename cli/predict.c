@@ -114,11 +114,8 @@ static void predict_arrays(request *self) {
 static void predict_pictures(request *self, keel_album *album) {
     keel_picture_shape shape;
     if (!keel_shape_for_model(self->memory, self->description, self->data, &shape) ||
-        !keel_list_pictures(album, self->data))
+        !keel_list_pictures(album, self->data) || !keel_check_album(album, self->data))
         return;
-    if (keel_lexicon_count(&album->paths) == 0)
-        (void)KEEL_BAD_DATA(
-            self->memory, "%s: holds no IDX files, npy files, or PNG or JPEG pictures", self->data);
     self->predictions.files = &album->paths;
     predict_batches(self, keel_decode_album(album, self->data, shape, NULL));
 }
@@ -165,7 +162,7 @@ static void predict(request *self) {
     /* Files are read on the host, and each batch goes to the model. */
     keel_set_default_device(self->context, "cpu");
     json_t *run = keel_load_run_json(self->memory, self->run);
-    keel_album album = {self->context};
+    keel_album album = {self->context, model->format_version};
     self->description = json_object_get(run, "description");
     keel_recall_decoding(self->description, model->format_version, &self->decoding);
     self->hints.decoding = &self->decoding;

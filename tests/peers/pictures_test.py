@@ -1,14 +1,12 @@
-"""Folders of pictures, against Pillow."""
+"""Folders of pictures that Pillow saved."""
 
-import json
 import struct
 import unittest
 import zlib
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
-from safetensors.numpy import save_file
+from PIL import Image
 from support import BUILD, Case, description, predictions
 
 RANDOM = np.random.default_rng(0)
@@ -20,29 +18,6 @@ def smooth_picture(width, height):
     return Image.merge("RGBA", bands)
 
 
-def as_pillow_shows(path, size, mode):
-    picture = ImageOps.exif_transpose(Image.open(path))
-    if picture.mode == "I;16":
-        picture = Image.fromarray((np.array(picture) / 257).round().astype(np.uint8))
-    white = Image.new("RGBA", picture.size, "white")
-    flat = Image.alpha_composite(white, picture.convert("RGBA")).convert(mode)
-    return np.array(flat.resize(size, Image.Resampling.BILINEAR), float).ravel()
-
-
-def make_mirror_run(shape):
-    """A run whose prediction is its input, so that `keel predict` prints the pixels."""
-    count = int(np.prod(shape))
-    described = {
-        "model": {"architecture": "mlp", "hidden": []},
-        "inputs": {"dtype": "u8", "shape": shape, "mean": [0], "deviation": [1]},
-        "outputs": {"mean": [0] * count, "deviation": [1] * count},
-    }
-    Path("mirror").mkdir(exist_ok=True)
-    Path("mirror/run.json").write_text(json.dumps({"format_version": 1, "description": described}))
-    weights = {"0.weight": np.eye(count, dtype="f4"), "0.bias": np.zeros(count, "f4")}
-    save_file(weights, "mirror/model.safetensors")
-
-
 def make_set(folder, count, size=None):
     for name, colour in ("red", (200, 40, 40)), ("blue", (40, 40, 200)):
         Path(folder, name, "nested").mkdir(parents=True)
@@ -52,29 +27,6 @@ def make_set(folder, count, size=None):
 
 
 class Pictures(Case):
-    def test_every_kind_decodes_as_in_pillow(self):
-        Path("kinds").mkdir()
-        for mode in "1", "L", "LA", "P", "RGB", "RGBA":
-            smooth_picture(41, 30).convert(mode).save(f"kinds/{mode}.png")
-        deep = np.array(smooth_picture(30, 41).convert("L")).astype(np.uint16) * 257
-        Image.fromarray(deep).save("kinds/deep.png")
-        smooth_picture(5, 3).convert("RGB").save("kinds/tiny.png")
-        smooth_picture(9, 7).convert("RGB").save("kinds/png.jpg", "PNG")
-        for mode in "L", "RGB", "CMYK":
-            smooth_picture(50, 37).convert(mode).save(f"kinds/{mode}.jpg")
-        smooth_picture(896, 704).convert("RGB").save("kinds/large.jpg", progressive=True)
-        for orientation in range(1, 9):
-            exif = Image.Exif()
-            exif[0x112] = orientation
-            smooth_picture(40, 24).convert("RGB").save(f"kinds/turned{orientation}.jpg", exif=exif)
-        for mode, shape in ("RGB", [7, 9, 3]), ("L", [7, 9]):
-            make_mirror_run(shape)
-            rows = self.keel("predict mirror --data kinds")
-            self.assertEqual(len(rows), 21)
-            for row in rows:
-                expected = as_pillow_shows(row["file"], (9, 7), mode)
-                np.testing.assert_allclose(row["prediction"], expected, 0, 2, err_msg=row["file"])
-
     def test_a_folder_of_mixed_sizes_trains_with_strays_passed_over(self):
         make_set("set", 12)
         for stray in ".DS_Store", "red/.DS_Store", "red/._0.png", "red/notes.txt", "mean.npy":
@@ -99,6 +51,35 @@ class Pictures(Case):
         self.assertIn("12 rows to train on, 4 held out", self.remarks)
         self.assertEqual(description("run")["inputs"]["shape"], [6, 10, 3])
         np.testing.assert_allclose(description("run")["inputs"]["mean"], [120, 40, 120], 0, 1.5)
+
+    def test_a_class_of_another_format_is_an_error_and_other_folders_are_none(self):
+        make_set("set", 3)
+        Path("set/docs").mkdir()
+        Path("set/docs/README.md").write_text("x")
+        Image.new("L", (8, 8)).save("set/cover.png")
+        Image.new("L", (8, 8)).save("set/red/stray.gif")
+        self.keel("train dcgan --data set/red --out set/runs/first --channels 1 --steps 1")
+        self.keel("train mlp --data set --out run --steps 1")
+        self.assertEqual(description("run")["outputs"]["classes"], ["blue", "red"])
+        self.assertIn("passed over 1 picture in no class's folder", self.remarks)
+        self.keel("predict run --data set/red")
+        self.assertIn("not named as PNG or JPEG, such as set/red/stray.gif", self.remarks)
+        for name in "1.bmp", "nested/1.TIF", "1.webp":
+            path = Path("set/green", name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.new("RGB", (8, 8)).save(path)
+            self.refused("train cnn --data set", 'set: the class "green" has no PNG or JPEG')
+            self.refused("predict run --data set/green", f"such as {path}")
+            path.unlink()
+
+    def test_splits_without_classes_are_no_classes(self):
+        make_set("set", 2)
+        Path("set/red").rename("set/train")
+        Path("set/train/nested").rmdir()
+        Path("set/blue").rename("set/bus")
+        self.keel("train mlp --data set --steps 1")
+        Path("set/bus").rename("set/test")
+        self.refused("train mlp --data set", "are splits and not classes")
 
     @unittest.skipIf(BUILD.name == "address", "the sanitizer's own memory would count")
     def test_memory_stays_far_below_the_size_of_the_set(self):

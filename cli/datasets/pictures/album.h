@@ -8,8 +8,11 @@
 
 typedef struct keel_album {
     keel_context *context;
-    keel_lexicon paths; /* in order of name, folder by folder */
-    int64_t strays;     /* files that are no PNG or JPEG by their names, hidden ones aside */
+    int64_t format_version; /* of the run */
+    keel_lexicon paths;     /* in order of name, folder by folder */
+    int64_t strays;         /* files that are no PNG or JPEG by their names, hidden ones aside */
+    int64_t unread;         /* those of them that are no notes or labels either */
+    keel_path last_unread;
 } keel_album;
 
 static inline const char *keel_album_path(const keel_album *album, int64_t index) {
@@ -19,6 +22,12 @@ static inline const char *keel_album_path(const keel_album *album, int64_t index
 /* Adds the pictures at any depth under a folder, or the one file. */
 bool keel_list_pictures(keel_album *album, const char *path);
 
+/* Says what has been passed over under `path`. It is an error if there is no picture. */
+bool keel_check_album(const keel_album *album, const char *path);
+
+/* The pictures that lie in a folder itself. */
+int64_t keel_count_loose_pictures(keel_memory *memory, const char *path);
+
 /* Adds the names of a folder's subfolders, in order, but for hidden ones. */
 bool keel_list_subfolders(keel_memory *memory, const char *path, keel_lexicon *names);
 
@@ -27,8 +36,8 @@ bool keel_list_subfolders(keel_memory *memory, const char *path, keel_lexicon *n
 keel_path keel_folder_of_split(keel_memory *memory, const char *path, keel_purpose purpose);
 
 /* Each reads every file, on all the context's threads. The first gives an array for the caller to
- * free. The second gives a loader of u8 [rows, height, width, channels], and of `classes` if that
- * is not NULL. */
+ * free. The second gives a loader of [rows, height, width, channels], as u8 or for 16 bits as i32,
+ * and of `classes` if that is not NULL. */
 keel_picture_shape *keel_measure_album(const keel_album *album);
 keel_loader *keel_decode_album(const keel_album *album, const char *source,
                                keel_picture_shape shape, keel_tensor *classes);
@@ -37,7 +46,15 @@ keel_loader *keel_decode_album(const keel_album *album, const char *source,
 bool keel_shape_for_model(keel_memory *memory, const json_t *description, const char *source,
                           keel_picture_shape *shape);
 
-/* Small pictures of one size stay as they are, and others become squares; with `side`, all do. */
+/* Small pictures of one size stay as they are, and others become squares; with `side`, all do.
+ * They keep 16 bits if any has them. */
 keel_picture_shape keel_choose_picture_shape(const keel_album *album, int64_t side);
+
+/* Such as "32 x 32 in grey". */
+typedef struct keel_picture_words {
+    char text[96];
+} keel_picture_words;
+
+keel_picture_words keel_describe_pictures(keel_picture_shape shape);
 
 #endif

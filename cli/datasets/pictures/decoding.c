@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <unistd.h>
 
 typedef struct spooled {
@@ -30,15 +31,20 @@ typedef struct work {
     failure *failures; /* one for each thread */
 } work;
 
-static size_t bytes_of(keel_picture_shape shape) {
-    return (size_t)(shape.height * shape.width * shape.channels);
+static bool measure_one(const work *self, keel_memory *memory, int64_t index) {
+    return (self->album->format_version == 1 ? keel_measure_picture_of_format_1
+                                             : keel_measure_picture)(
+        memory, keel_album_path(self->album, index), &self->shapes[index]);
 }
 
-static bool decode_one(const spooled *spool, keel_memory *memory, const char *path, int64_t index) {
-    size_t bytes = bytes_of(spool->shape);
-    uint8_t *pixels = keel_allocate(memory, bytes);
-    if (pixels && keel_load_picture(memory, path, spool->shape, pixels) &&
-        !keel_write_at(spool->file, (uint64_t)index * bytes, pixels, bytes))
+static bool decode_one(const work *self, keel_memory *memory, int64_t index) {
+    const char *path = keel_album_path(self->album, index);
+    size_t bytes = keel_picture_bytes(self->spool->shape);
+    void *pixels = keel_allocate(memory, bytes);
+    if (pixels &&
+        (self->album->format_version == 1 ? keel_load_picture_of_format_1 : keel_load_picture)(
+            memory, path, self->spool->shape, pixels) &&
+        !keel_write_at(self->spool->file, (uint64_t)index * bytes, pixels, bytes))
         keel_error_set_system(memory->error, path, "unpack into TMPDIR", errno);
     keel_free(memory, pixels);
     return keel_sound(memory);
@@ -49,9 +55,7 @@ static void work_through(void *argument, int part, int parts) {
     failure *own = &self->failures[part];
     keel_memory memory = {keel_system_allocate, keel_system_release, .error = &own->error};
     while (!self->failed && (own->index = self->next++) < keel_lexicon_count(&self->album->paths)) {
-        const char *path = keel_album_path(self->album, own->index);
-        if (self->shapes ? !keel_measure_picture(&memory, path, &self->shapes[own->index])
-                         : !decode_one(self->spool, &memory, path, own->index))
+        if (!(self->shapes ? measure_one : decode_one)(self, &memory, own->index))
             self->failed = true;
     }
     keel_memory_trim(&memory);
@@ -87,13 +91,22 @@ keel_picture_shape *keel_measure_album(const keel_album *album) {
     return NULL;
 }
 
+/* In place, from the end, since no tensor holds u16. */
+static void widen(void *values, int64_t count) {
+    for (int64_t i = count - 1; i >= 0; i--) {
+        uint16_t value;
+        memcpy(&value, (const char *)values + i * (int64_t)sizeof value, sizeof value);
+        ((int32_t *)values)[i] = value;
+    }
+}
+
 /* Reading, where mapping would count the whole set as this process's memory. */
 static void fetch(keel_context *context, int64_t count, const int64_t *rows, int64_t epoch,
                   keel_tensor **batch, void *user) {
     const spooled *spool = user;
-    size_t bytes = bytes_of(spool->shape);
+    size_t bytes = keel_picture_bytes(spool->shape);
     batch[0] = keel_zeros(
-        context, KEEL_U8,
+        context, spool->shape.white ? KEEL_I32 : KEEL_U8,
         KEEL_SHAPE(count, spool->shape.height, spool->shape.width, spool->shape.channels));
     uint8_t *pixels = (uint8_t *)keel_data(batch[0]);
     for (int64_t i = 0; pixels && i < count; i++)
@@ -101,6 +114,8 @@ static void fetch(keel_context *context, int64_t count, const int64_t *rows, int
                           bytes))
             keel_error_set_system(spool->memory->error, "the decoded pictures in TMPDIR", "read",
                                   errno);
+    if (pixels && spool->shape.white)
+        widen(pixels, keel_numel(batch[0]));
     if (spool->classes)
         batch[1] = keel_index_select(spool->classes, 0,
                                      keel_from_data(context, rows, KEEL_I64, 1, &count));
@@ -120,7 +135,8 @@ keel_loader *keel_decode_album(const keel_album *album, const char *source,
     spooled *spool = keel_sound(memory) ? keel_allocate(memory, sizeof *spool) : NULL;
     if (!spool)
         return NULL;
-    *spool = (spooled){memory, keel_open_spool(memory, (uint64_t)count * bytes_of(shape), source),
+    *spool = (spooled){memory,
+                       keel_open_spool(memory, (uint64_t)count * keel_picture_bytes(shape), source),
                        shape, keel_retain(classes)};
     if (spool->file >= 0)
         run(&(work){album, .spool = spool});

@@ -1,10 +1,11 @@
 /* Finding pictures in folders. */
-#include "base/path.h"
+#include "base/run_files.h"
 #include "datasets/messages.h"
 #include "datasets/pictures/album.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -19,12 +20,29 @@ static int is_visible(const struct dirent *entry) {
            strcasecmp(name, "Thumbs.db") != 0 && strcasecmp(name, "desktop.ini") != 0;
 }
 
+static bool has_any_ending(const char *name, const char *const *endings) {
+    while (*endings && !keel_has_ending(name, *endings))
+        endings++;
+    return *endings != NULL;
+}
+
 static bool has_picture_name(const char *name) {
-    static const char *const endings[] = {".png", ".jpg", ".jpeg", ".jpe", ".jfif"};
-    for (int i = 0; i < KEEL_COUNT(endings); i++)
-        if (keel_has_ending(name, endings[i]))
-            return true;
-    return false;
+    static const char *const endings[] = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", NULL};
+    return has_any_ending(name, endings);
+}
+
+/* What comes with a set of pictures. Any other file could be a picture of some format. */
+static bool has_name_of_notes(const char *name) {
+    static const char *const endings[] = {".txt",   ".md",    ".csv",    ".tsv",  ".json", ".jsonl",
+                                          ".xml",   ".xmp",   ".yml",    ".yaml", ".log",  ".py",
+                                          ".ipynb", "README", "LICENSE", NULL};
+    return has_any_ending(name, endings);
+}
+
+/* By default a run's folder lies under the working folder, which may be that of the data. */
+static bool is_run(const keel_album *album, const char *path) {
+    return album->format_version != 1 && keel_exists(KEEL_PATH(path, KEEL_RUN_JSON)) &&
+           keel_exists(KEEL_PATH(path, KEEL_RUN_METRICS));
 }
 
 /* Adds the names of the folder's files and subfolders, each in order. Either list may be NULL. */
@@ -57,14 +75,19 @@ static void add_tree(keel_album *album, const char *path, int depth) {
     if (depth > DEEPEST)
         (void)KEEL_BAD_DATA(memory, "%s: lies more than %d folders deep; does a link lead back up?",
                             path, DEEPEST);
-    else
+    else if (!is_run(album, path))
         list_folder(memory, path, &files, &folders);
     for (int64_t i = 0; i < keel_lexicon_count(&files); i++) {
         const char *name = keel_lexicon_text(&files, i);
-        if (has_picture_name(name))
+        if (has_picture_name(name)) {
             keel_lexicon_add(memory, &album->paths, keel_span_of(KEEL_PATH(path, name)));
-        else
-            album->strays++;
+            continue;
+        }
+        album->strays++;
+        if (!has_name_of_notes(name)) {
+            album->unread++;
+            album->last_unread = keel_join_path(path, name);
+        }
     }
     for (int64_t i = 0; i < keel_lexicon_count(&folders) && keel_sound(memory); i++)
         add_tree(album, KEEL_PATH(path, keel_lexicon_text(&folders, i)), depth + 1);
@@ -78,6 +101,29 @@ bool keel_list_pictures(keel_album *album, const char *path) {
     else
         keel_lexicon_add(keel_context_memory(album->context), &album->paths, keel_span_of(path));
     return keel_ok(album->context);
+}
+
+bool keel_check_album(const keel_album *album, const char *path) {
+    keel_memory *memory = keel_context_memory(album->context);
+    const char *lead = album->unread > 0 ? ", such as " : "";
+    if (keel_lexicon_count(&album->paths) == 0)
+        return KEEL_BAD_DATA(memory,
+                             "%s: holds no IDX files, npy files, or PNG or JPEG pictures%s%s%s",
+                             path, *lead ? ", but other files" : "", lead, album->last_unread.text);
+    if (album->strays > 0 && keel_sound(memory))
+        keel_remark(memory, "%s: passed over %" PRId64 " file%s not named as PNG or JPEG%s%s", path,
+                    album->strays, keel_plural(album->strays), lead, album->last_unread.text);
+    return keel_sound(memory);
+}
+
+int64_t keel_count_loose_pictures(keel_memory *memory, const char *path) {
+    keel_lexicon files = {0};
+    int64_t count = 0;
+    list_folder(memory, path, &files, NULL);
+    for (int64_t i = 0; i < keel_lexicon_count(&files); i++)
+        count += has_picture_name(keel_lexicon_text(&files, i));
+    keel_lexicon_free(memory, &files);
+    return count;
 }
 
 static const char *find_split(const keel_lexicon *folders, keel_data_split split) {

@@ -10,7 +10,6 @@
 #include <inttypes.h>
 
 enum {
-    LARGEST_KEPT_SIDE = 64,
     DEFAULT_SIDE = 32,
     LARGEST_SIDE = 4096
 };
@@ -21,17 +20,31 @@ typedef struct sorted_album {
     KEEL_ARRAY(int64_t) ends; /* by folder: where its pictures end in the album */
 } sorted_album;
 
+static bool add_class(sorted_album *sorted, const char *path, const char *name) {
+    keel_album *album = &sorted->album;
+    keel_memory *memory = keel_context_memory(album->context);
+    int64_t pictures = keel_lexicon_count(&album->paths), unread = album->unread;
+    if (!keel_list_pictures(album, KEEL_PATH(path, name)))
+        return false;
+    if (keel_lexicon_count(&album->paths) == pictures && album->unread > unread &&
+        album->format_version != 1)
+        return KEEL_BAD_DATA(memory,
+                             "%s: the class \"%s\" has no PNG or JPEG, which are the formats that "
+                             "keel reads, but only files such as %s. Convert them, or move the "
+                             "folder away if it is no class.",
+                             path, name, album->last_unread.text);
+    return KEEL_PUSH(memory, &sorted->ends, keel_lexicon_count(&album->paths));
+}
+
 static bool list_by_class(const keel_labelled *labelled, const char *path, sorted_album *sorted) {
-    *sorted = (sorted_album){{labelled->context}};
+    *sorted = (sorted_album){{labelled->context, labelled->training->format_version}};
     if (!keel_is_folder(path))
         return KEEL_BAD_DATA(labelled->memory,
                              "%s: is one picture; give a folder with a subfolder for each class",
                              path);
     keel_list_subfolders(labelled->memory, path, &sorted->folders);
     for (int64_t i = 0; i < keel_lexicon_count(&sorted->folders); i++)
-        if (!keel_list_pictures(&sorted->album,
-                                KEEL_PATH(path, keel_lexicon_text(&sorted->folders, i))) ||
-            !KEEL_PUSH(labelled->memory, &sorted->ends, keel_lexicon_count(&sorted->album.paths)))
+        if (!add_class(sorted, path, keel_lexicon_text(&sorted->folders, i)))
             return false;
     if (keel_lexicon_count(&sorted->album.paths) == 0)
         return KEEL_BAD_DATA(
@@ -39,10 +52,11 @@ static bool list_by_class(const keel_labelled *labelled, const char *path, sorte
             "%s: holds no IDX files, no npy files, and no subfolders of PNG or JPEG "
             "pictures, one for each class. To train on a table, name its file.",
             path);
-    if (sorted->album.strays > 0)
-        keel_remark(labelled->memory, "%s: passed over %" PRId64 " file%s not named as PNG or JPEG",
-                    path, sorted->album.strays, keel_plural(sorted->album.strays));
-    return keel_sound(labelled->memory);
+    int64_t loose = keel_count_loose_pictures(labelled->memory, path);
+    if (loose > 0)
+        keel_remark(labelled->memory, "%s: passed over %" PRId64 " picture%s in no class's folder",
+                    path, loose, keel_plural(loose));
+    return keel_check_album(&sorted->album, path);
 }
 
 static void clear_sorted(keel_memory *memory, sorted_album *sorted) {
@@ -87,10 +101,35 @@ static keel_loader *decode(const keel_labelled *labelled, const sorted_album *so
                : NULL;
 }
 
+/* A camera of 8, 10, 12 or 14 bits fills only the lower part of 16. Among pictures that mostly have
+ * 8 bits, those with 16 are not taken for such a camera's. */
+static int64_t choose_white(const keel_picture_shape *shapes, int64_t count) {
+    int64_t deep = 0, brightest = 0, white = UINT8_MAX;
+    for (int64_t i = 0; i < count; i++) {
+        deep += shapes[i].white > 0;
+        brightest = keel_larger(brightest, shapes[i].white);
+    }
+    while (white < brightest)
+        white = white << 2 | 3;
+    return deep == 0 ? 0 : 2 * deep > count ? white : UINT16_MAX;
+}
+
+keel_picture_words keel_describe_pictures(keel_picture_shape shape) {
+    keel_picture_words words;
+    int length = keel_format(words.text, sizeof words.text, "%" PRId64 " x %" PRId64 " in %s",
+                             shape.width, shape.height, shape.channels == 1 ? "grey" : "colour");
+    if (shape.white)
+        keel_format(words.text + length, sizeof words.text - (size_t)length,
+                    " of 16 bits, with %" PRId64 " for white", shape.white);
+    return words;
+}
+
 keel_picture_shape keel_choose_picture_shape(const keel_album *album, int64_t side) {
     keel_memory *memory = keel_context_memory(album->context);
+    if (side > LARGEST_SIDE)
+        (void)KEEL_BAD_DATA(memory, "--image-size takes at most %d", LARGEST_SIDE);
     int64_t longest = 0;
-    keel_picture_shape *shapes = keel_measure_album(album),
+    keel_picture_shape *shapes = keel_sound(memory) ? keel_measure_album(album) : NULL,
                        shape = shapes ? *shapes : (keel_picture_shape){0};
     bool all_alike = true;
     for (int64_t i = 0; shapes && i < keel_lexicon_count(&album->paths); i++) {
@@ -98,12 +137,23 @@ keel_picture_shape keel_choose_picture_shape(const keel_album *album, int64_t si
         shape.channels = keel_larger(shape.channels, shapes[i].channels);
         longest = keel_larger(longest, keel_larger(shapes[i].height, shapes[i].width));
     }
+    shape.white = shapes ? choose_white(shapes, keel_lexicon_count(&album->paths)) : 0;
     keel_free(memory, shapes);
-    if (side > LARGEST_SIDE)
-        (void)KEEL_BAD_DATA(memory, "--image-size takes at most %d", LARGEST_SIDE);
-    if (side > 0 || !all_alike || longest > LARGEST_KEPT_SIDE)
+    if (side > 0 || !all_alike || longest > KEEL_LARGEST_KEPT_SIDE)
         shape.height = shape.width = side > 0 ? side : keel_smaller(longest, DEFAULT_SIDE);
     return shape;
+}
+
+/* As in a download whose labels are in a table, beside the folders train and test. */
+static bool are_all_splits(const json_t *classes) {
+    size_t splits = 0;
+    for (keel_data_split split = 0; split < KEEL_SPLITS; split++) {
+        bool present = false;
+        for (size_t i = 0; i < json_array_size(classes); i++)
+            present |= keel_names_split(json_string_value(json_array_get(classes, i)), split);
+        splits += present;
+    }
+    return splits > 1 && splits == json_array_size(classes);
 }
 
 static void describe(keel_labelled *labelled, const sorted_album *sorted, const char *path,
@@ -114,16 +164,21 @@ static void describe(keel_labelled *labelled, const sorted_album *sorted, const 
         (void)KEEL_BAD_DATA(memory,
                             "%s: has pictures in only one subfolder, \"%s\", and so only one class",
                             path, json_string_value(json_array_get(classes, 0)));
-    char lead[PATH_MAX + 128];
+    if (!keel_is_of_format_1(labelled) && are_all_splits(classes))
+        (void)KEEL_BAD_DATA(memory,
+                            "%s: its subfolders, such as \"%s\", are splits and not classes. Give "
+                            "each of them a subfolder for each class.",
+                            path, json_string_value(json_array_get(classes, 0)));
+    char lead[PATH_MAX + 192];
     keel_format(lead, sizeof lead,
-                "%s: %" PRId64 " pictures, read as %" PRId64 " x %" PRId64
-                " in %s; the target is to classify",
-                path, keel_lexicon_count(&sorted->album.paths), shape.width, shape.height,
-                shape.channels == 1 ? "grey" : "colour");
+                "%s: %" PRId64 " pictures, read as %s; the target is to classify", path,
+                keel_lexicon_count(&sorted->album.paths), keel_describe_pictures(shape).text);
     keel_remark_on_classes(memory, lead, classes, "");
     keel_json_set(memory->error, labelled->description, "inputs",
-                  json_pack("{ss s[III]}", "dtype", "u8", "shape", (json_int_t)shape.height,
-                            (json_int_t)shape.width, (json_int_t)shape.channels));
+                  json_pack("{ss s[III] so*}", "dtype", shape.white ? "u16" : "u8", "shape",
+                            (json_int_t)shape.height, (json_int_t)shape.width,
+                            (json_int_t)shape.channels, "white",
+                            shape.white ? json_integer(shape.white) : NULL));
     keel_json_set(memory->error, labelled->description, "outputs",
                   json_pack("{so}", "classes", classes));
 }
@@ -151,9 +206,11 @@ bool keel_shape_for_model(keel_memory *memory, const json_t *description, const 
     size_t rank = json_array_size(sizes);
     *shape = (keel_picture_shape){json_integer_value(json_array_get(sizes, 0)),
                                   json_integer_value(json_array_get(sizes, 1)),
-                                  rank == 2 ? 1 : json_integer_value(json_array_get(sizes, 2))};
-    return ((shape->channels == 1 || shape->channels == 3) && rank <= 3 &&
-            strcmp(keel_json_text(inputs, "dtype"), "u8") == 0) ||
+                                  rank == 2 ? 1 : json_integer_value(json_array_get(sizes, 2)),
+                                  json_integer_value(json_object_get(inputs, "white"))};
+    return ((shape->channels == 1 || shape->channels == 3) && rank <= 3 && shape->white >= 0 &&
+            shape->white <= UINT16_MAX &&
+            strcmp(keel_json_text(inputs, "dtype"), shape->white ? "u16" : "u8") == 0) ||
            KEEL_BAD_DATA(
                memory,
                "%s: is read as pictures, but the model's training data was not u8 of the shape "

@@ -42,12 +42,15 @@ bool fuzz_pictures(keel_context *context, const fuzz_input *input) {
         return fuzz_load_labelled(context, "data", NULL, &(keel_data_settings){0});
     }
     keel_memory *memory = keel_context_memory(context);
-    keel_picture_shape own, wanted = {1 + input->variant / 2 % 4, 1 + input->variant / 8 % 8,
-                                      input->variant % 2 ? 1 : 3};
-    uint8_t *pixels =
-        keel_allocate(memory, (size_t)(wanted.height * wanted.width * wanted.channels));
-    bool loaded =
-        keel_measure_picture(memory, path, &own) && keel_load_picture(memory, path, wanted, pixels);
+    keel_picture_shape own,
+        wanted = {1 + input->variant / 2 % 4, 1 + input->variant / 8 % 8,
+                  input->variant % 2 ? 1 : 3, input->variant / 64 == 1 ? 4095 : 0};
+    void *pixels = keel_allocate(memory, keel_picture_bytes(wanted));
+    bool loaded = input->variant / 64 == 2
+                      ? keel_measure_picture_of_format_1(memory, path, &own) &&
+                            keel_load_picture_of_format_1(memory, path, wanted, pixels)
+                      : keel_measure_picture(memory, path, &own) &&
+                            keel_load_picture(memory, path, wanted, pixels);
     keel_free(memory, pixels);
     return loaded;
 }
