@@ -6,7 +6,8 @@
 
 KEEL_BEGIN_DECLARATIONS
 
-/* Row-major, with one value throughout. `rank` and `shape` are what KEEL_SHAPE(2, 3) spells. */
+/* Row-major, with one value throughout, which is clamped to an integer dtype's range. `rank` and
+ * `shape` are what KEEL_SHAPE(2, 3) spells. */
 KEEL_API keel_tensor *keel_zeros(keel_context *context, keel_dtype dtype, int rank,
                                  const int64_t *shape);
 KEEL_API keel_tensor *keel_ones(keel_context *context, keel_dtype dtype, int rank,
@@ -20,8 +21,11 @@ KEEL_API keel_tensor *keel_ones_like(keel_tensor *like);
 KEEL_API keel_tensor *keel_full_like(keel_tensor *like, double value);
 
 /* A C number as a read-only tensor of shape []. In an element-wise op it keeps its full precision
- * and never widens the other operand: a bf16 tensor times keel_scalar is bf16. Next to an integer
- * tensor, keel_scalar gives f32 and keel_integer keeps the tensor's dtype. */
+ * and never widens the other operand: a bf16 tensor times keel_scalar is bf16.
+ *
+ * Next to i64 or i32, a whole keel_scalar gives an exact i64, and any other gives f32. Next to u8
+ * or bool it gives f32, or i64 where a whole result could pass 2^24. keel_integer keeps an integer
+ * tensor's dtype if it fits that, and else gives i64. */
 KEEL_API keel_tensor *keel_scalar(keel_context *context, double value);
 KEEL_API keel_tensor *keel_integer(keel_context *context, int64_t value);
 

@@ -15,9 +15,9 @@ KEEL_BEGIN_DECLARATIONS
 /* A module with those three parameters. It is for the two calls below, not for keel_forward. */
 KEEL_API keel_module *keel_crf(keel_context *context, int64_t tags);
 
-/* For each sequence, minus the log of the probability of `tags` [batch, time]. A transition may be
- * -inf. In f32, no tag counts as less likely than e^-57 of the likeliest before its emission, which
- * shows only if emissions differ by about as much. */
+/* For each sequence, minus the log of the probability of `tags` [batch, time]. Scores may have any
+ * size, or be -inf. A sequence with scores past 64, or in which a tag falls 57 behind the best,
+ * takes a slower method. */
 KEEL_API keel_tensor *keel_crf_loss(keel_module *crf, keel_tensor *emissions, keel_tensor *tags,
                                     keel_tensor *lengths);
 

@@ -50,7 +50,8 @@ KEEL_API keel_tensor *keel_remainder(keel_tensor *a, keel_tensor *b);
 KEEL_API keel_tensor *keel_maximum(keel_tensor *a, keel_tensor *b);
 KEEL_API keel_tensor *keel_minimum(keel_tensor *a, keel_tensor *b);
 
-/* Short for the op with keel_scalar as its second operand. */
+/* Short for the op with keel_scalar as its second operand. So integers and a whole number give an
+ * exact result, except in a division or a negative power. */
 KEEL_API keel_tensor *keel_add_scalar(keel_tensor *x, double value);
 KEEL_API keel_tensor *keel_sub_scalar(keel_tensor *x, double value);
 KEEL_API keel_tensor *keel_mul_scalar(keel_tensor *x, double value);

@@ -73,6 +73,9 @@ int64_t keel_launch_bytes(const keel_launch *launch) {
         read += view_bytes(&launch->inputs[i]);
     for (int i = 0; i < launch->output_count; i++)
         written += view_bytes(&launch->outputs[i]);
+    /* These read next to nothing where the values are ordinary. */
+    if (launch->kernel >= KEEL_KERNEL_RESCALED_SUMS && launch->kernel <= KEEL_KERNEL_CRF_GRADIENT)
+        return written;
     /* These two touch only the part of their table that the indices name. */
     if (launch->kernel == KEEL_KERNEL_GATHER)
         return view_bytes(&launch->inputs[1]) + 2 * written;

@@ -86,6 +86,7 @@ static void describe_settings(const keel_launch *launch, char *text, size_t size
         break;
     case KEEL_KERNEL_GATHER:
     case KEEL_KERNEL_SCATTER_ADD:
+    case KEEL_KERNEL_CHECK_INDICES:
         keel_format(text, size, "axis %d", a->axis);
         break;
     case KEEL_KERNEL_CUMSUM:

@@ -42,7 +42,8 @@ static void commit(const keel_update *update, double coupled_decay, double decou
                                            coupled_decay, decoupled_decay}};
     keel_submit_tensors(update->optimizer->rule->name, KEEL_KERNEL_ADAM, attributes,
                         KEEL_TENSORS(update->parameter->gradient, update->group->rate,
-                                     update->gradient_factor, update->skip),
+                                     update->gradient_factors[0], update->gradient_factors[1],
+                                     update->skip),
                         KEEL_TENSORS(update->parameter, state[FIRST_MOMENT], state[SECOND_MOMENT],
                                      state[STEP_COUNT]));
 }

@@ -1,4 +1,5 @@
-/* The linear-chain CRF, from ordinary ops. */
+/* The linear-chain CRF, from ordinary ops. Those round to the size of the scores, and cannot follow
+ * a tag that falls far behind, so a sequence with large scores goes to a slower kernel. */
 #include "nn/layers.h"
 #include "ops/index.h"
 #include "ops/map.h"
@@ -10,6 +11,9 @@ enum {
     STARTS,
     ENDS
 };
+
+/* Up to this size, a score is rounded by less than 1e-5. */
+#define ORDINARY_SCORE 64
 
 /* A batch, with each step's part cut out. */
 typedef struct chain {
@@ -89,7 +93,6 @@ static bool begin(chain *self, const char *op, keel_module *crf, keel_tensor *em
                           1);
     self->emissions = keel_where(keel_unsqueeze(self->within, 2), keel_cast(emissions, dtype),
                                  keel_literal(context, 0));
-    keel_split(self->emissions, 1, (int)self->time, NULL, steps);
     return true;
 }
 
@@ -115,27 +118,47 @@ static keel_tensor *shift_along(keel_tensor *scores, int64_t axis) {
                       keel_literal(keel_tensor_context(scores), 0));
 }
 
-/* The sum over the tags before is a matrix product, once the largest score is taken out of both
- * sides. What is taken out is added up apart, so the scores stay small however long the sequence.
- */
-static keel_tensor *log_partition(const chain *self) {
+static keel_tensor *is_large(keel_tensor *scores) {
+    return keel_gt(keel_abs(scores), keel_literal(keel_tensor_context(scores), ORDINARY_SCORE));
+}
+
+static keel_tensor *any_in_row(keel_tensor *flags) {
+    return keel_max(keel_flatten(flags, 1, -1), KEEL_AXES(1), false);
+}
+
+/* The log of the sum over all paths, as a term for each position, so that no large total is
+ * rounded. The sum over the tags before is a matrix product, once the largest score is taken out of
+ * both sides. Sets the bool [batch] `doubtful` where that is not to be trusted. */
+static keel_tensor *log_partition(const chain *self, keel_tensor **doubtful) {
     double least = keel_tensor_dtype(self->transitions) == KEEL_F64 ? 1e-250 : 1e-25;
     keel_tensor *column_shifts = shift_along(self->transitions, 0),
                 *factors = keel_exp(keel_sub(self->transitions, column_shifts));
+    keel_tensor *too_high = keel_gt(
+        keel_max(keel_detach(keel_maximum(keel_maximum(self->starts, self->ends), column_shifts)),
+                 KEEL_ALL_AXES, false),
+        keel_literal(self->context, ORDINARY_SCORE));
+    *doubtful = keel_logical_or(too_high, any_in_row(is_large(shift_along(self->emissions, 2))));
+    keel_split(keel_masked_fill(self->emissions,
+                                keel_reshape(*doubtful, KEEL_SHAPE(self->batch, 1, 1)), 0),
+               1, (int)self->time, NULL, self->steps);
     keel_tensor *scores = keel_add(self->starts, emissions_at(self, 0)),
-                *total = keel_literal(self->context, 0);
+                *smallest = keel_ones_like(scores);
     for (int64_t step = 1; step < self->time && keel_usable(self->context); step++) {
-        keel_tensor *shift = shift_along(scores, 1);
+        keel_tensor *shift = self->steps[step - 1] = shift_along(scores, 1);
         scores = keel_sub(scores, shift);
-        total = keel_add(total, shift);
-        keel_tensor *sums =
-            keel_log(keel_clamp(keel_matmul(keel_exp(scores), factors), least, INFINITY));
-        scores =
-            keel_where(within_at(self, step),
-                       keel_add(keel_add(sums, column_shifts), emissions_at(self, step)), scores);
+        keel_tensor *sums = keel_clamp(keel_matmul(keel_exp(scores), factors), least, INFINITY);
+        smallest =
+            keel_where(within_at(self, step), keel_minimum(smallest, keel_detach(sums)), smallest);
+        scores = keel_where(
+            within_at(self, step),
+            keel_add(keel_add(keel_log(sums), column_shifts), emissions_at(self, step)), scores);
     }
-    return keel_squeeze(
-        keel_add(total, keel_logsumexp(keel_add(scores, self->ends), KEEL_AXES(1), true)), 1);
+    self->steps[self->time - 1] = keel_logsumexp(keel_add(scores, self->ends), KEEL_AXES(1), true);
+    keel_tensor *terms = keel_concat((int)self->time, self->steps, 1);
+    keel_tensor *fell_behind = any_in_row(keel_le(smallest, keel_literal(self->context, least)));
+    *doubtful =
+        keel_logical_or(keel_logical_or(*doubtful, fell_behind), any_in_row(is_large(terms)));
+    return terms;
 }
 
 static keel_tensor *look_up(keel_tensor *table, keel_tensor *index) {
@@ -144,9 +167,9 @@ static keel_tensor *look_up(keel_tensor *table, keel_tensor *index) {
         keel_rank(index), keel_sizes(index));
 }
 
-static keel_tensor *path_score(const chain *self, keel_tensor *tags) {
+/* [batch, time], and 0 past a sequence's end. */
+static keel_tensor *path_scores(const chain *self, keel_tensor *tags) {
     keel_tensor *zero = keel_literal(self->context, 0), *within = self->within;
-    tags = keel_where(within, keel_cast(tags, KEEL_I64), keel_integer_literal(self->context, 0));
     keel_tensor *emitted =
         keel_squeeze(keel_gather(self->emissions, 2, keel_unsqueeze(tags, 2)), 2);
     keel_tensor *pairs = keel_add(
@@ -158,9 +181,43 @@ static keel_tensor *path_score(const chain *self, keel_tensor *tags) {
                     1);
     keel_tensor *is_last =
         keel_ne(within, keel_pad(keel_slice(within, 1, 1, self->time, 1), 1, 0, 1, 0));
-    return keel_sum(keel_add(keel_where(within, keel_add(emitted, moved), zero),
-                             keel_where(is_last, look_up(self->ends, tags), zero)),
-                    KEEL_AXES(1), false);
+    return keel_add(keel_where(within, keel_add(emitted, moved), zero),
+                    keel_where(is_last, look_up(self->ends, tags), zero));
+}
+
+/* One launch gives all four. */
+static keel_tensor *slow_loss_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    if (!node->shared[input]) {
+        keel_tensor *inputs[7] = {[6] = keel_contiguous(gradient)}, *slopes[4];
+        for (int i = 0; i < node->input_count; i++)
+            inputs[i] = keel_input(node, i);
+        for (int i = 0; i < KEEL_COUNT(slopes); i++) {
+            slopes[i] = keel_tensor_new(node->context, keel_device_of(gradient),
+                                        gradient->view.dtype, &keel_input_view(node, i)->shape);
+            keel_replace(&node->shared[i], slopes[i]);
+        }
+        keel_submit_tensors(node->op->name, KEEL_KERNEL_CRF_GRADIENT, (keel_attributes){0},
+                            KEEL_COUNT(inputs), inputs, KEEL_COUNT(slopes), slopes);
+    }
+    return keel_own(node->shared[input]);
+}
+
+/* The losses of the chosen sequences, and 0 for the others. */
+static keel_tensor *slow_loss(const chain *self, keel_tensor *tags, keel_tensor *chosen) {
+    static const keel_op op = {"crf_loss", slow_loss_gradient, KEEL_PRECISE};
+    keel_tensor *inputs[] = {self->emissions,
+                             keel_contiguous(self->transitions),
+                             keel_contiguous(self->starts),
+                             keel_contiguous(self->ends),
+                             tags,
+                             keel_mul(keel_sum(self->within, KEEL_AXES(1), false), chosen)};
+    if (!keel_usable(self->context))
+        return NULL;
+    keel_tensor *losses = keel_tensor_new(self->context, keel_device_of(tags),
+                                          self->emissions->view.dtype, &chosen->view.shape);
+    keel_submit_tensors(op.name, KEEL_KERNEL_CRF, (keel_attributes){0}, KEEL_COUNT(inputs), inputs,
+                        1, &losses);
+    return keel_record(&op, KEEL_COUNT(inputs), inputs, losses, NULL, 0);
 }
 
 keel_tensor *keel_crf_loss(keel_module *crf, keel_tensor *emissions, keel_tensor *tags,
@@ -174,18 +231,34 @@ keel_tensor *keel_crf_loss(keel_module *crf, keel_tensor *emissions, keel_tensor
         !keel_shape_equal(&tags->view.shape, &(keel_shape){2, {self.batch, self.time}}))
         keel_raise(self.context, KEEL_ERROR_SHAPE, "%s: the tags %s do not fit the emissions %s",
                    op, KEEL_SHOW(&tags->view.shape), KEEL_SHOW(&emissions->view.shape));
-    keel_tensor *score = path_score(&self, tags);
-    return end(&self,
-               keel_where(keel_select(self.within, 1, 0), keel_sub(log_partition(&self), score),
-                          keel_literal(self.context, 0)));
+    tags =
+        keel_where(self.within, keel_cast(tags, KEEL_I64), keel_integer_literal(self.context, 0));
+    keel_check_entries(op, self.emissions, 2, tags);
+    keel_tensor *scores = path_scores(&self, tags), *doubtful;
+    keel_tensor *losses =
+        keel_sum(keel_sub(log_partition(&self, &doubtful), scores), KEEL_AXES(1), false);
+    keel_tensor *is_quick =
+        keel_logical_and(keel_select(self.within, 1, 0), keel_logical_not(doubtful));
+    return end(&self, keel_where(is_quick, losses, slow_loss(&self, tags, doubtful)));
+}
+
+/* The best path is the same with any constant taken off, and a large one would round the rest. */
+static keel_tensor *lowered(keel_tensor *scores, keel_tensor *largest) {
+    return keel_where(is_large(largest), keel_sub(scores, largest), scores);
+}
+
+static keel_tensor *all_lowered(keel_tensor *scores) {
+    return lowered(scores, shift_along(keel_flatten(scores, 0, -1), 0));
 }
 
 /* The way forward keeps only each tag's best score. The way back finds the tag before from those,
  * which takes one row of the transitions and not all. */
 static keel_tensor *best_paths(const chain *self) {
     keel_tensor **steps = self->steps,
-                *incoming = keel_contiguous(keel_transpose(self->transitions, 0, 1));
-    steps[0] = keel_add(self->starts, emissions_at(self, 0));
+                *incoming = keel_contiguous(keel_transpose(all_lowered(self->transitions), 0, 1));
+    keel_split(lowered(self->emissions, shift_along(self->emissions, 2)), 1, (int)self->time, NULL,
+               steps);
+    steps[0] = keel_add(all_lowered(self->starts), emissions_at(self, 0));
     for (int64_t step = 1; step < self->time && keel_usable(self->context); step++) {
         keel_scope scope = keel_scope_begin(self->context);
         keel_tensor *before = keel_sub(steps[step - 1], shift_along(steps[step - 1], 1));
@@ -196,7 +269,7 @@ static keel_tensor *best_paths(const chain *self) {
                                                 keel_add(best, emissions_at(self, step)), before));
     }
     steps[self->time - 1] =
-        keel_argmax(keel_add(steps[self->time - 1], self->ends), KEEL_AXES(1), false);
+        keel_argmax(keel_add(steps[self->time - 1], all_lowered(self->ends)), KEEL_AXES(1), false);
     for (int64_t step = self->time - 2; step >= 0 && keel_usable(self->context); step--) {
         keel_scope scope = keel_scope_begin(self->context);
         keel_tensor *before =

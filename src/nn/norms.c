@@ -1,6 +1,7 @@
 /* Batch norm and group norm. */
 #include "nn/layers.h"
 #include "ops/composite.h"
+#include "ops/sums.h"
 
 /* A module's tensors; a node's inputs and outputs; and what its gradients share. */
 enum {
@@ -14,7 +15,9 @@ enum {
 
 enum {
     MEAN = 1,
-    SCALE
+    REST,
+    SCALE,
+    UNITS
 };
 
 enum {
@@ -28,44 +31,52 @@ typedef struct norm_settings {
     int64_t groups;
 } norm_settings;
 
-static bool sum_channels(keel_tensor *a, keel_tensor *b, keel_tensor *a_centre,
-                         keel_tensor *b_centre, keel_tensor **sums) {
-    if (!a || !b || !b_centre)
-        return false;
+/* Replaces the sums of each channel whose unit is not 1. */
+static void sum_again(keel_channel_terms terms, keel_tensor **sums) {
+    keel_tensor *again[2],
+        *stays = keel_eq(terms.units, keel_literal(keel_tensor_context(terms.a), 1));
+    keel_sum_channels("batch_norm", terms, again);
     for (int i = 0; i < 2; i++)
-        sums[i] = keel_tensor_new(a->context, keel_device_of(a), b_centre->view.dtype,
-                                  &b_centre->view.shape);
-    return keel_submit_tensors("batch_norm", KEEL_KERNEL_CHANNEL_SUMS, (keel_attributes){0},
-                               KEEL_TENSORS(a, b, a_centre, b_centre), 2, sums);
+        sums[i] = keel_where(stays, sums[i], again[i]);
+}
+
+static void share_slope_sums(const keel_node *node, keel_tensor *gradient) {
+    keel_tensor *units = keel_output(node, UNITS), *sums[2];
+    keel_channel_terms terms = {keel_contiguous(gradient), keel_input(node, INPUT), NULL,
+                                keel_div(keel_output(node, MEAN), units)};
+    keel_sum_channels("batch_norm", terms, sums);
+    terms.units = keel_shrunk_unless(keel_isfinite(sums[1]), units);
+    sum_again(terms, sums);
+    keel_tensor *scale = keel_output(node, SCALE);
+    keel_tensor *product = keel_mul(keel_mul(sums[1], scale), keel_div(units, terms.units)),
+                *excess = keel_mul(sums[0], keel_mul(keel_output(node, REST), scale));
+    keel_replace(&node->shared[SLOPE], terms.a);
+    keel_replace(&node->shared[SLOPE_SUM], sums[0]);
+    keel_replace(&node->shared[SLOPE_PRODUCT], keel_sub(product, excess));
 }
 
 /* With s = 1 / deviation and d = x - mean, it is weight s (g - mean(g) - d s^2 mean(g d)). */
 static keel_tensor *batch_norm_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    keel_tensor *x = keel_input(node, INPUT), *mean = keel_output(node, MEAN),
-                *scale = keel_output(node, SCALE), **shared = node->shared;
-    if (!shared[SLOPE]) {
-        keel_tensor *sums[2] = {0};
-        keel_replace(&shared[SLOPE], keel_contiguous(gradient));
-        sum_channels(shared[SLOPE], x, NULL, mean, sums);
-        keel_replace(&shared[SLOPE_SUM], sums[0]);
-        keel_replace(&shared[SLOPE_PRODUCT], keel_mul(sums[1], scale));
-    }
+    keel_tensor **shared = node->shared;
+    if (!shared[SLOPE])
+        share_slope_sums(node, gradient);
     if (input != INPUT)
         return keel_own(shared[input == BIAS ? SLOPE_SUM : SLOPE_PRODUCT]);
+    keel_tensor *x = keel_input(node, INPUT), *scale = keel_output(node, SCALE),
+                *units = keel_output(node, UNITS);
     double rows = (double)keel_size(x, 0);
-    keel_tensor *shift = keel_div_scalar(shared[SLOPE_SUM], rows),
-                *lean = keel_div_scalar(keel_mul(shared[SLOPE_PRODUCT], scale), rows);
-    keel_tensor *factor = keel_mul(scale, keel_input(node, WEIGHT));
-    return keel_mul(keel_sub(keel_sub(shared[SLOPE], shift), keel_mul(keel_sub(x, mean), lean)),
-                    factor);
+    keel_tensor *lean = keel_div_scalar(keel_mul(shared[SLOPE_PRODUCT], scale), rows);
+    keel_tensor *shift =
+        keel_sub(keel_div_scalar(shared[SLOPE_SUM], rows), keel_mul(keel_output(node, REST), lean));
+    keel_tensor *factor = keel_mul(keel_mul(scale, keel_input(node, WEIGHT)), units);
+    keel_tensor *deviation = keel_sub(keel_mul(x, units), keel_output(node, MEAN));
+    return keel_mul(keel_sub(keel_sub(shared[SLOPE], shift), keel_mul(deviation, lean)), factor);
 }
 
 /* Its statistics are at least f32, and its result has the dtype of its input, as in PyTorch. */
-static keel_tensor *rescale(keel_module *self, keel_tensor *x, keel_tensor *mean,
-                            keel_tensor *scale) {
-    keel_tensor *factor = keel_mul(scale, keel_own_tensor(self, WEIGHT));
-    return keel_cast(keel_add(keel_mul(keel_sub(x, mean), factor), keel_own_tensor(self, BIAS)),
-                     keel_tensor_dtype(x));
+static keel_tensor *rescale(keel_tensor *x, keel_tensor *mean, keel_tensor *factor,
+                            keel_tensor *bias, keel_dtype dtype) {
+    return keel_cast(keel_add(keel_mul(keel_sub(x, mean), factor), bias), dtype);
 }
 
 static keel_tensor *followed(keel_tensor *running, keel_tensor *value, double momentum) {
@@ -87,26 +98,52 @@ static void update_statistics(keel_module *self, keel_tensor *mean, keel_tensor 
     keel_assign(keel_own_tensor(self, BATCHES), batches);
 }
 
-/* Sums around a row of the batch itself keep their digits, however far it lies from 0. */
+/* 1 for each channel whose squares fit their dtype. The smallest matter only beside no epsilon. */
+static keel_tensor *choose_units(keel_tensor *origin, keel_tensor *squares, double rows,
+                                 double epsilon) {
+    keel_context *context = keel_tensor_context(origin);
+    keel_dtype dtype = keel_tensor_dtype(origin);
+    keel_tensor *units = keel_shrunk_unless(keel_isfinite(squares), keel_ones_like(origin));
+    if (epsilon >= keel_least_square(dtype))
+        return units;
+    keel_tensor *is_small =
+        keel_logical_and(keel_lt(squares, keel_literal(context, rows * keel_least_square(dtype))),
+                         keel_lt(keel_abs(origin), keel_literal(context, 1)));
+    return keel_masked_fill(units, is_small, 1 / keel_shrinking_unit(dtype));
+}
+
+/* Sums around a row of the batch itself keep their digits, however far it lies from 0. The mean
+ * cannot, so what its rounding leaves goes into the bias, wherever it would show. All three are in
+ * the channel's unit. */
 static keel_tensor *normalize_batch(keel_module *self, keel_tensor *x) {
     static const keel_op op = {"batch_norm", batch_norm_gradient, KEEL_WIDEST};
     const norm_settings *settings = keel_module_state(self);
     keel_context *context = x->context;
     bool was_enabled = keel_set_grad_enabled(context, false);
     double rows = (double)keel_size(x, 0);
-    keel_tensor *origin = keel_cast(keel_select(x, 0, keel_size(x, 0) / 2),
-                                    keel_compute_dtype(x->view.dtype)),
-                *sums[2] = {0};
-    sum_channels(x, x, origin, origin, sums);
+    keel_dtype dtype = keel_compute_dtype(x->view.dtype);
+    keel_tensor *origin = keel_cast(keel_select(x, 0, keel_size(x, 0) / 2), dtype), *sums[2];
+    keel_channel_terms terms = {x, x, origin, origin};
+    keel_sum_channels(op.name, terms, sums);
+    keel_tensor *units = terms.units = choose_units(origin, sums[1], rows, settings->epsilon);
+    sum_again(terms, sums);
+    origin = keel_mul(origin, units);
     keel_tensor *shift = keel_div_scalar(sums[0], rows), *mean = keel_add(origin, shift);
     keel_tensor *variance = keel_relu(keel_sub(keel_div_scalar(sums[1], rows), keel_square(shift)));
-    keel_tensor *scale = keel_rsqrt(keel_add_scalar(variance, settings->epsilon));
-    update_statistics(self, mean, keel_mul_scalar(variance, rows / (rows - 1)));
-    keel_tensor *y = rescale(self, x, mean, scale);
+    keel_tensor *scale =
+        keel_rsqrt(keel_add(variance, keel_mul(keel_mul_scalar(units, settings->epsilon), units)));
+    keel_tensor *rest = keel_sub(shift, keel_sub(mean, origin)),
+                *unseen = keel_literal(context, dtype == KEEL_F64 ? 0x1p-48 : 0x1p-19);
+    rest = keel_masked_fill(rest, keel_lt(keel_abs(keel_mul(rest, scale)), unseen), 0);
+    update_statistics(
+        self, keel_div(mean, units),
+        keel_div(keel_div(keel_mul_scalar(variance, rows / (rows - 1)), units), units));
+    keel_tensor *weight = keel_own_tensor(self, WEIGHT), *bias = keel_own_tensor(self, BIAS),
+                *factor = keel_mul(scale, weight), *offset = keel_sub(bias, keel_mul(rest, factor));
+    keel_tensor *y = rescale(keel_mul(x, units), mean, factor, offset, x->view.dtype);
     keel_set_grad_enabled(context, was_enabled);
-    return keel_record_many(
-        &op, KEEL_TENSORS(keel_own_tensor(self, WEIGHT), keel_own_tensor(self, BIAS), x),
-        KEEL_TENSORS(y, mean, scale), NULL, 0);
+    return keel_record_many(&op, KEEL_TENSORS(weight, bias, x),
+                            KEEL_TENSORS(y, mean, rest, scale, units), NULL, 0);
 }
 
 static bool check_channels(const char *op, keel_tensor *x, int64_t channels) {
@@ -129,9 +166,10 @@ static keel_tensor *run_batch_norm(keel_module *self, keel_tensor *x) {
         result =
             rows ? keel_reshape(normalize_batch(self, rows), keel_rank(x), keel_sizes(x)) : NULL;
     } else {
-        result = rescale(self, x, keel_clone(mean),
-                         keel_rsqrt(keel_add_scalar(keel_own_tensor(self, RUNNING_VARIANCE),
-                                                    settings->epsilon)));
+        keel_tensor *scale =
+            keel_rsqrt(keel_add_scalar(keel_own_tensor(self, RUNNING_VARIANCE), settings->epsilon));
+        keel_tensor *factor = keel_mul(scale, keel_own_tensor(self, WEIGHT));
+        result = rescale(x, keel_clone(mean), factor, keel_own_tensor(self, BIAS), x->view.dtype);
     }
     return keel_end_composite(x->context, composite, result);
 }

@@ -36,7 +36,9 @@ typedef struct keel_update {
     keel_tensor *parameter;
     keel_slot *slot;
     const keel_group *group;
-    keel_tensor *gradient_factor; /* an f32 that the gradient is multiplied by; or NULL */
+    /* What the gradient is multiplied by, in turn, since their product can be too small for a
+     * float. Either may be NULL. */
+    keel_tensor *gradient_factors[2];
     keel_tensor
         *skip; /* a bool that, if it holds, leaves the weight and its state alone; or NULL */
 } keel_update;
@@ -89,6 +91,10 @@ static inline keel_context *keel_usable_optimizer(const keel_optimizer *optimize
     return optimizer && keel_usable(optimizer->object.context) ? optimizer->object.context : NULL;
 }
 
+static inline bool keel_takes_part(const keel_tensor *parameter) {
+    return parameter->requires_grad && parameter->gradient;
+}
+
 keel_optimizer *keel_optimizer_new(keel_module *module, const keel_rule *rule, double learning_rate,
                                    double weight_decay);
 
@@ -103,6 +109,11 @@ keel_tensor *keel_slot_state(const keel_update *update, int index);
  * the decay of `weight`, in that tensor's dtype. */
 keel_tensor *keel_decayed_gradient(const keel_update *update, keel_tensor *weight);
 keel_tensor *keel_unless_skipped(const keel_update *update, keel_tensor *old, keel_tensor *next);
+
+/* Two factors whose product clips the gradients, once they are multiplied by `unscale`, which may
+ * be NULL. */
+void keel_clipping_factors(const keel_optimizer *optimizer, keel_tensor *unscale,
+                           keel_tensor **factors);
 
 /* The schedule's factor for the next step, or NULL if it is always 1. */
 keel_tensor *keel_schedule_factor(const keel_optimizer *optimizer);

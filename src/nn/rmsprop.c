@@ -18,12 +18,21 @@ void keel_rmsprop_options_init(keel_rmsprop_options *options, size_t size) {
     keel_options_init(options, size, &default_options, sizeof default_options);
 }
 
-/* Returns decay * state + term, and holds it as the state's next value. */
-static keel_tensor *follow(const keel_update *update, int index, double decay, keel_tensor *term) {
-    keel_tensor *old = keel_slot_state(update, index);
-    keel_tensor *next = keel_add(keel_mul_scalar(old, decay), term);
-    update->slot->next[index] = keel_hold(keel_unless_skipped(update, old, next));
+/* Returns `next`, and holds it as the state's next value. */
+static keel_tensor *hold(const keel_update *update, int index, keel_tensor *next) {
+    update->slot->next[index] =
+        keel_hold(keel_unless_skipped(update, keel_slot_state(update, index), next));
     return next;
+}
+
+static keel_tensor *follow_root_mean_square(const keel_update *update, keel_tensor *slope) {
+    static const keel_map_op op = {
+        {"rmsprop", NULL, KEEL_WIDEST}, KEEL_CODE_FOLLOW_SQUARE, KEEL_GIVES_FLOAT};
+    keel_context *context = update->parameter->context;
+    keel_tensor *rate = keel_literal(context, 1 - update->optimizer->settings.rmsprop.alpha);
+    keel_tensor *kept =
+        hold(update, MEAN_SQUARE, keel_map(&op, keel_slot_state(update, MEAN_SQUARE), slope, rate));
+    return keel_maximum(keel_sqrt(keel_relu(kept)), keel_neg(kept));
 }
 
 static void compute(const keel_update *update) {
@@ -32,12 +41,14 @@ static void compute(const keel_update *update) {
     keel_scope scope = keel_scope_begin(parameter->context);
     keel_tensor *weight = keel_cast(parameter, keel_compute_dtype(parameter->view.dtype)),
                 *slope = keel_decayed_gradient(update, weight);
-    keel_tensor *mean_square = follow(update, MEAN_SQUARE, settings->alpha,
-                                      keel_mul_scalar(keel_square(slope), 1 - settings->alpha));
-    slope = keel_div(slope, keel_add_scalar(keel_sqrt(mean_square), settings->epsilon));
+    slope =
+        keel_div(slope, keel_add_scalar(follow_root_mean_square(update, slope), settings->epsilon));
     next[VELOCITY] = NULL;
     if (settings->momentum > 0)
-        slope = follow(update, VELOCITY, settings->momentum, slope);
+        slope =
+            hold(update, VELOCITY,
+                 keel_add(keel_mul_scalar(keel_slot_state(update, VELOCITY), settings->momentum),
+                          slope));
     keel_tensor *moved = keel_sub(weight, keel_mul(slope, update->group->rate));
     next[WEIGHT] = keel_scope_escape(scope, keel_unless_skipped(update, weight, moved));
     for (int index = MEAN_SQUARE; index <= VELOCITY; index++) {

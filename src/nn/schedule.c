@@ -44,14 +44,17 @@ static keel_tensor *decay_factor(const keel_schedule *schedule, keel_tensor *ste
     keel_tensor *elapsed =
         keel_relu(keel_sub(steps, keel_integer_literal(context, schedule->warmup_steps)));
     if (schedule->decay == KEEL_DECAY_STEP)
-        return keel_pow(keel_literal(context, schedule->factor),
-                        keel_floor_divide(elapsed, keel_integer_literal(context, schedule->steps)));
+        return keel_pow(
+            keel_literal(context, schedule->factor),
+            keel_cast(keel_floor_divide(elapsed, keel_integer_literal(context, schedule->steps)),
+                      KEEL_F32));
     double length = (double)keel_larger(schedule->steps - schedule->warmup_steps, 1);
     elapsed = keel_clamp(elapsed, 0, length);
     /* (1 + cos x) / 2 is taken as cos^2(x / 2), which keeps its precision near the end. */
-    keel_tensor *left = schedule->decay == KEEL_DECAY_LINEAR
-                            ? keel_div_scalar(keel_rsub_scalar(elapsed, length), length)
-                            : keel_square(keel_cos(keel_mul_scalar(elapsed, M_PI_2 / length)));
+    keel_tensor *left =
+        schedule->decay == KEEL_DECAY_LINEAR
+            ? keel_div_scalar(keel_rsub_scalar(elapsed, length), length)
+            : keel_square(keel_cos(keel_mul_scalar(keel_cast(elapsed, KEEL_F32), M_PI_2 / length)));
     return keel_add_scalar(keel_mul_scalar(left, 1 - schedule->factor), schedule->factor);
 }
 

@@ -2,42 +2,21 @@
 #include "graph/backward.h"
 #include "nn/optimizer.h"
 
-static bool takes_part(const keel_tensor *parameter) {
-    return parameter->requires_grad && parameter->gradient;
-}
-
-/* min(1, limit / norm), with PyTorch's 1e-6 against a norm of 0. `unscale` may be NULL. */
-static keel_tensor *clipping_factor(const keel_optimizer *optimizer, keel_tensor *unscale) {
-    keel_context *context = optimizer->object.context;
-    keel_tensor *squares = keel_zeros(context, KEEL_F32, KEEL_SCALAR_SHAPE);
-    for (int64_t i = 0; i < optimizer->count; i++) {
-        if (!takes_part(optimizer->parameters[i]))
-            continue;
-        keel_scope scope = keel_scope_begin(context);
-        keel_tensor *gradient = optimizer->parameters[i]->gradient;
-        gradient = keel_cast(gradient, keel_compute_dtype(gradient->view.dtype));
-        gradient = unscale ? keel_mul(gradient, unscale) : gradient;
-        squares = keel_scope_escape(
-            scope, keel_add(squares, keel_sum(keel_square(gradient), KEEL_ALL_AXES, false)));
-    }
-    keel_tensor *ratio = keel_div(keel_literal(context, optimizer->clip_norm),
-                                  keel_add_scalar(keel_sqrt(squares), 1e-6));
-    return keel_cast(keel_minimum(ratio, keel_literal(context, 1)), KEEL_F32);
-}
-
-/* Unscaling and clipping are one factor, which the rule applies as it reads each gradient. */
-static keel_tensor *gradient_factor(const keel_optimizer *optimizer, bool scaling) {
+/* Unscaling and clipping are factors that the rule applies as it reads each gradient. */
+static void find_gradient_factors(const keel_optimizer *optimizer, bool scaling,
+                                  keel_tensor **factors) {
     keel_tensor *unscale = scaling ? keel_reciprocal(keel_loss_factor(optimizer)) : NULL;
-    if (optimizer->clip_norm == 0)
-        return unscale;
-    keel_tensor *clip = clipping_factor(optimizer, unscale);
-    return unscale ? keel_mul(clip, unscale) : clip;
+    if (optimizer->clip_norm > 0)
+        keel_clipping_factors(optimizer, unscale, factors);
+    if (unscale)
+        factors[0] = factors[0] ? keel_mul(factors[0], unscale) : unscale;
 }
 
 keel_tensor *keel_decayed_gradient(const keel_update *update, keel_tensor *weight) {
     keel_tensor *slope = keel_cast(update->parameter->gradient, keel_tensor_dtype(weight));
-    if (update->gradient_factor)
-        slope = keel_mul(slope, update->gradient_factor);
+    for (int i = 0; i < KEEL_COUNT(update->gradient_factors); i++)
+        if (update->gradient_factors[i])
+            slope = keel_mul(slope, update->gradient_factors[i]);
     double decay = update->group->weight_decay;
     return decay > 0 ? keel_add(slope, keel_mul_scalar(weight, decay)) : slope;
 }
@@ -51,7 +30,7 @@ static void for_each_parameter(keel_optimizer *optimizer, keel_update update,
     keel_context *context = optimizer->object.context;
     keel_tensor *overflow = update.skip;
     for (int64_t i = 0; i < optimizer->count && keel_usable(context); i++) {
-        if (!takes_part(optimizer->parameters[i]))
+        if (!keel_takes_part(optimizer->parameters[i]))
             continue;
         update.parameter = optimizer->parameters[i];
         update.slot = &optimizer->slots[i];
@@ -71,9 +50,8 @@ static void run_step(keel_optimizer *optimizer, keel_tensor *overflow) {
         keel_group *group = &optimizer->groups.items[i];
         group->rate = factor ? keel_mul(group->base_rate, factor) : group->base_rate;
     }
-    keel_update update = {.optimizer = optimizer,
-                          .gradient_factor = gradient_factor(optimizer, scaling),
-                          .skip = scaling ? overflow : NULL};
+    keel_update update = {.optimizer = optimizer, .skip = scaling ? overflow : NULL};
+    find_gradient_factors(optimizer, scaling, update.gradient_factors);
     keel_tensor *next_steps = keel_add(optimizer->steps, keel_integer_literal(context, 1));
     keel_scaler next_scaler =
         scaling ? keel_scaler_next(&optimizer->scaler, overflow) : (keel_scaler){0};

@@ -53,9 +53,9 @@ static keel_tensor *clamp_gradient(const keel_node *node, int input, keel_tensor
     return keel_where(inside, gradient, keel_literal(node->context, 0));
 }
 
-static keel_tensor *bound_for(const keel_tensor *x, double bound) {
-    return bound == floor(bound) ? keel_literal_for(x, bound)
-                                 : keel_literal(keel_tensor_context(x), bound);
+/* An infinite bound is whole too. Only a fill takes any number but 0 as true. */
+static keel_tensor *whole_bound(const keel_tensor *x, double bound) {
+    return keel_literal_for(x, x->view.dtype == KEEL_BOOL ? bound > 0 : bound);
 }
 
 keel_tensor *keel_clamp(keel_tensor *x, double low, double high) {
@@ -64,5 +64,8 @@ keel_tensor *keel_clamp(keel_tensor *x, double low, double high) {
     if (x && !(low <= high))
         return KEEL_FAIL(x->context, KEEL_ERROR_ARGUMENT, "clamp: [%g, %g] is not a range", low,
                          high);
-    return keel_map(&op, x, bound_for(x, low), bound_for(x, high));
+    keel_context *context = keel_tensor_context(x);
+    return x && low == floor(low) && high == floor(high)
+               ? keel_map(&op, x, whole_bound(x, low), whole_bound(x, high))
+               : keel_map(&op, x, keel_literal(context, low), keel_literal(context, high));
 }

@@ -20,7 +20,8 @@ keel_tensor *keel_ones(keel_context *context, keel_dtype dtype, int rank, const 
 
 keel_tensor *keel_full(keel_context *context, double value, keel_dtype dtype, int rank,
                        const int64_t *shape) {
-    return fill_new("full", context, keel_literal(context, value), dtype, rank, shape);
+    keel_tensor *literal = keel_is_dtype(dtype) ? keel_literal_of(context, dtype, value) : NULL;
+    return fill_new("full", context, literal, dtype, rank, shape);
 }
 
 keel_tensor *keel_full_like(keel_tensor *like, double value) {

@@ -30,8 +30,14 @@ static bool check_index_shape(const char *op, const keel_tensor *x, int axis,
                KEEL_SHOW(&index->view.shape), KEEL_SHOW(&x->view.shape), axis);
 }
 
+void keel_check_entries(const char *op, keel_tensor *x, int axis, keel_tensor *index) {
+    if (keel_numel(index) > 0)
+        keel_submit_tensors(op, KEEL_KERNEL_CHECK_INDICES, (keel_attributes){.axis = axis},
+                            KEEL_TENSORS(x, index), 0, NULL);
+}
+
 /* A list of slices as an i64 index for every element of them. */
-static keel_tensor *spread_list(const char *op, const keel_tensor *x, int axis, keel_tensor *list) {
+static keel_tensor *spread_list(const char *op, keel_tensor *x, int axis, keel_tensor *list) {
     if (keel_rank(list) != 1)
         return KEEL_FAIL(x->context, KEEL_ERROR_SHAPE,
                          "%s: the index must have one axis, not the shape %s", op,
@@ -42,6 +48,8 @@ static keel_tensor *spread_list(const char *op, const keel_tensor *x, int axis, 
     keel_view view = {list->view.storage, list->view.offset, KEEL_I64, x->view.shape, {0}};
     view.shape.sizes[axis] = list->view.shape.sizes[0];
     view.strides[axis] = list->view.strides[0];
+    if (keel_numel(x) == 0)
+        keel_check_entries(op, x, axis, list);
     return keel_check_shape(x->context, op, &view.shape) ? keel_tensor_over(x->context, &view)
                                                          : NULL;
 }
@@ -58,6 +66,8 @@ static keel_tensor *gather(const keel_op *op, keel_tensor *x, int axis, keel_ten
 /* Adds into `total`, which is new and of a dtype that kernels compute in. */
 static keel_tensor *add_into(const char *op, keel_tensor *total, int axis, keel_tensor *index,
                              keel_tensor *source) {
+    if (total && keel_numel(total) == 0)
+        keel_check_entries(op, total, axis, index);
     source = keel_cast(keel_detach(source), keel_tensor_dtype(total));
     return keel_submit_tensors(op, KEEL_KERNEL_SCATTER_ADD, (keel_attributes){.axis = axis},
                                KEEL_TENSORS(source, index), 1, &total)

@@ -12,7 +12,7 @@ static inline keel_dtype keel_key_dtype(const keel_tensor *a, const keel_tensor 
 }
 
 static inline keel_tensor *keel_as_keys(keel_tensor *x, keel_dtype dtype) {
-    return keel_contiguous(keel_cast(keel_detach(x), dtype));
+    return keel_contiguous(keel_cast(x && x->is_literal ? x : keel_detach(x), dtype));
 }
 
 #endif

@@ -1,5 +1,8 @@
 #include "ops/map.h"
 
+#include <float.h>
+#include <math.h>
+
 enum {
     MAX_ARITY = 3
 };
@@ -21,20 +24,22 @@ keel_tensor *keel_integer_literal(keel_context *context, int64_t value) {
     return new_literal(context, KEEL_I64, (keel_constant){.integer = value});
 }
 
-keel_tensor *keel_literal_for(const keel_tensor *like, double value) {
-    static const int64_t ranges[KEEL_DTYPE_COUNT][2] = {[KEEL_I64] = {INT64_MIN, INT64_MAX},
-                                                        [KEEL_I32] = {INT32_MIN, INT32_MAX},
-                                                        [KEEL_U8] = {0, UINT8_MAX},
-                                                        [KEEL_BOOL] = {0, 1}};
-    if (!like || keel_is_float(like->view.dtype))
-        return keel_literal(keel_tensor_context(like), value);
+static const int64_t ranges[KEEL_DTYPE_COUNT][2] = {[KEEL_I64] = {INT64_MIN, INT64_MAX},
+                                                    [KEEL_I32] = {INT32_MIN, INT32_MAX},
+                                                    [KEEL_U8] = {0, UINT8_MAX},
+                                                    [KEEL_BOOL] = {0, 1}};
+
+keel_tensor *keel_literal_of(keel_context *context, keel_dtype dtype, double value) {
+    if (keel_is_float(dtype))
+        return keel_literal(context, value);
     int64_t whole;
     keel_convert(&whole, KEEL_I64, 1, &value, KEEL_F64, 1, 1);
-    const int64_t *range = ranges[like->view.dtype];
-    return keel_integer_literal(like->context,
-                                like->view.dtype == KEEL_BOOL
-                                    ? value != 0
-                                    : keel_smaller(keel_larger(whole, range[0]), range[1]));
+    whole = keel_smaller(keel_larger(whole, ranges[dtype][0]), ranges[dtype][1]);
+    return keel_integer_literal(context, dtype == KEEL_BOOL ? value != 0 : whole);
+}
+
+keel_tensor *keel_literal_for(const keel_tensor *like, double value) {
+    return like ? keel_literal_of(like->context, like->view.dtype, value) : NULL;
 }
 
 /* PyTorch's rule. Tensors with axes outrank those of shape [], which outrank C numbers; a lower
@@ -54,6 +59,77 @@ static keel_dtype promote_operands(int count, keel_tensor *const *operands) {
         if (present[standing] && keel_dtype_kind(by_standing[standing]) > keel_dtype_kind(result))
             result = by_standing[standing];
     return result;
+}
+
+static bool is_real_literal(const keel_tensor *x) {
+    return x->is_literal && keel_is_float(x->view.dtype);
+}
+
+static bool is_whole(double value) {
+    return value == floor(value) && value >= -0x1p63 && value < 0x1p63;
+}
+
+/* Whether f32 would round some value of the tensor. */
+static bool is_wide_integer(const keel_tensor *x) {
+    return (x->view.dtype == KEEL_I64 || x->view.dtype == KEEL_I32) &&
+           (!x->is_literal || fabs(keel_literal_value(x)) >= 0x1p24);
+}
+
+/* The largest size that the op can give from a u8 or a bool and that number. */
+static double reach_of(keel_opcode opcode, keel_dtype narrow, double number) {
+    double most = (double)ranges[narrow][1];
+    if (opcode == KEEL_CODE_ADD || opcode == KEEL_CODE_SUB)
+        return most + fabs(number);
+    return opcode == KEEL_CODE_MUL   ? most * fabs(number)
+           : opcode == KEEL_CODE_POW ? pow(most, number)
+                                     : 0;
+}
+
+/* C writes 2 and 2.0 alike, so a whole number beside integers counts as an integer. Pixels and
+ * masks still become f32 wherever that is exact, since in their own dtypes they would wrap. */
+static bool stays_whole(keel_opcode opcode, int count, keel_tensor *const *operands) {
+    const keel_tensor *integers = NULL;
+    double number = 0;
+    for (int i = opcode == KEEL_CODE_WHERE; i < count; i++) {
+        if (!keel_is_float(operands[i]->view.dtype)) {
+            integers = operands[i];
+            continue;
+        }
+        number = is_real_literal(operands[i]) ? operands[i]->literal.real : NAN;
+        if (!is_whole(number) || (opcode == KEEL_CODE_POW && (i == 0 || number < 0)))
+            return false;
+    }
+    if (!integers || integers->view.dtype == KEEL_I64 || integers->view.dtype == KEEL_I32)
+        return integers != NULL;
+    double reach = reach_of(opcode, integers->view.dtype, number);
+    return reach > 0x1p24 && reach < 0x1p63;
+}
+
+/* What the operands promote to, or i64 if that would round or wrap a whole C number. */
+static keel_dtype common_dtype(const keel_map_op *op, int count, keel_tensor *const *operands) {
+    keel_dtype dtype = promote_operands(count, operands);
+    if (keel_is_float(dtype))
+        return op->rule != KEEL_GIVES_FLOAT && stays_whole(op->opcode, count, operands) ? KEEL_I64
+                                                                                        : dtype;
+    for (int i = 0; i < count; i++)
+        if (operands[i]->is_literal && (operands[i]->literal.integer < ranges[dtype][0] ||
+                                        operands[i]->literal.integer > ranges[dtype][1]))
+            return KEEL_I64;
+    return dtype;
+}
+
+/* Whether f32 would spoil an operand before the op has seen it. An integer that meets a float
+ * tensor takes that one's precision, except in a comparison. */
+static bool needs_f64(const keel_map_op *op, int count, keel_tensor *const *operands) {
+    bool has_integers = false, has_floats = false;
+    for (int i = 0; i < count; i++) {
+        double size = is_real_literal(operands[i]) ? fabs(operands[i]->literal.real) : 1;
+        if ((size > FLT_MAX && isfinite(size)) || (size < FLT_MIN && size > 0))
+            return true;
+        has_integers |= is_wide_integer(operands[i]);
+        has_floats |= keel_is_float(operands[i]->view.dtype) && !operands[i]->is_literal;
+    }
+    return has_integers && (!has_floats || op->rule == KEEL_GIVES_BOOL);
 }
 
 /* A launch under construction, with room for one instruction on loaded operands and its store. */
@@ -82,7 +158,8 @@ static uint8_t emit_operand(map_builder *builder, const keel_tensor *operand, ke
         launch->inputs[instruction.operand] = operand->view;
         keel_view_expand(&launch->inputs[instruction.operand], &launch->domain);
     } else if (dtype == KEEL_I64) {
-        instruction.constant = operand->literal;
+        instruction.constant.integer =
+            is_real_literal(operand) ? (int64_t)operand->literal.real : operand->literal.integer;
     } else {
         instruction.constant.real = keel_literal_value(operand);
     }
@@ -134,6 +211,8 @@ static keel_tensor *run_map(const keel_map_op *op, keel_tensor *const *operands,
     keel_tensor *result = keel_tensor_new(context, device, dtype, &shape);
     if (!result)
         return NULL;
+    if (compute == KEEL_F32 && !device->lacks_f64 && needs_f64(op, arity, operands))
+        compute = KEEL_F64;
     map_builder builder;
     begin_map(&builder, &result->view);
     keel_instruction instruction = {.opcode = op->opcode, .dtype = compute};
@@ -152,7 +231,7 @@ keel_tensor *keel_map(const keel_map_op *op, keel_tensor *a, keel_tensor *b, kee
     keel_context *context = keel_check_tensors(op->op.name, arity, operands);
     if (!context)
         return NULL;
-    keel_dtype dtype = promote_operands(arity, operands);
+    keel_dtype dtype = common_dtype(op, arity, operands);
     if (op->rule == KEEL_GIVES_NUMBER && dtype == KEEL_BOOL)
         return KEEL_FAIL(context, KEEL_ERROR_DTYPE, "%s: is not defined for bool", op->op.name);
     if (op->rule == KEEL_GIVES_FLOAT && !keel_is_float(dtype))

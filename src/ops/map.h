@@ -43,8 +43,9 @@ keel_tensor *keel_map_as(const keel_map_op *op, keel_dtype dtype, keel_tensor *a
 keel_tensor *keel_literal(keel_context *context, double value);
 keel_tensor *keel_integer_literal(keel_context *context, int64_t value);
 
-/* A literal that does not promote `like`. For integers it is rounded toward zero, and clamped to
- * the dtype's range, so that a fill of -inf is the least value. */
+/* A literal that does not promote the dtype, or `like`. For integers it is rounded toward zero, and
+ * clamped to the dtype's range, so that a fill of -inf is the least value. */
+keel_tensor *keel_literal_of(keel_context *context, keel_dtype dtype, double value);
 keel_tensor *keel_literal_for(const keel_tensor *like, double value);
 
 /* Writes `source`, which must broadcast to it, to `target`. Nothing is recorded. */

@@ -88,7 +88,8 @@ struct keel_device {
     const char *isa;                /* or a GPU's model */
     const keel_device_group *group; /* or NULL */
     bool rounds_ahead;              /* its products cannot round their operands as they read them */
-    keel_usage usage;               /* of a GPU's memory */
+    bool lacks_f64;
+    keel_usage usage; /* of a GPU's memory */
 };
 
 /* Opens the device that `name` stands for. A GPU with no number is number `turn`, modulo how many

@@ -39,6 +39,8 @@ typedef enum keel_kernel {
     /* source, i64 index of the same shape -> the total that they are added to, in place. The source
      * and the total are both f32, f64 or i64. */
     KEEL_KERNEL_SCATTER_ADD,
+    /* x, i64 index of any shape -> nothing. It only checks the index as those two would. */
+    KEEL_KERNEL_CHECK_INDICES,
     /* x -> its running sums, both f32, f64 or i64. */
     KEEL_KERNEL_CUMSUM,
     /* The next three take contiguous operands: a large and a small picture, each [batch, height,
@@ -56,6 +58,15 @@ typedef enum keel_kernel {
     /* a and b [rows, channels], an optional centre of a, a centre of b -> for each channel the sum
      * of a - centre, and of that times b - centre. */
     KEEL_KERNEL_CHANNEL_SUMS,
+    /* The same, and each channel's unit -> the same sums, of differences that are multiplied by the
+     * unit; an `a` with no centre stays as it is. Where the unit is 1, it does no work and gives 0.
+     */
+    KEEL_KERNEL_RESCALED_SUMS,
+    /* Emissions [batch, time, tags], transitions, starts, ends, i64 tags and i64 lengths, all
+     * contiguous -> each sequence's loss, by a slow method that holds for scores of any size. */
+    KEEL_KERNEL_CRF,
+    /* The same, and the gradient of each loss -> the gradients of the first four. */
+    KEEL_KERNEL_CRF_GRADIENT,
     /* The weight [gates * hidden, hidden], optional i64 lengths, the projected inputs [batch, time,
      * gates * hidden], and an optional bias, state and cell -> the outputs, the last state and
      * cell, and for each step four gates and the state and cell before it. A GRU's cells are empty.
@@ -84,8 +95,9 @@ typedef enum keel_kernel {
     KEEL_KERNEL_SEQUENCE,
     /* the i64 pair (seed, first stream) -> contiguous random values. */
     KEEL_KERNEL_RANDOM,
-    /* gradient, f32 rate, optional f32 factor for the gradient, optional bool that skips the step
-     * -> weight, both moments and the i64 step count, all contiguous and in place. */
+    /* gradient, f32 rate, two optional factors for the gradient, optional bool that skips the step
+     * -> weight, both moments and the i64 step count, all contiguous and in place. The second
+     * moment is kept as by KEEL_CODE_FOLLOW_SQUARE. */
     KEEL_KERNEL_ADAM,
     /* bool, i64 count of steps -> nothing. If the bool holds, the status becomes a divergence. */
     KEEL_KERNEL_RAISE,
@@ -170,7 +182,7 @@ typedef union keel_attributes {
         bool about_zero; /* and not about the mean, as in RMS norm */
     } normalize;
     keel_cross_entropy_settings cross_entropy;
-    int axis; /* gather, scatter */
+    int axis; /* gather, scatter, and their check */
     struct {
         int axis;
         bool reverse;

@@ -8,6 +8,7 @@ static keel_gpu *gpu_of(keel_context *owner) {
 }
 
 #include "support/devices.h"
+#include "support/magnitudes.h"
 
 /* From the CPU, so that both devices start from the same bits. */
 static keel_tensor *integers(int64_t low, int64_t high, int rank, const int64_t *shape) {
@@ -273,6 +274,40 @@ static void with_wide_indices(void **state) {
     check_templates("64-bit indices", case_step(12), KEEL_F32);
 }
 
+static void over_the_whole_range(void **state) {
+    use_gpu();
+    if (is_interpreted_sample())
+        skip();
+    for (int i = 0; i < 2; i += case_step(2)) {
+        keel_dtype dtype = i == 0 ? KEEL_F32 : KEEL_F64;
+        check_norms_at_every_size(dtype);
+        check_norms_far_from_zero(dtype);
+        check_clipping_at_every_size(dtype);
+        check_optimizers_at_every_size(dtype);
+    }
+    keel_index_select(keel_zeros(context, KEEL_F32, KEEL_SHAPE(3, 0)), 0, INTEGERS(3));
+    assert_fails(keel_synchronize(context), KEEL_ERROR_INDEX, "index 3 is out of range for 3");
+}
+
+/* Some sequences have ordinary scores, and the others take the slow kernel. */
+static void crf(const void *unused) {
+    keel_module *layer = keel_crf(context, 4);
+    keel_assign(keel_slice(keel_find_tensor(layer, "transitions"), 1, 0, 1, 1),
+                keel_unsqueeze(FLOATS(0, -INFINITY, -1e4, 0), 1));
+    keel_tensor *sizes = keel_reshape(FLOATS(1, 60, 300, 1e6, 1e30), KEEL_SHAPE(5, 1, 1)),
+                *x = keel_set_requires_grad(keel_mul(keel_detach(leaf(KEEL_SHAPE(5, 3, 4))), sizes),
+                                            true),
+                *lengths = INTEGERS(3, 3, 2, 1, 3);
+    keel_tensor *losses = keel_crf_loss(layer, x, integers(1, 4, KEEL_SHAPE(5, 3)), lengths);
+    show(keel_div(losses, keel_flatten(sizes, 0, -1)));
+    show_module(layer, losses, x);
+}
+
+static void with_large_scores_in_the_crf(void **state) {
+    use_gpu();
+    check_on_both("crf", crf, NULL, 1e-5);
+}
+
 static void a_long_reduction_takes_many_groups(void **state) {
     use_gpu();
     keel_gpu_commands commands = {0};
@@ -286,5 +321,5 @@ static void a_long_reduction_takes_many_groups(void **state) {
 }
 
 RUN_TESTS(TEST(as_the_device_comes), TEST(in_half_precision), TEST(on_tensor_cores),
-          TEST(with_smaller_groups), TEST(with_wide_indices),
-          TEST(a_long_reduction_takes_many_groups))
+          TEST(with_smaller_groups), TEST(with_wide_indices), TEST(over_the_whole_range),
+          TEST(with_large_scores_in_the_crf), TEST(a_long_reduction_takes_many_groups))

@@ -1,12 +1,14 @@
 /* The driver for Adam. It allocates nothing, so an update cannot fail half done. */
 #include "devices/cpu/cpu.h"
+#include "tensor/magnitude.h"
 
 #include <math.h>
 
 enum {
     GRADIENT,
     RATE,
-    GRADIENT_FACTOR,
+    FIRST_FACTOR,
+    SECOND_FACTOR,
     SKIP
 };
 enum {
@@ -59,12 +61,13 @@ void keel_cpu_adam(keel_cpu *cpu, const keel_launch *launch) {
     if (skip && *skip)
         return;
     const keel_adam_settings *settings = &launch->attributes.adam;
-    const float *factor = (const float *)keel_cpu_address(&launch->inputs[GRADIENT_FACTOR]);
     double rate = *(const float *)keel_cpu_address(&launch->inputs[RATE]);
     double steps = (double)++*(int64_t *)keel_cpu_address(&launch->outputs[STEP_COUNT]);
     keel_adam_step step = {
         .settings = *settings,
-        .gradient_factor = factor ? *factor : 1,
+        .gradient_factors = {keel_cpu_number(&launch->inputs[FIRST_FACTOR], 0, 1),
+                             keel_cpu_number(&launch->inputs[SECOND_FACTOR], 0, 1)},
+        .least_square = keel_least_square_beside(launch->outputs->dtype, settings->epsilon),
         .weight_factor = 1 - rate * settings->decoupled_decay,
         .step_size = rate / (1 - pow(settings->beta1, steps)),
         .root_correction = 1 / sqrt(1 - pow(settings->beta2, steps)),

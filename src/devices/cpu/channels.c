@@ -5,7 +5,8 @@
 
 enum {
     VALUES_PER_BLOCK = 4096, /* of the sums: both operands stay in the first cache */
-    MOST_SLICES = 64
+    MOST_SLICES = 64,
+    ROWS_AT_ONCE = 256
 };
 
 typedef struct channels_job {
@@ -121,4 +122,43 @@ void keel_cpu_channel_sums(keel_cpu *cpu, const keel_launch *launch) {
     for (int i = 0; i < 2; i++)
         keel_convert(keel_cpu_address(&launch->outputs[i]), job.dtype, 1,
                      job.totals + i * job.channels, KEEL_F64, 1, job.channels);
+}
+
+static void sum_in_unit(const keel_launch *launch, int64_t channel, double unit) {
+    const keel_view *inputs = launch->inputs;
+    int64_t rows = inputs->shape.sizes[0], channels = inputs->shape.sizes[1];
+    double a_unit = inputs[2].storage ? unit : 1, totals[2] = {0};
+    double a_centre = keel_cpu_number(&inputs[2], channel, 0) * unit,
+           b_centre = keel_cpu_number(&inputs[3], channel, 0) * unit;
+    for (int64_t first = 0; first < rows; first += ROWS_AT_ONCE) {
+        int64_t count = keel_smaller(ROWS_AT_ONCE, rows - first);
+        double values[2][ROWS_AT_ONCE];
+        for (int i = 0; i < 2; i++)
+            keel_convert(values[i], KEEL_F64, 1, element_at(&inputs[i], first * channels + channel),
+                         inputs[i].dtype, channels, count);
+        for (int64_t row = 0; row < count; row++) {
+            double offset = values[0][row] * a_unit - a_centre;
+            totals[0] += offset;
+            totals[1] += offset * (values[1][row] * unit - b_centre);
+        }
+    }
+    for (int i = 0; i < 2; i++)
+        keel_convert(element_at(&launch->outputs[i], channel), launch->outputs->dtype, 1,
+                     &totals[i], KEEL_F64, 1, 1);
+}
+
+/* Few launches have any work, so one thread does it, in f64. */
+void keel_cpu_rescaled_sums(keel_cpu *cpu, const keel_launch *launch) {
+    const keel_view *inputs = launch->inputs;
+    int64_t channels = inputs->shape.sizes[1];
+    for (int i = 0; i < 2; i++)
+        memset(keel_cpu_address(&launch->outputs[i]), 0,
+               (size_t)(channels * keel_element_bytes(launch->outputs->dtype)));
+    for (int64_t channel = 0; channel < channels; channel++) {
+        double unit = launch->outputs->dtype == KEEL_F32
+                          ? ((const float *)keel_cpu_address(&inputs[4]))[channel]
+                          : ((const double *)keel_cpu_address(&inputs[4]))[channel];
+        if (unit != 1)
+            sum_in_unit(launch, channel, unit);
+    }
 }

@@ -35,6 +35,15 @@ static inline char *keel_cpu_address(const keel_view *view) {
            view->offset * keel_element_bytes(view->dtype);
 }
 
+/* Element `index` of a contiguous view, or `otherwise` if the view is absent. */
+static inline double keel_cpu_number(const keel_view *view, int64_t index, double otherwise) {
+    if (view->storage)
+        keel_convert(&otherwise, KEEL_F64, 1,
+                     keel_cpu_address(view) + index * keel_element_bytes(view->dtype), view->dtype,
+                     1, 1);
+    return otherwise;
+}
+
 /* Lists the launch's inputs and then its outputs, with their addresses, and returns their count. */
 int keel_cpu_list_operands(const keel_launch *launch, const keel_view **views, char **addresses);
 
@@ -79,10 +88,13 @@ void keel_cpu_rows(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_cross_entropy(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_gather(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_scatter_add(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_check_alone(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_cumsum(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_convolve(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_pool(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_channel_sums(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_rescaled_sums(keel_cpu *cpu, const keel_launch *launch);
+void keel_cpu_crf(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_recurrent(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_attention(keel_cpu *cpu, const keel_launch *launch);
 void keel_cpu_sort(keel_cpu *cpu, const keel_launch *launch);

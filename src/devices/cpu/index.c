@@ -167,6 +167,12 @@ static void run_indexed(keel_cpu *cpu, const keel_launch *launch, const keel_vie
     keel_pool_run(cpu->pool, keel_cpu_parts(cpu, count * job.bytes / 4, count), run_part, &job);
 }
 
+void keel_cpu_check_alone(keel_cpu *cpu, const keel_launch *launch) {
+    keel_cpu_check_indices(cpu, launch, &launch->inputs[1],
+                           launch->inputs->shape.sizes[launch->attributes.axis], NULL, "index",
+                           "entries");
+}
+
 void keel_cpu_gather(keel_cpu *cpu, const keel_launch *launch) {
     run_indexed(cpu, launch, &launch->outputs[0], &launch->inputs[0], false);
 }

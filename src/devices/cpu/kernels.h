@@ -75,7 +75,7 @@ typedef struct keel_gemm_kernels {
 /* One step of Adam, with the bias corrections folded in. */
 typedef struct keel_adam_step {
     keel_adam_settings settings;
-    double gradient_factor, weight_factor, step_size, root_correction;
+    double gradient_factors[2], weight_factor, step_size, root_correction, least_square;
 } keel_adam_step;
 
 /* One row of a kernel that works by rows, with operands in the order of launch.h. */

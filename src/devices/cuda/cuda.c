@@ -290,7 +290,7 @@ static bool describe_device(keel_gpu *gpu, int number, int version) {
     keel_format(gpu->identity, sizeof gpu->identity, "%s; sm_%d; driver %d; NVRTC %d.%d",
                 gpu->model, SELF->capability, version, compiler[0], compiler[1]);
     gpu->group_size = 256;
-    gpu->has_f64 = gpu->device.rounds_ahead = true;
+    gpu->device.rounds_ahead = true;
     gpu->has_tensor_cores = major >= 8;
     gpu->vendor_products =
         1u << KEEL_F32 | 1u << KEEL_F64 | 1u << KEEL_F16 | (unsigned)(major >= 8) << KEEL_BF16;

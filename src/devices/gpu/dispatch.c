@@ -228,7 +228,7 @@ static void end_command(keel_gpu *gpu, void *function, int64_t groups) {
 
 void keel_dispatch_groups(keel_gpu *gpu, int64_t groups) {
     const keel_dispatch *dispatch = &gpu->dispatch;
-    if (dispatch->needs_f64 && !gpu->has_f64)
+    if (dispatch->needs_f64 && gpu->device.lacks_f64)
         keel_error_set(&gpu->status, KEEL_ERROR_DEVICE, "%s: %s has no f64", gpu->origin->op,
                        gpu->name);
     if (groups == 0 || !keel_gpu_sound(gpu))

@@ -7,9 +7,12 @@
 void keel_gpu_map(keel_gpu *gpu, const keel_launch *launch);
 void keel_gpu_reduce(keel_gpu *gpu, const keel_launch *launch);
 void keel_gpu_channel_sums(keel_gpu *gpu, const keel_launch *launch);
+void keel_gpu_rescaled_sums(keel_gpu *gpu, const keel_launch *launch);
+void keel_gpu_crf(keel_gpu *gpu, const keel_launch *launch);
 void keel_gpu_matmul(keel_gpu *gpu, const keel_launch *launch);
 void keel_gpu_rows(keel_gpu *gpu, const keel_launch *launch);
 void keel_gpu_index(keel_gpu *gpu, const keel_launch *launch);
+void keel_gpu_check_alone(keel_gpu *gpu, const keel_launch *launch);
 void keel_gpu_cumsum(keel_gpu *gpu, const keel_launch *launch);
 void keel_gpu_convolve(keel_gpu *gpu, const keel_launch *launch);
 void keel_gpu_pool(keel_gpu *gpu, const keel_launch *launch);

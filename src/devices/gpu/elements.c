@@ -2,6 +2,7 @@
  */
 #include "base/number.h"
 #include "devices/gpu/drivers.h"
+#include "tensor/magnitude.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -26,7 +27,8 @@ void keel_gpu_random(keel_gpu *gpu, const keel_launch *launch) {
 }
 
 void keel_gpu_adam(keel_gpu *gpu, const keel_launch *launch) {
-    static const char *const inputs[] = {"gradient", "rate", "gradient_factor", "skip"},
+    static const char *const inputs[] = {"gradient", "rate", "first_factor", "second_factor",
+                                         "skip"},
                              *const outputs[] = {"weight", "means", "squares", "steps"};
     const keel_adam_settings *adam = &launch->attributes.adam;
     const struct {
@@ -38,6 +40,7 @@ void keel_gpu_adam(keel_gpu *gpu, const keel_launch *launch) {
                     {"square_rate", 1 - adam->beta2},
                     {"beta2", adam->beta2},
                     {"epsilon", adam->epsilon},
+                    {"least", keel_least_square_beside(launch->outputs->dtype, adam->epsilon)},
                     {"coupled_decay", adam->coupled_decay},
                     {"decoupled_decay", adam->decoupled_decay}};
     keel_dtype dtype = keel_compute_dtype(launch->outputs->dtype);
@@ -46,10 +49,10 @@ void keel_gpu_adam(keel_gpu *gpu, const keel_launch *launch) {
     int launches = threads > 0 && threads <= gpu->group_size ? 1 : 2;
     for (int number = 0; number < launches; number++) {
         keel_dispatch_begin(gpu, "adam", dtype);
-        for (int i = 0; i < KEEL_COUNT(inputs); i++) {
+        for (int i = 0; i < KEEL_COUNT(inputs); i++)
             keel_give_tensor(gpu, inputs[i], &launch->inputs[i]);
+        for (int i = 0; i < KEEL_COUNT(outputs); i++)
             keel_give_tensor(gpu, outputs[i], &launch->outputs[i]);
-        }
         for (int i = 0; i < KEEL_COUNT(settings); i++)
             keel_give_real(gpu, settings[i].name, dtype, settings[i].value);
         keel_give_size(gpu, "count", number == 0 ? count : 0);

@@ -129,9 +129,9 @@ struct keel_gpu {
     char name[32], model[256];
     char identity[1024]; /* all that a binary depends on beside its source */
     char *staging;
-    int group_size;                 /* a power of two, 32 or more */
-    bool has_f64, has_tensor_cores; /* those that tensor_cores.cl needs */
-    unsigned vendor_products;       /* a bit for each dtype of operands that `multiply` takes */
+    int group_size;           /* a power of two, 32 or more */
+    bool has_tensor_cores;    /* those that tensor_cores.cl needs */
+    unsigned vendor_products; /* a bit for each dtype of operands that `multiply` takes */
 
     int64_t most_for_int; /* past it, indices are 64 bits wide */
     keel_buffer *flags;   /* the status on the device; check.cl has its layout */

@@ -37,6 +37,15 @@ void keel_gpu_raise(keel_gpu *gpu, const keel_launch *launch) {
           (int64_t[]){1, 0, 0, 0});
 }
 
+/* With no entries, no index is allowed. */
+static void check_entries(keel_gpu *gpu, const keel_view *indices, int64_t entries) {
+    keel_gpu_check_indices(gpu, indices, entries, entries > 0 ? 0 : INT64_MIN, "index", "entries");
+}
+
+void keel_gpu_check_alone(keel_gpu *gpu, const keel_launch *launch) {
+    check_entries(gpu, &launch->inputs[1], launch->inputs->shape.sizes[launch->attributes.axis]);
+}
+
 void keel_gpu_index(keel_gpu *gpu, const keel_launch *launch) {
     static const keel_dtype of_size[] = {
         [1] = KEEL_U8, [2] = KEEL_F16, [4] = KEEL_I32, [8] = KEEL_I64};
@@ -46,9 +55,7 @@ void keel_gpu_index(keel_gpu *gpu, const keel_launch *launch) {
                          gathers ? *launch->inputs : *launch->outputs};
     int64_t entries = views[2].shape.sizes[axis], jump = views[2].strides[axis],
             length = views->shape.sizes[axis];
-    /* With no entries, no index is allowed. */
-    keel_gpu_check_indices(gpu, &views[1], entries, entries > 0 ? 0 : INT64_MIN, "index",
-                           "entries");
+    check_entries(gpu, &views[1], entries);
     if (gathers)
         views[0].dtype = views[2].dtype = of_size[keel_element_bytes(views->dtype)];
     keel_dispatch_begin(gpu, "index", KEEL_F32);

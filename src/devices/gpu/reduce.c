@@ -156,3 +156,15 @@ void keel_gpu_channel_sums(keel_gpu *gpu, const keel_launch *launch) {
                       launch->outputs[factors - 1]);
     }
 }
+
+void keel_gpu_rescaled_sums(keel_gpu *gpu, const keel_launch *launch) {
+    static const char *const inputs[] = {"a", "b", "a_centre", "b_centre", "units"};
+    const int64_t *sizes = launch->inputs->shape.sizes;
+    keel_dispatch_begin(gpu, "rescaled_sums", launch->outputs->dtype);
+    for (int i = 0; i < KEEL_COUNT(inputs); i++)
+        keel_give_tensor(gpu, inputs[i], &launch->inputs[i]);
+    keel_give_tensor(gpu, "out0", &launch->outputs[0]);
+    keel_give_tensor(gpu, "out1", &launch->outputs[1]);
+    keel_give_size(gpu, "length", sizes[0]);
+    keel_dispatch_groups(gpu, keel_give_rows(gpu, sizes[1], sizes[0]));
+}

@@ -1,5 +1,6 @@
 /* The driver for kernels that work by rows. */
 #include "devices/gpu/drivers.h"
+#include "tensor/magnitude.h"
 
 void keel_gpu_rows(keel_gpu *gpu, const keel_launch *launch) {
     static const char *const inputs[] = {"in0", "in1", "in2", "in3", "in4"};
@@ -26,6 +27,8 @@ void keel_gpu_rows(keel_gpu *gpu, const keel_launch *launch) {
                    is_norm   ? attributes->normalize.epsilon
                    : is_loss ? attributes->cross_entropy.smoothing
                              : 0);
+    keel_give_real(gpu, "least", dtype, keel_least_square(dtype));
+    keel_give_real(gpu, "shrinking", dtype, keel_shrinking_unit(dtype));
     keel_give_integer(gpu, "ignored", is_loss ? attributes->cross_entropy.ignore_index : 0);
     keel_dispatch_groups(gpu, keel_give_rows(gpu, keel_shape_count(&rows), length));
 }

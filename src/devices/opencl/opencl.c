@@ -257,7 +257,7 @@ static bool describe_device(keel_gpu *gpu) {
                         : "-cl-std=CL1.2 -w";
     keel_format(gpu->identity, sizeof gpu->identity, "%s; %s; %s; %s", gpu->model, version,
                 driver_version, SELF->options);
-    gpu->has_f64 = doubles != 0;
+    gpu->device.lacks_f64 = doubles == 0;
     for (gpu->group_size = 256; gpu->group_size > 32 && (size_t)gpu->group_size > group;)
         gpu->group_size /= 2;
     return true;

@@ -2,7 +2,7 @@
 #ifndef KEEL_DEVICES_CPU_KERNELS_ARITHMETIC_H
 #define KEEL_DEVICES_CPU_KERNELS_ARITHMETIC_H
 
-#include "devices/cpu/kernels/lanes.h"
+#include "devices/cpu/kernels/squares.h"
 
 #include <tgmath.h>
 
@@ -139,6 +139,7 @@ FORMULA(clamp, clamp(a, b, c))
 FORMULA(gate, vec_select(vec_less_equal(a, ZERO), ZERO, b))
 FORMULA(leak, vec_select(vec_less(ZERO, a), b, (b * c)))
 FORMULA(where, vec_select(vec_equal(a, ZERO), c, b))
+FORMULA(follow_square, follow_square(a, b, c))
 
 #define DEFINE_LOOP(code, name, arity)                                                             \
     static void arithmetic_##name(void *result, const keel_stream *operands, int64_t count) {      \

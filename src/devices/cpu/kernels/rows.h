@@ -3,6 +3,7 @@
 #define KEEL_DEVICES_CPU_KERNELS_ROWS_H
 
 #include "devices/cpu/kernels/fold.h"
+#include "tensor/magnitude.h"
 
 #include <tgmath.h>
 
@@ -62,6 +63,21 @@ static void softmax_gradient(void *const *outputs, const void *const *inputs, in
     }
 }
 
+/* For a row whose sums a real cannot hold. A long double holds the square of any double. */
+static void normalize_widely(void *const *outputs, const real *x, int64_t count,
+                             const keel_attributes *attributes) {
+    long double origin = attributes->normalize.about_zero ? 0 : x[0], rest = 0, squares = 0;
+    for (int64_t i = 0; !attributes->normalize.about_zero && i < count; i++)
+        rest += x[i] - origin;
+    rest /= (long double)count;
+    for (int64_t i = 0; i < count; i++)
+        squares += (x[i] - origin - rest) * (x[i] - origin - rest);
+    long double scale = 1 / sqrt(squares / (long double)count + attributes->normalize.epsilon);
+    for (int64_t i = 0; i < count; i++)
+        ((real *)outputs[0])[i] = (real)((x[i] - origin - rest) * scale);
+    *(real *)outputs[1] = (real)scale;
+}
+
 /* The deviations from a first mean are small, so their own mean corrects its rounding, and their
  * squares do not cancel however large the values are. */
 static void normalize(void *const *outputs, const void *const *inputs, int64_t count,
@@ -77,7 +93,12 @@ static void normalize(void *const *outputs, const void *const *inputs, int64_t c
     });
     real rest = attributes->normalize.about_zero ? 0 : vec_sum(sum) / (real)count,
          variance = vec_sum(squares) / (real)count - rest * rest;
-    real scale = 1 / sqrt((variance < 0 ? 0 : variance) + (real)attributes->normalize.epsilon);
+    real spread = (variance < 0 ? 0 : variance) + (real)attributes->normalize.epsilon,
+         scale = 1 / sqrt(spread);
+    if (count > 0 && !(spread >= keel_least_square(REAL_DTYPE) && spread < INFINITY)) {
+        normalize_widely(outputs, x, count, attributes);
+        return;
+    }
     EACH_VECTOR(count, store(y + i, (load(x + i, lanes) - mean - rest) * scale, lanes));
     *(real *)outputs[1] = scale;
 }

@@ -3,6 +3,7 @@
 #define KEEL_DEVICES_CPU_KERNELS_VECTOR_AVX2_H
 
 #include <immintrin.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef float real;
@@ -105,6 +106,9 @@ INLINE mask vec_less_equal(vec a, vec b) {
 }
 INLINE mask vec_equal(vec a, vec b) {
     return _mm256_cmp_ps(a, b, _CMP_EQ_OQ);
+}
+INLINE bool vec_any(mask condition) {
+    return _mm256_movemask_ps(condition) != 0;
 }
 INLINE vec vec_select(mask condition, vec a, vec b) {
     return _mm256_blendv_ps(b, a, condition);

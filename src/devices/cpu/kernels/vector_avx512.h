@@ -3,6 +3,7 @@
 #define KEEL_DEVICES_CPU_KERNELS_VECTOR_AVX512_H
 
 #include <immintrin.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef float real;
@@ -115,6 +116,9 @@ INLINE mask vec_less_equal(vec a, vec b) {
 }
 INLINE mask vec_equal(vec a, vec b) {
     return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ);
+}
+INLINE bool vec_any(mask condition) {
+    return condition != 0;
 }
 INLINE vec vec_select(mask condition, vec a, vec b) {
     return _mm512_mask_blend_ps(condition, b, a);

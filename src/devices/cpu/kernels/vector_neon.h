@@ -3,6 +3,7 @@
 #define KEEL_DEVICES_CPU_KERNELS_VECTOR_NEON_H
 
 #include <arm_neon.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -103,6 +104,9 @@ INLINE mask vec_less_equal(vec a, vec b) {
 }
 INLINE mask vec_equal(vec a, vec b) {
     return vceqq_f32(a, b);
+}
+INLINE bool vec_any(mask condition) {
+    return vmaxvq_u32(condition) != 0;
 }
 INLINE vec vec_select(mask condition, vec a, vec b) {
     return vbslq_f32(condition, a, b);

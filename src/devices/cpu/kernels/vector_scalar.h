@@ -109,6 +109,9 @@ INLINE mask vec_less_equal(vec a, vec b) {
 INLINE mask vec_equal(vec a, vec b) {
     return a == b;
 }
+INLINE bool vec_any(mask condition) {
+    return condition;
+}
 INLINE vec vec_select(mask condition, vec a, vec b) {
     return condition ? a : b;
 }

@@ -67,6 +67,13 @@
 #define real_leak(T, a, b, c) (a > 0 ? b : b * c)
 #define real_where(T, a, b, c) (a != 0 ? b : c)
 
+/* An optimiser's running mean of squares. One that its type cannot hold is kept as minus its root. */
+#define IS_OUT_OF_RANGE(old, next, least) ((old) < (least) || (next) == INFINITY)
+#define FOLLOW_ROOT(old, x, decay, rate) hypot((old < 0 ? -old : sqrt(old)) * sqrt(decay), x * sqrt(rate))
+#define SQUARE_OR_ROOT(root, least) (IS_OUT_OF_RANGE((root) * (root), (root) * (root), least) ? 0 - (root) : (root) * (root))
+#define real_follow_square(T, a, b, c) \
+    (IS_OUT_OF_RANGE(a, a * (1 - c) + b * b * c, 0) ? SQUARE_OR_ROOT(FOLLOW_ROOT(a, b, 1 - c, c), 0) : a * (1 - c) + b * b * c)
+
 /* Those that differ on i64, where overflow wraps. */
 FUNCTION long integer_power(long base, long exponent) {
     if (exponent < 0)

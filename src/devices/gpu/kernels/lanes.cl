@@ -13,6 +13,13 @@ FUNCTION real larger(real a, real b) {
     return a > b || a != a ? a : b;
 }
 
+/* Kahan's sum, for one thread that adds up many terms. */
+FUNCTION void add_carefully(real *total, real *lost, real term) {
+    real next = *total + (term - *lost);
+    *lost = next - *total - (term - *lost);
+    *total = next;
+}
+
 #define COMBINE(a, b) (sums ? (a) + (b) : larger(a, b))
 
 #ifdef __CUDACC_RTC__

@@ -24,9 +24,31 @@ KERNEL run(PARAMETERS) {
     ROW_SUM(rest, variant ? 0 : length, IN(in0) - mean);
     rest /= (real)length;
     ROW_SUM(squares, length, (IN(in0) - mean - rest) * (IN(in0) - mean - rest));
-    real scale = 1 / sqrt(squares / (real)length + setting);
-    OUT((IN(in0) - mean - rest) * scale);
-    EACH_IN_ROW(i, 1) STORE(out1, row, scale);
+    real spread = squares / (real)length + setting, scale = 1 / sqrt(spread), down = 1, up = 1;
+#define DEVIATION ((IN(in0) * down - mean) * up - rest)
+    /* Where the squares do not fit, each thread sums the whole row again in another unit, with no barrier. */
+    if (is_live && length > 0 && !(spread >= least && spread < INFINITY)) {
+        down = spread < least ? 1 : shrinking;
+        up = spread < least ? 1 / shrinking : 1;
+        mean = variant ? 0 : LOAD(in0, row * length) * down;
+        rest = sum = squares = 0;
+        real lost = 0;
+        for (place i = 0; !variant && i < length; i++)
+            add_carefully(&sum, &lost, DEVIATION);
+        rest = sum / (real)length;
+        lost = 0;
+        for (place i = 0; i < length; i++)
+            add_carefully(&squares, &lost, DEVIATION * DEVIATION);
+        scale = 1 / hypot(sqrt(squares / (real)length), sqrt(setting) * down * up);
+        /* In a row of equal values, nothing but the epsilon counts, and it may not survive the unit. */
+        if (squares == 0) {
+            scale = 1 / sqrt(setting);
+            mean = variant ? 0 : LOAD(in0, row * length);
+            down = up = 1;
+        }
+    }
+    OUT(DEVIATION * scale);
+    EACH_IN_ROW(i, 1) STORE(out1, row, scale * down * up);
 #elif defined KERNEL_normalize_gradient
     ROW_SUM(sum, variant ? 0 : length, IN(in1));
     ROW_SUM(along, length, IN(in1) * IN(in0));
