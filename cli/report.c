@@ -2,6 +2,7 @@
 #include "app/flags.h"
 #include "base/writer.h"
 #include "commands.h"
+#include "datasets/table/layout.h"
 #include "report/views.h"
 
 #include <stdio.h>
@@ -17,8 +18,8 @@ enum {
 typedef struct request {
     keel_text_list files;
     const char *match, *html, *encoding;
-    int64_t kind;
-    int64_t top;
+    int64_t kind, decimal;
+    int64_t top, gpus;
     bool csv, json, points;
 } request;
 
@@ -29,6 +30,10 @@ static const keel_flag flags[] = {
      "names in a profile's lists; default 10, in JSON 100, in CSV all"},
     {"--kind", KEEL_REPORT_KINDS, KEEL_FLAG_CHOICE, offsetof(request, kind),
      "which part to report of a file that has several"},
+    {"--decimal", KEEL_DECIMAL_CHOICES, KEEL_FLAG_CHOICE, offsetof(request, decimal),
+     "a log's decimal mark"},
+    {"--gpus", "N", KEEL_FLAG_COUNT, offsetof(request, gpus),
+     "how many take turns in samples that have no index"},
     KEEL_ENCODING_FLAG(offsetof(request, encoding)),
     {"--csv", NULL, KEEL_FLAG_SWITCH, offsetof(request, csv),
      "print a row for each name, series, run or GPU"},
@@ -91,7 +96,11 @@ static void report_on_files(keel_memory *memory, const request *self, keel_regex
     keel_file_report *reports =
         keel_allocate_zeroed(memory, (size_t)self->files.count, sizeof *reports);
     keel_report_options options = {self->points ? KEEL_REPORT_LOG : (keel_report_kind)self->kind,
-                                   match, .may_run_nsys = true, self->encoding};
+                                   match,
+                                   .may_run_nsys = true,
+                                   self->encoding,
+                                   "\0.,"[self->decimal],
+                                   self -> gpus};
     for (int64_t i = 0; reports && i < self->files.count && keel_sound(memory); i++) {
         keel_read_file_report(memory, self->files.values[i], options, &reports[i]);
         for (int64_t j = 0; j < keel_lexicon_count(&reports[i].warnings); j++)

@@ -136,7 +136,7 @@ static void read_lines(reading *self, keel_lines *lines, keel_log_reader *log) {
     keel_free(input->memory, shown.items);
     keel_nsight_tables_close(&tables);
     keel_time_reader_close(&times);
-    keel_gpu_reader_close(&gpus);
+    keel_gpu_reader_close(&gpus, self->options.gpus);
 }
 
 static void read_text(reading *self) {
@@ -160,7 +160,7 @@ static void read_text(reading *self) {
         keel_input_warn(&self->input,
                         "%" PRId64 " byte%s could not be decoded; --encoding names an encoding",
                         replaced, keel_plural(replaced));
-    self->evidence = keel_log_reader_close(&log, &self->report->log);
+    self->evidence = keel_log_reader_close(&log, self->options.decimal_mark, &self->report->log);
     keel_lines_close(&lines);
 }
 

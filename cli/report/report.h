@@ -35,6 +35,8 @@ typedef struct keel_report_options {
     keel_regex *match;     /* or NULL */
     bool may_run_nsys;
     const char *encoding; /* or NULL */
+    char decimal_mark;    /* of a log; or 0 */
+    int64_t gpus;         /* that take turns in rows with no index; or 0 */
 } keel_report_options;
 
 /* Reads a file, a run folder, or with "-" standard input, once from start to end. It prints

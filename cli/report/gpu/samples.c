@@ -1,6 +1,9 @@
 #include "report/gpu/samples.h"
 
+#include "report/gpu/polls.h"
 #include "report/spans.h"
+
+#include <inttypes.h>
 
 #define MOST_GPUS 1024
 
@@ -12,9 +15,9 @@ static const char *const headings[KEEL_GPU_COLUMNS] = {
     [KEEL_GPU_COMMAND_MEMORY] = "|command_gpu_mib|",
     [KEEL_HOST_CPU] = "|cpu_percent|",
     [KEEL_HOST_MEMORY] = "|rss_mib|",
-    [KEEL_GPU_INDEX] = "|index|gpu|",
+    [KEEL_GPU_INDEX] = "|index|gpu|minor_number|",
     [KEEL_GPU_UUID] = "|uuid|gpu_uuid|",
-    [KEEL_GPU_BUS] = "|pci.bus_id|gpu_bus_id|",
+    [KEEL_GPU_BUS] = "|pci.bus_id|gpu_bus_id|pci.bus|serial|gpu_serial|",
     [KEEL_GPU_NAME] = "|name|gpu_name|",
     [KEEL_GPU_SECONDS] = "|time_s|",
     [KEEL_GPU_TIMESTAMP] = "|timestamp|"};
@@ -28,16 +31,6 @@ void keel_gpu_reader_open(keel_gpu_reader *self, keel_report_input *input,
                        "\\| ++(\\d++) ++([^|]{1,60}?) ++[^ |]++ *+\\| *+[[:xdigit:]]++:\\w\\w:");
     keel_regex_compile(&self->figure_row, error,
                        "\\|[^|]{0,60}? (\\S++) ++/[^|]*+\\| *+(\\S++)[^|]*+\\| *+(\\S++)");
-}
-
-void keel_gpu_reader_close(keel_gpu_reader *self) {
-    keel_warn_of_bad_lines(self->input, self->bad,
-                           "left out, as it differs from the header in length");
-    keel_row_free(self->input->memory, &self->row);
-    keel_free(self->input->memory, self->title.items);
-    keel_timestamps_clear(&self->timestamps);
-    keel_regex_clear(&self->title_row);
-    keel_regex_clear(&self->figure_row);
 }
 
 void keel_gpu_samples_free(keel_memory *memory, keel_gpu_samples *samples) {
@@ -58,34 +51,83 @@ static double read_figure(keel_span cell) {
     return keel_any_number(cell);
 }
 
-static void add_point(keel_memory *memory, keel_points *points, double x, keel_span cell) {
-    double value = read_figure(cell);
+static void add_point(keel_memory *memory, keel_points *points, double x, double value) {
     if (isfinite(value) && isfinite(x))
         (void)KEEL_PUSH(memory, points, (keel_point){x, value});
 }
 
-/* `cells` has one for each column. `seconds` may be NaN. */
-static void add_sample(keel_gpu_reader *self, const keel_span *cells, double seconds) {
+static void add_to_gpu(keel_gpu_reader *self, keel_span id, const keel_gpu_row *row) {
     keel_memory *memory = self->input->memory;
     keel_gpu_samples *samples = self->samples;
-    keel_span id = keel_span_of("0");
-    for (int column = KEEL_GPU_NAME; column >= KEEL_GPU_INDEX; column--)
-        id = cells[column].length > 0 && *cells[column].text != '[' ? cells[column] : id;
     int64_t number = keel_lexicon_find(&samples->ids, id);
+    if (number < 0 && samples->gpus.count == MOST_GPUS) {
+        keel_input_warn(self->input, "GPUs past the limit of %d are left out", MOST_GPUS);
+        return;
+    }
     if (number < 0) {
-        keel_span called = cells[cells[KEEL_GPU_NAME].length > 0 ? KEEL_GPU_NAME : KEEL_GPU_UUID];
-        int64_t name = keel_lexicon_add(memory, &samples->names, called);
-        if (name < 0 || samples->gpus.count == MOST_GPUS ||
-            !KEEL_RESERVE(memory, &samples->gpus, samples->gpus.count + 1) ||
+        if (!KEEL_RESERVE(memory, &samples->gpus, samples->gpus.count + 1) ||
             (number = keel_lexicon_add(memory, &samples->ids, id)) < 0)
             return;
-        samples->gpus.items[samples->gpus.count++] = (keel_sampled_gpu){name};
+        samples->gpus.items[samples->gpus.count++] = (keel_sampled_gpu){row->name};
     }
     keel_sampled_gpu *gpu = &samples->gpus.items[number];
     gpu->samples++;
     for (int figure = 0; figure < KEEL_GPU_FIGURES; figure++)
-        add_point(memory, &gpu->figures[figure], isfinite(seconds) ? seconds : (double)gpu->samples,
-                  cells[figure]);
+        add_point(memory, &gpu->figures[figure],
+                  isfinite(row->seconds) ? row->seconds : (double)gpu->samples,
+                  row->figures[figure]);
+}
+
+/* `cells` has one for each column. `seconds` may be NaN. */
+static void add_sample(keel_gpu_reader *self, const keel_span *cells, double seconds,
+                       bool is_kept) {
+    keel_memory *memory = self->input->memory;
+    keel_span id = {0},
+              called = cells[cells[KEEL_GPU_NAME].length > 0 ? KEEL_GPU_NAME : KEEL_GPU_UUID];
+    for (int column = KEEL_GPU_BUS; column >= KEEL_GPU_INDEX; column--)
+        id = cells[column].length > 0 && *cells[column].text != '[' ? cells[column] : id;
+    keel_gpu_row row = {seconds, .name = keel_lexicon_add(memory, &self->samples->names, called),
+                        self->samples->headers, .is_kept = is_kept};
+    for (int figure = 0; figure < KEEL_GPU_FIGURES; figure++)
+        row.figures[figure] = read_figure(cells[figure]);
+    if (row.name >= 0 && !id.text)
+        (void)KEEL_PUSH(memory, &self->waiting, row);
+    else if (row.name >= 0 && is_kept)
+        add_to_gpu(self, id, &row);
+}
+
+/* A GPU's id is its name if that is enough, and else its place in a poll, which is its index. */
+static void add_waiting_rows(keel_gpu_reader *self, int64_t told) {
+    if (self->waiting.count == 0)
+        return;
+    const keel_lexicon *names = &self->samples->names;
+    int64_t gpus = keel_find_polls(self->waiting.items, self->waiting.count, told);
+    if (gpus == 0 && !self->samples->over_seconds)
+        keel_input_warn(self->input, "its rows have no index or timestamp, so those of one name "
+                                     "count as one GPU's; --gpus says how many take turns");
+    for (int64_t i = 0; i < self->waiting.count; i++) {
+        const keel_gpu_row *row = &self->waiting.items[i];
+        keel_span name = keel_lexicon_span(names, row->name);
+        char slot[24];
+        keel_format(slot, sizeof slot, "%" PRId64, row->slot);
+        if (row->is_kept)
+            add_to_gpu(self,
+                       name.length > 0 && gpus <= keel_lexicon_count(names) ? name
+                                                                            : keel_span_of(slot),
+                       row);
+    }
+}
+
+void keel_gpu_reader_close(keel_gpu_reader *self, int64_t gpus) {
+    add_waiting_rows(self, gpus);
+    keel_free(self->input->memory, self->waiting.items);
+    keel_warn_of_bad_lines(self->input, self->bad,
+                           "left out, as it differs from the header in length");
+    keel_row_free(self->input->memory, &self->row);
+    keel_free(self->input->memory, self->title.items);
+    keel_timestamps_clear(&self->timestamps);
+    keel_regex_clear(&self->title_row);
+    keel_regex_clear(&self->figure_row);
 }
 
 static bool take_table_line(keel_gpu_reader *self, keel_span line) {
@@ -111,8 +153,7 @@ static bool take_table_line(keel_gpu_reader *self, keel_span line) {
         self->samples->is_table = true;
     }
     self->samples->rows++;
-    if (keel_input_keeps(self->input, title))
-        add_sample(self, cells, NAN);
+    add_sample(self, cells, NAN, keel_input_keeps(self->input, title));
     return true;
 }
 
@@ -165,18 +206,19 @@ static double read_seconds(keel_gpu_reader *self, const keel_span *cells) {
     return seconds;
 }
 
-static void add_row(keel_gpu_reader *self, const keel_span *cells) {
+static void add_row(keel_gpu_reader *self, const keel_span *cells, bool is_kept) {
     keel_gpu_samples *samples = self->samples;
+    keel_memory *memory = self->input->memory;
     double seconds = read_seconds(self, cells);
     /* The command's figures are repeated for each GPU, and have a row even if there is none. */
-    if (seconds != self->latest_time) {
-        add_point(self->input->memory, &samples->host_cpu, seconds, cells[KEEL_HOST_CPU]);
-        add_point(self->input->memory, &samples->host_memory, seconds, cells[KEEL_HOST_MEMORY]);
+    if (is_kept && seconds != self->latest_time) {
+        add_point(memory, &samples->host_cpu, seconds, read_figure(cells[KEEL_HOST_CPU]));
+        add_point(memory, &samples->host_memory, seconds, read_figure(cells[KEEL_HOST_MEMORY]));
+        self->latest_time = seconds;
     }
-    self->latest_time = seconds;
     if (self->columns[KEEL_HOST_CPU] < 0 || cells[KEEL_GPU_INDEX].length > 0 ||
         cells[KEEL_GPU_UUID].length > 0)
-        add_sample(self, cells, seconds);
+        add_sample(self, cells, seconds, is_kept);
 }
 
 static bool take_row(keel_gpu_reader *self, keel_span line) {
@@ -203,8 +245,7 @@ static bool take_row(keel_gpu_reader *self, keel_span line) {
     samples->rows++;
     for (int64_t i = 0; i < row->count; i++)
         samples->unavailable_cells += keel_span_is(row->cells[i], "[N/A]");
-    if (keel_input_keeps(self->input, line))
-        add_row(self, cells);
+    add_row(self, cells, keel_input_keeps(self->input, line));
     return true;
 }
 

@@ -44,10 +44,19 @@ typedef struct keel_gpu_samples {
 
 void keel_gpu_samples_free(keel_memory *memory, keel_gpu_samples *samples);
 
+/* A sample. One with no column that tells its GPU waits until all are read. */
+typedef struct keel_gpu_row {
+    double seconds, figures[KEEL_GPU_FIGURES]; /* or NaN */
+    int64_t name;                              /* its number in `names` */
+    int64_t header, slot;                      /* the headers before it; its place in its poll */
+    bool is_kept;
+} keel_gpu_row;
+
 typedef struct keel_gpu_reader {
     keel_report_input *input;
     keel_gpu_samples *samples;
     keel_row row;
+    KEEL_ARRAY(keel_gpu_row) waiting;
     keel_bad_lines bad;
     keel_timestamps timestamps;
     keel_regex title_row, figure_row;
@@ -58,10 +67,10 @@ typedef struct keel_gpu_reader {
     double first_time, latest_time;
 } keel_gpu_reader;
 
-/* It must be closed even after a failure. */
+/* It must be closed even after a failure, with the number of GPUs that take turns, or 0. */
 void keel_gpu_reader_open(keel_gpu_reader *self, keel_report_input *input,
                           keel_gpu_samples *samples);
-void keel_gpu_reader_close(keel_gpu_reader *self);
+void keel_gpu_reader_close(keel_gpu_reader *self, int64_t gpus);
 
 /* Whether the line is a header or a sample. */
 bool keel_gpu_take_line(keel_gpu_reader *self, keel_span line);

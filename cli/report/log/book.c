@@ -2,7 +2,6 @@
 
 #include "report/spans.h"
 
-#define MOST_SERIES 2000
 #define LARGEST_PLACE 1e15
 
 static const keel_log_item *find_place(const keel_log_entry *entry, keel_role role) {
@@ -28,40 +27,72 @@ static void set_axis(keel_logbook *self, keel_log_axis axis) {
     }
 }
 
-static void count_steps(keel_logbook *self, const keel_log_item *counter) {
-    double count = counter->value.number;
-    bool starts_again =
-        count < self->counted ||
-        (count == self->counted && (counter->role == KEEL_ROLE_BATCH || count == counter->total));
-    if (self->axis == KEEL_BY_STEP && self->epoch > self->counted_epoch && starts_again)
-        self->earlier_steps += fmax(self->counted, fmin(self->counted_total, LARGEST_PLACE));
-    set_axis(self, KEEL_BY_STEP);
-    self->counted = count;
-    self->counted_total = counter->total;
-    self->counted_epoch = self->epoch;
-    self->step = self->earlier_steps + count;
+/* By the line's mark, or by the names of all its metrics. */
+static bool is_evaluation(const keel_log_entry *entry, bool *has_metric) {
+    bool all_held_out = true;
+    *has_metric = false;
+    for (int64_t i = 0; i < entry->items.count; i++) {
+        const keel_log_item *item = &entry->items.items[i];
+        if (keel_is_metric(item->role)) {
+            *has_metric = true;
+            all_held_out =
+                all_held_out && keel_is_of_held_out(keel_lexicon_span(&entry->names, item->name));
+        }
+    }
+    return keel_names_held_out(keel_span_of(entry->tag)) || (*has_metric && all_held_out);
+}
+
+/* Steps are whole, but "1.000" is a thousand only beside decimal commas. */
+static double read_place(const keel_logbook *self, const keel_log_item *item) {
+    bool has_commas = (self->signs & (KEEL_SHOWS_COMMA | KEEL_SHOWS_POINT)) == KEEL_SHOWS_COMMA;
+    bool is_other =
+        !isnan(item->value.decimal) &&
+        (item->value.mark == '.' ? item->role != KEEL_ROLE_EPOCH : item->role == KEEL_ROLE_EPOCH);
+    return has_commas && is_other ? item->value.decimal : item->value.number;
+}
+
+/* Whether an evaluation's count is of its batches, and no step of the training. */
+static bool counts_own_batches(const keel_logbook *self, const keel_log_item *counter) {
+    const keel_log_count *last = &self->steps.last;
+    double count = read_place(self, counter);
+    if (!self->has_epoch || !last->has_metric)
+        return false;
+    if (counter->total > 0 && last->total > 0)
+        return counter->total != last->total;
+    return count < last->count && (count <= self->steps.first || self->follows_evaluation);
 }
 
 /* Returns whether the record has a place of its own. One with none stands at the latest. */
 static bool move_to(keel_logbook *self, const keel_log_entry *entry, keel_log_place *place) {
     const keel_log_item *epoch = find_place(entry, KEEL_ROLE_EPOCH), *counter = NULL;
-    /* An evaluation counts batches of its own. */
+    bool has_metric, evaluates = is_evaluation(entry, &has_metric);
     keel_role last =
         keel_names_held_out(keel_span_of(entry->tag)) ? KEEL_ROLE_MAYBE_STEP : KEEL_ROLE_BATCH;
     for (keel_role role = KEEL_ROLE_STEP; role <= last && !counter; role++)
         counter = find_place(entry, role);
     if (epoch) {
         self->has_epoch = true;
-        self->epoch = epoch->value.number;
+        self->epoch = read_place(self, epoch);
         set_axis(self, KEEL_BY_EPOCH);
     }
-    if (counter)
-        count_steps(self, counter);
-    bool is_batch = counter && (counter->role == KEEL_ROLE_BATCH || self->earlier_steps > 0);
+    bool is_placed = epoch || counter;
+    if (counter && evaluates && counts_own_batches(self, counter))
+        counter = NULL;
+    self->follows_evaluation = is_placed ? evaluates && !counter : self->follows_evaluation;
+    if (counter) {
+        set_axis(self, KEEL_BY_STEP);
+        self->step = keel_count_steps(
+            entry->memory, &self->steps,
+            (keel_log_count){read_place(self, counter), fmin(counter->total, LARGEST_PLACE),
+                             self->epoch, counter->role == KEEL_ROLE_BATCH, self->follows_epoch,
+                             has_metric && !evaluates});
+    }
+    self->follows_epoch = !counter && (epoch || self->follows_epoch);
+    bool is_batch = counter && (counter->role == KEEL_ROLE_BATCH || self->steps.earlier > 0);
     *place = (keel_log_place){self->axis == KEEL_BY_STEP ? self->step : self->epoch,
                               self->has_epoch ? self->epoch : NAN,
-                              is_batch && self->has_epoch ? self->counted : NAN};
-    return epoch || counter;
+                              is_batch && self->has_epoch ? self->steps.last.count : NAN};
+    return is_placed;
 }
 
 static keel_log_series *find_series(keel_logbook *self, const keel_log_entry *entry,
@@ -80,22 +111,31 @@ static keel_log_series *find_series(keel_logbook *self, const keel_log_entry *en
     int64_t number = keel_lexicon_find(&self->names, name);
     if (number >= 0)
         return &self->series.items[number];
-    /* Half of the room is kept for metrics, which may come after any number of settings. */
-    if (self->series.count >= (keel_is_metric(role) ? MOST_SERIES : MOST_SERIES / 2)) {
+    /* Metrics have their own room, as they may come after any number of settings. */
+    if ((keel_is_metric(role) ? self->metrics : self->series.count - self->metrics) ==
+        KEEL_MOST_SERIES) {
         self->is_full = true;
         return NULL;
     }
     if (!KEEL_RESERVE(entry->memory, &self->series, self->series.count + 1) ||
         (number = keel_lexicon_add(entry->memory, &self->names, name)) < 0)
         return NULL;
+    self->metrics += keel_is_metric(role);
     self->series.items[self->series.count++] = (keel_log_series){role, .is_stray = true};
     return &self->series.items[number];
 }
 
-/* "2,303" has a decimal comma in a log that has others; or as a metric, in one with no points. */
-static double number_of(const keel_logbook *self, const keel_log_item *item) {
-    bool has_comma = !self->has_point && (self->has_comma || keel_is_metric(item->role));
-    return has_comma && !isnan(item->value.decimal) ? item->value.decimal : item->value.number;
+static unsigned signs_of(const keel_log_item *item) {
+    keel_log_value value = item->value;
+    bool is_unsure = !isnan(value.decimal);
+    if (value.mark)
+        return value.mark == ',' ? KEEL_SHOWS_COMMA
+               : is_unsure       ? KEEL_MAY_SHOW_POINT
+                                 : KEEL_SHOWS_POINT;
+    if (value.has_groups ||
+        (is_unsure && keel_is_place(item->role) && item->role != KEEL_ROLE_EPOCH))
+        return KEEL_SHOWS_GROUPS;
+    return !is_unsure && value.number >= 100 && value.number < 1000 ? KEEL_SHOWS_HUNDREDS : 0;
 }
 
 static void add_point(keel_logbook *self, const keel_log_entry *entry, const keel_log_item *item,
@@ -104,23 +144,30 @@ static void add_point(keel_logbook *self, const keel_log_entry *entry, const kee
     if (!series || (is_stray && !series->is_stray))
         return;
     if (series->is_stray && !is_stray)
-        *series =
-            (keel_log_series){series->role, {series->points.items, 0, series->points.capacity}};
+        *series = (keel_log_series){series->role,
+                                    {series->points.items, 0, series->points.capacity},
+                                    {series->with_comma.items, 0, series->with_comma.capacity}};
     keel_points *points = &series->points;
     if (entry->is_bar && series->from_bar && self->axis != KEEL_BY_RECORD && points->count > 0 &&
         series->last.step == place.step)
         series->nonfinite -= !isfinite(points->items[--points->count].y);
+    keel_points *others = &series->with_comma;
+    others->count -=
+        others->count > 0 && others->items[others->count - 1].x == (double)points->count;
     if (points->count == 0)
         series->unit = item->value.unit;
-    double value = number_of(self, item);
-    if (series->unit > 0 && item->value.unit > 0 && series->unit != item->value.unit)
-        value *= item->value.unit / series->unit;
+    double scale = series->unit > 0 && item->value.unit > 0 ? item->value.unit / series->unit : 1,
+           value = item->value.number * scale;
+    series->signs |= signs_of(item);
     place.step = self->axis == KEEL_BY_RECORD ? (double)points->count + 1 : place.step;
     if (!isfinite(value) && series->nonfinite++ == 0)
         series->first_nonfinite = place;
     series->last = place;
     series->from_bar = entry->is_bar;
-    (void)KEEL_PUSH(entry->memory, points, (keel_point){place.step, value});
+    if (KEEL_PUSH(entry->memory, points, (keel_point){place.step, value}) &&
+        !isnan(item->value.decimal))
+        (void)KEEL_PUSH(entry->memory, others,
+                        (keel_point){(double)points->count - 1, item->value.decimal * scale});
 }
 
 void keel_logbook_add(keel_logbook *self, const keel_log_entry *entry) {
@@ -129,8 +176,7 @@ void keel_logbook_add(keel_logbook *self, const keel_log_entry *entry) {
         const keel_log_item *item = &entry->items.items[i];
         has_value |= !keel_is_place(item->role);
         has_metric |= keel_is_metric(item->role);
-        self->has_point |= item->value.mark == '.';
-        self->has_comma |= item->value.mark == ',';
+        self->signs |= signs_of(item);
     }
     keel_log_place place;
     bool is_placed = move_to(self, entry, &place);
@@ -143,8 +189,11 @@ void keel_logbook_add(keel_logbook *self, const keel_log_entry *entry) {
 }
 
 void keel_logbook_free(keel_memory *memory, keel_logbook *self) {
-    for (int64_t i = 0; i < self->series.count; i++)
+    for (int64_t i = 0; i < self->series.count; i++) {
         keel_free(memory, self->series.items[i].points.items);
+        keel_free(memory, self->series.items[i].with_comma.items);
+    }
+    keel_free(memory, self->steps.starts.items);
     keel_free(memory, self->series.items);
     keel_free(memory, self->timestamps.items);
     keel_free(memory, self->name.items);

@@ -4,6 +4,9 @@
 
 #include "app/chart.h"
 #include "report/log/entry.h"
+#include "report/log/steps.h"
+
+#define KEEL_MOST_SERIES 2000 /* of metrics, and of others */
 
 /* What points are placed by: the last of these that the log has. */
 typedef enum keel_log_axis {
@@ -17,9 +20,20 @@ typedef struct keel_log_place {
     double epoch, batch; /* or NaN */
 } keel_log_place;
 
+/* What numbers show of how they are written. */
+enum {
+    KEEL_SHOWS_POINT = 1,    /* 0.5 */
+    KEEL_MAY_SHOW_POINT = 2, /* 1.024 */
+    KEEL_SHOWS_COMMA = 4,    /* 0,5 */
+    KEEL_SHOWS_GROUPS = 8,   /* 1,024,000, or step 1,024 */
+    KEEL_SHOWS_HUNDREDS = 16 /* 750, with no fraction */
+};
+
 typedef struct keel_log_series {
     keel_role role;
     keel_points points;
+    keel_points with_comma; /* a point's index, and its value if the decimal mark is a comma */
+    unsigned signs;
     double unit;       /* of its first value, in which all are given; or 0 */
     bool is_stray;     /* seen only on lines with no place and no metric, such as settings */
     bool from_bar;     /* its last point */
@@ -37,10 +51,11 @@ typedef struct keel_logbook {
     keel_log_axis axis;
     bool is_full; /* some series found no room */
 
-    bool has_epoch, has_point, has_comma;
+    int64_t metrics; /* among the series */
+    unsigned signs;
+    bool has_epoch, follows_epoch, follows_evaluation;
     double epoch, step;
-    /* Where the count of steps starts again with each epoch. */
-    double counted, counted_total, counted_epoch, earlier_steps;
+    keel_log_steps steps;
     keel_text name;
 } keel_logbook;
 

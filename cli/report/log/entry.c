@@ -4,13 +4,11 @@
 
 enum {
     MOST_NAMES = 1 << 16,
-    MOST_ITEMS = 1 << 12,
-    LONGEST_NAME = 500,
-    MOST_DEPTH = 4
+    MOST_DEPTH = 200
 };
 
 void keel_entry_begin(keel_log_entry *entry) {
-    entry->items.count = 0;
+    entry->items.count = entry->subject.count = 0;
     entry->tag[0] = '\0';
     entry->seconds = NAN;
     entry->is_bar = entry->is_damaged = false;
@@ -25,12 +23,16 @@ void keel_entry_free(keel_log_entry *entry) {
     keel_lexicon_free(entry->memory, &entry->names);
     keel_free(entry->memory, entry->items.items);
     keel_free(entry->memory, entry->roles.items);
+    keel_free(entry->memory, entry->subject.items);
     keel_free(entry->memory, entry->path.items);
     keel_free(entry->memory, entry->unescaped.items);
 }
 
 keel_log_item *keel_entry_add(keel_log_entry *entry, keel_span name, keel_log_value value) {
-    if (entry->items.count == MOST_ITEMS || name.length == 0 || name.length > LONGEST_NAME ||
+    bool is_excess =
+        entry->items.count == KEEL_MOST_LOG_ITEMS || name.length > KEEL_LONGEST_LOG_NAME;
+    entry->has_excess |= is_excess;
+    if (is_excess || name.length == 0 ||
         !KEEL_RESERVE(entry->memory, &entry->roles, entry->roles.count + 1))
         return NULL;
     int64_t number = keel_lexicon_add(entry->memory, &entry->names, name);
@@ -49,6 +51,54 @@ void keel_entry_set_tag(keel_log_entry *entry, keel_span tag) {
 void keel_entry_add_text(keel_log_entry *entry, keel_span name, keel_span text) {
     if (keel_span_among(name, "|split|phase|mode|stage|subset|") && keel_names_held_out(text))
         keel_entry_set_tag(entry, text);
+    if (keel_span_among(name, "|name|metric|metric_name|tag|key|series|variable|")) {
+        entry->subject.count = 0;
+        keel_text_add(entry->memory, &entry->subject, text.text, text.length);
+    }
+}
+
+void keel_entry_name_value(keel_log_entry *entry) {
+    for (int64_t i = 0; i < entry->items.count && entry->subject.count > 0; i++) {
+        keel_log_item *item = &entry->items.items[i];
+        if (keel_span_among(keel_lexicon_span(&entry->names, item->name), "|value|metric_value|")) {
+            keel_log_value value = item->value;
+            *item = entry->items.items[--entry->items.count];
+            keel_entry_add(entry, (keel_span){entry->subject.items, (size_t)entry->subject.count},
+                           value);
+            return;
+        }
+    }
+}
+
+static bool read_whole(keel_span word, keel_log_value *value) {
+    return keel_read_log_value(word.text, value) == word.text + word.length;
+}
+
+/* Any text may have a word between two numbers, so it takes a fraction, or a metric in this or
+ * an earlier such line. The name of a part of the data stands for its loss. */
+bool keel_entry_add_triple(keel_log_entry *entry, const char *line) {
+    keel_span words[3];
+    for (int i = 0; i < KEEL_COUNT(words); i++) {
+        line += strspn(line, i ? " \t,;" : " \t");
+        words[i] = (keel_span){line, strcspn(line, i < 2 ? " \t,;" : " \t")};
+        line += words[i].length;
+    }
+    keel_log_value step, value;
+    keel_span name = words[1];
+    name.length -= name.length > 0 && name.text[name.length - 1] == ':';
+    if (line[strspn(line, " \t")] || !keel_is_letter(*name.text) ||
+        !keel_is_digit(*words[0].text) || !read_whole(words[0], &step) || step.mark ||
+        step.unit > 0 || !read_whole(words[2], &value))
+        return false;
+    bool is_loss = keel_names_data(name);
+    entry->has_triples |= is_loss || keel_is_metric(keel_role_of(name));
+    if (!entry->has_triples && !value.mark)
+        return false;
+    keel_entry_add(entry, keel_span_of("step"), step);
+    keel_log_item *item = keel_entry_add(entry, name, value);
+    if (item && is_loss)
+        item->role = KEEL_ROLE_LOSS;
+    return true;
 }
 
 static void add_member(keel_log_entry *entry, keel_span name, keel_json_token token) {

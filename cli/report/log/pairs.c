@@ -120,7 +120,7 @@ static const char *add_total(keel_log_item *item, const char *at) {
     if (end)
         item->value = share;
     else if (item->role == KEEL_ROLE_SCORE)
-        item->value.number /= item->total;
+        item->value = (keel_log_value){item->value.number / item->total, .decimal = NAN};
     return end ? end : at;
 }
 
@@ -262,13 +262,27 @@ static void drop_loose_items(keel_log_entry *entry) {
     entry->items.count = kept;
 }
 
+/* The "[1,  2000]" that PyTorch's tutorial starts a line with. Returns what follows it. */
+static const char *take_epoch_and_batch(keel_log_entry *entry, const char *line) {
+    const char *at = after_spaces(line);
+    keel_log_value epoch, batch;
+    if (*at != '[' || !(at = keel_read_log_value(after_spaces(at + 1), &epoch)) || *at != ',' ||
+        !(at = keel_read_log_value(after_spaces(at + 1), &batch)) || *at != ']' || epoch.mark ||
+        batch.mark || epoch.unit > 0 || !strcasestr(at, "loss"))
+        return line;
+    keel_entry_add(entry, keel_span_of("epoch"), epoch);
+    keel_entry_add(entry, keel_span_of("batch"), batch);
+    return at + 1;
+}
+
 void keel_entry_add_pairs(keel_log_entry *entry, const char *line) {
     /* The settings that argparse prints. */
     if (strstr(line, "Namespace("))
         return;
     entry->is_bar = strstr(line, "%|") || strstr(line, "[=") || strstr(line, "[..") ||
                     strstr(line, "[>") || strstr(line, "\xE2\x94\x81");
-    for (scanner self = {entry, line, keel_span_of("")}; *(self.at = after_spaces(self.at));) {
+    for (scanner self = {entry, take_epoch_and_batch(entry, line), keel_span_of("")};
+         *(self.at = after_spaces(self.at));) {
         if (starts_word(self.at))
             take_word(&self);
         else if (keel_is_digit(*self.at))

@@ -1,5 +1,6 @@
 #include "report/log/reader.h"
 
+#include "report/log/marks.h"
 #include "report/spans.h"
 
 enum {
@@ -16,6 +17,7 @@ void keel_log_reader_open(keel_log_reader *self, keel_report_input *input) {
 static void add_entry(keel_log_reader *self, keel_span text) {
     if (self->entry.items.count == 0)
         return;
+    keel_entry_name_value(&self->entry);
     keel_logbook_add(&self->whole, &self->entry);
     if (self->input->match && keel_input_keeps(self->input, text))
         keel_logbook_add(&self->matching, &self->entry);
@@ -52,7 +54,8 @@ void keel_log_take_line(keel_log_reader *self, keel_span line) {
     if (length < line.length || !keel_columns_take_line(&self->columns, &self->entry, line)) {
         if (!isnan(seconds) && place.text < line.text + length)
             memset(text + (place.text - line.text), ' ', place.length);
-        keel_entry_add_pairs(&self->entry, text);
+        if (!keel_entry_add_triple(&self->entry, text))
+            keel_entry_add_pairs(&self->entry, text);
     }
     if (self->entry.is_damaged)
         keel_count_bad_line(self->input, &self->bad_rows);
@@ -107,8 +110,16 @@ static int64_t choose_series(keel_logbook *book, keel_regex *match, int64_t fewe
     return shown;
 }
 
-keel_log_evidence keel_log_reader_close(keel_log_reader *self, keel_logbook *book) {
+keel_log_evidence keel_log_reader_close(keel_log_reader *self, char decimal_mark,
+                                        keel_logbook *book) {
     keel_report_input *input = self->input;
+    int64_t unsure = keel_settle_marks(&self->whole, decimal_mark);
+    keel_settle_marks(&self->matching, decimal_mark);
+    if (unsure >= 0)
+        keel_input_warn(input,
+                        "the commas of %.100s are read as groups of thousands; if they are not, "
+                        "give --decimal comma",
+                        keel_lexicon_text(&self->whole.names, unsure));
     keel_log_evidence evidence = weigh(&self->whole);
     bool by_name =
         choose_series(&self->whole, input->match, input->match ? 1 : FEWEST_STRAY_POINTS) > 0 ||
@@ -119,7 +130,14 @@ keel_log_evidence keel_log_reader_close(keel_log_reader *self, keel_logbook *boo
     keel_warn_of_bad_lines(input, self->bad_objects, "left out, as its JSON is cut off or damaged");
     keel_warn_of_bad_lines(input, self->bad_rows, "a metric's cell is no number, and is left out");
     if (book->is_full && evidence > KEEL_SOME_SERIES)
-        keel_input_warn(input, "it has too many series; the later ones are left out");
+        keel_input_warn(input,
+                        "it has too many series; those past the limit of %d metrics and as many "
+                        "others are left out",
+                        KEEL_MOST_SERIES);
+    if (self->entry.has_excess && evidence > KEEL_SOME_SERIES)
+        keel_input_warn(
+            input, "values are left out, past the limit of %d in a record or of %d bytes in a name",
+            KEEL_MOST_LOG_ITEMS, KEEL_LONGEST_LOG_NAME);
     keel_entry_free(&self->entry);
     keel_columns_free(input->memory, &self->columns);
     keel_timestamps_clear(&self->timestamps);

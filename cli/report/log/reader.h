@@ -27,9 +27,11 @@ typedef enum keel_log_evidence {
     KEEL_LOSS_CURVE
 } keel_log_evidence;
 
-/* It must be closed even after a failure. Closing it moves the series to `book`. */
+/* It must be closed even after a failure. Closing it moves the series to `book`. The mark is 0
+ * for the one that the log shows. */
 void keel_log_reader_open(keel_log_reader *self, keel_report_input *input);
-keel_log_evidence keel_log_reader_close(keel_log_reader *self, keel_logbook *book);
+keel_log_evidence keel_log_reader_close(keel_log_reader *self, char decimal_mark,
+                                        keel_logbook *book);
 
 void keel_log_take_line(keel_log_reader *self, keel_span line);
 

@@ -95,6 +95,13 @@ bool keel_names_held_out(keel_span word) {
     return keel_span_among(word, HELD_OUT);
 }
 
+bool keel_is_of_held_out(keel_span name) {
+    for (keel_span part; next_part(&name, &part);)
+        if (keel_names_held_out(part))
+            return true;
+    return false;
+}
+
 bool keel_names_data(keel_span word) {
     return keel_span_among(word, HELD_OUT "train|training|train_inner|");
 }

@@ -39,6 +39,9 @@ static inline bool keel_is_metric(keel_role role) {
 bool keel_names_held_out(keel_span word);
 bool keel_names_data(keel_span word);
 
+/* Whether a name such as "val_loss" has a word for held-out data. */
+bool keel_is_of_held_out(keel_span name);
+
 /* The seconds in the unit of a time such as "step_ms". */
 double keel_unit_in_name(keel_span name);
 

@@ -22,7 +22,8 @@ static const char *read_clock(const char *at, keel_log_value *value) {
     const char *end = at;
     while (keel_is_digit(*end) || ((*end == ':' || *end == '.') && keel_is_digit(end[1])))
         end++;
-    *value = (keel_log_value){keel_read_duration(keel_span_between(at, end)), 1, NAN, 0, true};
+    *value =
+        (keel_log_value){keel_read_duration(keel_span_between(at, end)), 1, NAN, .is_clock = true};
     return isnan(value->number) ? NULL : end;
 }
 
@@ -40,15 +41,17 @@ static const char *read_digits(const char *at, keel_log_value *value) {
             end++;
     keel_span text = keel_span_between(at, end);
     double decimal = NAN;
-    bool reads_with_comma = has_comma && keel_read_number(text, ',', &decimal);
+    bool reads_with_comma = (has_comma || has_point) && keel_read_number(text, ',', &decimal);
     if (keel_read_number(text, '.', &value->number)) {
         value->mark = has_point ? '.' : '\0';
-        value->decimal = reads_with_comma ? decimal : NAN;
+        value->decimal = reads_with_comma && decimal != value->number ? decimal : NAN;
+        value->has_groups = has_comma && !reads_with_comma;
         return end;
     }
     value->number = decimal;
-    value->mark = ',';
-    return reads_with_comma ? end : NULL;
+    value->mark = has_comma ? ',' : '\0';
+    /* Three points between groups are an address. */
+    return reads_with_comma && (has_comma || decimal < 1e9) ? end : NULL;
 }
 
 /* Letters after a number that are no unit make it part of a word, such as a hash. */

@@ -6,9 +6,10 @@
 
 typedef struct keel_log_value {
     double number;
-    double unit;    /* its size, such as 0.001 for "ms"; or 0 for none */
-    double decimal; /* the other reading of a number such as "1,024"; or NaN */
-    char mark;      /* the decimal mark that it surely has; or 0 */
+    double unit;     /* its size, such as 0.001 for "ms"; or 0 for none */
+    double decimal;  /* of "1,024" or "1.024", the reading with a decimal comma; or NaN */
+    char mark;       /* the decimal mark that `number` was read with, if it has one; or 0 */
+    bool has_groups; /* of thousands, surely, between commas */
     bool is_clock;
 } keel_log_value;
 
