@@ -85,7 +85,7 @@ void keel_memnn_recipe(keel_recipe *recipe) {
         "An end-to-end memory network that answers questions about stories in bAbI's layout.\n"
         "It takes 20 epochs, a batch of 32 and a rate of 0.005 unless told otherwise.";
     recipe->example =
-        "keel train memnn --data qa1_train.txt --valid qa1_test.txt --out runs/stories";
+        "keel train memnn --data qa1_train.txt --test qa1_test.txt --out runs/stories";
     recipe->epochs = 20;
     recipe->batch = 32;
     recipe->learning_rate = 5e-3;

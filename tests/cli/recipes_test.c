@@ -93,7 +93,7 @@ static void lstm_learns_resumes_and_generates(void **state) {
     write_text("blank.txt", "\n \n");
     assert_refused("keel train lstm --data blank.txt", 1, "blank.txt: has no words");
     write_text("tiny/my.train.txt", "a b\n");
-    write_text("tiny/my.test.txt", "b c\n");
+    write_text("tiny/my.dev.txt", "b c\n");
     assert_holds(run_remarks("keel train lstm --data tiny --steps 2"),
                  "3 words held out, of which 1 are outside the vocabulary");
 }

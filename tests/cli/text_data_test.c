@@ -151,7 +151,25 @@ static void memory_of_a_new_gpt_grows_by_few_bytes_a_character(void **state) {
     assert_true(number(run_json(GPT "long.txt --valid short.txt"), "peak_rss_mb") < least + 4 * 4);
 }
 
-RUN_TESTS(TEST(header_or_slip_gives_the_clean_result), TEST(stray_tag_is_outside_any_span),
+static void test_split_is_scored_and_chooses_nothing(void **state) {
+    static const char *const recipes[] = {"tagger", "lstm", "gpt", "memnn"};
+    for (int i = 0; i < COUNT(recipes); i++) {
+        const char *name = recipes[i], *unit = i < 3 ? SENTENCE : "1 Mia left.\n2 Who left?\tMia\n";
+        char command[128];
+        sprintf(command, "keel train %s --width 8 --steps 2 --threads 1 --json --data %s", name,
+                name);
+        write_around(line_of("%s/train.txt", name), "", unit, 20, "");
+        write_around(line_of("%s/test.txt", name), "", unit, 3, "");
+        const json_t *result = run_json(line_of("%s/train.txt --test %s/test.txt", command, name));
+        double valid = number(result, "valid_loss"), test = number(result, "test_loss");
+        assert_holds(run_remarks(command), i == 0 || i == 3 ? "18 rows to train on" : "held out");
+        result = run_json(command);
+        assert_true(number(result, "valid_loss") == valid && number(result, "test_loss") == test);
+    }
+}
+
+RUN_TESTS(TEST(test_split_is_scored_and_chooses_nothing),
+          TEST(header_or_slip_gives_the_clean_result), TEST(stray_tag_is_outside_any_span),
           TEST(word_may_be_or_hold_a_space), TEST(sentences_of_equal_length_are_not_columns),
           TEST(corpus_has_any_number_of_columns_and_a_limit_of_tags),
           TEST(gpt_refuses_conversations), TEST(new_gpt_gets_the_tokens_that_its_tokenizer_gives),

@@ -119,10 +119,15 @@ keel_path keel_file_of_split(keel_memory *memory, const char *path, keel_purpose
 keel_text_paths keel_find_text_paths(const keel_training *training) {
     keel_memory *memory = keel_context_memory(training->context);
     keel_text_paths paths = {keel_file_of_split(memory, training->data, KEEL_FOR_TRAINING)};
-    paths.valid = training->valid
-                      ? keel_file_of_split(memory, training->valid, KEEL_FOR_VALID)
-                      : keel_file_of_split(memory, training->data, KEEL_FOR_OWN_HELD_OUT);
-    paths.test = keel_file_of_split(memory, training->test, KEEL_FOR_TEST);
+    /* A run of format 1 holds out the test split. */
+    bool is_format_1 = training->format_version == 1;
+    paths.valid = training->valid ? keel_file_of_split(memory, training->valid, KEEL_FOR_VALID)
+                                  : keel_file_of_split(memory, training->data,
+                                                       is_format_1 ? KEEL_FOR_OWN_HELD_OUT
+                                                                   : KEEL_FOR_OWN_VALID);
+    paths.test = training->test || is_format_1
+                     ? keel_file_of_split(memory, training->test, KEEL_FOR_TEST)
+                     : keel_file_of_split(memory, training->data, KEEL_FOR_OWN_TEST);
     return paths;
 }
 
