@@ -78,8 +78,25 @@ typedef struct labelling {
     bool is_whole;
 } labelling;
 
-static labelling read_labels(keel_context *context, keel_tensor *targets) {
-    keel_memory *memory = keel_context_memory(context);
+/* With all its digits, but for a run of format 1, which took most for those of an f32. */
+static keel_number_text spell_label(const keel_labelled *labelled, double value,
+                                    const int64_t *whole) {
+    keel_number_text text = keel_shortest((float)value);
+    bool is_old = keel_is_of_format_1(labelled);
+    if (whole)
+        keel_format(text.text, sizeof text.text, "%" PRId64, *whole);
+    else if (!is_old && value == floor(value) && fabs(value) < 1e17)
+        keel_format(text.text, sizeof text.text, "%.0f", value);
+    else if ((float)value != value && is_old)
+        keel_format(text.text, sizeof text.text, "%.17g", value);
+    else if ((float)value != value)
+        text = keel_shortest_double(value);
+    return text;
+}
+
+static labelling read_labels(const keel_labelled *labelled, keel_tensor *targets) {
+    keel_context *context = labelled->context;
+    keel_memory *memory = labelled->memory;
     if (is_one_hot(context, targets))
         targets = keel_argmax(targets, KEEL_AXES(1), true);
     labelling labels = {.is_whole = true};
@@ -90,19 +107,21 @@ static labelling read_labels(keel_context *context, keel_tensor *targets) {
     const double *values = keel_size(targets, 1) == 1
                                ? keel_data(keel_contiguous(keel_cast(targets, KEEL_F64)))
                                : NULL;
+    const int64_t *wholes =
+        values && keel_tensor_dtype(targets) == KEEL_I64 && !keel_is_of_format_1(labelled)
+            ? keel_data(keel_contiguous(targets))
+            : NULL;
     keel_lexicon seen = {0};
-    for (; values && number && row < rows && keel_lexicon_count(&seen) < KEEL_MOST_CLASSES &&
-           keel_sound(memory);
-         row++) {
+    for (; values && number && row < rows && keel_sound(memory); row++) {
         double value = values[row] + 0.0;
-        number[row] =
-            keel_lexicon_add(memory, &seen, (keel_span){(const char *)&value, sizeof value});
+        const void *key = wholes ? (const void *)&wholes[row] : &value;
+        number[row] = keel_lexicon_add(memory, &seen, (keel_span){key, sizeof value});
         if (number[row] < keel_lexicon_count(&labels.texts))
             continue;
-        keel_number_text text = keel_shortest((float)value);
-        if ((float)value != value)
-            keel_format(text.text, sizeof text.text, "%.17g", value);
-        keel_lexicon_add(memory, &labels.texts, keel_span_of(text.text));
+        if (number[row] == KEEL_MOST_CLASSES)
+            break;
+        keel_lexicon_add(memory, &labels.texts,
+                         keel_span_of(spell_label(labelled, value, wholes ? key : NULL).text));
         labels.is_whole &= value == floor(value);
     }
     keel_lexicon_free(memory, &seen);
@@ -141,7 +160,7 @@ static keel_loader *open_loader(const keel_labelled *labelled, const keel_arrays
     int64_t *numbers = (int64_t *)keel_data(labels->numbers), rows = keel_numel(labels->numbers);
     if (!numbers) {
         (void)KEEL_BAD_DATA(labelled->memory,
-                            "%s: classes must be one label a row or one-hot, and fewer than %d",
+                            "%s: classes must be one label a row or one-hot, and at most %d",
                             source, KEEL_MOST_CLASSES);
         return NULL;
     }
@@ -217,7 +236,7 @@ bool keel_load_arrays(keel_labelled *labelled) {
     if (!keel_json_set(labelled->memory->error, labelled->description, "inputs", inputs) ||
         !keel_ok(labelled->context))
         return false;
-    labelling labels = read_labels(labelled->context, arrays.targets.values);
+    labelling labels = read_labels(labelled, arrays.targets.values);
     describe_outputs(labelled, &arrays, &labels);
     labelled->data = open_loader(labelled, &arrays, &labels);
     keel_lexicon_free(labelled->memory, &labels.texts);
@@ -261,7 +280,7 @@ keel_loader *keel_load_more_arrays(const keel_labelled *labelled, const char *pa
         take_targets(&arrays, column);
     if (!check_arrays(labelled->memory, &arrays) || !check_shapes(labelled, &arrays))
         return NULL;
-    labelling labels = read_labels(labelled->context, arrays.targets.values);
+    labelling labels = read_labels(labelled, arrays.targets.values);
     keel_loader *loader = open_loader(labelled, &arrays, &labels);
     keel_lexicon_free(labelled->memory, &labels.texts);
     return loader;

@@ -8,7 +8,9 @@
 #include <math.h>
 
 enum {
-    VALUES_PER_PASS = 1 << 17
+    VALUES_PER_PASS = 1 << 17,
+    MOST_FEATURES = 4096,
+    DWARFING_RATIO = 100 /* of deviations */
 };
 
 typedef struct moments {
@@ -71,6 +73,27 @@ static void describe(const keel_labelled *labelled, const moments *totals, int64
     keel_json_set(memory->error, described, "deviation", deviations);
 }
 
+/* Leaves one scale for the whole, unless that would dwarf half the positions that vary, as a column
+ * of Unix times would the measurements beside it. Gives the number of scales. */
+static int64_t join_alike(moments *totals, int64_t width, double count) {
+    moments whole = {0}; /* with the squares of `count` values, as each position has */
+    for (int64_t i = 0; i < width; i++)
+        whole.mean += (totals[i].mean - whole.mean) / (double)(i + 1);
+    for (int64_t i = 0; i < width; i++)
+        whole.squares +=
+            (totals[i].squares + count * pow(totals[i].mean - whole.mean, 2)) / (double)width;
+    int64_t varying = 0, dwarfed = 0;
+    for (int64_t i = 0; i < width; i++) {
+        varying += totals[i].squares > 0;
+        dwarfed += totals[i].squares > 0 &&
+                   totals[i].squares * DWARFING_RATIO * DWARFING_RATIO < whole.squares;
+    }
+    if (dwarfed > 0 && 2 * dwarfed >= varying)
+        return width;
+    *totals = whole;
+    return 1;
+}
+
 bool keel_fit_scaling(const keel_labelled *labelled, int index, bool per_position,
                       const char *source, json_t *described) {
     keel_loader *data = labelled->data;
@@ -80,10 +103,12 @@ bool keel_fit_scaling(const keel_labelled *labelled, int index, bool per_positio
         return false;
     keel_context *context = keel_tensor_context(batch[index]);
     keel_memory *memory = keel_context_memory(context);
-    int64_t width = per_position ? keel_size(batch[index], -1) : 1,
+    bool is_measured = keel_tensor_dtype(batch[index]) != KEEL_U8 && !keel_is_of_format_1(labelled),
+         may_join = !per_position && is_measured && keel_size(batch[index], -1) <= MOST_FEATURES;
+    int64_t width = per_position || may_join ? keel_size(batch[index], -1) : 1,
             row_size = keel_numel(batch[index]);
     /* Sums around a value of each position keep their digits, however far it lies from 0. */
-    if (keel_tensor_dtype(batch[index]) != KEEL_U8 && !keel_is_of_format_1(labelled))
+    if (is_measured)
         origin = keel_clone(keel_cast(
             keel_slice(keel_reshape(batch[index], KEEL_SHAPE(-1, width)), 0, 0, 1, 1), KEEL_F64));
     keel_loader_free(pieces);
@@ -102,7 +127,8 @@ bool keel_fit_scaling(const keel_labelled *labelled, int index, bool per_positio
     for (int64_t i = 0; origins && i < width; i++)
         totals[i].mean += origins[i];
     if (totals)
-        describe(labelled, totals, width, count, source, described);
+        describe(labelled, totals, may_join ? join_alike(totals, width, count) : width, count,
+                 source, described);
     keel_free(memory, totals);
     return keel_sound(memory);
 }

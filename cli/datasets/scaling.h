@@ -9,7 +9,8 @@ json_t *keel_describe_mean(const keel_labelled *labelled, double mean);
 json_t *keel_describe_deviation(const keel_labelled *labelled, double variance);
 
 /* Adds "mean" and "deviation" to `described`, over the training rows of the data's tensor number
- * `index`: one of each for the whole, or for every position on its last axis. */
+ * `index`: one of each for every position on its last axis, or else for the whole, unless the
+ * positions differ too much for that. */
 bool keel_fit_scaling(const keel_labelled *labelled, int index, bool per_position,
                       const char *source, json_t *described);
 

@@ -1,5 +1,7 @@
 /* A generator and a discriminator that train against each other, each with its own Adam. */
+#include "base/integer.h"
 #include "base/number.h"
+#include "base/scale.h"
 #include "datasets/unlabelled.h"
 #include "recipes/recipes.h"
 #include "recipes/sheet.h"
@@ -9,7 +11,9 @@
 
 enum {
     NOISE = 64,
-    SAMPLES_ON_SHEET = 64
+    SAMPLES_ON_SHEET = 64,
+    FEWEST_STEPS = 2000,
+    MOST_EPOCHS = 500
 };
 
 typedef struct dcgan {
@@ -46,9 +50,10 @@ static keel_tensor *generator_loss(keel_trainer *trainer, keel_module *gan,
 static keel_tensor *discriminator_loss(keel_trainer *trainer, keel_module *gan,
                                        keel_tensor *const *batch, void *user) {
     const keel_unlabelled *range = &((const dcgan *)user)->pictures;
-    keel_tensor *real = keel_div_scalar(
-        keel_add_scalar(keel_cast(batch[0], KEEL_F32), -(range->least + range->most) / 2),
-        (range->most - range->least) / 2);
+    double centre = (range->least + range->most) / 2, reach = (range->most - range->least) / 2;
+    keel_dtype dtype = keel_f32_can_scale(centre, reach) ? KEEL_F32 : KEEL_F64;
+    keel_tensor *real = keel_cast(
+        keel_div_scalar(keel_add_scalar(keel_cast(batch[0], dtype), -centre), reach), KEEL_F32);
     keel_tensor *on_real = judge(gan, real, 0.9);
     return keel_add(on_real, judge(gan, keel_detach(forge(gan, real)), 0));
 }
@@ -80,12 +85,21 @@ static void draw_sheet(keel_training *training) {
     keel_scope_end(scope);
 }
 
+/* Three epochs of a few thousand pictures would leave the generator drawing noise. */
+static void suit_small_set(keel_training *training) {
+    int64_t batches = keel_larger(keel_loader_batch_count(training->train_data), 1);
+    if (!keel_flag_settled(training, "--epochs"))
+        training->epochs = keel_larger(
+            training->epochs, keel_smaller(keel_divide_up(FEWEST_STEPS, batches), MOST_EPOCHS));
+}
+
 static void build(keel_training *training) {
     dcgan *self = training->user;
     const keel_picture_shape *shape = &self->pictures.shape;
     const char *device = keel_set_default_device(training->context, "cpu");
     keel_load_unlabelled(training, self->image_size, &self->pictures);
     keel_set_default_device(training->context, device);
+    suit_small_set(training);
     self->gan =
         keel_build_described(training, json_object(),
                              json_pack("{ss sI sI sI sI si}", "architecture", "dcgan", "height",
@@ -107,8 +121,8 @@ void keel_dcgan_recipe(keel_recipe *recipe) {
     recipe->name = "dcgan";
     recipe->summary =
         "A generative adversarial network that learns to draw pictures like those it is given.\n"
-        "It takes 3 epochs, a batch of 64 and a rate of 0.0005 unless told otherwise, and\n"
-        "draws a sheet of samples after each epoch.";
+        "It takes 3 epochs, a batch of 64 and a rate of 0.0005 unless told otherwise. A smaller\n"
+        "set gets the epochs of 2,000 steps, up to 500. It draws a sheet of samples after each.";
     recipe->example =
         "keel train dcgan --data /usr/share/datasets/fashion-mnist --out runs/clothes";
     recipe->epochs = 3;

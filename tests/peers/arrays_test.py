@@ -94,6 +94,46 @@ class Arrays(Case):
         np.testing.assert_allclose(np.sqrt((errors**2).mean()), rmse, 1e-3)
         self.assertLess(rmse, 20)
 
+    def test_labels_come_back_with_all_their_digits(self):
+        for labels in [123456792, 2**24 + 1], [2**62, 2**62 + 1], [0.1, 0.25]:
+            y = np.array(labels)[(Y + 1) // 2]
+            np.savez("set.npz", x=X, y=y)
+            self.keel(f"{QUICK}set.npz --task classify --out {labels[0]}")
+            classes = description(str(labels[0]))["outputs"]["classes"]
+            self.assertCountEqual(classes, map(str, labels))
+
+    def test_the_limit_on_classes_is_the_stated_one(self):
+        line = "train mlp --steps 1 --hidden 1 --task classify --data set.npz --valid few.npz"
+        np.savez("few.npz", x=[0, 1], y=[0, 1])
+        np.savez("set.npz", x=np.arange(65537), y=np.arange(65537) % 65536)
+        self.keel(line)
+        np.savez("set.npz", x=np.arange(65537), y=np.arange(65537))
+        self.refused(line, "y.npy: classes must be one label a row or one-hot, and at most 65536")
+
+    def test_sequences_are_scaled_by_feature_where_one_would_dwarf_the_others(self):
+        alike = RANDOM.normal(size=(200, 4, 3)) * [1, 2, 3] + [0, 5, 0]
+        for name, x, axes in ("alike", alike, None), ("times", alike + [1.7e9, 0, 0], (0, 1)):
+            np.savez("set.npz", x=x, y=Y)
+            self.keel(f"{QUICK}set.npz --valid set.npz --out {name}")
+            inputs = description(name)["inputs"]
+            np.testing.assert_allclose(inputs["mean"], np.atleast_1d(x.mean(axes)), 1e-9)
+            np.testing.assert_allclose(inputs["deviation"], np.atleast_1d(x.std(axes)), 1e-6)
+
+    def test_a_dcgan_centres_values_before_it_rounds_them(self):
+        pictures = RANDOM.integers(0, 9, (10, 4, 4))
+        losses = []
+        for values in pictures, pictures + 10**12, pictures + 1e12:
+            np.save("set.npy", values)
+            line = "train dcgan --data set.npy --channels 1 --steps 3"
+            losses.append(self.keel(line)["valid_loss"])
+        np.testing.assert_allclose(losses, losses[0], 1e-5)
+
+    def test_a_dcgan_takes_more_epochs_of_a_small_set(self):
+        np.save("set.npy", RANDOM.integers(0, 9, (222, 2, 2)))
+        line = "train dcgan --data set.npy --channels 1 --batch 2"
+        self.assertEqual(self.keel(line)["steps"], 2000)
+        self.assertEqual(self.keel(line + " --epochs 1")["steps"], 100)
+
     def test_bad_arrays_are_named(self):
         cases = {
             "holds a, b. Name the arrays x and y": {"a": X, "b": Y},

@@ -5,7 +5,8 @@
 #include <math.h>
 
 enum {
-    FRACTION_BITS = 22
+    FRACTION_BITS = 22,
+    SIDE_BY_SIDE = 3
 };
 
 /* The pixels along one axis that make up a new one. */
@@ -29,39 +30,55 @@ static void place_window(window *around, int64_t position, int64_t old_size, dou
                                              (1 << FRACTION_BITS));
 }
 
-static inline uint32_t blend(const window *around, const void *samples, bool deep, int64_t first,
-                             int64_t stride) {
-    int64_t sum = 1 << (FRACTION_BITS - 1);
+static uint32_t to_sample(int64_t sum, bool deep) {
+    return (uint32_t)keel_smaller((sum + (1 << (FRACTION_BITS - 1))) >> FRACTION_BITS,
+                                  deep ? UINT16_MAX : UINT8_MAX);
+}
+
+/* `count` new values side by side, from lines of old ones that lie `stride` apart. */
+__attribute__((always_inline)) static inline void
+blend(const window *around, const void *old, int64_t stride, bool deep, int count, void *result) {
+    int64_t sums[SIDE_BY_SIDE] = {0};
     for (int64_t i = 0; i < around->count; i++)
-        sum += (int64_t)around->weights[i] * keel_get_sample(samples, deep, first + i * stride);
-    return (uint32_t)keel_smaller(sum >> FRACTION_BITS, deep ? UINT16_MAX : UINT8_MAX);
+        for (int j = 0; j < count; j++)
+            sums[j] += (int64_t)around->weights[i] * keel_get_sample(old, deep, i * stride + j);
+    for (int j = 0; j < count; j++)
+        keel_set_sample(result, deep, j, to_sample(sums[j], deep));
+}
+
+/* With constants for the depth and the count, the inner loops have no branch. */
+static void blend_line(const window *around, const uint8_t *old, int64_t stride, bool deep,
+                       uint8_t *result) {
+    int64_t i = 0;
+    for (; !deep && i + SIDE_BY_SIDE <= stride; i += SIDE_BY_SIDE)
+        blend(around, old + i, stride, false, SIDE_BY_SIDE, result + i);
+    for (; !deep && i < stride; i++)
+        blend(around, old + i, stride, false, 1, result + i);
+    for (; i < stride; i++)
+        blend(around, old + 2 * i, stride, true, 1, result + 2 * i);
 }
 
 bool keel_resample(keel_picture *picture, bool changes_height, int64_t size) {
     keel_picture_shape old = picture->shape, *shape = &picture->shape;
     int64_t old_size = changes_height ? old.height : old.width,
             lines = changes_height ? 1 : old.height,
-            stride = old.channels * (changes_height ? old.width : 1);
+            stride = old.channels * (changes_height ? old.width : 1),
+            stride_bytes = stride * (old.white ? 2 : 1);
     if (size == old_size)
         return true;
     *(changes_height ? &shape->height : &shape->width) = size;
     double scale = (double)old_size / (double)size;
     window around = {
         .weights = keel_allocate(picture->memory, (2 * (size_t)ceil(scale) + 1) * sizeof(int32_t))};
-    void *pixels =
+    uint8_t *pixels =
         around.weights ? keel_allocate(picture->memory, keel_picture_bytes(*shape)) : NULL;
     for (int64_t position = 0; pixels && position < size; position++) {
         place_window(&around, position, old_size, scale);
-        for (int64_t line = 0; line < lines; line++) {
-            int64_t from = (line * old_size + around.begin) * stride,
-                    to = (line * size + position) * stride;
-            /* With the depth a constant, the inner loop has no branch. */
-            for (int64_t i = 0; i < stride; i++)
-                keel_set_sample(pixels, old.white, to + i,
-                                old.white
-                                    ? blend(&around, picture->pixels, true, from + i, stride)
-                                    : blend(&around, picture->pixels, false, from + i, stride));
-        }
+        for (int64_t line = 0; line < lines; line++)
+            blend_line(&around,
+                       (const uint8_t *)picture->pixels +
+                           (line * old_size + around.begin) * stride_bytes,
+                       stride, old.white, pixels + (line * size + position) * stride_bytes);
     }
     keel_free(picture->memory, around.weights);
     keel_free(picture->memory, picture->pixels);
