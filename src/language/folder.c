@@ -1,5 +1,6 @@
 /* A Hugging Face model's folder: reading the files beside the weights, and writing it all. */
 #include "base/path.h"
+#include "base/python_json.h"
 #include "base/replacement.h"
 #include "base/run_files.h"
 #include "language/model.h"
@@ -109,8 +110,9 @@ bool keel_read_companions(keel_language_model *model, const char *folder, const 
             keel_text_add(memory, &model->companions[i], (const char *)file->data, file->size);
         keel_contents_release(file);
     }
-    json_t *generation = keel_json_load_if_there(memory, folder, "generation_config.json"),
-           *settings = keel_json_load_if_there(memory, folder, "tokenizer_config.json");
+    keel_restate_class(model->info.tokenizer, keel_companion(model, "tokenizer_config.json"));
+    json_t *generation = keel_python_json_load(memory, folder, "generation_config.json"),
+           *settings = keel_python_json_load(memory, folder, "tokenizer_config.json");
     read_advice(model, (const json_t *[]){generation, config});
     const keel_text *template = keel_companion(model, "chat_template.jinja");
     keel_read_chat_template(model, template->count > 0 ? template->items

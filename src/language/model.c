@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "base/path.h"
+#include "base/python_json.h"
 #include "base/replacement.h"
 #include "base/run_files.h"
 
@@ -90,7 +91,7 @@ static bool read_settings(keel_language_model *self, const char *folder,
                            keel_is_folder(folder) ? "it has no config.json"
                            : keel_exists(folder)  ? "it is a file; name the folder that holds it"
                                                   : "there is no such folder");
-    json_t *file = keel_json_load(&context->memory, path.text);
+    json_t *file = keel_python_json_load(&context->memory, folder, "config.json");
     if (read_config(self, path.text, file, options))
         self->info.tokenizer = keel_object_take(keel_load_tokenizer(context, folder));
     bool sound = keel_usable(context) && keel_read_companions(self, folder, file);

@@ -116,14 +116,17 @@ static void split(encoder *self, keel_span text, int step) {
     const keel_splitter *splitter = &self->tokenizer->splitters[step];
     if (splitter->adds_space && *text.text != ' ')
         text = with_space(self, text);
-    size_t done = 0;
-    for (keel_span match; splitter->pattern.code && done < text.length && is_sound(self) &&
-                          keel_pcre_find(&splitter->pattern, text, done, &match);) {
+    size_t done = 0, from = 0;
+    for (keel_span match; splitter->pattern.code && from < text.length && is_sound(self) &&
+                          keel_pcre_find(&splitter->pattern, text, from, &match);) {
         size_t start = (size_t)(match.text - text.text);
         split(self, (keel_span){text.text + done, splitter->drops_gaps ? 0 : start - done},
               step + 1);
         split(self, match, step + 1);
-        done = start + match.length;
+        from = done = start + match.length;
+        /* An empty match cuts too, and the search goes on from the next character. */
+        while (match.length == 0 && ++from < text.length && (text.text[from] & 0xC0) == 0x80)
+            continue;
     }
     split(self, (keel_span){text.text + done, splitter->drops_gaps ? 0 : text.length - done},
           step + 1);
@@ -150,10 +153,9 @@ static const keel_added_token *longest_added(const encoder *self, keel_span text
     for (int64_t i = 0;
          tokenizer->starts_added[(unsigned char)*text.text] && i < tokenizer->added.count; i++) {
         const keel_added_token *token = &tokenizer->added.items[i];
-        keel_span bytes = keel_token_span(tokenizer, token->id);
+        keel_span bytes = keel_added_span(tokenizer, token);
         if (token->is_late == late && bytes.length > longest && bytes.length <= text.length &&
-            memcmp(bytes.text, text.text, bytes.length) == 0 &&
-            (self->options->special || !tokenizer->tokens.items[token->id].is_special)) {
+            memcmp(bytes.text, text.text, bytes.length) == 0) {
             best = token;
             longest = bytes.length;
         }
@@ -161,13 +163,26 @@ static const keel_added_token *longest_added(const encoder *self, keel_span text
     return best;
 }
 
+/* Moves to the next added token, or the end. No other is looked for inside a special one that is
+ * read as text. */
+static const keel_added_token *next_added(const encoder *self, const char **at, const char *end,
+                                          bool late) {
+    const keel_tokenizer *tokenizer = self->tokenizer;
+    bool takes_special = self->options->special && !tokenizer->splits_special;
+    while (*at < end) {
+        const keel_added_token *token =
+            longest_added(self, (keel_span){*at, (size_t)(end - *at)}, late);
+        if (token && (takes_special || !tokenizer->tokens.items[token->id].is_special))
+            return token;
+        *at += token ? keel_added_span(tokenizer, token).length : 1;
+    }
+    return NULL;
+}
+
 static void cut_out_added(encoder *self, keel_span text, bool late) {
     const char *start = text.text, *end = start + text.length;
     for (const char *at = start; is_sound(self);) {
-        const keel_added_token *token = NULL;
-        while (at < end &&
-               !(token = longest_added(self, (keel_span){at, (size_t)(end - at)}, late)))
-            at++;
+        const keel_added_token *token = next_added(self, &at, end, late);
         keel_span before = {
             start, (size_t)((token && token->strips_left ? strip_end(start, at) : at) - start)};
         if (late)
@@ -176,7 +191,7 @@ static void cut_out_added(encoder *self, keel_span text, bool late) {
             cut_out_added(self, before, true);
         if (!token || !KEEL_PUSH(self->memory, self->ids, token->id))
             return;
-        at += keel_token_span(self->tokenizer, token->id).length;
+        at += keel_added_span(self->tokenizer, token).length;
         while (token->strips_right && at < end && is_white(at))
             at += keel_character_length(at);
         start = at;

@@ -58,8 +58,12 @@ bool keel_pcre_find(const keel_pcre *self, keel_span text, size_t start, keel_sp
     pcre2_set_match_limit(
         self->limits, (uint32_t)keel_smaller(
                           LEAST_STEPS + STEPS_A_BYTE * (int64_t)(text.length - start), INT32_MAX));
-    int code = pcre2_match(self->code, (PCRE2_SPTR)text.text, text.length, start,
-                           PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, self->found, self->limits);
+    uint32_t options = PCRE2_NO_UTF_CHECK | (self->takes_empty ? 0 : PCRE2_NOTEMPTY);
+    int code = pcre2_match(self->code, (PCRE2_SPTR)text.text, text.length, start, options,
+                           self->found, self->limits);
+    if (code == PCRE2_ERROR_JIT_STACKLIMIT) /* a group that repeats over a long run */
+        code = pcre2_match(self->code, (PCRE2_SPTR)text.text, text.length, start,
+                           options | PCRE2_NO_JIT, self->found, self->limits);
     if (code < 0)
         return code != PCRE2_ERROR_NOMATCH && fail(self, "encode", "cannot split the text", code);
     const PCRE2_SIZE *ends = pcre2_get_ovector_pointer(self->found);

@@ -12,6 +12,7 @@ typedef struct keel_pcre {
     pcre2_code *code;
     pcre2_match_data *found;
     pcre2_match_context *limits;
+    bool takes_empty; /* matches */
 } keel_pcre;
 
 /* `source` is for the error. It must be cleared even after a failure. */
@@ -19,7 +20,7 @@ bool keel_pcre_compile(keel_pcre *self, keel_memory *memory, const char *source,
                        const char *pattern);
 void keel_pcre_clear(keel_pcre *self);
 
-/* The first match that is not empty in valid UTF-8, from `start` on. False if there is none. */
+/* The first match in valid UTF-8, from `start` on. False if there is none. */
 bool keel_pcre_find(const keel_pcre *self, keel_span text, size_t start, keel_span *match);
 
 #endif

@@ -1,23 +1,22 @@
 /* The steps of a tokenizer.json around its model. Each is one that keel has, or an error. */
+#include "text/oniguruma.h"
 #include "text/tokenizer.h"
 
 #define GPT2_PATTERN                                                                               \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
-/* PCRE2's own \s has U+180E, which Unicode no longer counts as white space. */
-#if PCRE2_MAJOR > 10 || PCRE2_MINOR >= 40
-#define WHITE_SPACE "{White_Space}"
-#else
-#define WHITE_SPACE "{Xsp}"
-#endif
+/* Digits asks Rust what a number is, whose Unicode is 17. */
+#define NUMBER "[\\p{N}\\x{11DE0}-\\x{11DE9}\\x{16FF4}-\\x{16FF6}]"
 
 typedef struct reading {
     keel_tokenizer *tokenizer;
     keel_context *context;
     const char *source;
     bool has_bytes; /* the ByteLevel step has been read */
+    bool has_template;
 } reading;
 
+/* With no pattern, it cuts nowhere. */
 static bool add_splitter(reading *self, const char *pattern, bool is_literal,
                          keel_splitter splitter) {
     keel_tokenizer *tokenizer = self->tokenizer;
@@ -26,20 +25,17 @@ static bool add_splitter(reading *self, const char *pattern, bool is_literal,
         return KEEL_REFUSE(self->context, KEEL_ERROR_FORMAT,
                            "%s: has more than %d steps that split text", self->source,
                            KEEL_MOST_SPLITTERS);
-    keel_text text = {0};
-    for (const char *at = pattern; *at; at++) {
-        bool escapes = !is_literal && at[0] == '\\' && at[1];
-        at += escapes;
-        if (escapes && (*at == 's' || *at == 'S'))
-            keel_text_append(memory, &text, "\\%c" WHITE_SPACE, *at == 's' ? 'p' : 'P');
-        else
-            keel_text_append(
-                memory, &text,
-                escapes || (is_literal && strchr("\\^$.|?*+()[]{}", *at)) ? "\\%c" : "%c", *at);
-    }
-    if (text.count > 0)
+    keel_text quoted = {0}, text = {0};
+    for (const char *at = pattern; is_literal && *at; at++)
+        keel_text_append(memory, &quoted, strchr("\\^$.|?*+()[]{}", *at) ? "\\%c" : "%c", *at);
+    pattern = quoted.items ? quoted.items : pattern;
+    if (pattern && keel_usable(self->context) &&
+        (tokenizer->is_format_1 ? keel_append_format_1_pattern(memory, &text, pattern)
+                                : keel_translate_oniguruma(memory, self->source, pattern, &text)))
         keel_pcre_compile(&splitter.pattern, memory, self->source, text.items);
+    splitter.pattern.takes_empty = !tokenizer->is_format_1;
     tokenizer->splitters[tokenizer->splitter_count++] = splitter;
+    keel_free(memory, quoted.items);
     keel_free(memory, text.items);
     return keel_usable(self->context);
 }
@@ -64,11 +60,10 @@ static bool read_pre_tokenizer(reading *self, const json_t *step) {
     self->has_bytes = strcmp(type, "ByteLevel") == 0;
     if (self->has_bytes)
         return add_splitter(
-            self, json_is_false(json_object_get(step, "use_regex")) ? "" : GPT2_PATTERN, false,
+            self, json_is_false(json_object_get(step, "use_regex")) ? NULL : GPT2_PATTERN, false,
             (keel_splitter){.adds_space = keel_json_is_set(step, "add_prefix_space")});
     if (strcmp(type, "Digits") == 0)
-        return add_splitter(self,
-                            keel_json_is_set(step, "individual_digits") ? "\\p{N}" : "\\p{N}+",
+        return add_splitter(self, keel_json_is_set(step, "individual_digits") ? NUMBER : NUMBER "+",
                             false, (keel_splitter){0});
     return strcmp(type, "Split") == 0 ? read_split(self, step)
                                       : keel_error_set_lack(&self->context->error, self->source,
@@ -82,11 +77,13 @@ static bool read_post_processor(reading *self, const json_t *step) {
                                    keel_json_text(step, "type"));
     const json_t *parts = json_object_get(step, "single");
     keel_ids *side = &self->tokenizer->before;
+    int texts = 0;
     for (size_t i = 0; i < json_array_size(parts); i++) {
         const json_t *token = json_object_get(json_array_get(parts, i), "SpecialToken");
         const json_t *ids = json_object_get(
             json_object_get(json_object_get(step, "special_tokens"), keel_json_text(token, "id")),
             "ids");
+        texts += !token;
         side = token ? side : &self->tokenizer->after;
         for (size_t j = 0; j < json_array_size(ids); j++) {
             const json_t *id = json_array_get(ids, j);
@@ -94,6 +91,11 @@ static bool read_post_processor(reading *self, const json_t *step) {
                             json_is_integer(id) ? json_integer_value(id) : -1);
         }
     }
+    if ((texts != 1 || self->has_template) && !self->tokenizer->is_format_1)
+        return keel_error_set_lack(&self->context->error, self->source,
+                                   "other than one text in one template, for",
+                                   "TemplateProcessing");
+    self->has_template = true;
     return keel_usable(self->context);
 }
 

@@ -32,14 +32,20 @@ void keel_tokenizer_free(keel_tokenizer *tokenizer) {
     keel_object_disown(tokenizer);
 }
 
+int64_t keel_add_spelling(keel_tokenizer *tokenizer, keel_span bytes) {
+    keel_memory *memory = &tokenizer->object.context->memory;
+    int64_t spelling = keel_lexicon_add(memory, &tokenizer->spellings, bytes);
+    return spelling == tokenizer->ids.count && !KEEL_PUSH(memory, &tokenizer->ids, -1) ? -1
+                                                                                       : spelling;
+}
+
 bool keel_set_token(keel_tokenizer *tokenizer, int64_t id, keel_span bytes, bool in_vocabulary) {
     keel_memory *memory = &tokenizer->object.context->memory;
     while (tokenizer->tokens.count <= id)
         if (!KEEL_PUSH(memory, &tokenizer->tokens, (keel_token_entry){0}))
             return false;
-    int64_t spelling = keel_lexicon_add(memory, &tokenizer->spellings, bytes);
-    if (spelling < 0 ||
-        (spelling == tokenizer->ids.count && !KEEL_PUSH(memory, &tokenizer->ids, -1)))
+    int64_t spelling = keel_add_spelling(tokenizer, bytes);
+    if (spelling < 0)
         return false;
     tokenizer->tokens.items[id].spelling = (int32_t)spelling + 1;
     if (in_vocabulary)
@@ -76,7 +82,7 @@ int64_t keel_find_token(const keel_tokenizer *tokenizer, const char *text) {
     if (!tokenizer || !text)
         return -1;
     for (int64_t i = 0; i < tokenizer->added.count; i++)
-        if (keel_span_equal(keel_token_span(tokenizer, tokenizer->added.items[i].id),
+        if (keel_span_equal(keel_added_span(tokenizer, &tokenizer->added.items[i]),
                             keel_span_of(text)))
             return tokenizer->added.items[i].id;
     return keel_vocabulary_id(tokenizer, keel_span_of(text));

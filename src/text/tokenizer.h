@@ -25,7 +25,8 @@ typedef struct keel_token_entry {
 /* A token that is cut out of the text before anything else. */
 typedef struct keel_added_token {
     int32_t id;
-    bool is_late; /* Hugging Face's "normalized": it is looked for only between the others */
+    int32_t content; /* among the spellings. Its id may have another in the vocabulary */
+    bool is_late;    /* Hugging Face's "normalized": it is looked for only between the others */
     bool strips_left, strips_right;
 } keel_added_token;
 
@@ -40,6 +41,15 @@ typedef struct keel_splitter {
     bool drops_gaps;   /* between the matches */
 } keel_splitter;
 
+/* The class that transformers would load a folder's tokenizer with. */
+typedef enum keel_tokenizer_class {
+    KEEL_CLASS_PLAIN, /* which takes tokenizer.json as it is */
+    KEEL_CLASS_GPT2,
+    KEEL_CLASS_GPT2_WITH_STEPS, /* in the file, which the class lacks */
+    KEEL_CLASS_MISNAMED,        /* plain, whatever its settings say */
+    KEEL_CLASS_OTHER
+} keel_tokenizer_class;
+
 struct keel_tokenizer {
     keel_object object;
     keel_lexicon spellings;
@@ -53,7 +63,10 @@ struct keel_tokenizer {
     bool starts_added[KEEL_BYTE_VALUES];
     keel_splitter splitters[KEEL_MOST_SPLITTERS];
     int splitter_count;
-    keel_ids before, after;         /* the frame around a text */
+    keel_ids before, after; /* the frame around a text */
+    keel_tokenizer_class kind;
+    bool splits_special; /* as if they were text */
+    bool is_format_1;
     bool is_words;                  /* see keel_tokenizer_of_words */
     struct keel_token_index *index; /* made by the first constraint */
 };
@@ -62,6 +75,9 @@ struct keel_tokenizer {
 keel_tokenizer *keel_tokenizer_new(keel_context *context);
 bool keel_set_token(keel_tokenizer *tokenizer, int64_t id, keel_span bytes, bool in_vocabulary);
 
+/* The number of these bytes among the spellings, which they join if need be; or -1. */
+int64_t keel_add_spelling(keel_tokenizer *tokenizer, keel_span bytes);
+
 /* Returns the tokenizer, or frees it if an error stands. */
 keel_tokenizer *keel_finish_tokenizer(keel_tokenizer *tokenizer);
 
@@ -69,6 +85,11 @@ static inline keel_span keel_token_span(const keel_tokenizer *tokenizer, int64_t
     int32_t spelling =
         id >= 0 && id < tokenizer->tokens.count ? tokenizer->tokens.items[id].spelling : 0;
     return spelling ? keel_lexicon_span(&tokenizer->spellings, spelling - 1) : (keel_span){"", 0};
+}
+
+static inline keel_span keel_added_span(const keel_tokenizer *tokenizer,
+                                        const keel_added_token *token) {
+    return keel_lexicon_span(&tokenizer->spellings, token->content);
 }
 
 /* The id of these bytes in the vocabulary proper, or -1. */
@@ -99,6 +120,25 @@ bool keel_check_utf8(keel_context *context, const char *what, keel_span text);
 keel_tokenizer *keel_read_tokenizer(keel_context *context, const char *source, const json_t *file);
 bool keel_read_steps(keel_tokenizer *tokenizer, const char *source, const json_t *file);
 bool keel_read_vocabulary(keel_tokenizer *tokenizer, const char *source, const json_t *file);
+
+keel_tokenizer *keel_load_folder_tokenizer(keel_context *context, const char *folder,
+                                           bool is_format_1);
+
+/* declarations.c. Reads the steps and the model of `file`, with what the folder's other files say.
+ * `is_pair` if it was made from vocab.json and merges.txt. */
+void keel_read_declared(keel_tokenizer *tokenizer, const char *folder, const char *source,
+                        json_t *file, bool is_pair);
+
+/* Where the class in the text of a tokenizer_config.json would make transformers split otherwise
+ * than keel does, rewrites it. */
+bool keel_restate_class(const keel_tokenizer *tokenizer, keel_text *settings);
+
+/* format_1.c. The second stands in for keel_read_declared, and the third for the translation of a
+ * pattern; it is false for one that cuts nowhere. */
+bool keel_is_format_1_run(keel_memory *memory, const char *folder);
+void keel_read_as_format_1(keel_tokenizer *tokenizer, const char *folder, const char *source,
+                           json_t *file, bool is_pair);
+bool keel_append_format_1_pattern(keel_memory *memory, keel_text *text, const char *pattern);
 
 /* Appends bytes in the printable alphabet of a byte-level vocabulary. */
 bool keel_append_printable(keel_memory *memory, keel_text *text, keel_span bytes);

@@ -1,11 +1,8 @@
 /* The files of a tokenizer. All lead to the content of a tokenizer.json. */
 #include "base/contents.h"
 #include "base/escape.h"
-#include "base/number.h"
 #include "base/replacement.h"
 #include "text/tokenizer.h"
-
-#define END_OF_TEXT "<|endoftext|>"
 
 enum {
     CODE_POINTS = 0x110000
@@ -76,80 +73,39 @@ static json_t *load_merges(keel_memory *memory, const char *path) {
     return merges;
 }
 
-/* A setting such as "eos_token" is a string, or an object with that as its "content". */
-static const char *token_named(const json_t *settings, const char *key) {
-    const json_t *value = json_object_get(settings, key);
-    return json_is_string(value)   ? json_string_value(value)
-           : json_is_object(value) ? keel_json_text(value, "content")
-                                   : END_OF_TEXT;
+static json_t *load_pair(keel_memory *memory, const char *folder) {
+    json_t *vocabulary = keel_json_load_if_there(memory, folder, "vocab.json");
+    return json_pack("{so s{so so}}", "pre_tokenizer", byte_level(false, true), "model", "vocab",
+                     vocabulary, "merges", load_merges(memory, KEEL_PATH(folder, "merges.txt")));
 }
 
-/* A later entry for an id overrides an earlier one. */
-static json_t *list_added(keel_memory *memory, const char *folder, const json_t *settings,
-                          const json_t *vocabulary) {
-    static const char *const roles[] = {"bos_token", "eos_token", "unk_token", "pad_token"};
-    json_t *added = json_array(), *value,
-           *listed = json_object_get(settings, "added_tokens_decoder");
-    json_t *plain = listed ? NULL : keel_json_load_if_there(memory, folder, "added_tokens.json");
-    const char *key;
-    json_object_foreach(plain, key, value) {
-        keel_json_push(memory->error, added, json_pack("{ss sO}", "content", key, "id", value));
+keel_tokenizer *keel_load_folder_tokenizer(keel_context *context, const char *folder,
+                                           bool is_format_1) {
+    bool is_pair = !keel_exists(KEEL_PATH(folder, "tokenizer.json"));
+    if (is_pair && !(keel_exists(KEEL_PATH(folder, "vocab.json")) &&
+                     keel_exists(KEEL_PATH(folder, "merges.txt")))) {
+        if (keel_exists(KEEL_PATH(folder, "tokenizer.model")))
+            keel_error_set_lack(&context->error, folder, "SentencePiece, for its",
+                                "tokenizer.model");
+        return KEEL_FAIL(context, KEEL_ERROR_FILE,
+                         "%s: has no tokenizer. Copy tokenizer.json, or vocab.json and merges.txt, "
+                         "into it from the model that it came from.",
+                         folder);
     }
-    for (int i = 0; !listed && i < KEEL_COUNT(roles); i++) {
-        const char *content = token_named(settings, roles[i]);
-        value = json_object_get(json_object_get(plain, content) ? plain : vocabulary, content);
-        if (value)
-            keel_json_push(
-                memory->error, added,
-                json_pack("{ss sO sb}", "content", content, "id", value, "special", true));
+    keel_path source =
+        keel_join_path(folder, is_pair ? "vocab.json and merges.txt" : "tokenizer.json");
+    json_t *file = is_pair ? load_pair(&context->memory, folder)
+                           : keel_json_load(&context->memory, source.text);
+    if (!file)
+        keel_raise(context, KEEL_ERROR_MEMORY, "out of memory for JSON");
+    keel_tokenizer *tokenizer = keel_tokenizer_new(context);
+    if (tokenizer) {
+        tokenizer->is_format_1 = is_format_1;
+        (is_format_1 ? keel_read_as_format_1 : keel_read_declared)(tokenizer, folder, source.text,
+                                                                   file, is_pair);
     }
-    json_object_foreach(listed, key, value) {
-        int64_t id;
-        json_object_set_new(value, "id", json_integer(keel_parse_integer(key, &id) ? id : -1));
-        keel_json_push(memory->error, added, json_incref(value));
-    }
-    json_decref(plain);
-    return added;
-}
-
-static keel_tokenizer *load_pair(keel_context *context, const char *folder) {
-    keel_memory *memory = &context->memory;
-    json_t *settings = keel_json_load_if_there(memory, folder, "tokenizer_config.json"),
-           *vocabulary = keel_json_load_if_there(memory, folder, "vocab.json");
-    const char *kind = keel_json_text(settings, "tokenizer_class");
-    if (*kind && strncmp(kind, "GPT2Tokenizer", strlen("GPT2Tokenizer")) != 0)
-        keel_error_set_lack(&context->error, KEEL_PATH(folder, "tokenizer_config.json"),
-                            "a way to read vocab.json for the class", kind);
-    json_t *added = list_added(memory, folder, settings, vocabulary);
-    json_t *file = json_pack("{so so s{so so}}", "added_tokens", added, "pre_tokenizer",
-                             byte_level(keel_json_is_set(settings, "add_prefix_space"), true),
-                             "model", "vocab", vocabulary, "merges",
-                             load_merges(memory, KEEL_PATH(folder, "merges.txt")));
-    keel_tokenizer *tokenizer =
-        keel_read_tokenizer(context, KEEL_PATH(folder, "vocab.json and merges.txt"), file);
-    int64_t start = keel_find_token(tokenizer, token_named(settings, "bos_token"));
-    if (start >= 0 && keel_json_is_set(settings, "add_bos_token"))
-        (void)KEEL_PUSH(memory, &tokenizer->before, start);
     json_decref(file);
-    json_decref(settings);
     return keel_finish_tokenizer(tokenizer);
-}
-
-/* In transformers, a model's own class of tokenizer puts this setting above tokenizer.json's. */
-static void apply_prefix_space(keel_context *context, const char *folder, json_t *file) {
-    json_t *settings = keel_json_load_if_there(&context->memory, folder, "tokenizer_config.json"),
-           *wanted = json_object_get(settings, "add_prefix_space"),
-           *step = json_object_get(file, "pre_tokenizer");
-    bool applies = json_is_boolean(wanted) &&
-                   !keel_json_text_is(settings, "tokenizer_class", "PreTrainedTokenizerFast") &&
-                   !keel_json_text_is(settings, "tokenizer_class", "TokenizersBackend");
-    if (applies && keel_json_text_is(step, "type", "ByteLevel"))
-        keel_json_set(&context->error, step, "add_prefix_space", json_incref(wanted));
-    else if (applies && json_is_true(wanted))
-        keel_error_set_lack(&context->error, KEEL_PATH(folder, "tokenizer_config.json"),
-                            "for a pre-tokenizer other than ByteLevel alone, the option",
-                            "add_prefix_space");
-    json_decref(settings);
 }
 
 keel_tokenizer *keel_load_tokenizer(keel_context *context, const char *path) {
@@ -157,24 +113,11 @@ keel_tokenizer *keel_load_tokenizer(keel_context *context, const char *path) {
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "load_tokenizer: the path is NULL");
     if (!keel_finish_replacement(&context->error, path, "config.json"))
         return NULL;
-    keel_path inside = keel_join_path(path, "tokenizer.json");
-    if (keel_is_folder(path) && !keel_exists(inside.text)) {
-        if (keel_exists(KEEL_PATH(path, "vocab.json")) &&
-            keel_exists(KEEL_PATH(path, "merges.txt")))
-            return load_pair(context, path);
-        if (keel_exists(KEEL_PATH(path, "tokenizer.model")))
-            keel_error_set_lack(&context->error, path, "SentencePiece, for its", "tokenizer.model");
-        return KEEL_FAIL(context, KEEL_ERROR_FILE,
-                         "%s: has no tokenizer. Copy tokenizer.json, or vocab.json and merges.txt, "
-                         "into it from the model that it came from.",
-                         path);
-    }
-    bool is_folder = keel_is_folder(path);
-    const char *source = is_folder ? inside.text : path;
-    json_t *file = keel_json_load(&context->memory, source);
-    if (file && is_folder)
-        apply_prefix_space(context, path, file);
-    keel_tokenizer *tokenizer = keel_read_tokenizer(context, source, file);
+    if (keel_is_folder(path))
+        return keel_load_folder_tokenizer(context, path,
+                                          keel_is_format_1_run(&context->memory, path));
+    json_t *file = keel_json_load(&context->memory, path);
+    keel_tokenizer *tokenizer = keel_read_tokenizer(context, path, file);
     json_decref(file);
     return tokenizer;
 }

@@ -12,6 +12,9 @@ typedef struct reading {
     const char *source;
     int16_t byte_of[ALPHABET]; /* by letter, plus 1 */
     keel_text bytes;
+    const json_t *vocabulary;
+    json_t *places; /* of the added tokens in the tokenizer's list, by content */
+    int64_t next_id;
 } reading;
 
 /* A byte that prints stands for itself. The 68 others, in order, take the letters from U+0100 on.
@@ -111,22 +114,48 @@ static bool read_merges(reading *self, const json_t *merges) {
     return keel_usable(self->context);
 }
 
-static bool read_added(const reading *self, const json_t *entry) {
+/* As in Hugging Face's, a token has the id that its content has already, or else the next one. The
+ * id in its entry counts for nothing. */
+static int64_t find_id(reading *self, const json_t *entry, const char *content) {
+    const json_t *id = self->tokenizer->is_format_1 ? json_object_get(entry, "id")
+                                                    : json_object_get(self->vocabulary, content);
+    if (id && !check_id(self, content, id))
+        return -1;
+    int64_t found = id ? json_integer_value(id) : self->next_id;
+    self->next_id = found < self->next_id ? self->next_id : found + 1;
+    return found;
+}
+
+/* A later entry for the same content replaces the options of an earlier one. */
+static bool read_added(reading *self, const json_t *entry) {
     keel_tokenizer *tokenizer = self->tokenizer;
+    keel_memory *memory = &self->context->memory;
     const char *content = keel_json_text(entry, "content");
-    const json_t *id = json_object_get(entry, "id");
     if (keel_json_is_set(entry, "single_word"))
-        return keel_error_set_lack(&self->context->error, self->source, "the added tokens' option",
+        return keel_error_set_lack(memory->error, self->source, "the added tokens' option",
                                    "single_word");
-    keel_added_token token = {(int32_t)json_integer_value(id),
-                              keel_json_is_set(entry, "normalized"),
-                              keel_json_is_set(entry, "lstrip"), keel_json_is_set(entry, "rstrip")};
-    if (!check_id(self, content, id) ||
-        !keel_set_token(tokenizer, token.id, keel_span_of(content), false))
-        return false;
-    tokenizer->tokens.items[token.id].is_special = keel_json_is_set(entry, "special");
+    if (!*content)
+        return true;
+    if (!json_object_get(self->places, content)) {
+        int64_t id = find_id(self, entry, content),
+                spelling = keel_add_spelling(tokenizer, keel_span_of(content));
+        bool is_new = tokenizer->is_format_1 || !json_object_get(self->vocabulary, content);
+        if (id < 0 || spelling < 0 ||
+            (is_new && !keel_set_token(tokenizer, id, keel_span_of(content), false)) ||
+            !keel_json_set(memory->error, self->places, content,
+                           json_integer(tokenizer->added.count)) ||
+            !KEEL_PUSH(memory, &tokenizer->added,
+                       (keel_added_token){(int32_t)id, (int32_t)spelling}))
+            return false;
+    }
+    keel_added_token *token =
+        &tokenizer->added.items[json_integer_value(json_object_get(self->places, content))];
+    token->is_late = keel_json_is_set(entry, "normalized");
+    token->strips_left = keel_json_is_set(entry, "lstrip");
+    token->strips_right = keel_json_is_set(entry, "rstrip");
+    tokenizer->tokens.items[token->id].is_special |= keel_json_is_set(entry, "special");
     tokenizer->starts_added[(unsigned char)*content] = true;
-    return KEEL_PUSH(&self->context->memory, &tokenizer->added, token);
+    return true;
 }
 
 static bool check_frame(const reading *self, const keel_ids *frame) {
@@ -146,11 +175,15 @@ bool keel_read_vocabulary(keel_tokenizer *tokenizer, const char *source, const j
     const json_t *model = json_object_get(file, "model"),
                  *added = json_object_get(file, "added_tokens");
     tokenizer->takes_whole_pieces = keel_json_is_set(model, "ignore_merges");
+    self.vocabulary = json_object_get(model, "vocab");
+    self.places = json_object();
+    self.next_id = (int64_t)json_object_size(self.vocabulary);
     bool sound = read_tokens(&self, json_object_get(model, "vocab")) &&
                  read_merges(&self, json_object_get(model, "merges"));
     for (size_t i = 0; sound && i < json_array_size(added); i++)
         sound = read_added(&self, json_array_get(added, i));
     keel_free(&self.context->memory, self.bytes.items);
+    json_decref(self.places);
     /* With a token for every byte, the unknown one is never used. */
     for (int byte = 0; sound && keel_json_is_set(model, "unk_token") && byte < KEEL_BYTE_VALUES;
          byte++)
