@@ -4,6 +4,7 @@
 #include "datasets/messages.h"
 #include "datasets/text/tokens.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -33,49 +34,93 @@ static keel_constraint *make_constraint(keel_tokenizer *tokenizer,
                : NULL;
 }
 
-static void settle_defaults(const keel_language_info *info, keel_writing_request *request) {
+static bool is_given(const keel_writing_request *request, const char *flag) {
+    return json_object_get(request->given, flag);
+}
+
+/* Each of these would do nothing for a model that takes its likeliest token. */
+static bool asks_to_sample(const keel_writing_request *request) {
+    return is_given(request, "--top-k") || is_given(request, "--top-p") ||
+           is_given(request, "--seed") || request->samples > 1;
+}
+
+static void take_advice(keel_memory *memory, const keel_language_info *info, int64_t prompt_length,
+                        keel_writing_request *request) {
     keel_generate_options *options = &request->options;
-    /* Such words are a poor way to go on, so a model would take the first chance to end. */
-    if (request->word_prefix && !json_object_get(request->given, "--min-tokens"))
-        options->min_tokens = TOKENS_OF_WORDS;
-    if (!json_object_get(request->given, "--temperature"))
-        options->temperature = info->temperature;
-    if (!json_object_get(request->given, "--top-k"))
+    if (!is_given(request, "--temperature"))
+        options->temperature = info->samples || asks_to_sample(request) ? info->temperature : 0;
+    if (!is_given(request, "--top-k"))
         options->top_k = info->top_k;
-    if (!json_object_get(request->given, "--top-p"))
+    if (!is_given(request, "--top-p"))
         options->top_p = info->top_p;
-    if (!json_object_get(request->given, "--repetition-penalty"))
+    if (!is_given(request, "--repetition-penalty"))
         options->repetition_penalty = info->repetition_penalty;
+    if (info->unapplied)
+        (void)KEEL_BAD_DATA(memory,
+                            "keel cannot apply these settings of the model's: %s. Add "
+                            "--no-generation-config to write without its settings.",
+                            info->unapplied);
+    if (is_given(request, "--max-tokens") || info->max_new_tokens + info->max_length == 0)
+        return;
+    options->max_tokens =
+        info->max_new_tokens > 0 ? info->max_new_tokens : info->max_length - prompt_length;
+    if (options->max_tokens < 1)
+        (void)KEEL_BAD_DATA(memory,
+                            "the prompt has %" PRId64
+                            " tokens, and the model's max_length is %" PRId64
+                            ". Give --max-tokens.",
+                            prompt_length, info->max_length);
 }
 
 static keel_tensor *encode_prompt(keel_context *context, keel_language_model *model,
                                   const keel_writing_request *request) {
+    keel_tokenizer *tokenizer = keel_language_model_describe(model)->tokenizer;
+    if (request->system)
+        keel_encode_and_remark(context, tokenizer, "the system message", request->system, false);
+    keel_tensor *plain =
+        keel_encode_and_remark(context, tokenizer, "the prompt", request->prompt, true);
     const char *roles[] = {"system", "user"}, *messages[] = {request->system, request->prompt};
     int first = request->system ? 0 : 1;
     return request->chat
                ? keel_encode_chat(model, KEEL_COUNT(roles) - first, roles + first, messages + first)
-               : keel_encode_and_remark(context, keel_language_model_describe(model)->tokenizer,
-                                        "the prompt", request->prompt, true);
+               : plain;
 }
 
 static json_t *describe(keel_error *error, const keel_generation *written, bool is_constrained) {
     json_t *tokens = json_array();
     for (int64_t i = 0; i < written->count; i++)
         keel_json_push(error, tokens, json_integer(written->tokens[i]));
-    return json_pack("{ss% so ss so so*}", "text", written->text, written->size, "tokens", tokens,
-                     "finish", written->finish == KEEL_FINISH_LENGTH ? "length" : "stop",
+    return json_pack("{ss% so ss so so* sb sI}", "text", written->text, written->size, "tokens",
+                     tokens, "finish", written->finish == KEEL_FINISH_LENGTH ? "length" : "stop",
                      "ms_per_token", keel_json_number(written->ms_per_token), "matched",
-                     is_constrained ? json_boolean(written->matched) : NULL);
+                     is_constrained ? json_boolean(written->matched) : NULL, "filled_context",
+                     (int)written->filled_context, "forgotten", (json_int_t)written->forgotten);
+}
+
+static void tell_of_context(const keel_generation *written, int64_t context, bool is_first) {
+    if (written->filled_context)
+        fprintf(stderr,
+                "the answer stops here, since the chat fills the model's context of %" PRId64
+                " tokens. Shorten the prompt to leave more room.\n",
+                context);
+    else if (written->forgotten > 0 && is_first)
+        fprintf(stderr,
+                "the text grew past the model's context of %" PRId64 " tokens, so its end was "
+                "written without the first %" PRId64 " of the prompt's\n",
+                context, written->forgotten);
 }
 
 static void warn_unless_matched(const keel_generation *written) {
     if (!written->matched && written->finish != KEEL_FINISH_CANCELLED)
         fprintf(stderr, "warning: the text does not match the constraint: %s\n",
-                written->finish == KEEL_FINISH_LENGTH
+                written->filled_context ? "the context was full first"
+                : written->finish == KEEL_FINISH_LENGTH
                     ? "it ran out of tokens first. Raise --max-tokens."
                 : written->finish == KEEL_FINISH_BLOCKED
                     ? "the model has no token that could come next"
                     : "a stop string ended it first");
+    else if (written->finish == KEEL_FINISH_BLOCKED)
+        fputs("the text stops here, since no token is allowed to come next\n", stderr);
 }
 
 void keel_write_texts(keel_context *context, const char *folder, keel_writing_request *request) {
@@ -87,13 +132,11 @@ void keel_write_texts(keel_context *context, const char *folder, keel_writing_re
     const keel_language_info *info = keel_language_model_describe(model);
     if (!info)
         return;
-    if (info->unapplied)
-        keel_remark(keel_context_memory(context),
-                    "warning: keel does not apply these settings of the model's: %s",
-                    info->unapplied);
     keel_trim_memory(context);
     keel_generate_options *options = &request->options;
-    settle_defaults(info, request);
+    /* Such words are a poor way to go on, so a model would take the first chance to end. */
+    if (request->word_prefix && !is_given(request, "--min-tokens"))
+        options->min_tokens = TOKENS_OF_WORDS;
     options->constraint = make_constraint(info->tokenizer, request);
     if (keel_error_code(context) == KEEL_ERROR_ARGUMENT)
         request->wrong_flag = request->regex         ? "--regex"
@@ -103,6 +146,11 @@ void keel_write_texts(keel_context *context, const char *folder, keel_writing_re
     options->stops = request->stops.values;
     options->callback = request->json ? NULL : print_piece;
     keel_tensor *prompt = encode_prompt(context, model, request);
+    options->follows_model = !request->ignores_settings;
+    if (options->follows_model)
+        take_advice(keel_context_memory(context), info, keel_larger(keel_numel(prompt), 1),
+                    request);
+    bool has_told = false;
     keel_error *error = keel_context_memory(context)->error;
     json_t *results = json_array();
     for (int64_t i = 0; i < keel_larger(request->samples, 1) && !ferror(stdout); i++) {
@@ -114,6 +162,8 @@ void keel_write_texts(keel_context *context, const char *folder, keel_writing_re
             keel_json_push(error, results, describe(error, written, options->constraint));
         else
             print_piece("\n", 1, -1, NULL);
+        tell_of_context(written, info->context, !has_told);
+        has_told |= written->forgotten > 0;
         warn_unless_matched(written);
     }
     if (request->json && keel_ok(context)) {

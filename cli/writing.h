@@ -11,7 +11,7 @@ typedef struct keel_writing_request {
     keel_text_list choices, stops;
     keel_generate_options options;
     int64_t samples; /* 0 for one, and no array */
-    bool chat, json;
+    bool chat, json, ignores_settings;
     const json_t *given;    /* the flags */
     const char *wrong_flag; /* set to the one that the context's error is about */
 } keel_writing_request;

@@ -75,6 +75,7 @@ static keel_language_model *make_model(const keel_training *training, const char
     keel_language_options options;
     keel_language_options_init(&options, sizeof options);
     options.recompute = self->recompute;
+    options.run_format = training->format_version;
     if (self->from && !keel_flag_given(training, "--dropout"))
         self->dropout = options.dropout;
     options.dropout = self->dropout;

@@ -17,8 +17,8 @@ typedef void (*keel_logit_filter)(int64_t vocabulary, float *logits, int64_t cou
  * to cancel. */
 typedef bool (*keel_text_callback)(const char *text, size_t size, int64_t id, void *user);
 
-/* The filter and the constraint come first, then the penalty, the temperature, top-k and top-p.
- * Draws come from the context's random numbers. */
+/* The model's rules, the filter and the constraint come first, then the penalty, the temperature,
+ * top-k and top-p. Draws come from the context's random numbers. */
 typedef struct keel_generate_options {
     uint32_t size, marker;     /* set by the init function */
     int64_t max_tokens;        /* default 100 */
@@ -34,13 +34,17 @@ typedef struct keel_generate_options {
     keel_logit_filter filter;    /* or NULL */
     keel_text_callback callback; /* or NULL */
     void *user;                  /* for both, which must not use the model or the constraint */
+    /* Nonzero, the default, to apply the rules among the model's own settings, such as its
+     * suppress_tokens and min_p, and to fail if it has any that are `unapplied`. Its minimum length
+     * and stop strings serve where these options have none. */
+    int64_t follows_model;
 } keel_generate_options;
 
 KEEL_API void keel_generate_options_init(keel_generate_options *options, size_t size);
 
 typedef enum keel_finish {
     KEEL_FINISH_STOP = 0,      /* at an end token or a stop string, or with the constraint met */
-    KEEL_FINISH_LENGTH = 1,    /* at max_tokens */
+    KEEL_FINISH_LENGTH = 1,    /* at max_tokens, or where a chat fills the context */
     KEEL_FINISH_CANCELLED = 2, /* by the callback */
     KEEL_FINISH_BLOCKED = 3    /* the constraint or the filter allowed no token */
 } keel_finish;
@@ -51,14 +55,16 @@ typedef struct keel_generation {
     size_t size;
     int64_t count; /* the tokens written, without one that ends the text */
     const int64_t *tokens;
-    int64_t finish;      /* a keel_finish */
-    int64_t matched;     /* nonzero if the text meets the constraint, or there is none */
-    double ms_per_token; /* the median, which leaves out the prompt */
+    int64_t finish;         /* a keel_finish */
+    int64_t matched;        /* nonzero if the text meets the constraint, or there is none */
+    double ms_per_token;    /* the median, which leaves out the prompt */
+    int64_t filled_context; /* nonzero if a chat ended since the context was full */
+    int64_t forgotten;      /* how many of the prompt's tokens had left the context by the end */
 } keel_generation;
 
 /* Goes on from `prompt`, integers with one axis, which may be empty but must fit in the context.
- * When the context fills, it goes on from the last three quarters. The result lasts until the
- * model's next call of this. */
+ * When the context fills, a chat ends, and other text goes on from the last three quarters. The
+ * result lasts until the model's next call of this. */
 KEEL_API const keel_generation *keel_generate(keel_language_model *model, keel_tensor *prompt,
                                               const keel_generate_options *options);
 

@@ -17,6 +17,10 @@ typedef struct keel_language_options {
     int64_t weights;
     double dropout;    /* in place of each of the model's own rates; the default, -1, keeps those */
     int64_t recompute; /* nonzero to compute each block again in the backward pass; default 0 */
+    /* The format of the run that it is opened for, as in keel_training. With 1, the folder is read
+     * as keel 1.0 read it. The default, 0, is the folder's own if it is a run, or else the latest.
+     */
+    int64_t run_format;
 } keel_language_options;
 
 KEEL_API void keel_language_options_init(keel_language_options *options, size_t size);
@@ -57,11 +61,14 @@ typedef struct keel_language_info {
     int64_t end_count;   /* the tokens that end a text */
     const int64_t *end_tokens;
     int64_t chats; /* nonzero if its chat template is ChatML */
-    /* What its makers advise for sampling, or else the defaults of generate.h. */
+    /* What its makers advise for sampling, or else the defaults of generate.h. As in transformers,
+     * a model that samples and names no top_k has 50. */
     double temperature, top_p, repetition_penalty;
     int64_t top_k;
     /* The names of their settings for generating that keel lacks, with commas between; or NULL. */
     const char *unapplied;
+    int64_t samples;                    /* their do_sample: 0 if they advise the likeliest token */
+    int64_t max_new_tokens, max_length; /* their limits, without the prompt and with it; or 0 */
 } keel_language_info;
 
 /* The result lasts as long as the model. */

@@ -35,12 +35,19 @@ void keel_read_chat_template(keel_language_model *model, const char *text) {
     if (!info->chats)
         return;
     find_system_message(model, text);
-    for (int64_t i = 0; i < info->end_count; i++)
-        if (info->end_tokens[i] == end)
-            return;
+    if (keel_is_end_token(info, end))
+        return;
     (void)KEEL_PUSH(&model->object.context->memory, &model->end_tokens, end);
     info->end_count = model->end_tokens.count;
     info->end_tokens = model->end_tokens.items;
+}
+
+bool keel_holds_turn(const keel_language_model *model, const keel_ids *ids) {
+    int64_t start = model->info.chats ? keel_find_token(model->info.tokenizer, START) : -1;
+    for (int64_t i = 0; i < ids->count; i++)
+        if (ids->items[i] == start)
+            return true;
+    return false;
 }
 
 /* With no message, the turn is left open. */

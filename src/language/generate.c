@@ -22,12 +22,18 @@ typedef struct writing {
     keel_candidates candidates;
     keel_timings timings;
     int64_t first_in_context, prompt_length;
-    int64_t shown; /* of the text's bytes, to the callback */
-    bool was_cut;  /* at a stop string */
+    int64_t given_length; /* of the prompt, without a token that stands for an empty one */
+    int64_t shown;        /* of the text's bytes, to the callback */
+    double min_p;
+    bool is_chat, filled_context;
+    bool was_cut; /* at a stop string */
 } writing;
 
-static const keel_generate_options defaults = {
-    .max_tokens = 100, .temperature = 1, .top_p = 1, .repetition_penalty = 1};
+static const keel_generate_options defaults = {.max_tokens = 100,
+                                               .temperature = 1,
+                                               .top_p = 1,
+                                               .repetition_penalty = 1,
+                                               .follows_model = true};
 
 void keel_generate_options_init(keel_generate_options *options, size_t size) {
     keel_options_init(options, size, &defaults, sizeof defaults);
@@ -75,6 +81,7 @@ static bool read_prompt(writing *self, keel_tensor *prompt) {
         return false;
     if (lead)
         ids->items[0] = info->start_token;
+    self->given_length = count;
     ids->count = self->prompt_length = lead + count;
     for (int64_t i = 0; i < ids->count; i++) {
         if (ids->items[i] < 0 || ids->items[i] >= info->vocabulary)
@@ -87,11 +94,27 @@ static bool read_prompt(writing *self, keel_tensor *prompt) {
     return true;
 }
 
-static bool is_end(const keel_language_info *info, int64_t id) {
-    for (int64_t i = 0; i < info->end_count; i++)
-        if (info->end_tokens[i] == id)
-            return true;
-    return false;
+/* Once the prompt is known. */
+static bool follow_model(writing *self) {
+    const keel_language_model *model = self->model;
+    keel_generate_options *options = &self->options;
+    self->is_chat = keel_holds_turn(model, &model->ids);
+    if (!options->follows_model)
+        return true;
+    if (options->min_tokens == 0)
+        options->min_tokens = (int64_t)keel_advised(model, "min_new_tokens",
+                                                    keel_advised(model, "min_length", 0) -
+                                                        (double)self->prompt_length);
+    if (options->stop_count == 0) {
+        options->stop_count = model->stops.count;
+        options->stops = model->stops.items;
+    }
+    self->min_p = keel_advised(model, "min_p", 0);
+    return !model->info.unapplied ||
+           KEEL_REFUSE(self->context, KEEL_ERROR_FORMAT,
+                       "generate: keel cannot apply these settings of the model's: %s. Set "
+                       "follows_model to 0 to write without its rules.",
+                       model->info.unapplied);
 }
 
 static bool compute_logits(writing *self) {
@@ -111,6 +134,9 @@ static bool compute_logits(writing *self) {
                            self->context->precision == KEEL_F16
                                ? "f16 may have overflowed, so try bf16 or f32"
                                : "its weights are damaged, or have diverged");
+    if (self->options.follows_model)
+        keel_steer(self->model, self->prompt_length,
+                   ids->count - self->prompt_length + 1 == self->options.max_tokens, self->logits);
     if (self->options.filter)
         self->options.filter(info->vocabulary, self->logits, ids->count, ids->items,
                              self->options.user);
@@ -152,7 +178,8 @@ static bool stands_for_end(const writing *self, int64_t id) {
              is_letter_or_digit(*keel_token_span(model->info.tokenizer, id).text));
 }
 
-/* A model may have more logits than its tokenizer has tokens. */
+/* A model may have more logits than its tokenizer has tokens. They have no text, so only a
+ * constraint rules them out. */
 static void restrict_logits(const writing *self, const uint64_t *mask) {
     const keel_language_info *info = &self->model->info;
     int64_t known = info->tokenizer
@@ -161,9 +188,9 @@ static void restrict_logits(const writing *self, const uint64_t *mask) {
     bool may_end = self->model->ids.count - self->prompt_length >= self->options.min_tokens &&
                    (!mask || keel_constraint_matched(self->options.constraint));
     float *logits = self->logits, penalty = (float)self->options.repetition_penalty;
-    for (int64_t id = mask ? 0 : known; id < info->vocabulary; id++)
+    for (int64_t id = 0; mask && id < info->vocabulary; id++)
         if ((id >= known || !(allows(self, mask, id) || (may_end && stands_for_end(self, id)))) &&
-            !is_end(info, id))
+            !keel_is_end_token(info, id))
             logits[id] = -INFINITY;
     for (int64_t i = 0; !may_end && i < info->end_count; i++)
         logits[info->end_tokens[i]] = -INFINITY;
@@ -242,6 +269,9 @@ static int64_t write_token(writing *self) {
         return keel_constraint_matched(constraint) ? KEEL_FINISH_STOP : KEEL_FINISH_BLOCKED;
     if (self->model->ids.count - self->prompt_length == self->options.max_tokens)
         return KEEL_FINISH_LENGTH;
+    self->filled_context = self->is_chat && self->model->ids.count > self->model->info.context;
+    if (self->filled_context)
+        return KEEL_FINISH_LENGTH;
     double start = keel_seconds();
     if (!compute_logits(self))
         return KEEL_FINISH_CANCELLED;
@@ -252,11 +282,12 @@ static int64_t write_token(writing *self) {
                       : 0;
     keel_set_default_device(self->context, device);
     int64_t id = keel_choose_token(&self->context->memory, &self->candidates, self->logits,
-                                   self->model->info.vocabulary, &self->options, draw);
+                                   self->model->info.vocabulary, &self->options, self->min_p, draw);
     keel_timings_add(&self->timings, keel_seconds() - start);
-    return id < 0                                                      ? KEEL_FINISH_BLOCKED
-           : is_end(&self->model->info, id) || !allows(self, mask, id) ? KEEL_FINISH_STOP
-                                                                       : add_token(self, id);
+    return id < 0 ? KEEL_FINISH_BLOCKED
+           : keel_is_end_token(&self->model->info, id) || !allows(self, mask, id)
+               ? KEEL_FINISH_STOP
+               : add_token(self, id);
 }
 
 /* A stop string may have cut the text short of where the constraint stands. */
@@ -287,7 +318,9 @@ static void finish_text(writing *self, int64_t finish) {
                                           model->ids.items + self->prompt_length,
                                           finish,
                                           text_matches(self),
-                                          1e3 * keel_timings_median(&self->timings)};
+                                          1e3 * keel_timings_median(&self->timings),
+                                          self->filled_context,
+                                          keel_smaller(self->first_in_context, self->given_length)};
 }
 
 static void write_text(writing *self) {
@@ -315,7 +348,7 @@ const keel_generation *keel_generate(keel_language_model *model, keel_tensor *pr
                     keel_allocate_zeroed(memory, (size_t)model->info.vocabulary, sizeof(bool))};
     model->text.count = 0;
     if (self.logits && self.has_come_up && keel_text_add(memory, &model->text, "", 0) &&
-        read_options(&self, options) && read_prompt(&self, prompt))
+        read_options(&self, options) && read_prompt(&self, prompt) && follow_model(&self))
         write_text(&self);
     keel_decoder_free(self.decoder);
     keel_free(memory, self.logits);

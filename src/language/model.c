@@ -25,8 +25,10 @@ static void clear_model(keel_object *object) {
     keel_object_release(self->info.tokenizer);
     for (int i = 0; i < KEEL_COMPANIONS; i++)
         keel_free(memory, self->companions[i].items);
-    void *blocks[] = {self->config_text.items, self->end_tokens.items, self->system_message.items,
-                      self->unapplied.items,   self->text.items,       self->ids.items};
+    json_decref(self->advice);
+    void *blocks[] = {self->config_text.items,  self->end_tokens.items, self->system_message.items,
+                      self->unapplied.items,    self->text.items,       self->ids.items,
+                      (void *)self->stops.items};
     for (int i = 0; i < KEEL_COUNT(blocks); i++)
         keel_free(memory, blocks[i]);
 }
@@ -50,7 +52,8 @@ static keel_language_model *begin(keel_context *context, const char *text,
             "language model: the weights must be a float dtype or -1, and the dropout below 1");
     keel_language_model *self = keel_object_new(context, sizeof *self, clear_model);
     if (self)
-        self->info = (keel_language_info){.temperature = 1, .top_p = 1, .repetition_penalty = 1};
+        self->info = (keel_language_info){
+            .temperature = 1, .top_p = 1, .repetition_penalty = 1, .samples = true};
     return self;
 }
 
@@ -66,7 +69,8 @@ static bool read_config(keel_language_model *self, const char *source, const jso
     keel_context *context = self->object.context;
     keel_transformer_config *config = &self->config;
     if (!keel_usable(context) ||
-        !keel_read_transformer_config(&context->error, source, file, config) ||
+        !keel_read_transformer_config(&context->error, source, file, options->run_format == 1,
+                                      config) ||
         !keel_json_append(&context->memory, &self->config_text, file, false))
         return false;
     config->recomputes = options->recompute != 0;
@@ -83,7 +87,7 @@ static bool read_config(keel_language_model *self, const char *source, const jso
 }
 
 static bool read_settings(keel_language_model *self, const char *folder,
-                          const keel_language_options *options) {
+                          keel_language_options *options) {
     keel_context *context = self->object.context;
     keel_path path = keel_join_path(folder, "config.json");
     if (!keel_exists(path.text))
@@ -91,9 +95,12 @@ static bool read_settings(keel_language_model *self, const char *folder,
                            keel_is_folder(folder) ? "it has no config.json"
                            : keel_exists(folder)  ? "it is a file; name the folder that holds it"
                                                   : "there is no such folder");
+    if (options->run_format == 0 && keel_is_format_1_run(&context->memory, folder))
+        options->run_format = 1;
     json_t *file = keel_python_json_load(&context->memory, folder, "config.json");
     if (read_config(self, path.text, file, options))
-        self->info.tokenizer = keel_object_take(keel_load_tokenizer(context, folder));
+        self->info.tokenizer =
+            keel_object_take(keel_load_folder_tokenizer(context, folder, options->run_format == 1));
     bool sound = keel_usable(context) && keel_read_companions(self, folder, file);
     json_decref(file);
     return sound;
@@ -157,6 +164,9 @@ static void use_characters(keel_language_model *self, json_t *config, const char
     keel_text_append(&context->memory, keel_companion(self, "tokenizer_config.json"),
                      "{\"tokenizer_class\": \"PreTrainedTokenizerFast\", "
                      "\"clean_up_tokenization_spaces\": false}\n");
+    keel_text_append(&context->memory, keel_companion(self, "generation_config.json"),
+                     "{\"do_sample\": true, \"top_k\": 0, \"bos_token_id\": %" PRId64 "}\n",
+                     self->info.start_token);
     json_decref(file);
 }
 
@@ -167,7 +177,7 @@ keel_language_model *keel_language_model_new(keel_context *context, const char *
     keel_language_model *self = begin(context, config, options, &given);
     if (!self)
         return NULL;
-    json_t *file = keel_json_parse(&context->error, "the config", config, strlen(config));
+    json_t *file = keel_python_json_parse(&context->memory, "the config", config);
     if (file && characters)
         use_characters(self, file, characters);
     if (read_config(self, "the config", file, &given))

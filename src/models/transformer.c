@@ -114,6 +114,12 @@ keel_tensor *keel_transformer_states(keel_module *model, keel_tensor *tokens, ke
     const keel_transformer_config *config = &self->config;
     keel_tensor *positions = find_positions(context, keel_size(tokens, 1), mask, cache),
                 *x = embed(self->tokens, tokens);
+    if (config->padding >= 0 && !cache) {
+        keel_tensor *padding =
+            keel_from_data(context, &config->padding, KEEL_I64, KEEL_SCALAR_SHAPE);
+        x = keel_where(keel_unsqueeze(keel_eq(keel_cast(tokens, KEEL_I64), padding), -1),
+                       keel_detach(x), x);
+    }
     keel_tensor *inputs[INPUTS] = {[MASK] = mask};
     if (config->is_llama) {
         keel_tensor *angles = keel_mul(keel_unsqueeze(positions, -1),

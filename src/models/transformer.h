@@ -16,6 +16,7 @@ typedef struct keel_transformer_config {
     bool scales_by_layer; /* the scores of layer i are also divided by i + 1 */
     bool recomputes;
     int64_t vocabulary, context, layers, width, heads, key_heads, head_width, hidden;
+    int64_t padding; /* the token whose embedding gets no gradient as an input; or -1 */
     double epsilon, scale, deviation;
     double embedding_dropout, attention_dropout, residual_dropout;
     keel_tensor *(*activation)(keel_tensor *x);
@@ -24,7 +25,7 @@ typedef struct keel_transformer_config {
 
 /* From the content of a config.json. What keel lacks is refused by name. */
 bool keel_read_transformer_config(keel_error *error, const char *source, const json_t *file,
-                                  keel_transformer_config *config);
+                                  bool is_format_1, keel_transformer_config *config);
 
 /* Gives the parameter of that full name and shape. */
 typedef keel_tensor *(*keel_weight_source)(void *user, const char *name, int rank,

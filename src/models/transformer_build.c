@@ -204,7 +204,8 @@ keel_module *keel_build_gpt(const keel_blueprint *blueprint) {
     keel_transformer_config config;
     return keel_read_transformer_config(keel_context_memory(blueprint->context)->error,
                                         blueprint->source,
-                                        json_object_get(blueprint->model, "config"), &config)
+                                        json_object_get(blueprint->model, "config"),
+                                        blueprint->info->format_version == 1, &config)
                ? keel_transformer_new(blueprint->context, &config, NULL, NULL)
                : NULL;
 }

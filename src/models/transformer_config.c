@@ -95,14 +95,20 @@ static double share_unscaled(const reading *self, const json_t *rope, double fre
                              int64_t context) {
     double low = read_real(self, rope, "low_freq_factor", NAN, INFINITY),
            high = read_real(self, rope, "high_freq_factor", NAN, INFINITY);
-    double turns =
-        read_real(self, rope, "original_max_position_embeddings", (double)context, INFINITY) *
-        frequency / (2 * M_PI);
+    const char *key = "original_max_position_embeddings";
+    double turns = read_real(self, setting(self->file, key) ? self->file : rope, key,
+                             (double)context, INFINITY) *
+                   frequency / (2 * M_PI);
     return fmin(fmax((turns - low) / (high - low), 0), 1);
 }
 
 static void read_rotary(const reading *self, keel_transformer_config *config) {
-    const json_t *rope = setting(self->file, either_key(self, "rope_parameters", "rope_scaling"));
+    const json_t *rope =
+        setting(self->file,
+                keel_json_is_set(self->file, "rope_scaling") ? "rope_scaling" : "rope_parameters");
+    if (setting(rope, "full_attention"))
+        keel_error_set_lack(self->error, self->source, "rotary settings by layer, such as",
+                            "full_attention");
     const char *kind = keel_json_text(rope, setting(rope, "rope_type") ? "rope_type" : "type");
     bool is_llama3 = strcmp(kind, "llama3") == 0, scales = is_llama3 || strcmp(kind, "linear") == 0;
     if (!scales && *kind && strcmp(kind, "default") != 0)
@@ -118,6 +124,14 @@ static void read_rotary(const reading *self, keel_transformer_config *config) {
         double kept = is_llama3 ? share_unscaled(self, rope, frequency, config->context) : 0;
         config->frequencies[i] = (float)(frequency * (kept + (1 - kept) / factor));
     }
+}
+
+/* PyTorch counts a negative one from the end. */
+static void read_padding(const reading *self, keel_transformer_config *config) {
+    const json_t *id = setting(self->file, "pad_token_id");
+    if (json_is_integer(id))
+        config->padding =
+            json_integer_value(id) + (json_integer_value(id) < 0 ? config->vocabulary : 0);
 }
 
 static void read_llama(const reading *self, keel_transformer_config *config) {
@@ -137,6 +151,7 @@ static void read_llama(const reading *self, keel_transformer_config *config) {
     config->has_mlp_bias = read_switch(self, "mlp_bias", false);
     read_activation(self, "hidden_act", "silu", config);
     read_rotary(self, config);
+    read_padding(self, config);
     if (config->heads % config->key_heads != 0 || config->head_width % 2 != 0)
         keel_error_set(
             self->error, KEEL_ERROR_FORMAT,
@@ -145,9 +160,12 @@ static void read_llama(const reading *self, keel_transformer_config *config) {
 }
 
 static bool check_kind(const reading *self, bool is_llama) {
-    static const char *const options[] = {
-        "quantization_config", "auto_map",         "add_cross_attention", "is_encoder_decoder",
-        "pruned_heads",        "rope_interleaved", "sliding_window"};
+    static const char *const options[] = {"quantization_config", "auto_map",
+                                          "add_cross_attention", "is_encoder_decoder",
+                                          "pruned_heads",        "rope_interleaved",
+                                          "sliding_window",      "attention_chunk_size",
+                                          "per_layer_config",    "num_kv_shared_layers",
+                                          "configuration_files"};
     if (!is_llama && !keel_json_text_is(self->file, "model_type", "gpt2"))
         return setting(self->file, "model_type")
                    ? keel_error_set_lack(self->error, self->source, "the architecture",
@@ -161,17 +179,55 @@ static bool check_kind(const reading *self, bool is_llama) {
     for (int i = 0; i < KEEL_COUNT(options); i++)
         if (keel_json_is_set(self->file, options[i]))
             return keel_error_set_lack(self->error, self->source, "the option", options[i]);
+    if (!read_switch(self, "is_causal", true))
+        return keel_error_set_lack(self->error, self->source, "a value of false for", "is_causal");
+    if (setting(self->file, "transformers_weights") &&
+        !keel_json_text_is(self->file, "transformers_weights", "model.safetensors") &&
+        !keel_json_text_is(self->file, "transformers_weights", "model.safetensors.index.json"))
+        return keel_error_set_lack(self->error, self->source, "the option", "transformers_weights");
+    const json_t *layers = setting(self->file, "layer_types");
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const char *type = json_string_value(json_array_get(layers, i));
+        if (!type || strcmp(type, "full_attention") != 0)
+            return keel_error_set_lack(self->error, self->source, "among layer_types,",
+                                       type ? type : "");
+    }
     return true;
 }
 
+/* A run of format 1 was trained without these, and an empty rope_scaling hid its rope_parameters.
+ */
+static json_t *as_format_1(keel_error *error, const json_t *file) {
+    static const char *const unread[] = {"original_max_position_embeddings",
+                                         "pad_token_id",
+                                         "is_causal",
+                                         "attention_chunk_size",
+                                         "per_layer_config",
+                                         "num_kv_shared_layers",
+                                         "configuration_files",
+                                         "transformers_weights",
+                                         "layer_types"};
+    json_t *older = json_deep_copy(file);
+    if (file && !older)
+        keel_error_set(error, KEEL_ERROR_MEMORY, "out of memory for JSON");
+    for (int i = 0; i < KEEL_COUNT(unread); i++)
+        json_object_del(older, unread[i]);
+    if (setting(older, "rope_scaling"))
+        json_object_del(older, "rope_parameters");
+    return older;
+}
+
 bool keel_read_transformer_config(keel_error *error, const char *source, const json_t *file,
-                                  keel_transformer_config *config) {
-    reading self = {error, source, file};
-    *config = (keel_transformer_config){keel_json_text_is(file, "model_type", "llama")};
-    if (!check_kind(&self, config->is_llama))
-        return false;
-    config->is_tied = read_switch(&self, "tie_word_embeddings", !config->is_llama);
-    config->deviation = read_real(&self, file, "initializer_range", 0.02, INFINITY);
-    (config->is_llama ? read_llama : read_gpt2)(&self, config);
+                                  bool is_format_1, keel_transformer_config *config) {
+    json_t *older = is_format_1 ? as_format_1(error, file) : NULL;
+    reading self = {error, source, older ? older : file};
+    *config =
+        (keel_transformer_config){keel_json_text_is(file, "model_type", "llama"), .padding = -1};
+    if (check_kind(&self, config->is_llama)) {
+        config->is_tied = read_switch(&self, "tie_word_embeddings", !config->is_llama);
+        config->deviation = read_real(&self, file, "initializer_range", 0.02, INFINITY);
+        (config->is_llama ? read_llama : read_gpt2)(&self, config);
+    }
+    json_decref(older);
     return error->code == KEEL_OK;
 }

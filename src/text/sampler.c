@@ -40,7 +40,7 @@ static int64_t take_heaviest(keel_candidates *room, const float *weights, int64_
 }
 
 int64_t keel_choose_token(keel_memory *memory, keel_candidates *room, float *logits, int64_t count,
-                          const keel_generate_options *options, double draw) {
+                          const keel_generate_options *options, double min_p, double draw) {
     int64_t best = likeliest(logits, count);
     if (best < 0 || options->temperature == 0 || isinf(logits[best]) ||
         !KEEL_RESERVE(memory, room, count))
@@ -64,6 +64,11 @@ int64_t keel_choose_token(keel_memory *memory, keel_candidates *room, float *log
          has_top_k && first + 1 < room->count &&
          total - weights[room->items[first] & UINT32_MAX] >= enough;)
         total -= weights[room->items[first++] & UINT32_MAX];
+    for (int64_t i = first; min_p > 0 && i < room->count; i++) {
+        float *weight = &weights[room->items[i] & UINT32_MAX];
+        total -= *weight < min_p ? *weight : 0;
+        *weight = *weight < min_p ? 0 : *weight;
+    }
     double left = draw * total;
     for (int64_t i = room->count - 1; i >= first; i--) {
         int64_t id = (int64_t)(room->items[i] & UINT32_MAX);

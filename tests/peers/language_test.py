@@ -117,6 +117,17 @@ class Models(LibraryCase):
                 self.check_model(folder, theirs, Path(unittest.case.__file__).read_text()[:9000])
                 self.doCleanups()
 
+    def test_the_padding_token_is_not_trained(self):
+        theirs, ids = small_model("model", "llama", pad_token_id=7), torch.tensor([[5, 7, 7, 9]])
+        module = self.open("model")[1]
+        logits = self.call("forward", module, self.to_keel(ids))
+        self.call("backward", self.call("cross_entropy", logits, self.to_keel(ids)))
+        torch.nn.functional.cross_entropy(theirs(ids).logits[0], ids[0]).backward()
+        table = self.call("find_tensor", module, "model.embed_tokens.weight")
+        expected = theirs.model.embed_tokens.weight.grad
+        self.assertEqual(expected.any(1).nonzero().flatten().tolist(), [5, 9])
+        torch.testing.assert_close(self.copy(self.call("grad", table)), expected)
+
     def test_a_padded_row_gets_what_it_gets_alone(self):
         for kind in "gpt2", "llama":
             theirs, ids = small_model(kind, kind), torch.randint(320, (2, 9))
@@ -150,6 +161,7 @@ class Commands(Case):
                 line = f"generate {folder} --prompt 'she said 東京' --temperature 0 --max-tokens 30"
                 self.assertEqual(self.keel(line)["tokens"], greedy(theirs, ids, 30))
         self.assertEqual(AutoTokenizer.from_pretrained("tuned").chat_template, CHATML)
+        self.assertTrue(theirs.generation_config.do_sample)
         self.assertTrue(Path("tuned/generation_config.json").exists())
 
     def test_chat_and_the_penalty(self):
@@ -184,14 +196,8 @@ class Commands(Case):
         self.run_keel("generate model --regex 'a(?=b)'", 2)
         self.assertRegex(self.remarks, "--regex: .*at character 2")
 
-    def test_no_setting_is_passed_over_in_silence(self):
+    def test_a_prefix_space_and_a_tied_head(self):
         small_model("model", "gpt2")
-        self.keel("generate model --max-tokens 1")
-        self.assertEqual(self.remarks, "")
-        advice = {"suppress_tokens": [5], "no_repeat_ngram_size": 2, "num_beams": 1, "min_p": None}
-        Path("model/generation_config.json").write_text(json.dumps(advice))
-        self.keel("generate model --max-tokens 1")
-        self.assertIn(": no_repeat_ngram_size, suppress_tokens\n", self.remarks)
         plain = self.keel("tokenize model --text she")
         for kind in "GPT2Tokenizer", "PreTrainedTokenizerFast":
             settings = {"add_prefix_space": True, "tokenizer_class": kind}
@@ -223,6 +229,11 @@ class Commands(Case):
             'rotary scaling "yarn"': {"rope_scaling": {"type": "yarn"}},
             'activation "mish"': {"hidden_act": "mish"},
             '"quantization_config"': {"quantization_config": {"bits": 4}},
+            '"is_causal"': {"is_causal": False},
+            '"attention_chunk_size"': {"attention_chunk_size": 4},
+            '"sliding_attention"': {"layer_types": ["full_attention", "sliding_attention"]},
+            '"per_layer_config"': {"per_layer_config": {"1": {"rms_norm_eps": 1}}},
+            '"transformers_weights"': {"transformers_weights": "other.safetensors"},
             'lack "model.layers.2.': {"num_hidden_layers": 3},
             'no place for the weight "model.layers.1.': {"num_hidden_layers": 1},
             "is [72, 48], but its config.json calls for [9, 48]": {"intermediate_size": 9},
