@@ -10,6 +10,7 @@
 #include "inspect/tree.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #define COMMAND "keel inspect"
 
@@ -117,6 +118,11 @@ static bool is_json(keel_memory *memory, const char *path) {
     if (keel_is_folder(path) || keel_has_ending(path, ".safetensors") ||
         keel_has_ending(path, ".safetensors.index.json"))
         return false;
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+        return keel_has_ending(path, ".json") ||
+               KEEL_BAD_DATA(memory, "%s: is a pipe, whose format is not known; save it to a file",
+                             path);
     keel_reader *reader = keel_reader_open(memory, path);
     size_t got = reader ? keel_reader_read(reader, start, sizeof start - 1) : 0;
     keel_reader_close(reader);

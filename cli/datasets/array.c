@@ -5,13 +5,16 @@
 #include "base/room.h"
 #include "datasets/messages.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum {
     LARGEST_HELD = 256 << 20,
     MEMORY_PER_HELD_BYTE = 8,
-    VALUES_PER_PASS = 1 << 20
+    VALUES_PER_PASS = 1 << 20,
+    FEWEST_LEVELS = 64 /* that rounding may leave between the least and the largest value */
 };
 
 typedef struct fetching {
@@ -50,8 +53,10 @@ int64_t keel_array_count(const keel_array *array) {
 
 bool keel_array_is_small(const keel_array *array) {
     int64_t count = keel_array_count(array), size = (int64_t)keel_dtype_size(array->dtype);
+    /* Each rank holds a copy, and all may be on one machine. */
+    int64_t parts = MEMORY_PER_HELD_BYTE * keel_rank_count(array->context);
     return count <= VALUES_PER_PASS ||
-           count <= keel_smaller(LARGEST_HELD, keel_usable_memory() / MEMORY_PER_HELD_BYTE) / size;
+           count <= keel_smaller(LARGEST_HELD, keel_usable_memory() / parts) / size;
 }
 
 int64_t keel_array_stride(const keel_array *array) {
@@ -112,16 +117,54 @@ bool keel_check_finite(const keel_array *array) {
     for (int64_t first = 0, each = keel_array_stride(array);
          first < array->sizes[0] && keel_ok(context); first += each) {
         keel_scope scope = keel_scope_begin(context);
-        keel_tensor *finite = keel_isfinite(keel_array_rows(array, first, first + each));
+        keel_tensor *finite =
+            keel_isfinite(keel_cast(keel_array_rows(array, first, first + each), KEEL_F32));
         keel_tensor *sound = keel_min(keel_reshape(finite, KEEL_SHAPE(keel_size(finite, 0), -1)),
                                       KEEL_AXES(1), false);
         if (keel_item(keel_min(sound, KEEL_ALL_AXES, false)) == 0)
             (void)KEEL_BAD_DATA(
                 keel_context_memory(context),
-                "%s: row %" PRId64 ", counted from 1, holds NaN or infinity", array->source.text,
-                first + 1 + (int64_t)keel_item(keel_argmin(sound, KEEL_ALL_AXES, false)));
+                "%s: row %" PRId64 ", counted from 1, holds NaN or infinity%s", array->source.text,
+                first + 1 + (int64_t)keel_item(keel_argmin(sound, KEEL_ALL_AXES, false)),
+                array->dtype == KEEL_F64 ? ", or a value past the limit of 3.4e38" : "");
         keel_scope_end(scope);
     }
+    return keel_ok(context);
+}
+
+static void check_span(const keel_array *array, int64_t position, int64_t least, int64_t most) {
+    double size = fmax(fabs((double)least), fabs((double)most));
+    uint64_t span = (uint64_t)most - (uint64_t)least;
+    if (size > 0x1p53 && span > 0 && (double)span < size * DBL_EPSILON * FEWEST_LEVELS)
+        (void)KEEL_BAD_DATA(keel_context_memory(array->context),
+                            "%s: the values at place %" PRId64 " of the last axis, from %" PRId64
+                            " to %" PRId64 ", are too close for an f64 to tell apart. Subtract the "
+                            "least from them.",
+                            array->source.text, position + 1, least, most);
+}
+
+bool keel_check_resolution(const keel_array *array) {
+    keel_context *context = array->context;
+    if (array->dtype != KEEL_I64 || !keel_ok(context))
+        return keel_ok(context);
+    int64_t width = array->sizes[array->rank - 1];
+    keel_scope outer = keel_scope_begin(context);
+    keel_tensor *least = keel_clone(
+        keel_select(keel_reshape(keel_array_rows(array, 0, 1), KEEL_SHAPE(-1, width)), 0, 0));
+    keel_tensor *most = keel_clone(least);
+    for (int64_t first = 0, each = keel_array_stride(array);
+         first < array->sizes[0] && keel_ok(context); first += each) {
+        keel_scope scope = keel_scope_begin(context);
+        keel_tensor *values =
+            keel_reshape(keel_array_rows(array, first, first + each), KEEL_SHAPE(-1, width));
+        keel_assign(least, keel_minimum(least, keel_min(values, KEEL_AXES(0), false)));
+        keel_assign(most, keel_maximum(most, keel_max(values, KEEL_AXES(0), false)));
+        keel_scope_end(scope);
+    }
+    const int64_t *lows = keel_data(least), *highs = keel_data(most);
+    for (int64_t i = 0; lows && highs && i < width; i++)
+        check_span(array, i, lows[i], highs[i]);
+    keel_scope_end(outer);
     return keel_ok(context);
 }
 

@@ -40,8 +40,11 @@ keel_tensor *keel_array_rows(const keel_array *array, int64_t first, int64_t end
 /* Takes a column, counted from 1, out of an array with two axes, and gives it as [rows, 1]. */
 keel_tensor *keel_take_column(keel_array *array, int64_t column);
 
-/* Raises an error that names the first row with NaN or infinity. */
+/* Raises an error that names the first row with a value that is not finite as an f32. */
 bool keel_check_finite(const keel_array *array);
+
+/* Raises an error if scaling in f64 would round away what the i64 values of a column differ by. */
+bool keel_check_resolution(const keel_array *array);
 
 /* A loader of the rows, and of their targets unless that is NULL. */
 keel_loader *keel_array_loader(const keel_array *array, keel_tensor *targets);

@@ -241,6 +241,9 @@ bool keel_load_arrays(keel_labelled *labelled) {
     labelled->data = open_loader(labelled, &arrays, &labels);
     keel_lexicon_free(labelled->memory, &labels.texts);
     json_t *outputs = json_object_get(labelled->description, "outputs");
+    if (!keel_is_of_format_1(labelled) && keel_check_resolution(&arrays.inputs) &&
+        labelled->regressed_values > 0)
+        keel_check_resolution(&arrays.targets);
     return keel_hold_out(labelled, keel_load_more_arrays, NULL) &&
            keel_fit_scaling(labelled, 0, scales_each_position(&arrays.inputs),
                             arrays.inputs.source.text, inputs) &&

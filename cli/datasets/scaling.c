@@ -123,7 +123,7 @@ bool keel_fit_scaling(const keel_labelled *labelled, int index, bool per_positio
         keel_scope_end(scope);
     }
     keel_loader_free(pieces);
-    const double *origins = origin ? keel_data(origin) : NULL;
+    const double *origins = totals && origin ? keel_data(origin) : NULL;
     for (int64_t i = 0; origins && i < width; i++)
         totals[i].mean += origins[i];
     if (totals)

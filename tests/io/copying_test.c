@@ -131,7 +131,7 @@ static void rows_are_read_in_any_order_from_any_layout(void **state) {
     for (int i = 0; i < 24; i++) {
         int64_t sizes[] = {i < 4 ? 100000 : 1 + draw(&seed, 9), i < 4 ? 3 : 1 + draw(&seed, 4),
                            i < 4 ? 7 : draw(&seed, 4)},
-                rows[12], count = draw(&seed, COUNT(rows) + 1);
+                rows[12] = {0}, count = draw(&seed, COUNT(rows) + 1);
         for (int j = 0; j < count; j++)
             rows[j] =
                 j > 0 && draw(&seed, 2) ? (rows[j - 1] + 1) % sizes[0] : draw(&seed, sizes[0]);

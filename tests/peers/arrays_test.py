@@ -134,6 +134,12 @@ class Arrays(Case):
         self.assertEqual(self.keel(line)["steps"], 2000)
         self.assertEqual(self.keel(line + " --epochs 1")["steps"], 100)
 
+    def test_large_values_that_lie_close_are_told_apart(self):
+        for x in 1.7e9 + Y / 8, 10**18 + Y * 10**5, (4 * 10**9 + Y).astype("u4"), Y * 2**62:
+            np.savez("set.npz", x=x, y=Y)
+            result = self.keel("train mlp --data set.npz --steps 100 --hidden 8")
+            self.assertEqual(result["valid_accuracy"], 1, x[0])
+
     def test_bad_arrays_are_named(self):
         cases = {
             "holds a, b. Name the arrays x and y": {"a": X, "b": Y},
@@ -144,6 +150,15 @@ class Arrays(Case):
             },
             "y.npy: the dtype '<U1', strings, is not": {"x": X, "y": ["a"] * 200},
             "y_test.npy: has 1 targets a row": {"x": X, "y": X, "x_test": X, "y_test": X[:, 0]},
+            "x.npy: row 1, counted from 1, holds NaN or infinity, or a value past the limit": {
+                "x": X * 1e60,
+                "y": Y,
+            },
+            f"x.npy: the values at place 2 of the last axis, from {2**60 - 1} to": {
+                "x": np.c_[Y, Y + 2**60],
+                "y": Y,
+            },
+            "y.npy: the values at place 1": {"x": X, "y": np.arange(200) - 2**62},
             "the dtype c128": {"x": X * 1j, "y": Y},
         }
         for message, arrays in cases.items():
