@@ -51,7 +51,7 @@ foreach(source ${sources})
   endif()
 endforeach()
 
-foreach(name pwrite fsync rename renameat linkat unlinkat)
+foreach(name pwrite fsync rename renameat linkat unlinkat stat)
   target_link_options(test_io_saving PRIVATE LINKER:--wrap=${name})
 endforeach()
 

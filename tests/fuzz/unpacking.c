@@ -69,6 +69,21 @@ static void a_plain_array_past_the_memory_gives_rows_but_does_not_load_whole(voi
                  "plain.npy: a tensor needs 2147483648" TOO_LARGE);
 }
 
+static void a_module_of_over_half_the_memory_loads(void **state) {
+    cap_memory();
+    keel_module *module = keel_module_new(context, NULL, 0);
+    keel_dictionary *file = keel_dictionary_new(context);
+    const char *path = write_file("part.npy", npy_header(60), HEADER_BYTES);
+    assert_int_equal(truncate(path, HEADER_BYTES + 60 * MEGABYTE), 0);
+    for (int i = 0; i < 9; i++) {
+        keel_add_buffer(module, line_of("%d", i),
+                        keel_ones(context, KEEL_U8, KEEL_SHAPE(60, MEGABYTE)));
+        keel_dictionary_add_npy_file(file, line_of("%d", i), path);
+    }
+    assert_non_null(keel_load_state_dict(module, file, true));
+    assert_values(keel_max(keel_find_tensor(module, "8"), KEEL_ALL_AXES, false), 0);
+}
+
 static void safetensors_is_judged_by_its_header(void **state) {
     cap_memory();
     const char *command = "keel inspect a.safetensors";
@@ -183,6 +198,7 @@ static void text_whose_start_packs_best_is_read(void **state) {
 
 RUN_TESTS(TEST(arrays_are_judged_by_their_headers), TEST(safetensors_is_judged_by_its_header),
           TEST(a_plain_array_past_the_memory_gives_rows_but_does_not_load_whole),
+          TEST(a_module_of_over_half_the_memory_loads),
           TEST(an_array_of_over_half_the_memory_loads), TEST(safetensors_with_a_long_header_loads),
           TEST(the_checksum_after_a_long_array_is_tested),
           TEST(a_member_of_an_npz_is_judged_before_it_is_unpacked),

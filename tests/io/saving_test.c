@@ -56,6 +56,20 @@ int failing_fsync(int file) {
     return fails_now() ? -1 : 0;
 }
 
+/* `meanwhile` is called once, when a file of that name is first looked at. */
+static const char *awaited;
+static void (*meanwhile)(void);
+
+int real_stat(const char *path, struct stat *status) __asm__("__real_stat");
+int watched_stat(const char *path, struct stat *status) __asm__("__wrap_stat");
+int watched_stat(const char *path, struct stat *status) {
+    if (awaited && strstr(path, awaited)) {
+        awaited = NULL;
+        meanwhile();
+    }
+    return real_stat(path, status);
+}
+
 typedef struct saving {
     bool (*save)(const char *folder, int version);
     int (*version_in)(const char *folder);
@@ -146,6 +160,18 @@ static void shards_that_replace_others_have_the_usual_names_and_spare_other_file
     assert_int_equal(count_files(scratch_path("set")), 6);
 }
 
+static void save_over_shards(void) {
+    assert_true(save_shards(scratch_path("busy"), 3));
+}
+
+static void shards_that_are_replaced_while_they_are_opened_are_refused(void **state) {
+    assert_true(save_shards(scratch_path("busy"), 2));
+    awaited = "model-00002";
+    meanwhile = save_over_shards;
+    assert_fails(keel_load_safetensors(context, scratch_path("busy")), KEEL_ERROR_FILE,
+                 "the model was replaced while it was being read");
+}
+
 /* The two differ in their weights, config and tokenizer, and the first has one more file. */
 static bool save_language_model(const char *folder, int version) {
     keel_language_model *model = keel_language_model_new(
@@ -159,8 +185,7 @@ static bool save_language_model(const char *folder, int version) {
     bool saved = keel_save_language_model(model, folder, true);
     keel_language_model_free(model);
     if (version == 1)
-        write_text(line_of("%s/generation_config.json", strrchr(folder, '/') + 1),
-                   "{\"top_k\": 7}");
+        write_text(line_of("%s/added_tokens.json", strrchr(folder, '/') + 1), "{}");
     return saved;
 }
 
@@ -172,13 +197,13 @@ static int version_of_language_model(const char *folder) {
         (int)keel_item(keel_max(keel_parameter_at(info->module, 0), KEEL_ALL_AXES, false));
     assert_holds(info->config, line_of("\"n_head\": %d", version));
     assert_int_equal(keel_find_token(info->tokenizer, "b"), 2 - version);
-    assert_int_equal(info->top_k == 7, version == 1);
+    assert_int_equal(access(line_of("%s/added_tokens.json", folder), F_OK) == 0, version == 1);
     keel_language_model_free(model);
     return version;
 }
 
 static void the_files_of_a_language_model_are_replaced_as_one(void **state) {
-    try_every_mishap(&(saving){save_language_model, version_of_language_model, 4});
+    try_every_mishap(&(saving){save_language_model, version_of_language_model, 5});
 }
 
 static void a_replaced_file_keeps_its_permissions(void **state) {
@@ -192,5 +217,6 @@ static void a_replaced_file_keeps_its_permissions(void **state) {
 
 RUN_TESTS(TEST(shards_replace_one_file_as_many_shards_or_fewer_as_one),
           TEST(shards_that_replace_others_have_the_usual_names_and_spare_other_files),
+          TEST(shards_that_are_replaced_while_they_are_opened_are_refused),
           TEST(the_files_of_a_language_model_are_replaced_as_one),
           TEST(a_replaced_file_keeps_its_permissions))

@@ -1,5 +1,6 @@
 """Folders of pictures that Pillow saved."""
 
+import os
 import struct
 import unittest
 import zlib
@@ -80,6 +81,21 @@ class Pictures(Case):
         self.keel("train mlp --data set --steps 1")
         Path("set/bus").rename("set/test")
         self.refused("train mlp --data set", "are splits and not classes")
+
+    def test_no_folder_beside_a_split_is_left_out_in_silence(self):
+        make_set("set/train", 2)
+        make_set("set/bus", 2)
+        self.keel("train mlp --data set --hidden 1 --steps 1")
+        self.assertIn("set/bus: passed over", self.remarks)
+        make_set("set/car", 2)
+        self.refused("train mlp --data set", "set/train: could be the training split, or a class")
+
+    def test_names_that_are_not_utf8_never_merge_two_classes(self):
+        make_set("set", 2)
+        Path("set/red").rename(os.fsdecode(b"set/caf\xe9"))
+        self.keel("train mlp --data set --hidden 1 --steps 1")
+        Path("set/blue").rename(os.fsdecode(b"set/caf\xe8"))
+        self.refused("train mlp --data set", "set: two subfolders have names that are not UTF-8")
 
     @unittest.skipIf(BUILD.name == "address", "the sanitizer's own memory would count")
     def test_memory_stays_far_below_the_size_of_the_set(self):

@@ -156,6 +156,20 @@ static bool are_all_splits(const json_t *classes) {
     return splits > 1 && splits == json_array_size(classes);
 }
 
+/* A byte that is not UTF-8 becomes U+FFFD in a class's name. */
+static void check_distinct(keel_memory *memory, const json_t *classes, const char *path) {
+    keel_lexicon names = {0};
+    for (size_t i = 0; i < json_array_size(classes) && keel_sound(memory); i++) {
+        const char *name = json_string_value(json_array_get(classes, i));
+        if (keel_lexicon_add(memory, &names, keel_span_of(name)) != (int64_t)i)
+            (void)KEEL_BAD_DATA(memory,
+                                "%s: two subfolders have names that are not UTF-8, and both read "
+                                "as \"%s\". Rename them.",
+                                path, name);
+    }
+    keel_lexicon_free(memory, &names);
+}
+
 static void describe(keel_labelled *labelled, const sorted_album *sorted, const char *path,
                      keel_picture_shape shape) {
     keel_memory *memory = labelled->memory;
@@ -164,6 +178,8 @@ static void describe(keel_labelled *labelled, const sorted_album *sorted, const 
         (void)KEEL_BAD_DATA(memory,
                             "%s: has pictures in only one subfolder, \"%s\", and so only one class",
                             path, json_string_value(json_array_get(classes, 0)));
+    if (!keel_is_of_format_1(labelled))
+        check_distinct(memory, classes, path);
     if (!keel_is_of_format_1(labelled) && are_all_splits(classes))
         (void)KEEL_BAD_DATA(memory,
                             "%s: its subfolders, such as \"%s\", are splits and not classes. Give "
@@ -183,9 +199,48 @@ static void describe(keel_labelled *labelled, const sorted_album *sorted, const 
                   json_pack("{so}", "classes", classes));
 }
 
+static bool holds_pictures(const keel_labelled *labelled, const char *path) {
+    keel_album album = {labelled->context, labelled->training->format_version};
+    bool holds = keel_list_pictures(&album, path) && keel_lexicon_count(&album.paths) > 0;
+    keel_lexicon_free(labelled->memory, &album.paths);
+    return holds;
+}
+
+/* Beside a training split. With no other split and several of these, "train" may be a class. */
+static void check_other_folders(const keel_labelled *labelled, const char *train) {
+    keel_memory *memory = labelled->memory;
+    const char *path = labelled->training->data;
+    keel_path valid = keel_folder_of_split(memory, path, KEEL_FOR_OWN_VALID),
+              test = keel_folder_of_split(memory, path, KEEL_FOR_OWN_TEST);
+    keel_lexicon folders = {0};
+    keel_list_subfolders(memory, path, &folders);
+    for (int64_t i = 0, others = 0; i < keel_lexicon_count(&folders) && keel_sound(memory); i++) {
+        const char *name = keel_lexicon_text(&folders, i);
+        keel_path folder = keel_join_path(path, name);
+        if (strcmp(folder.text, train) == 0 || strcmp(folder.text, valid.text) == 0 ||
+            strcmp(folder.text, test.text) == 0 || !holds_pictures(labelled, folder.text))
+            continue;
+        others +=
+            !keel_names_split(name, KEEL_VALID_SPLIT) && !keel_names_split(name, KEEL_TEST_SPLIT);
+        if (others > 1 && !*valid.text && !*test.text)
+            (void)KEEL_BAD_DATA(
+                memory,
+                "%s: could be the training split, or a class beside \"%s\". Give it "
+                "as --data if it is the split, and rename it if it is a class.",
+                train, name);
+        else
+            keel_remark(memory,
+                        "%s: passed over, as it is no split with a subfolder for each class",
+                        folder.text);
+    }
+    keel_lexicon_free(memory, &folders);
+}
+
 bool keel_load_pictures(keel_labelled *labelled) {
     keel_path folder =
         keel_folder_of_split(labelled->memory, labelled->training->data, KEEL_FOR_TRAINING);
+    if (strcmp(folder.text, labelled->training->data) != 0 && !keel_is_of_format_1(labelled))
+        check_other_folders(labelled, folder.text);
     sorted_album sorted;
     if (list_by_class(labelled, folder.text, &sorted)) {
         keel_picture_shape shape =
