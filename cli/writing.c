@@ -38,10 +38,10 @@ static bool is_given(const keel_writing_request *request, const char *flag) {
     return json_object_get(request->given, flag);
 }
 
-/* Each of these would do nothing for a model that takes its likeliest token. */
+/* With its likeliest token, the first four would do nothing, and the last would repeat one word. */
 static bool asks_to_sample(const keel_writing_request *request) {
     return is_given(request, "--top-k") || is_given(request, "--top-p") ||
-           is_given(request, "--seed") || request->samples > 1;
+           is_given(request, "--seed") || request->samples > 1 || request->word_prefix;
 }
 
 static void take_advice(keel_memory *memory, const keel_language_info *info, int64_t prompt_length,

@@ -2,7 +2,9 @@
  *
  *     models--ORG--NAME/refs/REVISION           holds a commit
  *     models--ORG--NAME/snapshots/COMMIT/FILE   is a link to
- *     models--ORG--NAME/blobs/TAG */
+ *     models--ORG--NAME/blobs/TAG
+ *
+ * Where there are no links, the file itself is in the snapshot. */
 #ifndef KEEL_CLI_HUB_CACHE_H
 #define KEEL_CLI_HUB_CACHE_H
 
@@ -17,13 +19,15 @@ typedef struct keel_hub_model {
     keel_memory *memory;
     keel_connection connection;
     char name[KEEL_LONGEST_HUB_NAME + 1];
-    const char *revision, *endpoint;
+    const char *revision;
     char commit[KEEL_HASH_ROOM];
     bool is_offline;
-    keel_path root, folder_name, folder, snapshot;
+    bool declares_absence;      /* the hub has said of some file that the model lacks it */
+    char doubted[NAME_MAX + 1]; /* a file that was withheld with no such word; or "" */
+    keel_path folder_name, folder, snapshot;
 } keel_hub_model;
 
-/* Whether it has the form NAME or ORG/NAME, with or without @REVISION. */
+/* Whether it has the form NAME or ORG/NAME, with or without @REVISION, which may hold slashes. */
 bool keel_is_hub_name(const char *text);
 
 /* Finds the commit, from the hub or else from the cache. It must be closed even after a failure. */

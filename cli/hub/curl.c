@@ -47,4 +47,13 @@ void keel_curl_begin(const keel_curl *curl, const char *url, char reason[CURL_ER
         if (path && *path)
             curl->easy_setopt(handle, CURLOPT_CAINFO, path);
     }
+    const char *folder = getenv("SSL_CERT_DIR");
+    if (folder && *folder)
+        curl->easy_setopt(handle, CURLOPT_CAPATH, folder);
+}
+
+int64_t keel_curl_retry_after(const keel_curl *curl) {
+    curl_off_t seconds = 0;
+    curl->easy_getinfo(curl->handle, CURLINFO_RETRY_AFTER, &seconds);
+    return seconds > 0 ? seconds : 0;
 }

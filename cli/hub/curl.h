@@ -30,4 +30,7 @@ void keel_curl_close(keel_curl *curl);
  * environment names. `reason` gets the cause of a failure. */
 void keel_curl_begin(const keel_curl *curl, const char *url, char reason[CURL_ERROR_SIZE]);
 
+/* How long the last answer's Retry-After asks to wait, in seconds or until a date; or 0. */
+int64_t keel_curl_retry_after(const keel_curl *curl);
+
 #endif

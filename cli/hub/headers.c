@@ -14,6 +14,14 @@ bool keel_is_hash(const char *text) {
            (digits == (size_t)2 * SHA1_DIGEST_SIZE || digits == (size_t)2 * SHA256_DIGEST_SIZE);
 }
 
+/* Such as: RateLimit: "resolvers";r=0;t=55 */
+static void read_rate_limit(keel_hub_answer *answer, const char *line) {
+    const char *rest = strchr(line, ';');
+    char digits[10];
+    if (rest && sscanf(rest, "; r = 0 ; t = %9[0-9]", digits) == 1)
+        keel_parse_integer(digits, &answer->reset_seconds);
+}
+
 bool keel_read_hub_header(keel_hub_answer *answer, keel_span header) {
     char name[32] = "", value[KEEL_HASH_ROOM + 8] = "";
     char line[sizeof name + sizeof value + 8];
@@ -29,6 +37,10 @@ bool keel_read_hub_header(keel_hub_answer *answer, keel_span header) {
     int64_t size;
     if (strcasecmp(name, "x-linked-size") == 0 && keel_parse_integer(value, &size) && size >= 0)
         answer->file->size = size;
+    if (strcasecmp(name, "x-error-code") == 0)
+        keel_format(answer->error_code, sizeof answer->error_code, "%s", value);
+    if (strcasecmp(name, "ratelimit") == 0)
+        read_rate_limit(answer, line);
     answer->is_linked |= is_linked;
     return true;
 }

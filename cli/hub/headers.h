@@ -16,7 +16,9 @@ typedef struct keel_remote_file {
 
 typedef struct keel_hub_answer {
     keel_remote_file *file;
-    bool is_linked; /* a redirect to a large file's store has said all that is needed */
+    bool is_linked;        /* a redirect to a large file's store has said all that is needed */
+    char error_code[32];   /* the hub's own word for a failure, such as "EntryNotFound"; or "" */
+    int64_t reset_seconds; /* until a rate limit that is used up starts afresh; or 0 */
 } keel_hub_answer;
 
 /* Takes the next line, with its end. False if the redirect that it ends need not be followed. */

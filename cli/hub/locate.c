@@ -1,7 +1,7 @@
 #include "hub/locate.h"
 
-#include "base/json.h"
 #include "base/number.h"
+#include "base/python_json.h"
 #include "hub/cache.h"
 
 #include <keel/keel.h>
@@ -23,7 +23,7 @@ static bool fetch_weights(keel_hub_model *hub) {
         return true;
     json_t *index =
         keel_hub_fetch(hub, WEIGHTS ".index.json")
-            ? keel_json_load_if_there(hub->memory, hub->snapshot.text, WEIGHTS ".index.json")
+            ? keel_python_json_load(hub->memory, hub->snapshot.text, WEIGHTS ".index.json")
             : NULL;
     json_t *shards = json_object_get(index, "weight_map"), *shard;
     bool whole = shards;
@@ -37,9 +37,11 @@ static bool fetch_weights(keel_hub_model *hub) {
 
 /* "runs/typo" is a mistake, and no reason to go to the network. */
 static bool is_local(const char *name) {
-    keel_path parent = keel_folder_of(name);
+    keel_path first;
+    size_t length = strcspn(name, "/@");
+    keel_format(first.text, sizeof first.text, "%.*s", (int)length, name);
     return keel_exists(name) || !keel_is_hub_name(name) ||
-           (strchr(name, '/') && keel_is_folder(parent.text));
+           (name[length] == '/' && keel_is_folder(first.text));
 }
 
 keel_path keel_locate_model(keel_context *context, const char *name, bool with_weights) {
@@ -58,7 +60,7 @@ keel_path keel_locate_model(keel_context *context, const char *name, bool with_w
             memory->error, KEEL_ERROR_FILE, "%s: %s", name,
             hub.is_offline
                 ? "its weights are not in the cache. Run this once with the hub in reach, and "
-                  "HF_HUB_OFFLINE unset."
+                  "HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE unset."
                 : "the hub gives no weights in safetensors, which is the format that keel reads");
     keel_hub_close(&hub);
     return hub.snapshot;

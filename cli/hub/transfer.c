@@ -2,6 +2,7 @@
 
 #include "app/progress.h"
 #include "base/clock.h"
+#include "base/integer.h"
 #include "base/number.h"
 #include "base/writer.h"
 
@@ -18,18 +19,40 @@
 enum {
     DOWNLOAD_ATTEMPTS = 5, /* in a row that bring nothing new */
     FIRST_PAUSE_MICROSECONDS = 200000,
+    MOST_WAITS = 5,             /* at the server's wish, in a row */
+    LONGEST_WAIT_SECONDS = 600, /* twice the window of the hub's rate limits */
     SMALLEST_SHOWN = 1 << 20
 };
 
+static size_t read_header(char *data, size_t size, size_t count, void *user) {
+    return keel_read_hub_header(user, (keel_span){data, count}) ? count : 0;
+}
+
+static size_t note_header(char *data, size_t size, size_t count, void *user) {
+    keel_read_hub_header(user, (keel_span){data, count});
+    return count;
+}
+
 /* libcurl sends the token only to the host that was first asked. */
-static CURL *begin(keel_connection *self, const char *url) {
-    keel_curl_begin(&self->curl, url, self->reason);
-    if (*self->token) {
-        self->curl.easy_setopt(self->curl.handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-        self->curl.easy_setopt(self->curl.handle, CURLOPT_XOAUTH2_BEARER, self->token);
+static CURL *begin(keel_connection *self, const char *url, keel_remote_file *file) {
+    const keel_curl *curl = &self->curl;
+    keel_curl_begin(curl, url, self->reason);
+    if (*self->settings.token) {
+        curl->easy_setopt(curl->handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+        curl->easy_setopt(curl->handle, CURLOPT_XOAUTH2_BEARER, self->settings.token);
     }
-    self->curl.easy_setopt(self->curl.handle, CURLOPT_FAILONERROR, 1L);
-    return self->curl.handle;
+    *file = (keel_remote_file){.size = -1};
+    self->answer = (keel_hub_answer){file};
+    curl->easy_setopt(curl->handle, CURLOPT_HEADERDATA, &self->answer);
+    curl->easy_setopt(curl->handle, CURLOPT_FAILONERROR, 1L);
+    return curl->handle;
+}
+
+static void limit_silence(const keel_connection *self, long seconds) {
+    if (seconds == 0)
+        return;
+    self->curl.easy_setopt(self->curl.handle, CURLOPT_CONNECTTIMEOUT, seconds);
+    self->curl.easy_setopt(self->curl.handle, CURLOPT_LOW_SPEED_TIME, seconds);
 }
 
 static CURLcode perform(keel_connection *self) {
@@ -44,36 +67,53 @@ static bool may_pass(long status) {
     return status < 400 || status == 408 || status == 429 || status >= 500;
 }
 
-static void pause_before(int attempt) {
-    if (attempt > 0)
-        usleep((useconds_t)FIRST_PAUSE_MICROSECONDS << (attempt - 1));
-}
+/* The tries that failed in a row, without those after which the server set a time; and those. */
+typedef struct tries {
+    int failures, waits;
+} tries;
 
-static size_t read_header(char *data, size_t size, size_t count, void *user) {
-    return keel_read_hub_header(user, (keel_span){data, count}) ? count : 0;
+/* Waits for the next try, or returns false if there is to be none. */
+static bool pause_after(keel_connection *self, tries *so_far, int attempts) {
+    if (!may_pass(self->status) || attempts == 1)
+        return false;
+    int64_t seconds = self->status < 400 ? 0 : keel_curl_retry_after(&self->curl);
+    if (self->status == 429)
+        seconds = keel_larger(seconds, self->answer.reset_seconds);
+    if (self->status == 429 && seconds == 0)
+        seconds = keel_smaller((int64_t)1 << so_far->waits, 8);
+    if (seconds == 0) {
+        if (++so_far->failures < attempts)
+            usleep((useconds_t)FIRST_PAUSE_MICROSECONDS << (so_far->failures - 1));
+        return so_far->failures < attempts;
+    }
+    keel_format(self->reason, sizeof self->reason, "HTTP %ld, try again in %" PRId64 " s",
+                self->status, seconds);
+    if (seconds > LONGEST_WAIT_SECONDS || so_far->waits++ == MOST_WAITS)
+        return false;
+    fprintf(stderr, "the hub is busy (HTTP %ld); waiting %" PRId64 " s\n", self->status, seconds);
+    /* The server has rounded the time, perhaps down. */
+    sleep((unsigned)seconds + 1);
+    return true;
 }
 
 bool keel_ask_about_file(keel_connection *connection, const char *url, int attempts,
                          keel_remote_file *file) {
     const keel_curl *curl = &connection->curl;
     connection->status = 0;
-    for (int attempt = 0; attempt < attempts && may_pass(connection->status) &&
-                          keel_curl_open(&connection->curl, connection->error);
-         attempt++) {
-        pause_before(attempt);
-        *file = (keel_remote_file){.size = -1};
-        keel_hub_answer self = {file};
-        CURL *handle = begin(connection, url);
+    for (tries so_far = {0}; keel_curl_open(&connection->curl, connection->error);) {
+        CURL *handle = begin(connection, url, file);
         curl->easy_setopt(handle, CURLOPT_NOBODY, 1L);
         curl->easy_setopt(handle, CURLOPT_HEADERFUNCTION, read_header);
-        curl->easy_setopt(handle, CURLOPT_HEADERDATA, &self);
+        limit_silence(connection, connection->settings.asking_seconds);
         CURLcode code = perform(connection);
         curl_off_t length = file->size;
         if (code == CURLE_OK)
             curl->easy_getinfo(handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
         file->size = length;
-        if (code == CURLE_OK || (code == CURLE_WRITE_ERROR && self.is_linked))
+        if (code == CURLE_OK || (code == CURLE_WRITE_ERROR && connection->answer.is_linked))
             return true;
+        if (!pause_after(connection, &so_far, attempts))
+            break;
     }
     return false;
 }
@@ -92,7 +132,8 @@ typedef struct download {
 
 static void show_progress(download *self) {
     double seconds = keel_seconds() - self->began, total = (double)self->remote->size;
-    if (self->remote->size < SMALLEST_SHOWN || !keel_display_is_due(&self->display, seconds))
+    if (self->remote->size < SMALLEST_SHOWN || self->connection->settings.hides_progress ||
+        !keel_display_is_due(&self->display, seconds))
         return;
     char text[NAME_MAX + 64];
     keel_format(text, sizeof text, "%s  %.0f of %.0f MB  %.1f MB/s", self->name,
@@ -125,14 +166,15 @@ static size_t take_bytes(char *data, size_t size, size_t count, void *user) {
 static bool fetch_rest(download *self, const char *url) {
     keel_connection *connection = self->connection;
     int64_t furthest = self->held;
-    for (int attempt = 0; attempt < DOWNLOAD_ATTEMPTS && connection->error->code == KEEL_OK;
-         attempt++) {
+    keel_remote_file again;
+    for (tries so_far = {0};;) {
         if (self->held == self->remote->size)
             return true;
-        pause_before(attempt);
         char range[32];
         keel_format(range, sizeof range, "%" PRId64 "-", self->held);
-        CURL *handle = begin(connection, url);
+        CURL *handle = begin(connection, url, &again);
+        limit_silence(connection, connection->settings.stall_seconds);
+        connection->curl.easy_setopt(handle, CURLOPT_HEADERFUNCTION, note_header);
         connection->curl.easy_setopt(handle, CURLOPT_RANGE, self->held > 0 ? range : NULL);
         connection->curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_bytes);
         connection->curl.easy_setopt(handle, CURLOPT_WRITEDATA, self);
@@ -141,10 +183,11 @@ static bool fetch_rest(download *self, const char *url) {
         keel_display_clear(&self->display);
         if (code == CURLE_OK && self->held >= self->remote->size)
             return true;
-        if (!may_pass(connection->status))
+        so_far = self->held > furthest ? (tries){0} : so_far;
+        furthest = keel_larger(self->held, furthest);
+        if (connection->error->code != KEEL_OK ||
+            !pause_after(connection, &so_far, DOWNLOAD_ATTEMPTS))
             break;
-        attempt = self->held > furthest ? 0 : attempt;
-        furthest = self->held > furthest ? self->held : furthest;
     }
     return keel_error_set(connection->error, KEEL_ERROR_FILE,
                           "%s: the download stopped after %" PRId64
@@ -208,7 +251,7 @@ bool keel_download_file(keel_connection *connection, const char *url, const char
     struct stat facts;
     self.held = self.first_held =
         fstat(self.file, &facts) == 0 && facts.st_size <= file->size ? facts.st_size : 0;
-    if (file->size >= SMALLEST_SHOWN)
+    if (file->size >= SMALLEST_SHOWN && !connection->settings.hides_progress)
         fprintf(stderr, "downloading %s, %.0f MB\n", name, (double)file->size / 1e6);
     if (fetch_whole(&self, url) && (ftruncate(self.file, self.held) != 0 || fsync(self.file) != 0 ||
                                     rename(self.partial.text, blob) != 0))

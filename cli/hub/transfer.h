@@ -4,17 +4,20 @@
 
 #include "base/path.h"
 #include "hub/curl.h"
+#include "hub/environment.h"
 #include "hub/headers.h"
 
 typedef struct keel_connection {
     keel_error *error;
     keel_curl curl;
-    char token[1024]; /* or "" */
-    long status;      /* of the last request; 0 if nothing answered */
+    keel_hub_settings settings;
+    long status;            /* of the last request; 0 if nothing answered */
+    keel_hub_answer answer; /* likewise */
     char reason[CURL_ERROR_SIZE];
 } keel_connection;
 
-/* False if it is not to be had, which is no error: the connection's status and reason say why. */
+/* False if it is not to be had, which is no error: the connection's status and reason say why.
+ * With more than one attempt, it also waits as long as a busy hub asks. */
 bool keel_ask_about_file(keel_connection *connection, const char *url, int attempts,
                          keel_remote_file *file);
 

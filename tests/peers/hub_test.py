@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import subprocess
+import sys
 import threading
 import unittest
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -38,8 +40,13 @@ class Handler(BaseHTTPRequestHandler):
         in_store = self.server is case.store
         case.requests.append((in_store, self.command, name, dict(self.headers)))
         file = Path("source", name)
-        if "/resolve/" in self.path and not (self.path.startswith("/org/tiny/") and file.exists()):
+        case.paths.append(self.path)
+        if case.detours.get(name) and not in_store:
+            return self.answer(*case.detours[name].pop(0))
+        if "/resolve/" in self.path and not self.path.startswith("/org/tiny/"):
             return self.answer(404, {})
+        if not file.exists():
+            return self.answer(404, {"X-Repo-Commit": case.commit, "X-Error-Code": "EntryNotFound"})
         body = file.read_bytes()
         if in_store:
             return self.send_weights(case, body)
@@ -57,6 +64,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_weights(self, case, body):
         fault = case.faults.pop(0) if case.faults else None
+        if isinstance(fault, dict):
+            return self.answer(429, fault)
         if isinstance(fault, int):
             return self.answer(fault, {}, b"busy")
         start = 0 if fault == "no ranges" else int(self.headers.get("Range", "bytes=0-")[6:-1])
@@ -80,9 +89,12 @@ class Hub(Case):
         super().setUp()
         self.model = small_model("source", "gpt2")
         self.requests, self.faults, self.commit = [], [], COMMIT
+        self.paths, self.detours = [], {}
         self.hub, self.store = self.serve(), self.serve()
         variables = {
-            name: value for name, value in os.environ.items() if not name.startswith("HF_")
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("HF_", "HUGGING", "TRANSFORMERS_"))
         }
         variables["HF_ENDPOINT"] = f"http://127.0.0.1:{self.hub.server_port}/"
         variables |= {"HF_HOME": str(self.folder / "home"), "no_proxy": "127.0.0.1"}
@@ -129,7 +141,71 @@ class Hub(Case):
             (in_store, headers.get("Authorization")) for in_store, _, _, headers in self.requests
         }
         self.assertEqual(sent, {(False, "Bearer hf_secret"), (True, None)})
+        self.detours["config.json"] = [(401, {})]
+        self.refused("generate org/private", "The token in HF_TOKEN was sent and refused")
+        self.assertNotIn("hf_secret", self.remarks)
+        os.environ["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "1"
+        self.refused("generate org/private", "unset HF_HUB_DISABLE_IMPLICIT_TOKEN")
+        del os.environ["HF_TOKEN"], os.environ["HF_HUB_DISABLE_IMPLICIT_TOKEN"]
         self.refused("generate org/private", "set HF_TOKEN")
+
+    def test_variables_mean_what_they_do_to_huggingface_hub(self):
+        script = "from huggingface_hub import constants as c, utils as u;"
+        script += "print(c.HF_HUB_CACHE, u.build_hf_headers().get('authorization'), sep='|')"
+        Path("word").write_text("\r\n hf_file\r\n")
+        os.environ |= {"HOME": str(self.folder), "PLACE": str(self.folder / "place")}
+        cases = [
+            {"HF_TOKEN_PATH": "~/word", "HUGGINGFACE_HUB_CACHE": "${PLACE}/$NOWHERE"},
+            {"HF_TOKEN": "", "HUGGING_FACE_HUB_TOKEN": " hf_old\n", "HF_HOME": "$PLACE"},
+            {"HF_TOKEN": "x" * 3000, "HF_HUB_CACHE": "~/new", "HUGGINGFACE_HUB_CACHE": "old"},
+            {"HF_TOKEN_PATH": "word", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "on"},
+        ]
+        for variables in cases:
+            with mock.patch.dict(os.environ, variables):
+                said = subprocess.check_output([sys.executable, "-c", script], text=True)
+                self.requests.clear()
+                self.keel("tokenize org/tiny --text a")
+            cache, token = said.strip().split("|")
+            self.assertTrue(Path(cache, "models--org--tiny/refs/main").exists(), variables)
+            self.assertEqual({str(each[3].get("Authorization")) for each in self.requests}, {token})
+        os.environ["TRANSFORMERS_OFFLINE"] = "1"
+        self.refused("generate org/other", "Unset TRANSFORMERS_OFFLINE")
+
+    def test_a_revision_may_hold_slashes(self):
+        self.keel("tokenize org/tiny@refs/pr/7 --text a")
+        self.assertEqual(self.paths[0], "/org/tiny/resolve/refs%2Fpr%2F7/config.json")
+        self.assertEqual(Path("home/hub/models--org--tiny/refs/refs/pr/7").read_text(), COMMIT)
+        self.detours["config.json"] = [(404, {"X-Error-Code": "RevisionNotFound"})]
+        self.refused("tokenize org/tiny@v9 --text a", "It has no revision v9")
+
+    def test_only_the_hubs_own_404_is_remembered(self):
+        Path("source/tokenizer_config.json").write_text('{"add_prefix_space": true}')
+        self.detours["tokenizer_config.json"] = [(404, {})]
+        self.keel("tokenize org/tiny --text a")
+        self.assertIn("did not give tokenizer_config.json", self.remarks)
+        self.requests.clear()
+        ours = self.keel("tokenize org/tiny --text a")
+        self.assertEqual(ours, self.keel("tokenize source --text a"))
+        self.assertNotIn("added_tokens.json", [request[2] for request in self.requests])
+
+    def test_a_busy_hub_is_waited_for(self):
+        self.detours["config.json"] = [(429, {"RateLimit": '"resolvers";r=0;t=7200'})]
+        self.refused(GENERATE, "HTTP 429, try again in 7200 s")
+        self.detours["config.json"] = [(503, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"})]
+        self.refused(GENERATE, "HTTP 503, try again in")
+        self.detours["tokenizer.json"] = [(429, {"Retry-After": 1})]
+        self.faults = [{"Retry-After": 1}]
+        self.keel(GENERATE)
+        self.assertEqual(self.remarks.count("waiting 1 s"), 2)
+
+    def test_a_cache_with_no_links(self):
+        self.keel("tokenize org/tiny --text a")
+        os.environ["HF_HUB_DISABLE_SYMLINKS"], self.commit = "1", COMMIT[::-1]
+        self.keel(GENERATE)
+        snapshots = Path("home/hub/models--org--tiny/snapshots")
+        self.assertFalse(any(file.is_symlink() for file in (snapshots / self.commit).iterdir()))
+        self.assertTrue((snapshots / COMMIT / "tokenizer.json").exists())
+        self.assertEqual(self.cached(WEIGHTS), Path("source", WEIGHTS).read_bytes())
 
     def test_a_download_goes_on_after_faults(self):
         self.faults = ["cut", 503, "cut", 403]
