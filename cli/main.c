@@ -1,5 +1,6 @@
 /* The keel command: picks a subcommand. */
 #include "app/flags.h"
+#include "app/secrets.h"
 #include "commands.h"
 
 #include <keel/keel.h>
@@ -41,7 +42,7 @@ static int print_help(FILE *stream, int status) {
 int keel_end_command(keel_context *context) {
     bool ok = keel_ok(context);
     if (!ok)
-        fprintf(stderr, "keel: %s\n", keel_error_message(context));
+        fprintf(stderr, "keel: %s\n", keel_without_secrets(keel_error_message(context)).text);
     keel_context_free(context);
     return ok ? KEEL_EXIT_DONE : KEEL_EXIT_FAILED;
 }

@@ -30,6 +30,8 @@ static const keel_flag flags[] = {
      "post when it starts and ends, and when memory or the disk is nearly full"},
     {"--notify-format", KEEL_NOTICE_FORMS, KEEL_FLAG_CHOICE, offsetof(typed, form),
      "the form of a notice (auto: by the host)"},
+    {"--notify-arguments", NULL, KEEL_FLAG_SWITCH, FIELD(posts_arguments),
+     "put the command's arguments in a notice, and not only the program's name"},
     {"--nearly-full", "PERCENT", KEEL_FLAG_RATE, FIELD(full_percent),
      "the use of memory or disk that sets off a notice (95)"},
     {"--repeat", "N", KEEL_FLAG_COUNT, FIELD(repeats),
@@ -81,7 +83,7 @@ static bool read_size(const char *text, int64_t *bytes) {
 }
 
 /* Completes the request. Returns 0, or the exit code of a mistake that it has named. */
-static int settle(typed *self) {
+static int settle(const keel_command *command, typed *self) {
     keel_watch_request *request = &self->request;
     if (!request->command || !*request->command)
         return keel_usage_error(KEEL_WATCH, "a command is needed, after --");
@@ -93,16 +95,19 @@ static int settle(typed *self) {
     if (self->size && !request->log)
         return keel_usage_error(KEEL_WATCH, "--max-size limits the log, so it needs --log FILE");
     if (self->size && !read_size(self->size, &request->most_log_bytes))
-        return keel_usage_error(
-            KEEL_WATCH, "--max-size takes bytes, such as 50000 or 10M, not \"%s\"", self->size);
+        return keel_usage_error(KEEL_WATCH,
+                                "--max-size takes bytes, such as 50000 or 10M, not \"%s\"",
+                                keel_quotable(command, self->size));
     if (self->size && request->most_log_bytes < KEEL_SMALLEST_SAMPLE_LOG)
         return keel_usage_error(KEEL_WATCH,
                                 "--max-size takes %d bytes or more, to hold the header and a line",
                                 KEEL_SMALLEST_SAMPLE_LOG);
     if (!self->hidden_url)
-        return self->form == KEEL_NOTICE_AUTO
+        return self->form == KEEL_NOTICE_AUTO && !request->posts_arguments
                    ? 0
-                   : keel_usage_error(KEEL_WATCH, "--notify-format needs --notify URL");
+                   : keel_usage_error(KEEL_WATCH, "%s needs --notify URL",
+                                      request->posts_arguments ? "--notify-arguments"
+                                                               : "--notify-format");
     keel_notice_form by_host = request->url ? keel_notice_form_of(request->url) : KEEL_NOTICE_AUTO;
     if (by_host == KEEL_NOTICE_AUTO)
         return keel_usage_error(
@@ -119,29 +124,40 @@ keel_command keel_watch_syntax(void *fields) {
         "Runs a command, and samples the CPU and memory of all its processes, and the GPUs.\n"
         "Its input, output, signals and exit code pass through.",
         KEEL_WATCH " --log use.csv --max-size 10M --wait-free -- python train.py",
-        {{flags, fields}}};
+        {{flags, fields}},
+        .takes_secrets = true};
+}
+
+/* What follows a command that lacks its -- would be taken for mistyped flags, and quoted. */
+static bool goes_astray(int count, char **arguments) {
+    for (int i = 0; i < count; i++) {
+        const keel_flag *flag = keel_flag_named(flags, arguments[i]);
+        if (*arguments[i] != '-')
+            return true;
+        if (!flag && !strchr(arguments[i], '='))
+            return false;
+        i += flag && flag->kind != KEEL_FLAG_SWITCH && i + 1 < count &&
+             strncmp(arguments[i + 1], "--", 2) != 0;
+    }
+    return false;
 }
 
 static int watch(keel_memory *memory, int count, char **arguments, keel_text *url) {
     typed self = {{.interval = 1, .full_percent = 95, .repeats = 1}};
-    const char *stray = NULL;
     keel_command command = keel_watch_syntax(&self);
-    command.operand = &stray;
     int own = 0, status;
     while (own < count && strcmp(arguments[own], "--") != 0)
         own++;
     if (!take_url(memory, own, arguments, url))
         return KEEL_EXIT_FAILED;
-    /* What follows a command that lacks its -- would be taken for mistyped flags. */
-    bool starts_astray = own > 0 && *arguments[0] != '-';
-    if (!starts_astray && !keel_parse_flags(&command, own, arguments, &status))
-        return status;
-    if (starts_astray || stray)
+    if (goes_astray(own, arguments))
         return keel_usage_error(KEEL_WATCH, "the command goes after --, as in: " KEEL_WATCH
                                             " --json -- sleep 1");
+    if (!keel_parse_flags(&command, own, arguments, &status))
+        return status;
     self.request.command = own < count ? arguments + own + 1 : NULL;
     self.request.url = url->items;
-    status = settle(&self);
+    status = settle(&command, &self);
     return status ? status : keel_supervise(memory, &self.request);
 }
 

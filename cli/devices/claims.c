@@ -21,6 +21,14 @@ static const char *lock_folder(void) {
     return folder && *folder ? folder : "/tmp/keel-locks";
 }
 
+static bool is_held(const char *path) {
+    int file = open(path, LOCK_FLAGS | O_CLOEXEC);
+    bool held = file >= 0 && flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    if (file >= 0)
+        close(file);
+    return held;
+}
+
 /* An id depends on the environment and a UUID does not. Those of older drivers hold slashes. */
 static keel_path lock_path(const keel_unit *unit) {
     char name[KEEL_UUID_ROOM + 16];
@@ -34,15 +42,22 @@ static keel_path lock_path(const keel_unit *unit) {
     return keel_join_path(lock_folder(), name);
 }
 
+/* Waiters inside a command that holds the claim take turns among themselves, by a lock of their
+ * own. */
+static keel_path waiters_lock(const keel_unit *unit) {
+    keel_path path = lock_path(unit);
+    const char *outer = getenv(KEEL_CLAIM_VARIABLE);
+    if (outer && strncmp(outer, path.text, strlen(path.text)) == 0 && is_held(outer))
+        keel_format(path.text, sizeof path.text, "%s.inner", outer);
+    return path;
+}
+
 void keel_note_claim(keel_unit *unit) {
     if (unit->kind != KEEL_UNIT_CUDA && unit->kind != KEEL_UNIT_TPU)
         return;
-    int file = open(lock_path(unit).text, LOCK_FLAGS | O_CLOEXEC);
-    unit->is_claimed = file >= 0 && flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    unit->is_claimed = is_held(lock_path(unit).text);
     if (unit->is_claimed)
         unit->use = KEEL_USE_BUSY;
-    if (file >= 0)
-        close(file);
 }
 
 /* In a sticky folder Linux may refuse O_CREAT on another user's file, so one that exists is opened
@@ -57,14 +72,12 @@ static int open_lock(const char *path) {
 }
 
 /* -1 if another has it, or after an error. */
-static int claim(keel_error *error, const keel_unit *unit) {
-    keel_path path = lock_path(unit);
-    int file = open_lock(path.text);
+static int claim(keel_error *error, const char *path) {
+    int file = open_lock(path);
     if (file >= 0 && flock(file, LOCK_EX | LOCK_NB) == 0)
         return file;
     if (errno != EWOULDBLOCK)
-        keel_error_set_system(error, path.text, "lock (KEEL_LOCK_FOLDER names another folder)",
-                              errno);
+        keel_error_set_system(error, path, "lock (KEEL_LOCK_FOLDER names another folder)", errno);
     if (file >= 0)
         close(file);
     return -1;
@@ -90,11 +103,10 @@ static keel_use present_use(keel_inventory *inventory, keel_unit *unit) {
 static bool obtain(keel_inventory *inventory, keel_unit *unit, keel_waiter *waiter) {
     if (present_use(inventory, unit) != KEEL_USE_FREE)
         return false;
-    if (!waiter->claims) {
-        keel_note_claim(unit);
-        return !unit->is_claimed;
-    }
-    int lock = claim(inventory->memory->error, unit);
+    waiter->lock_path = waiters_lock(unit);
+    if (!waiter->claims)
+        return !is_held(waiter->lock_path.text);
+    int lock = claim(inventory->memory->error, waiter->lock_path.text);
     if (lock >= 0 && present_use(inventory, unit) == KEEL_USE_FREE)
         waiter->lock = lock;
     else

@@ -3,7 +3,11 @@
 #ifndef KEEL_CLI_DEVICES_CLAIMS_H
 #define KEEL_CLI_DEVICES_CLAIMS_H
 
+#include "base/path.h"
 #include "devices/inventory.h"
+
+/* Tells a command the file of the claim that it runs under. */
+#define KEEL_CLAIM_VARIABLE "KEEL_CLAIM"
 
 /* Sets `is_claimed`, and counts a claimed unit as busy. It creates no file. */
 void keel_note_claim(keel_unit *unit);
@@ -13,7 +17,8 @@ typedef struct keel_waiter {
     bool claims;
     bool (*pause)(void *user, double seconds); /* false to give up */
     void *user;
-    int lock; /* the claim that was won, or -1; children inherit it */
+    int lock;            /* the claim that was won, or -1; children inherit it */
+    keel_path lock_path; /* its file */
 } keel_waiter;
 
 /* Returns the first of the inventory's GPUs and TPUs to be free. NULL if the waiter gave up, or

@@ -1,5 +1,6 @@
 #include "devices/printing.h"
 
+#include "app/secrets.h"
 #include "base/escape.h"
 #include "base/grid.h"
 #include "base/number.h"
@@ -136,7 +137,8 @@ void keel_print_units(keel_memory *memory, const keel_unit *units, int64_t count
 
 void keel_print_remark(keel_memory *memory, const char *command, const char *message) {
     keel_text line = {0};
-    bool escaped = keel_append_escaped(memory, &line, message, KEEL_IN_TERMINAL);
+    bool escaped =
+        keel_append_escaped(memory, &line, keel_without_secrets(message).text, KEEL_IN_TERMINAL);
     fprintf(stderr, "%s: %s\n", command, escaped ? line.items : "out of memory");
     keel_free(memory, line.items);
 }

@@ -1,9 +1,11 @@
 #include "watch/courier.h"
 
+#include "app/secrets.h"
 #include "base/clock.h"
 #include "base/escape.h"
 #include "hub/curl.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -13,10 +15,12 @@
 #define POST_SECONDS 30L
 #define YIELDING_SECONDS 1.0 /* after which a notice that is sent stops holding up the next */
 #define PARTING_SECONDS 5.0
-#define RETRY_MICROSECONDS 500000
+#define FIRST_PAUSE_SECONDS 0.5
+#define PATIENCE_SECONDS 300.0 /* with a server that asks to wait, for one notice or at the end */
 #define FAILURE KEEL_WATCH ": a notice may not have arrived: "
 
 enum {
+    MOST_UNTIMED_PAUSES = 5, /* after a 429 that sets no time */
     MOST_COMMAND_BYTES = 4096,
     MOST_REQUEST_BYTES = 1 << 16
 };
@@ -59,10 +63,16 @@ static CURLcode post(poster *self, struct curl_slist *headers, const char *body,
     return code;
 }
 
-/* Only where the first try surely showed nobody anything. */
-static bool deserves_retry(CURLcode code, long status) {
-    return code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_CONNECT || status == 429 ||
-           status == 503;
+/* The seconds until the next try, or 0 for none. It is made only where the last surely showed
+ * nobody anything. */
+static double pause_after(const poster *self, CURLcode code, long status, int tries) {
+    bool is_busy = status == 429 || status == 503;
+    if (is_busy && keel_curl_retry_after(&self->curl) > 0)
+        return (double)keel_curl_retry_after(&self->curl);
+    if (status == 429)
+        return tries <= MOST_UNTIMED_PAUSES ? ldexp(FIRST_PAUSE_SECONDS, tries - 1) : 0;
+    bool is_down = code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_CONNECT;
+    return (is_busy || is_down) && tries == 1 ? FIRST_PAUSE_SECONDS : 0;
 }
 
 static void deliver(poster *self, char *request) {
@@ -71,8 +81,14 @@ static void deliver(poster *self, char *request) {
         headers = self->curl.slist_append(headers, line);
     long status = 0;
     CURLcode code = post(self, headers, request, &status);
-    if (deserves_retry(code, status)) {
-        usleep(RETRY_MICROSECONDS);
+    double pause, waited = 0;
+    for (int tries = 1; (pause = pause_after(self, code, status, tries)) > 0 &&
+                        (waited += pause) <= PATIENCE_SECONDS;
+         tries++) {
+        double until = keel_seconds() + pause;
+        if (status != 0)
+            send(self->socket, &until, sizeof until, MSG_DONTWAIT);
+        usleep((useconds_t)(1e6 * pause));
         code = post(self, headers, request, &status);
     }
     self->curl.slist_free_all(headers);
@@ -100,18 +116,25 @@ static void post_all(int socket, void *user) {
     keel_curl_close(&self.curl);
 }
 
+static bool describe_command(keel_courier *self, const keel_watch_request *request) {
+    keel_memory *memory = self->memory;
+    if (!request->posts_arguments)
+        return keel_text_append(memory, &self->command, "%s",
+                                keel_name_of(keel_program_of(request).text));
+    for (char **word = request->command; *word && self->command.count < MOST_COMMAND_BYTES; word++)
+        if (!keel_append_for_shell(memory, &self->command, keel_without_secrets(*word).text))
+            return false;
+    if (self->command.count <= MOST_COMMAND_BYTES)
+        return true;
+    self->command.count = MOST_COMMAND_BYTES;
+    return keel_text_append(memory, &self->command, "...");
+}
+
 bool keel_courier_open(keel_courier *self, keel_memory *memory, const keel_watch_request *request) {
     *self = (keel_courier){memory, .form = request->form};
     gethostname(self->host, sizeof self->host - 1);
-    for (char **word = request->command; *word && self->command.count < MOST_COMMAND_BYTES; word++)
-        if (!keel_append_for_shell(memory, &self->command,
-                                   strstr(*word, request->url) ? "..." : *word))
-            return false;
-    if (self->command.count > MOST_COMMAND_BYTES) {
-        self->command.count = MOST_COMMAND_BYTES;
-        keel_text_append(memory, &self->command, "...");
-    }
-    return keel_start_companion(&self->poster, memory->error, "keel-notify", post_all,
+    return describe_command(self, request) &&
+           keel_start_companion(&self->poster, memory->error, "keel-notify", post_all,
                                 (void *)request->url);
 }
 
@@ -126,12 +149,35 @@ void keel_courier_send(keel_courier *self, keel_notice_event event, const char *
     keel_free(self->memory, request.items);
 }
 
+/* The poster sends the time at which each of its pauses ends. Returns why it did not finish, or
+ * NULL.
+ */
+static const char *await_poster(const keel_courier *self, keel_signals *signals) {
+    double began = keel_seconds(), until = began, next;
+    bool has_said = false;
+    while (keel_await_input(signals, self->poster.socket,
+                            fmin(until, began + PATIENCE_SECONDS) + PARTING_SECONDS -
+                                keel_seconds())) {
+        if (recv(self->poster.socket, &next, sizeof next, 0) != sizeof next)
+            return NULL;
+        until = fmax(until, next);
+        if (!has_said && until - keel_seconds() > PARTING_SECONDS) {
+            fprintf(stderr, KEEL_WATCH ": the server takes the next notice in %.0f s; waiting\n",
+                    until - keel_seconds());
+            has_said = true;
+        }
+    }
+    return until > keel_seconds() ? "the server asked for a longer wait"
+                                  : "the server is slow to answer";
+}
+
 void keel_courier_close(keel_courier *self, keel_signals *signals) {
     if (self->poster.pid) {
         shutdown(self->poster.socket, SHUT_WR);
-        if (!keel_await_input(signals, self->poster.socket, PARTING_SECONDS)) {
+        const char *cause = await_poster(self, signals);
+        if (cause) {
             kill(self->poster.pid, SIGKILL);
-            fputs(FAILURE "the server is slow to answer\n", stderr);
+            fprintf(stderr, FAILURE "%s\n", cause);
         }
         waitpid(self->poster.pid, NULL, 0);
         close(self->poster.socket);

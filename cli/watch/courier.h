@@ -18,7 +18,7 @@ typedef struct keel_courier {
 bool keel_courier_open(keel_courier *self, keel_memory *memory, const keel_watch_request *request);
 
 /* These do nothing to a zeroed one. The first never waits, and `figures` may be NULL. The second
- * waits some seconds at most for what is still under way. */
+ * waits for what is still under way: some seconds, and as long as the server asks. */
 void keel_courier_send(keel_courier *self, keel_notice_event event, const char *news,
                        json_t *figures);
 void keel_courier_close(keel_courier *self, keel_signals *signals);

@@ -1,14 +1,18 @@
 #include "watch/family.h"
 
 #include "base/clock.h"
+#include "base/system_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define WALKING_SHARE 0.05
 
 static void note_strangers(keel_family *self) {
     pid_t own = getpid();
@@ -41,7 +45,7 @@ _Noreturn static void become(const keel_family *self, char **command, const int 
 int keel_family_start(keel_family *self, char **command, const int streams[2]) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     note_strangers(self);
-    self->user_seconds = self->system_seconds = self->largest_bytes = 0;
+    self->user_seconds = self->system_seconds = self->largest_bytes = self->next_walk = 0;
     self->began = self->ended = keel_seconds();
     int report[2];
     if (pipe2(report, O_CLOEXEC) != 0)
@@ -112,6 +116,29 @@ static bool borrows_memory(const keel_family *self, const keel_process *process)
     return process->has_not_executed && parent && parent->resident_bytes == process->resident_bytes;
 }
 
+/* A page that several processes map is shared out among them. To say how, the kernel walks their
+ * page tables, so it is asked no more often than keeps that to a small part of the time. */
+static double proportional_bytes(keel_family *self, pid_t own) {
+    double start = keel_seconds();
+    if (start < self->next_walk)
+        return self->walked_bytes;
+    self->walked_bytes = 0;
+    for (int64_t i = 0; i < self->seen.count; i++) {
+        const keel_process *process = &self->seen.items[i];
+        if (!descends(self, process, own) || borrows_memory(self, process))
+            continue;
+        char folder[32];
+        snprintf(folder, sizeof folder, "/proc/%d", process->pid);
+        double bytes = 1024 * (double)keel_read_figure(folder, "smaps_rollup", "Pss:");
+        keel_process now; /* one of another user's does not say, nor one that has just ended */
+        self->walked_bytes += bytes > 0                               ? bytes
+                              : keel_read_process(process->pid, &now) ? now.resident_bytes
+                                                                      : 0;
+    }
+    self->next_walk = start + (keel_seconds() - start) / WALKING_SHARE;
+    return self->walked_bytes;
+}
+
 keel_family_total keel_count_family(keel_family *self) {
     keel_family_total sum = {0, self->user_seconds, self->system_seconds};
     pid_t own = getpid();
@@ -123,8 +150,12 @@ keel_family_total keel_count_family(keel_family *self) {
         sum.processes += !process->is_zombie;
         sum.user_seconds += process->user_seconds + process->reaped_user_seconds;
         sum.system_seconds += process->system_seconds + process->reaped_system_seconds;
-        sum.resident_bytes += borrows_memory(self, process) ? 0 : process->resident_bytes;
+        sum.resident_bytes = fmax(sum.resident_bytes, process->resident_bytes);
     }
+    if (sum.processes > 1)
+        sum.resident_bytes = fmax(sum.resident_bytes, proportional_bytes(self, own));
+    else
+        self->walked_bytes = 0;
     return sum;
 }
 

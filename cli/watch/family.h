@@ -14,6 +14,7 @@ typedef struct keel_family {
     int status;                          /* as from wait, once it has ended */
     double user_seconds, system_seconds; /* of the members that this process has reaped */
     double largest_bytes;                /* the most that any one of those held */
+    double walked_bytes, next_walk; /* the last count with shared pages once, and when one is due */
 } keel_family;
 
 typedef struct keel_family_total {

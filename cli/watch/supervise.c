@@ -1,6 +1,7 @@
 /* The course of a watch: the files and companions, the wait for a card, the runs and the summary.
  */
 #include "app/flags.h"
+#include "app/secrets.h"
 #include "base/clock.h"
 #include "base/number.h"
 #include "devices/claims.h"
@@ -40,6 +41,7 @@ typedef struct watch {
     double origin;
     keel_costs runs;
     keel_error obstacle; /* why the command could not start */
+    int cause;           /* the same, as an errno value */
 } watch;
 
 /* Otherwise a file opened here would take a closed stream's number, and get what is printed. */
@@ -96,17 +98,28 @@ static bool claim_accelerator(watch *self) {
                               "%s is free, but the driver does not give its UUID", unit->id);
     if (unit->kind == KEEL_UNIT_CUDA)
         setenv("CUDA_VISIBLE_DEVICES", unit->uuid, true);
+    setenv(KEEL_CLAIM_VARIABLE, waiter.lock_path.text, true);
     char line[512];
     keel_format(line, sizeof line, "claimed %s (%s)", unit->id, unit->name);
     keel_print_remark(self->memory, KEEL_WATCH, line);
     return true;
 }
 
+keel_path keel_program_of(const keel_watch_request *request) {
+    const char *word = request->command[0];
+    size_t length = keel_exists(word) ? strlen(word) : strcspn(word, " \t\n=:?");
+    keel_path program;
+    keel_format(program.text, sizeof program.text, "%.*s%s", (int)length + (word[length] != '\0'),
+                word, word[length] ? "..." : "");
+    return program;
+}
+
 static keel_cost run_once(watch *self) {
     char **command = self->request->command;
     int cause = keel_family_start(&self->family, command, self->streams);
     if (cause) {
-        keel_error_set_system(&self->obstacle, command[0], "run", cause);
+        keel_error_set_system(&self->obstacle, keel_program_of(self->request).text, "run", cause);
+        self->cause = cause;
         return (keel_cost){cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN,
                            .figures[KEEL_PEAK_GPU_MB] = NAN};
     }
@@ -166,9 +179,13 @@ static int run_all(watch *self) {
 static bool append_news(const watch *self, keel_text *news, int status) {
     keel_memory *memory = self->memory;
     const keel_costs *runs = &self->runs;
-    const keel_error *problem = self->obstacle.code != KEEL_OK ? &self->obstacle : memory->error;
-    if (problem->code != KEEL_OK)
-        return keel_text_append(memory, news, "failed: %s", problem->message);
+    if (self->cause)
+        return keel_text_append(memory, news, "failed: %s: cannot run: %s",
+                                keel_name_of(keel_program_of(self->request).text),
+                                strerror(self->cause));
+    if (memory->error->code != KEEL_OK)
+        return keel_text_append(memory, news, "failed: %s",
+                                keel_without_secrets(memory->error->message).text);
     if (runs->count == 0 || runs->items[runs->count - 1].exit_code != status)
         return keel_text_append(memory, news, "stopped by signal %d before run %ld",
                                 self->signals.ending, (long)runs->count + 1);

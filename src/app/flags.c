@@ -1,5 +1,6 @@
 #include "app/flags.h"
 
+#include "app/secrets.h"
 #include "base/integer.h"
 #include "base/number.h"
 
@@ -10,16 +11,19 @@
 #include <string.h>
 
 enum {
-    LONGEST_WORD = 64
+    LONGEST_WORD = 64,
+    LONGEST_PLAIN_WORD = 20,
+    TOO_SHORT_FOR_SECRETS = 5
 };
 
 int keel_usage_error(const char *command, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    fprintf(stderr, "%s: ", command);
-    vfprintf(stderr, format, arguments);
-    fprintf(stderr, "\nSee '%s --help'.\n", command);
+    keel_message message;
+    keel_format_list(message.text, sizeof message.text, format, arguments);
     va_end(arguments);
+    fprintf(stderr, "%s: %s\nSee '%s --help'.\n", command, keel_without_secrets(message.text).text,
+            command);
     return KEEL_EXIT_USAGE;
 }
 
@@ -214,6 +218,15 @@ static bool can_be_value(const keel_command *command, const keel_flag *flag, con
            !find_flag(command, &(keel_nearest){.word = name}, &field);
 }
 
+const char *keel_quotable(const keel_command *command, const char *argument) {
+    size_t length = strlen(argument);
+    bool is_plain = !argument[strspn(argument, "abcdefghijklmnopqrstuvwxyz0123456789-.")];
+    return !command->takes_secrets ||
+                   length <= (is_plain ? LONGEST_PLAIN_WORD : TOO_SHORT_FOR_SECRETS)
+               ? argument
+               : "...";
+}
+
 /* Reads one flag, and returns how many arguments it took, or 0 after a mistake. */
 static int read_flag(const keel_command *command, int count, char **arguments) {
     if (command->operands && (arguments[0][0] != '-' || !arguments[0][1])) {
@@ -230,7 +243,8 @@ static int read_flag(const keel_command *command, int count, char **arguments) {
         return 1;
     }
     if (arguments[0][0] != '-') {
-        keel_usage_error(command->name, "\"%s\" follows no flag", arguments[0]);
+        keel_usage_error(command->name, "\"%s\" follows no flag",
+                         keel_quotable(command, arguments[0]));
         return 0;
     }
     char name[LONGEST_WORD];
@@ -240,8 +254,8 @@ static int read_flag(const keel_command *command, int count, char **arguments) {
     keel_nearest nearest = {.word = name};
     const keel_flag *flag = find_flag(command, &nearest, &field);
     if (!flag) {
-        keel_usage_error(command->name, "there is no flag %s. Did you mean %s?", name,
-                         nearest.best);
+        keel_usage_error(command->name, "there is no flag %s. Did you mean %s?",
+                         keel_quotable(command, name), nearest.best);
         return 0;
     }
     const char *text = arguments[0][length] ? arguments[0] + length + 1 : NULL;
@@ -251,14 +265,16 @@ static int read_flag(const keel_command *command, int count, char **arguments) {
         return 0;
     }
     if (takes_next && !can_be_value(command, flag, arguments[1])) {
+        const char *next = keel_quotable(command, arguments[1]);
         keel_usage_error(command->name, "%s needs a value: %s %s. If %s is the value, write %s=%s",
-                         name, name, flag->value, arguments[1], name, arguments[1]);
+                         name, name, flag->value, next, name, next);
         return 0;
     }
     text = takes_next ? arguments[1] : text;
     const char *expected = read_value(flag, text, field);
     if (expected)
-        keel_usage_error(command->name, "%s takes %s, not \"%s\"", name, expected, text);
+        keel_usage_error(command->name, "%s takes %s, not \"%s\"", name, expected,
+                         keel_quotable(command, text));
     else
         note_given(command, flag, text);
     int taken = 1 + takes_next;

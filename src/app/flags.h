@@ -42,6 +42,7 @@ typedef struct keel_command {
     /* In place of `operand`, a list with room for every argument. It also gets "-", and all that
      * follows "--". */
     keel_text_list *operands;
+    bool takes_secrets; /* which a slip could put in any place */
 } keel_command;
 
 /* A recipe's command line. Its first table is the flags that all recipes share, and sets fields of
@@ -60,7 +61,10 @@ const keel_flag *keel_flag_named(const keel_flag *flags, const char *name);
 
 bool keel_asks_for_help(const char *argument);
 
-/* Says what is wrong and where help is, and returns KEEL_EXIT_USAGE. */
+/* The argument, or "..." if the command takes secrets and it is more than a short plain word. */
+const char *keel_quotable(const keel_command *command, const char *argument);
+
+/* Says what is wrong, without any secret, and where help is, and returns KEEL_EXIT_USAGE. */
 int keel_usage_error(const char *command, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

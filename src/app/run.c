@@ -2,6 +2,7 @@
 #include "app/launcher.h"
 #include "app/result.h"
 #include "app/runner.h"
+#include "app/secrets.h"
 #include "app/signals.h"
 #include "base/options.h"
 #include "base/run_files.h"
@@ -173,7 +174,8 @@ static int report(const keel_runner *runner) {
     if (keel_runner_ok(runner))
         print_result(runner);
     else
-        fprintf(stderr, "%.*s: %s\n", (int)strcspn(command, " "), command, message);
+        fprintf(stderr, "%.*s: %s\n", (int)strcspn(command, " "), command,
+                keel_without_secrets(message).text);
     if (status != KEEL_EXIT_DONE && runner->saved_step > 0)
         keel_say("step %" PRId64 " is saved; go on from it with --out %s --resume\n",
                  runner->saved_step, runner->folder.path.text);

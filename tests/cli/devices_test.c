@@ -181,6 +181,26 @@ static void two_waiters_never_share_a_card(void **state) {
     assert_refused("keel watch --wait-free -- echo ran", 1, "KEEL_LOCK_FOLDER");
 }
 
+static void waiters_inside_a_claim_take_turns_with_its_card(void **state) {
+    set_cards(CARD(UUID_A, IDLE));
+    const char *nested = "keel watch --wait-free -- sh -c 'keel devices --wait-free; "
+                         "keel watch --wait-free -- printenv CUDA_VISIBLE_DEVICES'";
+    assert_string_equal(run_job(nested)->output, "cuda:0\n" UUID_A "\n");
+    job outer = start_job("exec keel watch --wait-free -- sh -c 'echo $KEEL_CLAIM; cat'");
+    char script[512];
+    const char *claim = await_output(&outer, "\n");
+    snprintf(script, sizeof script,
+             "KEEL_CLAIM=%.*s exec keel watch --wait-free -- sh -c 'echo in; cat'",
+             (int)strcspn(claim, "\n"), claim);
+    job first = start_job(script);
+    await_output(&first, "in");
+    job second = start_job(script);
+    await_errors(&second, "waiting");
+    finish_job(&first);
+    assert_string_equal(finish_job(&second)->output, "in\n");
+    finish_job(&outer);
+}
+
 /* As libtpu does. The child lets go when `*release` is closed. */
 static pid_t hold_tpu_lock(int *release) {
     int taken[2], wanted[2];
@@ -248,5 +268,6 @@ RUN_TESTS(MACHINE_TEST(the_real_cpu_and_opencl_devices_are_listed),
           MACHINE_TEST(with_nothing_to_wait_for_the_wait_fails),
           MACHINE_TEST(a_card_is_free_with_no_process_and_next_to_no_memory),
           MACHINE_TEST(two_waiters_never_share_a_card),
+          MACHINE_TEST(waiters_inside_a_claim_take_turns_with_its_card),
           MACHINE_TEST(a_tpu_is_in_use_while_a_process_holds_its_lock),
           MACHINE_TEST(tpu_chips_are_found_on_the_bus_and_their_lock_is_never_created))

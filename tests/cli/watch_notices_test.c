@@ -18,6 +18,7 @@ enum {
 typedef struct server {
     int socket;
     char url[64];
+    int retry_after;
 } server;
 
 typedef struct post {
@@ -60,10 +61,11 @@ static const post *receive(const server *from, int status) {
     }
     assert_holds(self.head, "POST /" SECRET " HTTP/1.1\r\n");
     if (status != 0) {
-        dprintf(self.connection,
-                "HTTP/1.1 %d Reply\r\nLocation: /elsewhere\r\nContent-Length: 2\r\n"
-                "Connection: close\r\n\r\nok",
-                status);
+        dprintf(
+            self.connection,
+            "HTTP/1.1 %d Reply\r\nLocation: /elsewhere\r\nRetry-After: %d\r\nContent-Length: 2\r\n"
+            "Connection: close\r\n\r\nok",
+            status, from->retry_after);
         close(self.connection);
     }
     return &self;
@@ -153,7 +155,8 @@ static void a_commands_text_stays_text_and_fits(void **state) {
 
 static void the_start_and_the_end_are_posted_and_the_url_is_hidden(void **state) {
     server to = open_server(true);
-    job self = start_watch(&to, "--log a.csv --output a.txt -- sh -c 'exec cat' \"it's\"");
+    job self = start_watch(
+        &to, "--notify-arguments --log a.csv --output a.txt -- sh -c 'exec cat' \"it's\"");
     assert_string_equal(text(receive_event(&to, 200, "start"), "command"),
                         "sh -c 'exec cat' 'it'\\''s'");
     const char *shown = run_job(line_of("tr '\\0' ' ' </proc/%d/cmdline", self.pid))->output;
@@ -172,12 +175,65 @@ static void the_start_and_the_end_are_posted_and_the_url_is_hidden(void **state)
 
 static void a_mistake_does_not_show_the_url(void **state) {
     const char *mistakes[] = {"--notify 127.0.0.1/" SECRET,
-                              "--log --notify=http://127.0.0.1/" SECRET, "http://127.0.0.1/" SECRET,
-                              "--notfy=http://127.0.0.1/" SECRET};
+                              "--log --notify=http://127.0.0.1/" SECRET,
+                              "http://127.0.0.1/" SECRET,
+                              "--notfy=http://127.0.0.1/" SECRET,
+                              "--notify-format 127.0.0.1/" SECRET,
+                              "--repeat=http://127.0.0.1/" SECRET,
+                              "--log a --max-size 127.0.0.1/" SECRET,
+                              "--notify:127.0.0.1/" SECRET,
+                              "--json login -p" SECRET,
+                              "--json env A=" SECRET};
     for (int i = 0; i < COUNT(mistakes); i++) {
         const outcome *result = run_program(line_of("keel watch %s -- true", mistakes[i]), false);
         assert_true(result->status == 2 && !strstr(result->errors, SECRET));
     }
+}
+
+static void no_command_quotes_a_secret_in_an_error(void **state) {
+    const char *mistakes[] = {"--notify=http://127.0.0.1/" SECRET " watch -- true",
+                              "watch --log http://127.0.0.1/" SECRET " -- true",
+                              "watch -- API_KEY=" SECRET " true",
+                              "generate http://me:" SECRET "@127.0.0.1/model",
+                              "generate ./model HF_TOKEN=" SECRET,
+                              "train mlp --out run --data http://127.0.0.1/a.csv?sig=" SECRET};
+    for (int i = 0; i < COUNT(mistakes); i++) {
+        const outcome *result = run_job(line_of("keel %s", mistakes[i]));
+        assert_true(result->status != 0 && !strstr(result->errors, SECRET));
+        assert_holds(result->errors, "...");
+    }
+    assert_holds(run_job("keel hf_abcdefghijklmnopqrstuvwxyz/hf_cache")->errors,
+                 "\"hf_.../hf_cache\"");
+}
+
+static void a_notice_names_the_program_alone(void **state) {
+    static const char *const cases[][2] = {{"/usr/bin/env A=" SECRET " false " SECRET, "env"},
+                                           {"A=" SECRET " true", "A=..."},
+                                           {"'train --password " SECRET "'", "train ..."}};
+    for (int i = 0; i < COUNT(cases); i++) {
+        server to = open_server(true);
+        job self = start_watch(&to, line_of("-- %s", cases[i][0]));
+        for (int left = i == 0 ? 2 : 1; left > 0; left--) {
+            const char *body = receive(&to, 200)->body;
+            assert_null(strstr(body, SECRET));
+            assert_string_equal(text(parse_json(body), "command"), cases[i][1]);
+        }
+        finish_watch(&self, &to, i == 0 ? 1 : 127, "");
+    }
+}
+
+static void a_notice_waits_as_long_as_the_server_asks(void **state) {
+    server to = open_server(true);
+    to.retry_after = 1;
+    job self = start_watch(&to, "-- true");
+    receive_event(&to, 429, "start");
+    receive_event(&to, 503, "start");
+    receive_event(&to, 200, "start");
+    to.retry_after = 200;
+    receive_event(&to, 429, "finish");
+    await_errors(&self, "the server takes the next notice in");
+    kill(self.pid, SIGINT);
+    assert_holds(finish_watch(&self, &to, 0, "")->errors, "the server asked for a longer wait");
 }
 
 static void each_form_goes_over_the_wire(void **state) {
@@ -258,7 +314,11 @@ static void nearly_full_memory_and_disks_are_posted_once(void **state) {
 
 RUN_TESTS(TEST(the_host_chooses_the_form), TEST(a_commands_text_stays_text_and_fits),
           MACHINE_TEST(the_start_and_the_end_are_posted_and_the_url_is_hidden),
-          MACHINE_TEST(a_mistake_does_not_show_the_url), MACHINE_TEST(each_form_goes_over_the_wire),
+          MACHINE_TEST(a_mistake_does_not_show_the_url),
+          MACHINE_TEST(no_command_quotes_a_secret_in_an_error),
+          MACHINE_TEST(a_notice_names_the_program_alone),
+          MACHINE_TEST(a_notice_waits_as_long_as_the_server_asks),
+          MACHINE_TEST(each_form_goes_over_the_wire),
           MACHINE_TEST(a_command_that_cannot_start_is_a_failure),
           MACHINE_TEST(a_failing_server_does_not_disturb_the_command),
           MACHINE_TEST(a_server_that_is_down_does_not_disturb_the_command),

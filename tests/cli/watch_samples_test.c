@@ -51,6 +51,14 @@ static void memory_is_summed_over_the_tree_with_its_orphans(void **state) {
     assert_true(peak >= 50 * MB_IN_MIB && peak < 90);
 }
 
+static void pages_that_processes_share_count_once(void **state) {
+    job self =
+        start_job("exec keel watch --json --interval 0.02 --log forks.csv -- subject share 40");
+    await_file("forks.csv", ",3,,,,,,\n");
+    double peak = number(parse_json(finish_job(&self)->output), "peak_rss_mb");
+    assert_true(peak >= 39 * MB_IN_MIB && peak < 75);
+}
+
 static void a_peak_between_samples_is_not_missed(void **state) {
     const char *output = run_job("keel watch --json --interval 100 -- subject hold 40")->output;
     assert_true(number(parse_json(output), "peak_rss_mb") >= 39 * MB_IN_MIB);
@@ -171,6 +179,7 @@ static void repeats_end_at_a_failure_or_a_signal(void **state) {
 
 RUN_TESTS(MACHINE_TEST(a_name_may_hold_brackets_but_they_must_enclose_it),
           MACHINE_TEST(memory_is_summed_over_the_tree_with_its_orphans),
+          MACHINE_TEST(pages_that_processes_share_count_once),
           MACHINE_TEST(a_peak_between_samples_is_not_missed),
           MACHINE_TEST(processor_time_is_that_of_the_tree_and_of_no_other_child),
           MACHINE_TEST(the_log_never_passes_its_size_and_keeps_the_newest_lines),

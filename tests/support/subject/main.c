@@ -2,6 +2,7 @@
  *
  *     subject signals [apart]    prints the number of each signal; SIGTERM ends it with code 7
  *     subject hold MIB           holds that memory until its input ends
+ *     subject share MIB          the same, and forks two children that share it
  *     subject burn MILLISECONDS  uses that much processor time
  */
 #include <signal.h>
@@ -26,10 +27,12 @@ static int print_signals(void) {
     return 7;
 }
 
-static int hold(size_t bytes) {
+static int hold(size_t bytes, int children) {
     if (mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
              0) == MAP_FAILED)
         return 1;
+    while (children-- > 0 && fork() > 0)
+        continue;
     while (getchar() != EOF)
         continue;
     return 0;
@@ -42,8 +45,8 @@ int main(int count, char **arguments) {
     if (strcmp(arguments[1], "signals") == 0)
         return print_signals();
     long amount = strtol(argument, NULL, 10);
-    if (strcmp(arguments[1], "hold") == 0)
-        return hold((size_t)amount << 20);
+    if (strcmp(arguments[1], "hold") == 0 || strcmp(arguments[1], "share") == 0)
+        return hold((size_t)amount << 20, *arguments[1] == 's' ? 2 : 0);
     while (clock() < amount * (CLOCKS_PER_SEC / 1000))
         continue;
     return 0;
