@@ -23,6 +23,7 @@ find_package(ZLIB REQUIRED)
 list(APPEND CMAKE_MODULE_PATH ${keel_SOURCE_DIR}/cmake)
 find_package(Jansson REQUIRED)
 find_package(PCRE2 REQUIRED)
+find_package(Utf8proc REQUIRED)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 include(cmake/flags.cmake)

@@ -166,6 +166,7 @@ static void predict(request *self) {
     self->description = json_object_get(run, "description");
     keel_recall_decoding(self->description, model->format_version, &self->decoding);
     self->hints.decoding = &self->decoding;
+    self->hints.owes_rows = model->format_version > 1;
     self->predictions = (keel_predictions){self->memory, model};
     bool tags = strcmp(model->architecture, "tagger") == 0;
     if (tags)

@@ -19,6 +19,7 @@ endif()
 install(EXPORT keel NAMESPACE keel:: FILE keel-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(keel-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/keel-config.cmake cmake/FindJansson.cmake cmake/FindPCRE2.cmake
+  cmake/FindUtf8proc.cmake
   ${keel_BINARY_DIR}/keel-config-version.cmake
   DESTINATION ${package_folder})
 

@@ -39,7 +39,7 @@ foreach(target keel_base keel_objects)
   keel_configure(${target})
   target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-semantic-interposition>)
   target_include_directories(${target} SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
-  target_link_libraries(${target} PRIVATE ZLIB::ZLIB Jansson::Jansson PCRE2::8BIT)
+  target_link_libraries(${target} PRIVATE ZLIB::ZLIB Jansson::Jansson PCRE2::8BIT Utf8proc::Utf8proc)
 endforeach()
 
 add_library(keel_shared SHARED $<TARGET_OBJECTS:keel_objects> $<TARGET_OBJECTS:keel_base>)
@@ -49,8 +49,8 @@ foreach(target keel_shared keel_static)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME keel)
   target_include_directories(${target} INTERFACE
     $<BUILD_INTERFACE:${keel_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${target} PRIVATE ZLIB::ZLIB Jansson::Jansson PCRE2::8BIT Threads::Threads m
-    ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE ZLIB::ZLIB Jansson::Jansson PCRE2::8BIT Utf8proc::Utf8proc
+    Threads::Threads m ${CMAKE_DL_LIBS})
 endforeach()
 set_target_properties(keel_shared PROPERTIES
   EXPORT_NAME keel VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -28,23 +28,18 @@ static int compare_labels(const void *first, const void *second) {
     return order != 0 ? order : strcmp(a->text, b->text);
 }
 
-/* Single letters are codes, in which the case often matters. */
-static bool are_one_class(const keel_label *a, const keel_label *b) {
-    return a->value == b->value || (strlen(a->text) > 1 && strcasecmp(a->text, b->text) == 0);
-}
-
-json_t *keel_list_classes(keel_memory *memory, keel_label *labels, int64_t count) {
+static void sort_labels(keel_label *labels, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         labels[i].value = value_of(labels[i].text);
     if (count > 0)
         qsort(labels, (size_t)count, sizeof *labels, compare_labels);
+}
+
+json_t *keel_list_classes(keel_memory *memory, keel_label *labels, int64_t count) {
+    sort_labels(labels, count);
     json_t *classes = json_array();
-    for (int64_t first = 0, end; first < count; first = end) {
-        const keel_label *commonest = &labels[first];
-        for (end = first + 1; end < count && are_one_class(&labels[first], &labels[end]); end++)
-            commonest = labels[end].count > commonest->count ? &labels[end] : commonest;
-        keel_json_push(memory->error, classes, keel_json_string(commonest->text));
-    }
+    for (int64_t i = 0; i < count; i++)
+        keel_json_push(memory->error, classes, keel_json_string(labels[i].text));
     return classes;
 }
 
@@ -52,14 +47,46 @@ static const char *class_name(const json_t *classes, size_t index) {
     return json_string_value(json_array_get(classes, index));
 }
 
-static int64_t search(const json_t *classes, const char *text) {
+static bool are_one_in_format_1(const keel_label *a, const keel_label *b) {
+    return a->value == b->value || (strlen(a->text) > 1 && strcasecmp(a->text, b->text) == 0);
+}
+
+json_t *keel_list_classes_of_format_1(keel_memory *memory, keel_label *labels, int64_t count) {
+    sort_labels(labels, count);
+    json_t *classes = json_array();
+    for (int64_t first = 0, end; first < count; first = end) {
+        const keel_label *commonest = &labels[first];
+        for (end = first + 1; end < count && are_one_in_format_1(&labels[first], &labels[end]);
+             end++)
+            commonest = labels[end].count > commonest->count ? &labels[end] : commonest;
+        keel_json_push(memory->error, classes, keel_json_string(commonest->text));
+    }
+    return classes;
+}
+
+static int64_t search_in_format_1(const json_t *classes, const char *text) {
     keel_label wanted = {text, .value = value_of(text)};
     for (size_t i = 0; i < json_array_size(classes); i++) {
         const char *name = class_name(classes, i);
-        if (are_one_class(&wanted, &(keel_label){name, .value = value_of(name)}))
+        if (are_one_in_format_1(&wanted, &(keel_label){name, .value = value_of(name)}))
             return (int64_t)i;
     }
     return KEEL_UNKNOWN_CLASS;
+}
+
+static int64_t search(keel_class_finder *finder, const char *text) {
+    keel_categories *categories = &finder->categories;
+    if (finder->is_of_format_1)
+        return search_in_format_1(finder->classes, text);
+    for (size_t i = (size_t)keel_lexicon_count(&categories->names);
+         i < json_array_size(finder->classes); i++)
+        if (!keel_add_category(finder->memory, categories, class_name(finder->classes, i),
+                               &finder->room))
+            (void)KEEL_BAD_DATA(finder->memory, "two classes have the name \"%.200s\"",
+                                class_name(finder->classes, i));
+    int64_t position =
+        keel_find_category(finder->memory, categories, keel_span_of(text), 0, &finder->room);
+    return position < 0 ? KEEL_UNKNOWN_CLASS : position;
 }
 
 int64_t keel_find_class(keel_class_finder *finder, keel_span label) {
@@ -72,11 +99,13 @@ int64_t keel_find_class(keel_class_finder *finder, keel_span label) {
     int64_t number = keel_lexicon_add(memory, &finder->seen, label);
     if (number == finder->numbers.count)
         (void)KEEL_PUSH(memory, &finder->numbers,
-                        search(finder->classes, keel_lexicon_text(&finder->seen, number)));
+                        search(finder, keel_lexicon_text(&finder->seen, number)));
     return keel_sound(memory) ? finder->numbers.items[number] : KEEL_UNKNOWN_CLASS;
 }
 
 void keel_class_finder_clear(keel_class_finder *finder) {
+    keel_categories_clear(finder->memory, &finder->categories);
+    keel_cell_room_clear(finder->memory, &finder->room);
     keel_lexicon_free(finder->memory, &finder->seen);
     keel_free(finder->memory, finder->numbers.items);
 }

@@ -2,8 +2,8 @@
 #ifndef KEEL_CLI_DATASETS_CLASSES_H
 #define KEEL_CLI_DATASETS_CLASSES_H
 
+#include "base/categories.h"
 #include "base/json.h"
-#include "base/lexicon.h"
 
 enum {
     KEEL_MOST_CLASSES = 1 << 16,
@@ -19,15 +19,23 @@ typedef struct keel_label {
     double value; /* set by keel_list_classes; NaN for one that is no number */
 } keel_label;
 
-/* The distinct names among the labels, which it reorders: numbers rising, then words. Spellings of
- * one number, and of one word in different letter case, are one class, named by the commonest. */
+/* The labels, which must differ, in order: numbers rising, then words. It reorders them too. */
 json_t *keel_list_classes(keel_memory *memory, keel_label *labels, int64_t count);
+
+/* The same for a run of format 1, to which all spellings of one number, and of one word in ASCII's
+ * letter cases, are one class that the commonest names. */
+json_t *keel_list_classes_of_format_1(keel_memory *memory, keel_label *labels, int64_t count);
 
 typedef struct keel_class_finder {
     keel_memory *memory;
     const json_t *classes;
+    bool is_of_format_1;
+
+    keel_categories categories;
+    keel_cell_room room;
+    /* Each label that was looked for, and its class. */
     keel_lexicon seen;
-    KEEL_ARRAY(int64_t) numbers; /* by the number in `seen` */
+    KEEL_ARRAY(int64_t) numbers;
 } keel_class_finder;
 
 /* The position of a label's class in the list, or KEEL_UNKNOWN_CLASS. */

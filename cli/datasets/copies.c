@@ -13,8 +13,8 @@ enum {
      * describe each. To hold one out would leave nothing to learn it from. */
     FEW_CASES = 20,
     FEW_CASES_OF_CLASS = 2,
-    /* Chance would give a detailed row a twin in under one such data set of 128. */
-    BITS_BEYOND_CHANCE = 7
+    /* Chance would give a detailed row a twin in under one such data set of 64. */
+    BITS_BEYOND_CHANCE = 6
 };
 
 typedef struct search {

@@ -12,7 +12,8 @@ enum {
     MOST_COLUMNS = 1 << 12,
     MOST_VALUES = 1 << 20,
     MOST_DIGITS = 7,
-    /* Categories often say the same thing, as a postal code and a town do, so each counts little.
+    /* Categories often say the same thing, as a postal code and a town do, so all but the one
+     * that tells most count little.
      */
     MOST_BITS_OF_CATEGORY = 4,
     /* A number that more than one row in so many has is a level, whatever its digits. */
@@ -123,9 +124,7 @@ static double bits_of(const keel_detail *detail, int64_t index, double value) {
     int64_t first = count_below(sorted, detail->rows, value, false),
             end = count_below(sorted, detail->rows, value, true);
     double share = (double)keel_larger(end - first, 1) / (double)detail->rows;
-    if (column->is_category)
-        return fmin(-log2(share), MOST_BITS_OF_CATEGORY);
-    if (share * ROWS_PER_LEVEL > 1 || isinf(value))
+    if (column->is_category || share * ROWS_PER_LEVEL > 1 || isinf(value))
         return -log2(share);
     double below = first > 0 ? sorted[first - 1] : value,
            above = end < detail->rows && !isinf(sorted[end]) ? sorted[end] : value;
@@ -133,8 +132,15 @@ static double bits_of(const keel_detail *detail, int64_t index, double value) {
 }
 
 bool keel_has_detail(const keel_detail *detail, const double *row, int64_t count, double bits) {
-    for (int64_t i = 0; i < detail->column_count && detail->columns[i].position < count && bits > 0;
-         i++)
-        bits -= bits_of(detail, i, ordered(row[detail->columns[i].position]));
-    return bits <= 0;
+    double excess = 0; /* of the category that tells most */
+    for (int64_t i = 0;
+         i < detail->column_count && detail->columns[i].position < count && bits > excess; i++) {
+        double own = bits_of(detail, i, ordered(row[detail->columns[i].position]));
+        if (detail->columns[i].is_category) {
+            excess = fmax(excess, own - MOST_BITS_OF_CATEGORY);
+            own = fmin(own, MOST_BITS_OF_CATEGORY);
+        }
+        bits -= own;
+    }
+    return bits <= excess;
 }

@@ -103,8 +103,7 @@ static void cut_rows(keel_labelled *labelled, const keel_row_reader *reader, boo
                             labelled->training->data);
         return;
     }
-    int64_t *firsts =
-        keel_is_of_format_1(labelled) || !reader->read ? NULL : keel_find_copies(memory, reader);
+    int64_t *firsts = keel_is_of_format_1(labelled) ? NULL : keel_find_copies(memory, reader);
     keel_trim_memory(labelled->context);
     bool *marks = keel_allocate_zeroed(memory, (size_t)rows, sizeof *marks);
     if (marks && firsts)

@@ -9,6 +9,11 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
+enum {
+    /* Indented, it must still fit in a run.json that can be opened. */
+    MOST_DESCRIBED_BYTES = KEEL_MOST_JSON_BYTES / 4
+};
+
 static const struct {
     const char *name;
     bool (*load)(keel_labelled *labelled);
@@ -112,6 +117,8 @@ static bool check_flags(const keel_labelled *labelled, keel_data_kind kind) {
                        : settings->ignore                                 ? "--ignore"
                        : settings->numbers                                ? "--numbers"
                        : settings->categories                             ? "--categories"
+                       : settings->target_gaps                            ? "--target-gaps"
+                       : settings->target_spellings                       ? "--target-spellings"
                        : settings->target && kind != KEEL_DATA_NUMPY      ? "--target"
                        : settings->task == KEEL_TASK_REGRESS && kind == KEEL_DATA_PICTURES
                            ? "--task regress"
@@ -125,6 +132,11 @@ static void make_predictor(keel_labelled *labelled, const char *device) {
     keel_memory *memory = labelled->memory;
     keel_text text = {0};
     if (keel_json_append_exactly(memory, &text, labelled->description, false) &&
+        (text.count <= MOST_DESCRIBED_BYTES ||
+         KEEL_BAD_DATA(memory,
+                       "%s: its categories have too many values for a run to store: the limit is "
+                       "%d bytes in all. Name some in --ignore.",
+                       labelled->training->data, MOST_DESCRIBED_BYTES)) &&
         keel_describe_run(labelled->training, text.items)) {
         /* The run has its format beside its description, and the predictor needs to be told. */
         text.count--;

@@ -16,12 +16,27 @@ enum {
     KEEL_TASK_REGRESS
 };
 
+#define KEEL_GAPS_CHOICES "auto|drop|keep"
+enum {
+    KEEL_GAPS_AUTO,
+    KEEL_GAPS_DROP,
+    KEEL_GAPS_KEEP
+};
+
+#define KEEL_SPELLINGS_CHOICES "auto|merge|keep"
+enum {
+    KEEL_SPELLINGS_AUTO,
+    KEEL_SPELLINGS_MERGE,
+    KEEL_SPELLINGS_KEEP
+};
+
 /* The flags that say how to read the data. */
 typedef struct keel_data_settings {
     const char *target, *ignore, *numbers, *categories;
     int64_t task, header, decimal;
     int64_t image_size; /* or 0 */
     const char *encoding;
+    int64_t target_gaps, target_spellings;
 } keel_data_settings;
 
 typedef enum keel_data_kind {

@@ -1,6 +1,7 @@
 #include "datasets/scaling.h"
 
 #include "base/integer.h"
+#include "base/scale.h"
 #include "datasets/messages.h"
 
 #include <float.h>
@@ -26,6 +27,19 @@ json_t *keel_describe_deviation(const keel_labelled *labelled, double variance) 
     if (keel_is_of_format_1(labelled))
         deviation = isnormal((float)deviation) ? (float)deviation : 1;
     return keel_json_number(deviation);
+}
+
+bool keel_needs_f64(const keel_labelled *labelled, const json_t *mean, const json_t *deviation) {
+    return deviation && !keel_is_of_format_1(labelled) &&
+           !keel_f32_can_scale(json_number_value(mean), json_number_value(deviation));
+}
+
+keel_dtype keel_dtype_of_targets(const keel_labelled *labelled) {
+    const json_t *means = keel_described(labelled->description, "outputs", "mean"),
+                 *deviations = keel_described(labelled->description, "outputs", "deviation");
+    return keel_needs_f64(labelled, json_array_get(means, 0), json_array_get(deviations, 0))
+               ? KEEL_F64
+               : KEEL_F32;
 }
 
 keel_tensor *keel_regressed_values(const keel_labelled *labelled, keel_tensor *targets) {

@@ -14,6 +14,12 @@ json_t *keel_describe_deviation(const keel_labelled *labelled, double variance);
 bool keel_fit_scaling(const keel_labelled *labelled, int index, bool per_position,
                       const char *source, json_t *described);
 
+/* Whether the predictor applies that scaling in f64; false if there is none. */
+bool keel_needs_f64(const keel_labelled *labelled, const json_t *mean, const json_t *deviation);
+
+/* The dtype that the predictor scales a table's target in. */
+keel_dtype keel_dtype_of_targets(const keel_labelled *labelled);
+
 /* An array's targets, in a dtype that has all their digits. */
 keel_tensor *keel_regressed_values(const keel_labelled *labelled, keel_tensor *targets);
 

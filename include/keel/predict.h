@@ -15,7 +15,8 @@ typedef struct keel_predictor keel_predictor;
 /* Opens a run folder, with its last weights, in evaluate mode. RUN/best is a run folder too. */
 KEEL_API keel_predictor *keel_open_run(keel_context *context, const char *folder);
 
-/* A predictor with new weights, from the JSON text of a run's description; see docs/runs.md. */
+/* A predictor with new weights, from the JSON text of a run's description; see docs/runs.md. With
+ * "format_version": 1 in it, cells are read and scaled as in a run of that format. */
 KEEL_API keel_predictor *keel_predictor_new(keel_context *context, const char *description);
 
 /* Frees a predictor before its context would. */
@@ -60,7 +61,8 @@ KEEL_API void keel_rows_options_init(keel_rows_options *options, size_t size);
  * it.
  *
  * The result is [rows, output_count]: the classes' probabilities, or values in the target's own
- * units. */
+ * units. It is f32, unless an f32 cannot tell the target's values apart, as with Unix times: then
+ * it is f64. keel_read takes either. */
 KEEL_API keel_tensor *keel_predict_rows(keel_predictor *predictor, int64_t column_count,
                                         const char *const *names, int64_t row_count,
                                         const char *const *cells, const keel_rows_options *options);
@@ -72,9 +74,9 @@ KEEL_API keel_tensor *keel_predict_rows(keel_predictor *predictor, int64_t colum
  * KEEL_ERROR_STATE; call its `module`. */
 KEEL_API keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs);
 
-/* The stages of a prediction, for training a predictor's model further. The first gives f32 with a
- * value for each used column: the number, or the category's position, or NaN if it is missing. The
- * second scales and fills, and so gives what the model takes. */
+/* The stages of a prediction, for training a predictor's model further. The first gives a value for
+ * each used column: the number, or the category's position, or NaN if it is missing. Those are f32,
+ * or f64 if a column needs it. The second scales and fills, and so gives what the model takes. */
 KEEL_API keel_tensor *keel_encode_rows(keel_predictor *predictor, int64_t column_count,
                                        const char *const *names, int64_t row_count,
                                        const char *const *cells, const keel_rows_options *options);

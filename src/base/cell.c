@@ -1,6 +1,7 @@
 #include "base/cell.h"
 
 #include "base/escape.h"
+#include "base/spelling.h"
 
 #include <math.h>
 #include <string.h>
@@ -167,9 +168,26 @@ bool keel_read_number(keel_span cell, char mark, double *value) {
     return read_plain(cell, mark, 0, value) || read_adorned(cell, mark, value);
 }
 
-double keel_any_number(keel_span cell) {
+double keel_number_under(keel_span cell, char mark, char likely) {
     double value;
-    return keel_read_number(cell, '.', &value) || keel_read_number(cell, ',', &value) ? value : NAN;
+    if (mark == '.' || mark == ',')
+        return keel_read_number(cell, mark, &value) ? value : NAN;
+    mark = likely == ',' ? ',' : '.';
+    return keel_read_number(cell, mark, &value) ||
+                   keel_read_number(cell, keel_other_mark(mark), &value)
+               ? value
+               : NAN;
+}
+
+double keel_any_number(keel_span cell) {
+    return keel_number_under(cell, 0, '.');
+}
+
+bool keel_is_code(keel_span cell) {
+    bool is_code = keel_starts_like_code(cell);
+    for (size_t i = 2; is_code && i < cell.length; i++)
+        is_code = (unsigned)(cell.text[i] - '0') < 10 || cell.text[i] == '.' || cell.text[i] == ',';
+    return is_code;
 }
 
 keel_absence keel_cell_absence(keel_span trimmed) {
@@ -194,6 +212,16 @@ keel_absence keel_cell_absence(keel_span trimmed) {
     return strstr(spellings[KEEL_MISSING], word)         ? KEEL_MISSING
            : strstr(spellings[KEEL_MAYBE_MISSING], word) ? KEEL_MAYBE_MISSING
                                                          : KEEL_PRESENT;
+}
+
+bool keel_is_always_gap(keel_span trimmed) {
+    if (trimmed.length == 0)
+        return true;
+    /* A spreadsheet's errors are in capitals, and a tag such as #yes! is a word. */
+    for (size_t i = 0; *trimmed.text == '#' && i < trimmed.length; i++)
+        if ((unsigned)(trimmed.text[i] - 'a') < 26)
+            return false;
+    return strchr("#\\<(", *trimmed.text) && keel_cell_absence(trimmed) == KEEL_MISSING;
 }
 
 /* Lower case, for the Latin, Greek and Cyrillic alphabets, without asking the host's locale. */
@@ -245,10 +273,11 @@ bool keel_same_name(const char *a, const char *b, bool loosely) {
 }
 
 int64_t keel_find_name(const char *const *names, int64_t count, const char *wanted) {
-    for (int leniency = 0; leniency < 3; leniency++)
+    for (int leniency = 0; leniency < 4; leniency++)
         for (int64_t i = 0; i < count; i++)
-            if (leniency == 0 ? strcmp(names[i], wanted) == 0
-                              : keel_same_name(names[i], wanted, leniency == 2))
+            if (leniency == 0  ? strcmp(names[i], wanted) == 0
+                : leniency < 3 ? keel_same_name(names[i], wanted, leniency == 2)
+                               : keel_spelt_alike(names[i], wanted))
                 return i;
     return -1;
 }

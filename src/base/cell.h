@@ -20,19 +20,39 @@ static inline char keel_other_mark(char mark) {
     return mark == ',' ? '.' : ',';
 }
 
+/* The value under `mark`; or if that is neither '.' nor ',', under `likely` or else the other. NaN
+ * if it is no number. */
+double keel_number_under(keel_span cell, char mark, char likely);
+
+/* The cause in an error about a number that an f32 cannot hold. */
+#define KEEL_TOO_LARGE "too large: the limit is 3.4e38"
+
+/* Whether a cell starts with a zero that a number would not need. */
+static inline bool keel_starts_like_code(keel_span cell) {
+    return cell.length > 1 && (cell.text[0] == '0') & ((unsigned)(cell.text[1] - '0') < 10);
+}
+
+/* Whether it has also only digits and decimal marks, as 007 and 038.10 do. */
+bool keel_is_code(keel_span cell);
+
 typedef enum keel_absence {
     KEEL_PRESENT,
     KEEL_MAYBE_MISSING, /* a spelling such as "none" or "-", which can also name a class */
     KEEL_MISSING
 } keel_absence;
 
+/* What a cell is among numbers. */
 keel_absence keel_cell_absence(keel_span trimmed);
+
+/* Whether it is a gap among words too: empty, or what only a program writes, such as #N/A. */
+bool keel_is_always_gap(keel_span trimmed);
 
 /* Whether two names of columns are the same but for letter case and surrounding space; and, if
  * `loosely`, for the spaces, dots, dashes and underscores within them too. */
 bool keel_same_name(const char *a, const char *b, bool loosely);
 
-/* Which of the names is `wanted`: exactly, or else the first that is the same name. -1 if none. */
+/* Which of the names is `wanted`: exactly, or else the first that is the same name or is spelt
+ * alike. -1 if none. */
 int64_t keel_find_name(const char *const *names, int64_t count, const char *wanted);
 
 /* The value under a decimal point, or else under a decimal comma; NaN if it is no number. */

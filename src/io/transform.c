@@ -93,8 +93,9 @@ static void read_column(keel_context *context, const char *source, const json_t 
                         keel_transform *transform, feature_list *list) {
     keel_memory *memory = &context->memory;
     const char *kind = keel_json_text(column, "kind");
-    keel_used_column used = {keel_json_text(column, "name"), strcmp(kind, "number") == 0,
-                             *keel_json_text(column, "decimal") == ',' ? ',' : '.'};
+    keel_used_column used = {keel_json_text(column, "name"),
+                             strcmp(kind, "number") == 0,
+                             {.mark = *keel_json_text(column, "decimal") == ',' ? ',' : '.'}};
     int64_t index = transform->used.count;
     if (!KEEL_PUSH(memory, &transform->names, used.name) ||
         !KEEL_PUSH(memory, &transform->kinds, kind) ||
@@ -107,15 +108,18 @@ static void read_column(keel_context *context, const char *source, const json_t 
                    json_object_get(column, "deviation"));
     }
     const json_t *values = used.is_number ? NULL : json_object_get(column, "values");
+    keel_cell_room room = {0};
     for (int64_t code = 0; (size_t)code < json_array_size(values); code++) {
         const char *value = json_string_value(json_array_get(values, (size_t)code));
-        if (!value || keel_lexicon_add(memory, &transform->used.items[index].categories,
-                                       keel_span_of(value)) != code)
+        if (!value ||
+            !(transform->format_version == 1 ? keel_add_category_of_format_1 : keel_add_category)(
+                memory, &transform->used.items[index].categories, value, &room))
             keel_raise(context, KEEL_ERROR_FORMAT,
                        "%s: the values of column \"%s\" must be distinct strings", source,
                        used.name);
         push_feature(context, list, index, code);
     }
+    keel_cell_room_clear(memory, &room);
     if (json_is_true(json_object_get(column, "missing")))
         push_feature(context, list, index, KEEL_MISSING_CODE);
 }
@@ -149,7 +153,7 @@ void keel_clear_transform(keel_context *context, keel_transform *transform) {
     keel_release(transform->sources);
     keel_release(transform->codes);
     for (int64_t i = 0; i < transform->used.count; i++)
-        keel_lexicon_free(&context->memory, &transform->used.items[i].categories);
+        keel_categories_clear(&context->memory, &transform->used.items[i].categories);
     keel_free(&context->memory, transform->used.items);
     keel_free(&context->memory, transform->names.items);
     keel_free(&context->memory, transform->kinds.items);

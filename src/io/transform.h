@@ -2,8 +2,8 @@
 #ifndef KEEL_IO_TRANSFORM_H
 #define KEEL_IO_TRANSFORM_H
 
+#include "base/categories.h"
 #include "base/json.h"
-#include "base/lexicon.h"
 #include "tensor/tensor.h"
 
 #include <keel/predict.h>
@@ -18,8 +18,7 @@ typedef struct keel_scaling {
 typedef struct keel_used_column {
     const char *name;
     bool is_number;
-    char decimal_mark;
-    keel_lexicon categories;
+    keel_categories categories; /* of numbers, it has only the decimal mark */
 } keel_used_column;
 
 /* How rows become a model's features. For arrays, that is the scaling alone. For a table, feature f
@@ -36,7 +35,6 @@ typedef struct keel_transform {
 } keel_transform;
 
 enum {
-    KEEL_UNSEEN_CODE = -1,
     KEEL_SCALED_CODE = -2,
     KEEL_MISSING_CODE = -3
 };
@@ -61,6 +59,12 @@ typedef struct keel_rows {
     const char *const *names, *const *cells;
     keel_rows_options settings;
 } keel_rows;
+
+/* keel_add_category and keel_find_category, for a run of format 1. */
+bool keel_add_category_of_format_1(keel_memory *memory, keel_categories *categories,
+                                   const char *name, keel_cell_room *room);
+int64_t keel_find_category_of_format_1(keel_memory *memory, const keel_categories *categories,
+                                       keel_span cell, char mark, keel_cell_room *room);
 
 /* What keel_encode_rows gives. */
 keel_tensor *keel_encode_cells(keel_context *context, const keel_transform *transform,

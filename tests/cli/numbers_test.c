@@ -11,7 +11,7 @@ static void both_readers_agree_with_strtod(void **state) {
         size_t length = (size_t)draw(&seed, 26);
         for (size_t i = 0; i < sizeof cell - 1; i++)
             cell[i] = "0123456789000000..-,e /:\xC2"[draw(&seed, draw(&seed, 8) ? 16 : 25)];
-        float quick;
+        double quick;
         double thorough = NAN;
         if (!keel_read_short_number((keel_span){cell, length}, '.', &quick))
             continue;
@@ -19,9 +19,9 @@ static void both_readers_agree_with_strtod(void **state) {
         cell[length] = '\0';
         char *end;
         double expected = strtod(cell, &end);
-        if (*end || !keel_read_number(keel_span_of(cell), '.', &thorough) ||
-            (float)thorough != quick || fabs(thorough - expected) > 1e-15 * fabs(expected))
-            fail_msg("\"%s\": %.9g and %.17g", cell, quick, thorough);
+        if (*end || !keel_read_number(keel_span_of(cell), '.', &thorough) || thorough != quick ||
+            fabs(thorough - expected) > 1e-15 * fabs(expected))
+            fail_msg("\"%s\": %.17g and %.17g", cell, quick, thorough);
     }
     assert_true(taken > 50000);
 }

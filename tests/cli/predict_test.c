@@ -91,6 +91,58 @@ static void small_files_are_not_misread(void **state) {
     }
 }
 
+static void each_row_of_the_input_gets_one_prediction(void **state) {
+    write_text("steps.csv", "step,x,y\nsum,1,p\n# of steps,2,q\nmean,,p\n,4,q\nsum,5,q\nsum,9,p\n");
+    assert_holds(run_remarks("keel train mlp --data steps.csv --steps 2 --out steps"), "6 rows of");
+    static const char *const alike[][2] = {
+        {"step,x\n,\nsum,1\n,\n\nmean,2\n,\n", "x,step\nNA,\n1,sum\nNA,\n2,mean\nNA,\n"},
+        {"step\tx\r\n\t\r\n\t\r\n", "x,step\nNA,\nNA,\n"},
+        {",\nmean,\nsum,1\nsum,2\n", "x,step\nNA,\nNA,mean\n1,sum\n2,sum\n"},
+        {"step,x\n# of steps,2\n# a comment\n#1,3\n", "x,step\n2,# of steps\n3,#1\n"},
+        {"step,x\nmean,1\nnote: the last,\nTotal,90\n", "x,step\n1,mean\nNA,new\n90,new\n"},
+        {"step,x\n-,-\nmean,1\nsum,2", "x,step\nNA,new\n1,mean\n2,sum\n"}};
+    for (int i = 0; i < COUNT(alike); i++)
+        assert_predicts_as("steps", alike[i][0], alike[i][1]);
+
+    write_text("one.csv", "x,y\n1,p\n,q\n3,p\n");
+    run_well("keel train mlp --data one.csv --steps 2 --out one");
+    assert_predicts_as("one", "x\n\n1\n\n2\n\n", "x\nNA\n1\nNA\n2\nNA\n");
+    assert_predicts_as("one", "\r\n1\r\n2\r\n", "x\nNA\n1\n2");
+    assert_int_equal(json_array_size(run_json("keel predict one --data new.csv --json")), 3);
+
+    write_text("spaced.csv", "dose 1 in mg,dose 2 in mg,y\n1,5,p\n4,2,q\n3,7,p\n");
+    run_well("keel train mlp --data spaced.csv --steps 2 --out spaced");
+    write_text("new.csv", "dose 1 in mg,dose 2 in mg\n");
+    assert_int_equal(json_array_size(run_json("keel predict spaced --data new.csv --json")), 0);
+}
+
+/* Seeded tables of awkward cells, against the library, which is handed the cells one by one. */
+static void the_command_and_the_library_see_the_same_rows(void **state) {
+    static const char *const words[] = {"", "sum", "Total", "# a", "#", "NA", "-", "a: b c d"},
+                             *const numbers[] = {"", "", "NA", "-", "1.5", "700"},
+                             *const names[] = {"word", "x"};
+    write_text("words.csv", "word,x,y\nsum,1,2.5\n# a,2,3.5\nNA,,1.5\n,4,7.5\nsum,5,0.5\n");
+    run_well("keel train mlp --data words.csv --valid words.csv --steps 2 --out words");
+    keel_predictor *run = keel_open_run(context, scratch_path("words"));
+    for (uint64_t round = 0, seed = 1; round < 40; round++) {
+        const char *cells[2 * 6];
+        char table[256] = "word,x\n";
+        int64_t rows = 1 + draw(&seed, 6);
+        for (int64_t row = 0; row < rows; row++) {
+            cells[2 * row] = words[draw(&seed, COUNT(words))];
+            cells[2 * row + 1] = numbers[draw(&seed, COUNT(numbers))];
+            snprintf(table + strlen(table), 32, "%s,%s\n", cells[2 * row], cells[2 * row + 1]);
+        }
+        write_text("new.csv", table);
+        const json_t *printed = run_json("keel predict words --data new.csv --json --threads 1");
+        const float *expected = keel_data(keel_predict_rows(run, 2, names, rows, cells, NULL));
+        check_close(table, (double)json_array_size(printed), (double)rows, 0);
+        for (int64_t row = 0; row < rows; row++)
+            check_close(table, number(json_array_get(printed, (size_t)row), "prediction"),
+                        expected[row], 1e-6);
+    }
+}
+
 static void the_library_lists_the_columns_and_predicts_alike(void **state) {
     keel_predictor *run = keel_open_run(context, scratch_path("garden"));
     const keel_predictor_info *info = keel_predictor_describe(run);
@@ -165,7 +217,8 @@ static void inspect_shows_the_tree_of_a_run_and_of_json(void **state) {
 
 RUN_TESTS(GARDEN_TEST(columns_are_matched_by_name_in_any_order),
           GARDEN_TEST(an_unseen_category_is_no_error_but_bad_input_is),
-          GARDEN_TEST(small_files_are_not_misread),
+          GARDEN_TEST(small_files_are_not_misread), TEST(each_row_of_the_input_gets_one_prediction),
+          TEST(the_command_and_the_library_see_the_same_rows),
           GARDEN_TEST(the_library_lists_the_columns_and_predicts_alike),
           TEST(the_example_predicts_titanic_rows_as_the_command_does), TEST(users_text_stays_text),
           GARDEN_TEST(inspect_shows_the_tree_of_a_run_and_of_json))

@@ -3,6 +3,8 @@
 #include "support/files.h"
 #include "support/garden.h"
 
+#include <unistd.h>
+
 #define TRAIN "keel train mlp --steps 6 --threads 1 --json --data "
 
 static const spelling spellings[] = {
@@ -33,27 +35,37 @@ static const spelling spellings[] = {
     {"padded titles", .above = "Garden survey,,,,,,\nDate,2020-05-01,,,,,\n,,,,,,\n"},
     {"titles and no header", .above = "Garden survey\n\n", .no_header = true},
     {"comments", .above = "# beds, rows\n", .between = "# the east side, in the shade\n"},
-    {"a comment as wide as the table", .above = "# beds, rows, and, all, the, other, things\n",
-     .between = "# 0,1.5,2000,sand,2020-01-01,x,rose\n"},
+    {"a comment as wide as the table", .above = "# beds, rows, and, all, the, other, things\n"},
     {"a row of groups", .above = "Plant,Size,Size,Bed,Bed,Bed,Plant\n"},
     {"a title with a number", .above = "Survey,,,,,,\nExported,,2024,,,,\n"},
     {"psql", "|", .under_header = "----+----+----\n", .below = "(120 rows)\n", .padded = true},
-    {"a total", .below = "Total,240,300000,,,,120\n"},
     {"a footer with a comma", .below = "Source: the office, 2020\n"},
     {"#WERT!", .missing = "#WERT!"},
     {"units", .under_header = ",m,g,,,,\n"},
     {"underline", .under_header = "--,--,--,--,--,--,--\n"},
-    {"empty rows", .between = "\n,,,,,,\n  \n", .below = "\n\n,,,,,,\n"},
+    {"blank lines", .between = "\n  \n", .below = "\n\n"},
     {"joined files", .between = "id,height,weight,soil,planted,note,kind\n"},
     {"footer", .below = "\nSource: the office\n(120 rows)\n"},
-    {"rows with no target",
-     .below = "121,1.5,2000,sand,2020-01-01,x,\n122,1.5,2000,sand,2020-01-01,y,NA\n"},
     {"NA", .missing = "NA"},
     {"n/a", .missing = "n/a"},
     {"?", .missing = "?"},
     {"-", .missing = "-"},
     {"NULL", .missing = "NULL"},
     {"#N/A", .missing = "#N/A"},
+};
+
+/* Training passes over these rows, and predicting gives a row for each. */
+static const struct {
+    spelling way;
+    int64_t more_rows;
+} longer_spellings[] = {
+    {{"a total", .below = "Total,240,300000,,,,120\n"}, 1},
+    {{"a total and a footer", .below = "Total,240,300000,,,,120\n\nSource: the office\n"}, 1},
+    {{"empty rows", .under_header = ",,,,,,\n", .between = ",,,,,,\n", .below = "\n,,,,,,\n"}, 4},
+    {{"padded comments", .between = "# east,,,,,,\n"}, 2},
+    {{"rows with no target",
+      .below = "121,1.5,2000,sand,2020-01-01,x,\n122,1.5,2000,sand,2020-01-01,y,NA\n"},
+     2},
 };
 
 static void every_spelling_gives_the_clean_result(void **state) {
@@ -65,10 +77,17 @@ static void every_spelling_gives_the_clean_result(void **state) {
         if (number(run_json(TRAIN "other.csv"), "valid_loss") != loss)
             fail_msg("%s trains to another loss", way->name);
         const char *again = run_well("keel predict clean --data other.csv")->output;
-        if (strncmp(again, predictions, strlen(predictions) + !strstr(way->name, "no target")) != 0)
+        if (strcmp(again, predictions) != 0)
             fail_msg("%s gives other predictions", way->name);
     }
     free(predictions);
+    for (int i = 0; i < COUNT(longer_spellings); i++) {
+        write_garden("other.csv", &longer_spellings[i].way);
+        check_close(longer_spellings[i].way.name, number(run_json(TRAIN "other.csv"), "valid_loss"),
+                    loss, 0);
+        assert_int_equal(json_array_size(run_json("keel predict clean --data other.csv --json")),
+                         GARDEN_ROWS + longer_spellings[i].more_rows);
+    }
 }
 
 static void what_was_decided_is_printed_and_can_be_overruled(void **state) {
@@ -88,7 +107,18 @@ static void what_was_decided_is_printed_and_can_be_overruled(void **state) {
         "weight   ignored, left out\n  soil     ignored, left out\n  planted  category, 12 values");
     assert_holds(run_remarks(TRAIN "garden.csv --target 1 --task classify"),
                  "to classify, 120 values");
-    assert_holds(run_remarks(TRAIN "garden.csv --ignore kind,note,planted"), "soil     target");
+}
+
+static void a_flag_about_a_column_never_moves_the_target(void **state) {
+    write_text("marks.csv", "a,b,mark\n1,0.5,3\n4,0.1,2\n2,0.7,3\n9,0.2,1\n");
+    assert_holds(run_remarks(TRAIN "marks.csv --categories mark"), "mark  target, to classify");
+    assert_holds(run_remarks(TRAIN "marks.csv --numbers a,mark"), "mark  target, to regress");
+    assert_holds(run_remarks(TRAIN "marks.csv --target b --categories b"),
+                 "b     target, to classify");
+    assert_refused(TRAIN "marks.csv --ignore mark", 1,
+                   "--ignore names column \"mark\", which is the target; --target names another");
+    assert_refused(TRAIN "marks.csv --categories mark --task regress", 1,
+                   "another flag says to regress it");
 }
 
 static void the_model_learns_and_regression_is_in_the_targets_units(void **state) {
@@ -232,6 +262,11 @@ static void a_long_table_is_read_whole(void **state) {
     assert_holds(remarks, "category, 2 values");
     assert_holds(remarks, "number, 1 to 2.5; decimal commas");
     file = fopen(scratch_path("long.csv"), "a");
+    long length = ftell(file);
+    fputs("Total;;300001,5;150000\r\n", file);
+    fflush(file);
+    assert_holds(run_remarks(TRAIN "long.csv --hidden 2 --batch 5000"), "300000 rows of 4 columns");
+    assert_int_equal(ftruncate(fileno(file), length), 0);
     fputs("oops;x;1;0\r\n", file);
     fclose(file);
     assert_refused(TRAIN "long.csv", 1, "long.csv:500002: column \"a\"");
@@ -263,6 +298,7 @@ static void real_tables_reach_their_accuracy(void **state) {
 
 RUN_TESTS(TEST(every_spelling_gives_the_clean_result),
           TEST(what_was_decided_is_printed_and_can_be_overruled),
+          TEST(a_flag_about_a_column_never_moves_the_target),
           TEST(the_model_learns_and_regression_is_in_the_targets_units),
           TEST(transforms_are_fitted_on_the_training_rows_alone),
           TEST(headers_of_all_kinds_are_found),

@@ -69,12 +69,13 @@ static int64_t start_of(const sorted_album *sorted, int64_t folder) {
     return folder > 0 ? sorted->ends.items[folder - 1] : 0;
 }
 
-static json_t *list_classes(keel_memory *memory, const sorted_album *sorted) {
+static json_t *list_classes(keel_memory *memory, const sorted_album *sorted, bool is_of_format_1) {
     KEEL_ARRAY(keel_label) labels = {0};
     for (int64_t i = 0; i < sorted->ends.count; i++)
         if (sorted->ends.items[i] > start_of(sorted, i))
             (void)KEEL_PUSH(memory, &labels, (keel_label){keel_lexicon_text(&sorted->folders, i)});
-    json_t *classes = keel_list_classes(memory, labels.items, labels.count);
+    json_t *classes = (is_of_format_1 ? keel_list_classes_of_format_1
+                                      : keel_list_classes)(memory, labels.items, labels.count);
     keel_free(memory, labels.items);
     return classes;
 }
@@ -85,7 +86,8 @@ static keel_loader *decode(const keel_labelled *labelled, const sorted_album *so
     keel_tensor *classes = keel_zeros(labelled->context, KEEL_I64, 1, &count);
     int64_t *numbers = (int64_t *)keel_data(classes);
     keel_class_finder finder = {labelled->memory,
-                                keel_described(labelled->description, "outputs", "classes")};
+                                keel_described(labelled->description, "outputs", "classes"),
+                                keel_is_of_format_1(labelled)};
     for (int64_t i = 0; numbers && i < sorted->ends.count; i++) {
         /* Its name is UTF-8 in the list, whatever it is on the disk. */
         json_t *name = keel_json_string(keel_lexicon_text(&sorted->folders, i));
@@ -173,7 +175,7 @@ static void check_distinct(keel_memory *memory, const json_t *classes, const cha
 static void describe(keel_labelled *labelled, const sorted_album *sorted, const char *path,
                      keel_picture_shape shape) {
     keel_memory *memory = labelled->memory;
-    json_t *classes = list_classes(memory, sorted);
+    json_t *classes = list_classes(memory, sorted, keel_is_of_format_1(labelled));
     if (json_array_size(classes) == 1)
         (void)KEEL_BAD_DATA(memory,
                             "%s: has pictures in only one subfolder, \"%s\", and so only one class",

@@ -70,9 +70,15 @@ bool keel_table_batches_open(keel_memory *memory, const char *path,
                              const keel_predictor_info *model, bool model_had_header,
                              keel_layout_hints hints, keel_table_batches *batches) {
     *batches = (keel_table_batches){.target = -1};
-    hints = (keel_layout_hints){
-        hints.header, hints.decimal,    model->column_names,       model->column_count,
-        true,         model_had_header, .decoding = hints.decoding};
+    hints = (keel_layout_hints){hints.header,
+                                hints.decimal,
+                                model->column_names,
+                                model->column_count,
+                                true,
+                                model_had_header,
+                                .decoding = hints.decoding,
+                                hints.owes_rows,
+                                model->column_kinds};
     for (int way = 0; way < KEEL_COUNT(hints.widths); way++)
         for (int64_t i = 0; i < model->column_count; i++)
             hints.widths[way] += is_in_way(model, way, i);

@@ -110,6 +110,11 @@ static bool is_data(const keel_layout *layout, const keel_layout_hints *hints, i
     bool only_words = !has_numeric_column(layout);
     if (found.numbers == 0 && found.words > 0)
         return follows_header && found.spoilt == found.words;
+    /* Where a model's first row has gaps for all its numbers, no word says that it is a header. */
+    if (found.numbers == 0 && hints->owes_rows && !follows_header && !only_words &&
+        spans_table(layout, row) &&
+        (found.texts == 0 || (!hints->model_had_header && *keel_sample_cell(sample, row, 0))))
+        return true;
     if (found.numbers == 0)
         return spans_table(layout, row) &&
                (2 * found.recurring > found.texts ||
@@ -147,25 +152,43 @@ static int64_t fitness(const keel_layout *layout, const keel_layout_hints *hints
            count_distinct(layout, row);
 }
 
-static bool is_underline(const keel_sample *sample, int64_t row) {
+/* Where each row is owed a prediction, single dashes are gaps. */
+static bool is_underline(const keel_sample *sample, const keel_layout_hints *hints, int64_t row) {
+    bool is_long = !hints->owes_rows;
     for (int64_t column = 0; column < sample->rows.items[row].count; column++) {
         const char *cell = keel_sample_cell(sample, row, column);
         if (cell[strspn(cell, "-=+:")])
             return false;
+        is_long |= *cell && cell[1];
     }
-    return true;
+    return is_long;
+}
+
+/* Whether the row has a word where the model needs a number. */
+static bool has_misplaced_word(const keel_layout *layout, const keel_layout_hints *hints,
+                               int64_t row) {
+    for (int64_t column = 0; column < studied_cells(layout, row); column++) {
+        const char *cell = keel_sample_cell(&layout->sample, row, column);
+        int64_t own = keel_find_name(hints->names, hints->name_count,
+                                     keel_sample_cell(&layout->sample, layout->header_row, column));
+        if (keel_cell_absence(keel_span_of(cell)) == KEEL_PRESENT && !keel_is_number(cell) &&
+            (!hints->model_had_header || (own >= 0 && strcmp(hints->kinds[own], "number") == 0)))
+            return true;
+    }
+    return false;
 }
 
 /* A row under the header with no number but several words where numbers belong gives their units.
  * Any other is data, so that what is wrong with it gets reported. */
-static void find_first_row(keel_layout *layout, int64_t latest) {
+static void find_first_row(keel_layout *layout, const keel_layout_hints *hints, int64_t latest) {
     layout->first_row = layout->header_row + 1;
     if (layout->first_row + 1 < layout->sample.rows.count &&
-        is_underline(&layout->sample, layout->first_row))
+        is_underline(&layout->sample, hints, layout->first_row))
         layout->first_row++;
     for (; layout->first_row < latest; layout->first_row++) {
         traits found = study(layout, layout->first_row);
-        if (found.numbers > 0 || found.words < 2)
+        if (found.numbers > 0 || found.words < 2 ||
+            (hints->owes_rows && !has_misplaced_word(layout, hints, layout->first_row)))
             break;
     }
 }
@@ -221,6 +244,6 @@ int keel_find_header(keel_layout *layout, const keel_layout_hints *hints) {
         layout->header_row = -1;
         return 0;
     }
-    find_first_row(layout, data);
+    find_first_row(layout, hints, data);
     return find_shift(layout);
 }

@@ -1,5 +1,4 @@
 /* Deciding what each column of a table is. */
-#include "base/cell.h"
 #include "base/integer.h"
 #include "base/path.h"
 #include "datasets/messages.h"
@@ -14,7 +13,10 @@ enum {
     ROWS_TO_TELL_IDENTIFIERS = 4096,
     TEXTS_TO_STUDY = 200,
     FEW_ODD_TEXTS = 5,
-    ROWS_PER_USUAL_VALUE = 20
+    /* A column is a category, however many of its cells differ, if values with so many rows each
+     * fill such a share of it. */
+    ROWS_PER_COMMON_VALUE = 10,
+    CELLS_PER_COMMON_CELL = 4
 };
 
 const char *keel_column_kind_name(keel_column_kind kind) {
@@ -65,28 +67,33 @@ static bool has_identifier_name(const char *name) {
 }
 
 /* Whole numbers that fill a range with one for each row, or that are named so and seldom repeat. */
-static bool numbers_identify(const keel_table *table, keel_column *column) {
+static bool numbers_identify(const keel_table *table, const keel_column *column) {
     const keel_census *census = &column->census;
-    double range = (double)census->most - census->least + 1;
-    bool fills_range =
-        census->missing == 0 && range >= (double)table->rows && range <= (double)table->rows_read;
+    double range = census->most - census->least + 1;
+    /* No count of rows starts so high, but times do. */
+    bool fills_range = census->missing == 0 &&
+                       (census->least < KEEL_LARGEST_EXACT || table->is_of_format_1) &&
+                       range >= (double)table->rows && range <= (double)table->rows_read;
     if (!census->is_whole || census->numbers < FEWEST_IDENTIFIERS ||
         (!fills_range && !has_identifier_name(column->name)))
         return false;
     int64_t rows = keel_smaller(table->rows, ROWS_TO_TELL_IDENTIFIERS),
-            distinct = keel_list_numbers(table, column, rows);
+            distinct = keel_count_numbers(table, column, rows);
     return has_identifier_name(column->name) ? 2 * distinct > rows : distinct == rows;
 }
 
 bool keel_refuse_text(const keel_table *table, const keel_column *column, const char *advice) {
-    const keel_value *values = column->texts.values.items;
+    const keel_value *values = column->values.items;
     int64_t first = 0;
-    while (first + 1 < column->texts.values.count &&
-           (values[first].absence != KEEL_PRESENT || values[first].count == 0))
+    while (first + 1 < column->values.count &&
+           (!keel_is_word(&values[first]) || values[first].count == 0))
         first++;
+    if (!values || !keel_is_word(&values[first]))
+        return KEEL_BAD_DATA(table->memory, "%s: column \"%s\": a cell is not a number. %s",
+                             table->path, column->name, advice);
     const char *text = keel_lexicon_text(&column->texts.keys, first);
     double value;
-    const char *cause = keel_read_number(keel_span_of(text), column->mark, &value) ? "too large"
+    const char *cause = keel_read_number(keel_span_of(text), column->mark, &value) ? KEEL_TOO_LARGE
                         : keel_is_number(text) ? "not a number with the column's decimal mark"
                                                : "not a number";
     return KEEL_BAD_DATA(table->memory, "%s:%" PRId64 ": column \"%s\": \"%.200s\" is %s. %s",
@@ -108,10 +115,11 @@ bool keel_has_stray_texts(const keel_census *census, int64_t distinct_numbers) {
 /* As in 72.5 kg: many numbers, with the same word after each. */
 static bool has_units(const keel_column *column) {
     const char *unit = NULL;
-    for (int64_t i = 0; i < keel_smaller(column->texts.values.count, TEXTS_TO_STUDY); i++) {
+    for (int64_t i = 0, studied = 0; i < column->values.count && studied < TEXTS_TO_STUDY; i++) {
         const char *text = keel_lexicon_text(&column->texts.keys, i),
                    *rest = text + strspn(text, "0123456789.,-");
-        if (column->texts.values.items[i].absence != KEEL_PRESENT)
+        studied += isnan(column->values.items[i].number);
+        if (!keel_is_word(&column->values.items[i]))
             continue;
         if (rest == text || !*rest || (unit && strcmp(unit, rest) != 0))
             return false;
@@ -120,12 +128,23 @@ static bool has_units(const keel_column *column) {
     return column->census.distinct_texts > KEEL_FEW_VALUES;
 }
 
-static keel_column_kind kind_of_texts(const keel_column *column, int64_t distinct_numbers) {
+static bool has_common_values(const keel_column *column, int64_t present) {
+    int64_t common = 0;
+    for (int64_t i = 0; i < column->values.count; i++) {
+        const keel_value *value = &column->values.items[i];
+        if (value->absence == KEEL_PRESENT && value->count >= ROWS_PER_COMMON_VALUE)
+            common += value->count;
+    }
+    return !column->texts.overflowed && CELLS_PER_COMMON_CELL * common >= present;
+}
+
+static keel_column_kind kind_of_texts(const keel_table *table, const keel_column *column,
+                                      int64_t distinct_numbers) {
     const keel_census *census = &column->census;
     int64_t studied = 0, dates = 0, spaces = 0;
-    for (int64_t i = 0; i < column->texts.values.count && studied < TEXTS_TO_STUDY; i++) {
+    for (int64_t i = 0; i < column->values.count && studied < TEXTS_TO_STUDY; i++) {
         const char *text = keel_lexicon_text(&column->texts.keys, i);
-        if (column->texts.values.items[i].absence != KEEL_PRESENT)
+        if (!keel_is_word(&column->values.items[i]))
             continue;
         studied++;
         dates += looks_like_date(text);
@@ -136,54 +155,85 @@ static keel_column_kind kind_of_texts(const keel_column *column, int64_t distinc
             present = census->texts + census->numbers;
     if (distinct == 1 && census->missing == 0)
         return KEEL_COLUMN_CONSTANT;
-    if (10 * dates >= 9 * studied)
+    if (studied > 0 && 10 * dates >= 9 * studied && !column->holds_codes)
         return KEEL_COLUMN_DATE;
-    if ((2 * distinct > present && distinct > KEEL_FEW_VALUES) ||
-        (distinct == present && present >= FEWEST_IDENTIFIERS))
-        return spaces >= 2 * studied ? KEEL_COLUMN_TEXT : KEEL_COLUMN_IDENTIFIER;
+    bool differs = (2 * distinct > present && distinct > KEEL_FEW_VALUES) ||
+                   (distinct == present && present >= FEWEST_IDENTIFIERS);
+    if (differs && (table->is_of_format_1 || !has_common_values(column, present)))
+        return studied > 0 && spaces >= 2 * studied ? KEEL_COLUMN_TEXT : KEEL_COLUMN_IDENTIFIER;
     return KEEL_COLUMN_CATEGORY;
 }
 
-void keel_remark_on_lone_texts(const keel_table *table, const keel_column *column) {
-    const keel_census *census = &column->census;
-    if (census->texts < ROWS_PER_USUAL_VALUE * census->distinct_texts)
-        return;
-    for (int64_t i = 0, shown = 0; i < column->texts.values.count && shown < FEW_ODD_TEXTS; i++) {
-        const keel_value *value = &column->texts.values.items[i];
-        if (value->count != 1 || value->absence != KEEL_PRESENT)
-            continue;
-        keel_remark(
-            table->memory,
-            "%s:%" PRId64 ": warning: column \"%s\": \"%.100s\" occurs only here; is it misspelt?",
-            table->path, value->line, column->name, keel_lexicon_text(&column->texts.keys, i));
-        shown++;
+/* As in a column of "none" and "unknown". */
+static bool gaps_differ(const keel_table *table, const keel_column *column) {
+    int64_t spellings = 0, spelt = 0;
+    for (int64_t i = 0; i < column->values.count; i++) {
+        const keel_value *value = &column->values.items[i];
+        if (value->count > 0 && !keel_is_always_gap(keel_text_of(column, value))) {
+            spellings++;
+            spelt += value->count;
+        }
     }
+    return !table->is_of_format_1 && spellings + (spelt < table->rows) > 1;
 }
 
-static void decide(keel_table *table, keel_column *column) {
+static keel_column_kind find_kind(const keel_table *table, const keel_column *column) {
     const keel_census *census = &column->census;
-    keel_take_census(table, column);
-    if (column->kind == KEEL_COLUMN_NUMBER && census->texts > 0)
-        keel_refuse_text(table, column, "Correct it, or leave it empty.");
-    if (column->kind != KEEL_COLUMN_UNDECIDED)
-        return;
-    if (census->texts == 0) {
-        bool is_constant =
-            census->numbers == 0 || (census->least == census->most && census->missing == 0);
-        column->kind = is_constant                       ? KEEL_COLUMN_CONSTANT
-                       : numbers_identify(table, column) ? KEEL_COLUMN_IDENTIFIER
-                                                         : KEEL_COLUMN_NUMBER;
-        return;
+    if (census->texts == 0 && census->numbers == 0)
+        return gaps_differ(table, column) ? KEEL_COLUMN_CATEGORY : KEEL_COLUMN_CONSTANT;
+    if (census->texts == 0 && !column->holds_codes) {
+        if (!keel_check_size(table, column) ||
+            (census->least == census->most && census->missing == 0))
+            return KEEL_COLUMN_CONSTANT;
+        return numbers_identify(table, column) ? KEEL_COLUMN_IDENTIFIER : KEEL_COLUMN_NUMBER;
     }
-    int64_t distinct_numbers = keel_list_numbers(table, column, table->rows);
+    int64_t distinct_numbers = keel_count_numbers(table, column, table->rows);
+    /* 7 and 007 are two codes. */
+    if (column->holds_codes && !column->texts.overflowed && column->lists_numbers) {
+        distinct_numbers = 0;
+        for (int64_t i = 0; i < column->values.count; i++)
+            distinct_numbers +=
+                !isnan(column->values.items[i].number) && column->values.items[i].count > 0;
+    }
     bool names_rows = has_identifier_name(column->name) && 2 * distinct_numbers > table->rows;
-    if (!names_rows && (keel_has_stray_texts(census, distinct_numbers) || has_units(column)))
+    if (!names_rows && !column->holds_codes &&
+        (keel_has_stray_texts(census, distinct_numbers) || has_units(column)))
         keel_refuse_text(
             table, column,
             "Correct it or leave it empty, or name the column in --categories or --ignore.");
-    column->kind = kind_of_texts(column, distinct_numbers);
+    return kind_of_texts(table, column, distinct_numbers);
+}
+
+/* Among words or codes, NA and "none" are values like any other. */
+static void make_category(keel_table *table, keel_column *column) {
+    const keel_census *census = &column->census;
+    bool is_numeric = census->texts == 0 && census->numbers > 0 && !column->holds_codes;
+    if (!column->texts.overflowed || table->is_of_format_1)
+        keel_spell_numbers(table, column);
+    if (table->is_of_format_1)
+        return;
+    if (column->texts.overflowed)
+        (void)KEEL_BAD_DATA(table->memory,
+                            "%s: column \"%s\" has too many different values for a category: the "
+                            "limit is %d, with %d bytes in all. Name it in --ignore.",
+                            table->path, column->name, KEEL_MOST_CLASSES, KEEL_MOST_LISTED_BYTES);
+    for (int64_t i = 0; i < column->values.count && !is_numeric; i++)
+        if (!keel_is_always_gap(keel_text_of(column, &column->values.items[i])))
+            column->values.items[i].absence = KEEL_PRESENT;
+    keel_take_census(table, column);
+}
+
+static void decide(keel_table *table, keel_column *column) {
+    keel_take_census(table, column);
+    column->holds_codes = column->kind != KEEL_COLUMN_NUMBER && keel_holds_codes(table, column);
+    if (column->kind == KEEL_COLUMN_NUMBER && column->census.texts > 0)
+        keel_refuse_text(table, column, "Correct it, or leave it empty.");
+    else if (column->kind == KEEL_COLUMN_NUMBER)
+        keel_check_size(table, column);
+    else if (column->kind == KEEL_COLUMN_UNDECIDED)
+        column->kind = find_kind(table, column);
     if (column->kind == KEEL_COLUMN_CATEGORY)
-        keel_remark_on_lone_texts(table, column);
+        make_category(table, column);
 }
 
 bool keel_decide_kinds(keel_table *table) {
@@ -193,9 +243,9 @@ bool keel_decide_kinds(keel_table *table) {
          column < table->columns + table->width && keel_sound(table->memory); column++) {
         if (column->kind != KEEL_COLUMN_IGNORED && column->kind != KEEL_COLUMN_TARGET)
             decide(table, column);
-        uses_one |= column->kind == KEEL_COLUMN_NUMBER || column->kind == KEEL_COLUMN_CATEGORY;
+        uses_one |= keel_is_used(column);
         if (column->kind == KEEL_COLUMN_IDENTIFIER && column->census.texts == 0 &&
-            !has_identifier_name(column->name))
+            !column->holds_codes && !has_identifier_name(column->name))
             counter = column;
     }
     /* As in a table of x and f(x). */
@@ -206,7 +256,6 @@ bool keel_decide_kinds(keel_table *table) {
             KEEL_BAD_DATA(
                 table->memory,
                 "%s: no column is left to learn from: all but the target are ignored, constant, "
-                "dates, "
-                "identifiers or free text. --numbers and --categories put a column to use.",
+                "dates, identifiers or free text. --numbers and --categories put a column to use.",
                 table->path));
 }

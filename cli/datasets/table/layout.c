@@ -107,7 +107,8 @@ static bool is_one_name(keel_memory *memory, keel_span text, const keel_layout_h
 bool keel_find_layout(keel_memory *memory, const char *path, keel_span text,
                       const keel_layout_hints *hints, keel_layout *layout) {
     const keel_sample *sample = &layout->sample;
-    if (!keel_take_sample(memory, text, is_one_name(memory, text, hints), &layout->sample))
+    if (!keel_take_sample(memory, text, is_one_name(memory, text, hints), hints->names,
+                          hints->owes_rows ? hints->name_count : 0, &layout->sample))
         return false;
     if (sample->rows.count == 0)
         return KEEL_BAD_DATA(memory, "%s: %s", path,

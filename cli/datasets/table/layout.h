@@ -29,6 +29,9 @@ typedef struct keel_layout_hints {
     bool has_model, model_had_header;
     int64_t widths[3]; /* that a table without a header may have for it */
     keel_decoding *decoding;
+    /* For predicting: each row is owed a prediction, and the model has these kinds, by name. */
+    bool owes_rows;
+    const char *const *kinds;
 } keel_layout_hints;
 
 typedef struct keel_layout_column {
@@ -61,6 +64,12 @@ void keel_layout_clear(keel_layout *layout);
  * cells come before the first column's: 1 for a comment sign, -1 where it has no name, else 0. */
 int keel_find_header(keel_layout *layout, const keel_layout_hints *hints);
 void keel_find_marks(keel_layout *layout, const keel_layout_hints *hints);
+
+/* For a number such as 1.250 that nothing else explains: whether its mark is a decimal point or its
+ * comma groups thousands, as the separator shows; and the error if that does not. */
+bool keel_mark_is_point(char separator, keel_span cell);
+bool keel_refuse_mark(keel_memory *memory, const char *path, int64_t line, const char *name,
+                      keel_span cell);
 
 /* Raises an error if nothing tells what the column's mark means. */
 bool keel_check_mark(const keel_layout *layout, const char *path, int64_t column);

@@ -44,6 +44,11 @@ static evidence weigh_column(keel_layout *layout, int64_t index) {
     return found;
 }
 
+/* Those who group thousands with points separate cells with semicolons, as a rule. */
+bool keel_mark_is_point(char separator, keel_span cell) {
+    return separator == ',' || (separator != ';' && !memchr(cell.text, ',', cell.length));
+}
+
 void keel_find_marks(keel_layout *layout, const keel_layout_hints *hints) {
     evidence all = {0};
     for (int64_t i = 0; i < layout->width; i++) {
@@ -60,9 +65,9 @@ void keel_find_marks(keel_layout *layout, const keel_layout_hints *hints) {
         } else if (!column->mark) {
             column->mark = common;
         }
-        /* Those who group thousands with points separate cells with semicolons, as a rule. */
-        bool is_clear = column->mark != '?' || separator == ',' ||
-                        (column->ambiguous && separator != ';' && !strchr(column->ambiguous, ','));
+        bool is_clear =
+            column->mark != '?' ||
+            (column->ambiguous && keel_mark_is_point(separator, keel_span_of(column->ambiguous)));
         if (is_clear && column->ambiguous && column->mark == '?')
             column->mark = '.';
         if (is_clear)
@@ -70,12 +75,17 @@ void keel_find_marks(keel_layout *layout, const keel_layout_hints *hints) {
     }
 }
 
+bool keel_refuse_mark(keel_memory *memory, const char *path, int64_t line, const char *name,
+                      keel_span cell) {
+    return KEEL_BAD_DATA(
+        memory,
+        "%s:%" PRId64 ": column \"%s\": \"%.*s\" is ambiguous: its mark may be a decimal one, or "
+        "group thousands. Say which with --decimal point or --decimal comma.",
+        path, line, name, (int)cell.length, cell.text);
+}
+
 bool keel_check_mark(const keel_layout *layout, const char *path, int64_t column) {
     const keel_layout_column *own = &layout->columns[column];
-    return !own->ambiguous ||
-           KEEL_BAD_DATA(layout->sample.memory,
-                         "%s:%" PRId64
-                         ": column \"%s\": \"%s\" is ambiguous: its mark may be a decimal one, or "
-                         "group thousands. Say which with --decimal point or --decimal comma.",
-                         path, own->ambiguous_line, layout->names[column], own->ambiguous);
+    return !own->ambiguous || keel_refuse_mark(layout->sample.memory, path, own->ambiguous_line,
+                                               layout->names[column], keel_span_of(own->ambiguous));
 }

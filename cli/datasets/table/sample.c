@@ -1,13 +1,17 @@
 #include "datasets/table/sample.h"
 
 #include "base/cell.h"
+#include "base/integer.h"
 #include "datasets/messages.h"
 #include "datasets/table/scanner.h"
 
 #include <strings.h>
 
 enum {
-    MOST_ROWS = 500
+    MOST_ROWS = 500,
+    /* Where a header's names are looked for. */
+    LEADING_ROWS = 10,
+    LEADING_CELLS = 20
 };
 
 /* Where two cut equally well the earlier wins: the later ones are likelier to occur inside cells.
@@ -56,7 +60,7 @@ static void find_width(keel_sample *sample) {
 }
 
 static keel_sample cut(keel_memory *memory, keel_span text, char separator, int64_t first_line) {
-    keel_sample sample = {memory, separator};
+    keel_sample sample = {memory, separator, first_line};
     keel_scanner scanner = {memory, separator, text.text, text.text + text.length, 1};
     while (sample.rows.count < MOST_ROWS && keel_scan_record(&scanner))
         if (scanner.line >= first_line)
@@ -72,6 +76,22 @@ static int64_t count_numbers(const keel_sample *sample) {
         for (int64_t column = 0; column < sample->rows.items[row].count; column++)
             numbers += keel_is_number(keel_sample_cell(sample, row, column));
     return numbers;
+}
+
+/* Of the row that has the most, if they are most of its cells. */
+static int64_t count_names(const keel_sample *sample, const char *const *names, int64_t count) {
+    int64_t most = 0;
+    for (int64_t row = 0; count > 0 && row < keel_smaller(sample->rows.count, LEADING_ROWS);
+         row++) {
+        int64_t known = 0, cells = keel_smaller(sample->rows.items[row].count, LEADING_CELLS);
+        for (int64_t column = 0; column < cells; column++) {
+            const char *cell = keel_sample_cell(sample, row, column);
+            known += *cell && !keel_is_number(cell) && keel_find_name(names, count, cell) >= 0;
+        }
+        if (known > 1 && 2 * known >= cells)
+            most = keel_larger(most, known);
+    }
+    return most;
 }
 
 static bool is_better(const keel_sample *candidate, const keel_sample *best) {
@@ -91,17 +111,22 @@ static bool is_better(const keel_sample *candidate, const keel_sample *best) {
 }
 
 bool keel_take_sample(keel_memory *memory, keel_span text, bool is_one_column,
-                      keel_sample *sample) {
+                      const char *const *names, int64_t name_count, keel_sample *sample) {
     /* Excel's way to name the separator. */
     if (text.length > 5 && strncasecmp(text.text, "sep=", 4) == 0 && strchr("\r\n", text.text[5])) {
         *sample = cut(memory, text, text.text[4], 2);
         return keel_sound(memory);
     }
     *sample = cut(memory, text, *separators, 1);
+    int64_t most_names = count_names(sample, names, name_count);
     for (const char *separator = separators + 1; *separator && !is_one_column; separator++) {
         keel_sample candidate = cut(memory, text, *separator, 1);
+        int64_t named = count_names(&candidate, names, name_count);
         /* A single column is read as CSV. */
-        if (is_better(&candidate, sample) || (*separator == ',' && sample->width < 2)) {
+        if (named != most_names
+                ? named > most_names
+                : is_better(&candidate, sample) || (*separator == ',' && sample->width < 2)) {
+            most_names = named;
             keel_sample_clear(sample);
             *sample = candidate;
         } else {

@@ -14,6 +14,7 @@ typedef struct keel_sample_row {
 typedef struct keel_sample {
     keel_memory *memory;
     char separator;
+    int64_t first_line;               /* after one that names the separator */
     int64_t width;                    /* the commonest count of cells */
     int64_t regular;                  /* the rows that have it */
     KEEL_ARRAY(keel_sample_row) rows; /* none is blank */
@@ -21,8 +22,10 @@ typedef struct keel_sample {
     keel_text characters;
 } keel_sample;
 
-/* Cuts the text, which is as a keel_scanner needs it, by the separator that suits it best. */
-bool keel_take_sample(keel_memory *memory, keel_span text, bool is_one_column, keel_sample *sample);
+/* Cuts the text, which is as a keel_scanner needs it, by the separator that brings out the most of
+ * the `names`, or else suits it best. */
+bool keel_take_sample(keel_memory *memory, keel_span text, bool is_one_column,
+                      const char *const *names, int64_t name_count, keel_sample *sample);
 void keel_sample_clear(keel_sample *sample);
 
 /* Trimmed. It is empty past the row's end. */

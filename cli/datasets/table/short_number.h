@@ -37,7 +37,7 @@ static inline bool keel_read_digits(const char *text, size_t length, char mark, 
 
 /* Takes an optional minus, and up to 18 significant digits with at most one mark. False says only
  * that the cell is something else. It reads up to 8 bytes past the cell's end. */
-static inline bool keel_read_short_number(keel_span cell, char mark, float *value) {
+static inline bool keel_read_short_number(keel_span cell, char mark, double *value) {
     static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                     1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                     1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
@@ -55,7 +55,7 @@ static inline bool keel_read_short_number(keel_span cell, char mark, float *valu
                             all.mark ? all.mark + 8 : more.mark};
     }
     double whole = (double)(((int64_t)all.value ^ -(int64_t)negative) + (int64_t)negative);
-    *value = (float)(all.mark ? whole / powers[all.mark - 1] : whole);
+    *value = all.mark ? whole / powers[all.mark - 1] : whole;
     return all.count > 0;
 }
 

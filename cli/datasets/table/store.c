@@ -1,49 +1,65 @@
 /* Reading a table's rows into memory. */
-#include "base/cell.h"
 #include "base/integer.h"
+#include "base/spelling.h"
 #include "datasets/messages.h"
 #include "datasets/table/short_number.h"
 #include "datasets/table/table.h"
 
-#include <math.h>
+#include <sys/stat.h>
 
 enum {
     /* With the allocator's header, a little under 4 MB: a mapping that is given back when freed. */
-    CHUNK_CELLS = (1 << 20) - 1024,
-    MOST_KEY_BYTES = 1 << 22
+    CHUNK_CELLS = (1 << 20) - 1024
 };
 
-int64_t keel_list_value(keel_memory *memory, keel_values *values, keel_span key, int64_t line) {
-    int64_t number = keel_lexicon_find(&values->keys, key);
-    if (number >= 0)
-        return number;
-    int absence = line > 0 ? (int)keel_cell_absence(key) : KEEL_PRESENT;
-    if (absence == KEEL_PRESENT && (values->values.count >= KEEL_MOST_CLASSES ||
-                                    values->keys.characters.count > MOST_KEY_BYTES)) {
-        values->overflowed = true;
-        return KEEL_CELL_UNLISTED;
-    }
-    if (!KEEL_PUSH(memory, &values->values, (keel_value){line, .absence = absence}))
-        return KEEL_CELL_UNLISTED;
-    return keel_lexicon_add(memory, &values->keys, key);
+/* The first mark of a column may come only after the sample. NaN if the cell is no number. */
+static double read_number(keel_table *table, keel_column *column, keel_span cell,
+                          const keel_scanner *scanner) {
+    double own = keel_number_under(cell, column->mark, 0);
+    if (column->mark_is_settled)
+        return own;
+    double other = keel_number_under(cell, keel_other_mark(column->mark), 0);
+    if (own == other || (isnan(own) && isnan(other)) || (table->is_of_format_1 && !isnan(own)))
+        return own;
+    if (!isnan(own) && !isnan(other) && column->mark_is_guessed &&
+        !keel_mark_is_point(scanner->separator, cell))
+        keel_refuse_mark(table->memory, table->path, scanner->line, column->name, cell);
+    if (isnan(own))
+        column->mark = keel_other_mark(column->mark);
+    column->quick_mark = column->mark;
+    column->mark_is_settled = true;
+    return isnan(own) ? other : own;
 }
 
 static keel_cell read_unusual(keel_table *table, keel_column *column, keel_span cell,
-                              int64_t line) {
-    double value;
-    cell = keel_trim(cell);
+                              const keel_scanner *scanner) {
+    int64_t text = keel_lexicon_find(&column->texts.keys, cell);
+    if (text >= 0)
+        return keel_box(text);
+    cell =
+        table->is_of_format_1 ? keel_trim(cell) : keel_tidy(table->memory, cell, &table->room.tidy);
     if (cell.length == 0)
         return keel_box(KEEL_CELL_EMPTY);
-    bool is_number = keel_read_number(cell, column->mark, &value);
-    /* The first mark of a column may come only after the sample. */
-    if (!is_number && !column->mark_is_settled &&
-        keel_read_number(cell, keel_other_mark(column->mark), &value)) {
-        column->mark = keel_other_mark(column->mark);
-        column->mark_is_settled = is_number = true;
-    }
-    if (is_number && fabsf((float)value) < column->largest_number)
-        return (keel_cell){(float)value};
-    return keel_box(keel_list_value(table->memory, &column->texts, cell, line));
+    double value = read_number(table, column, cell, scanner);
+    /* Of a column that starts with gaps, the first number must do. */
+    if (isnan(column->origin) && isfinite((float)value))
+        column->origin = value;
+    keel_cell plain = {(float)(value - column->origin)};
+    if (!isfinite((float)value) || !(fabsf(plain.offset) < column->largest_offset))
+        value = NAN;
+    else if (table->is_of_format_1)
+        value = plain.offset;
+    bool is_tiny = value != column->origin && !isnormal(plain.offset);
+    if (!isnan(value) && !column->lists_numbers &&
+        (table->is_of_format_1 || !(is_tiny || keel_is_code(cell))))
+        return plain;
+    text = keel_list_text(table, column, cell, value, scanner->line);
+    column->lists_numbers &= !column->texts.overflowed;
+    if (text == KEEL_CELL_UNLISTED && !isnan(value))
+        return plain;
+    if (text == KEEL_CELL_UNLISTED)
+        keel_sketch_key(table->memory, &column->texts, cell);
+    return keel_box(text);
 }
 
 static bool add_row(keel_table *table, const keel_scanner *scanner, int64_t in_chunk) {
@@ -64,27 +80,20 @@ static bool add_row(keel_table *table, const keel_scanner *scanner, int64_t in_c
         if (column->slot < 0)
             continue;
         keel_cell *cell = &row[column->slot * table->chunk_rows];
-        if (!keel_read_short_number(cells[i], column->mark, &cell->number) ||
-            fabsf(cell->number) >= column->largest_number)
-            *cell = read_unusual(table, column, cells[i], scanner->line);
+        double value;
+        if (column->lists_numbers || keel_starts_like_code(cells[i]) ||
+            !keel_read_short_number(cells[i], column->quick_mark, &value) ||
+            !(fabsf(cell->offset = (float)(value - column->origin)) < column->largest_offset))
+            *cell = read_unusual(table, column, cells[i], scanner);
     }
-    keel_values *labels = &table->labels.texts;
-    row[table->labels.slot * table->chunk_rows] = keel_box(
-        labels->overflowed
-            ? KEEL_CELL_UNLISTED
-            : keel_list_value(table->memory, labels,
-                              keel_trim(cells[table->target - table->columns]), scanner->line));
     table->rows++;
     return true;
 }
 
 bool keel_read_rows(keel_table *table, keel_records *records) {
-    for (keel_column *column = table->columns; column < table->columns + table->width; column++) {
+    table->slots = 0;
+    for (keel_column *column = table->columns; column < table->columns + table->width; column++)
         column->slot = column->kind == KEEL_COLUMN_IGNORED ? -1 : table->slots++;
-        column->largest_number =
-            column->kind == KEEL_COLUMN_CATEGORY ? KEEL_LARGEST_EXACT : INFINITY;
-    }
-    table->labels.slot = table->slots++;
     /* An odd number of cache lines to a slot, so that the slots do not compete for the same sets.
      */
     table->chunk_rows = 16 * ((keel_larger(CHUNK_CELLS / table->slots / 16, 1) - 1) | 1);
@@ -98,13 +107,52 @@ bool keel_read_rows(keel_table *table, keel_records *records) {
     return keel_sound(table->memory);
 }
 
+static void clear_rows(keel_table *table) {
+    for (keel_column *column = table->columns; column && column < table->columns + table->width;
+         column++) {
+        keel_listing_clear(table->memory, &column->texts);
+        column->values.count = 0;
+    }
+    for (int64_t i = 0; i < table->chunks.count; i++)
+        keel_free(table->memory, table->chunks.items[i]);
+    table->chunks.count = table->rows = 0;
+}
+
+static bool has_names(const keel_column *column) {
+    for (int64_t i = 0; i < column->values.count; i++)
+        if (keel_is_word(&column->values.items[i]) || column->values.items[i].is_code)
+            return true;
+    return false;
+}
+
+static bool has_plain_numbers(const keel_table *table, const keel_column *column) {
+    for (int64_t row = 0; row < table->rows; row++)
+        if (!keel_is_boxed(*keel_cell_at(table, column, row)))
+            return true;
+    return false;
+}
+
+bool keel_needs_second_reading(keel_table *table) {
+    struct stat status;
+    bool needs = false;
+    if (table->is_of_format_1 || stat(table->path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    for (keel_column *column = table->columns; column < table->columns + table->width; column++) {
+        if (column->kind == KEEL_COLUMN_UNDECIDED && !column->texts.overflowed &&
+            has_names(column) && has_plain_numbers(table, column))
+            needs = column->lists_numbers = true;
+    }
+    if (needs)
+        clear_rows(table);
+    return needs;
+}
+
 int64_t keel_drop_rows(keel_table *table, int absence) {
-    const keel_values *texts = &table->target->texts;
     int64_t kept = 0;
     for (int64_t row = 0; row < table->rows; row++) {
         keel_cell cell = *keel_cell_at(table, table->target, row);
-        int64_t text = keel_is_boxed(cell) ? keel_unbox(cell) : KEEL_CELL_UNLISTED;
-        if (text == KEEL_CELL_EMPTY || (text >= 0 && texts->values.items[text].absence >= absence))
+        const keel_value *value = keel_value_of(table->target, cell);
+        if (value ? value->absence >= absence : cell.bits == keel_box(KEEL_CELL_EMPTY).bits)
             continue;
         for (keel_column any = {0}; kept < row && any.slot < table->slots; any.slot++)
             *keel_cell_at(table, &any, kept) = *keel_cell_at(table, &any, row);
@@ -115,19 +163,11 @@ int64_t keel_drop_rows(keel_table *table, int absence) {
     return dropped;
 }
 
-static void clear_column(keel_memory *memory, keel_column *column) {
-    keel_lexicon_free(memory, &column->texts.keys);
-    keel_lexicon_free(memory, &column->numbers.keys);
-    keel_free(memory, column->texts.values.items);
-    keel_free(memory, column->numbers.values.items);
-}
-
 void keel_table_clear(keel_table *table) {
+    clear_rows(table);
     for (int64_t i = 0; table->columns && i < table->width; i++)
-        clear_column(table->memory, &table->columns[i]);
-    clear_column(table->memory, &table->labels);
-    for (int64_t i = 0; i < table->chunks.count; i++)
-        keel_free(table->memory, table->chunks.items[i]);
+        keel_free(table->memory, table->columns[i].values.items);
+    keel_cell_room_clear(table->memory, &table->room);
     keel_free(table->memory, table->chunks.items);
     keel_free(table->memory, table->columns);
 }

@@ -1,119 +1,180 @@
-/* A table's target: whether it is classified or regressed, and its values. */
-#include "base/cell.h"
+/* A table's target: whether it is classified or regressed, its gaps, and its values. */
 #include "datasets/messages.h"
+#include "datasets/scaling.h"
 #include "datasets/table/table.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
-static bool is_classified(keel_table *table, int64_t task) {
-    const keel_census *census = &table->target->census;
-    if (task != KEEL_TASK_AUTO)
-        return task == KEEL_TASK_CLASSIFY;
-    if (census->texts == 0 && fmaxf(census->most, -census->least) >= KEEL_LARGEST_EXACT)
-        return table->labels.texts.values.count <= KEEL_FEW_VALUES;
-    return census->texts > 0 ||
-           (census->is_whole &&
-            keel_list_numbers(table, table->target, table->rows) <= KEEL_FEW_VALUES);
+static bool is_classified(const keel_table *table) {
+    const keel_column *target = table->target;
+    const keel_census *census = &target->census;
+    if (table->task != KEEL_TASK_AUTO)
+        return table->task == KEEL_TASK_CLASSIFY;
+    if (census->texts > 0 || census->numbers == 0 || target->holds_codes)
+        return true;
+    if (table->is_of_format_1)
+        return keel_has_few_numbers_in_format_1(table);
+    return census->is_whole && !target->texts.overflowed &&
+           keel_count_numbers(table, target, table->rows) <= KEEL_FEW_VALUES;
 }
 
-bool keel_decide_task(keel_table *table, int64_t task) {
+static bool is_two_capitals(keel_span text) {
+    return text.length == 2 && isupper((unsigned char)text.text[0]) &&
+           isupper((unsigned char)text.text[1]);
+}
+
+static bool is_one_sign(keel_span text) {
+    return text.length == 1 && ispunct((unsigned char)*text.text);
+}
+
+/* No program writes a gap as Nan, Na or Null. NA is at home beside EU, and ? beside !. */
+static bool reads_like_word(const keel_column *target, const keel_value *value) {
+    keel_span text = keel_text_of(target, value);
+    if (value->absence == KEEL_MAYBE_MISSING ||
+        (isupper((unsigned char)*text.text) &&
+         strspn(text.text + 1, "abcdefghijklmnopqrstuvwxyz") == text.length - 1))
+        return true;
+    for (int64_t i = 0; i < target->values.count; i++) {
+        keel_span other = keel_text_of(target, &target->values.items[i]);
+        if (keel_is_word(&target->values.items[i]) &&
+            ((is_two_capitals(text) && is_two_capitals(other) && strcmp(other.text, "NO") != 0 &&
+              strcmp(other.text, "OK") != 0) ||
+             (is_one_sign(text) && is_one_sign(other))))
+            return true;
+    }
+    return false;
+}
+
+/* For a text that would be a gap among numbers, in a target of classes. */
+static bool is_class(const keel_table *table, const keel_value *value) {
+    const keel_column *target = table->target;
+    bool has_words = target->census.texts > 0 || target->census.numbers == 0;
+    if (keel_is_always_gap(keel_text_of(target, value)) ||
+        (!has_words && value->absence == KEEL_MISSING))
+        return false;
+    if (has_words && reads_like_word(target, value))
+        return true;
+    if (table->settings->target_gaps != KEEL_GAPS_AUTO)
+        return table->settings->target_gaps == KEEL_GAPS_KEEP;
+    /* One row among so many could not be learnt as a class. */
+    if (value->count > 1 || table->rows < KEEL_ROWS_PER_USUAL_VALUE * target->values.count)
+        (void)KEEL_BAD_DATA(table->memory,
+                            "%s:%" PRId64 ": the target column \"%s\" has \"%s\" in %" PRId64
+                            " row%s. If that is a gap, give --target-gaps drop; if a class, "
+                            "--target-gaps keep.",
+                            table->path, value->line, target->name,
+                            keel_text_of(target, value).text, value->count,
+                            keel_plural(value->count));
+    return false;
+}
+
+/* Each is judged by the texts that are plainly words, so none is changed until all are judged. */
+static void settle_gaps(keel_table *table) {
+    keel_column *target = table->target;
+    for (keel_value *value = target->values.items;
+         value && value < target->values.items + target->values.count; value++)
+        value->code = value->absence != KEEL_PRESENT && is_class(table, value);
+    for (int64_t i = 0; i < target->values.count; i++)
+        if (target->values.items[i].code != 0)
+            target->values.items[i].absence = KEEL_PRESENT;
+}
+
+bool keel_decide_task(keel_table *table) {
     keel_column *target = table->target;
     const keel_census *census = &target->census;
     keel_take_census(table, target);
-    /* Among words, "none" or "-" is a class. Among numbers it is a gap. */
+    target->holds_codes = keel_holds_codes(table, target);
+    if (census->texts > 0 &&
+        (table->task == KEEL_TASK_REGRESS ||
+         (table->task == KEEL_TASK_AUTO && !target->holds_codes &&
+          keel_has_stray_texts(census, keel_count_numbers(table, target, table->rows)))))
+        return keel_refuse_text(table, target,
+                                "Correct it or leave it empty, or give --task classify.");
+    bool classifies = is_classified(table);
+    if (classifies && !table->is_of_format_1)
+        settle_gaps(table);
     int64_t dropped =
-        keel_drop_rows(table, census->texts < census->numbers ? KEEL_MAYBE_MISSING : KEEL_MISSING);
+        keel_drop_rows(table, table->is_of_format_1 ? keel_absence_of_target_in_format_1(target)
+                                                    : KEEL_MAYBE_MISSING);
     if (table->rows == 0)
         return KEEL_BAD_DATA(
             table->memory,
             "%s: no row has a value in the target column \"%s\"; --target names another",
             table->path, target->name);
-    if (dropped > 0) {
+    if (dropped > 0)
         keel_remark(table->memory, "%s: left out %" PRId64 " row%s with no \"%s\"", table->path,
                     dropped, keel_plural(dropped), target->name);
-        keel_take_census(table, target);
-    }
-    if (census->texts > 0 &&
-        (task == KEEL_TASK_REGRESS ||
-         (task == KEEL_TASK_AUTO &&
-          keel_has_stray_texts(census, keel_list_numbers(table, target, table->rows)))))
-        return keel_refuse_text(table, target,
-                                "Correct it or leave it empty, or give --task classify.");
-    keel_remark_on_lone_texts(table, target);
-    return is_classified(table, task) || (census->numbers == 0 && task == KEEL_TASK_AUTO);
+    keel_take_census(table, target);
+    if (!classifies)
+        keel_check_size(table, target);
+    return classifies;
 }
 
-static json_t *list_classes(keel_table *table) {
-    keel_values *texts = &table->labels.texts;
-    keel_take_census(table, &table->labels);
-    KEEL_ARRAY(keel_label) labels = {0};
-    for (int64_t i = 0; i < texts->values.count; i++)
-        if (texts->values.items[i].count > 0)
-            (void)KEEL_PUSH(
-                table->memory, &labels,
-                (keel_label){keel_lexicon_text(&texts->keys, i), texts->values.items[i].count});
-    json_t *classes = keel_list_classes(table->memory, labels.items, labels.count);
-    keel_free(table->memory, labels.items);
-    return classes;
+static bool refuse_many(const keel_table *table, int64_t count) {
+    const keel_column *target = table->target;
+    const char *advice = target->census.texts == 0  ? ", and --task regress takes them as numbers"
+                         : target->texts.overflowed ? ""
+                                                    : ", and --task classify takes them anyway";
+    if (target->texts.overflowed)
+        return KEEL_BAD_DATA(table->memory,
+                             "%s: the target column \"%s\" has too many different values to be "
+                             "classes: the limit is %d, with %d bytes in all; --target names "
+                             "another%s",
+                             table->path, target->name, KEEL_MOST_CLASSES, KEEL_MOST_LISTED_BYTES,
+                             advice);
+    return KEEL_BAD_DATA(table->memory,
+                         "%s: the target column \"%s\" has %" PRId64 " different values in %" PRId64
+                         " rows, too many to be classes; --target names another%s",
+                         table->path, target->name, count, table->rows, advice);
 }
 
-static bool check_classes(const keel_table *table, const json_t *classes, int64_t task) {
+bool keel_list_table_classes(keel_table *table, json_t *outputs) {
+    keel_column *target = table->target;
+    if (target->texts.overflowed)
+        return refuse_many(table, 0);
+    for (int64_t i = 0; i < target->values.count; i++)
+        target->values.items[i].trained = target->values.items[i].count;
+    json_t *classes = table->is_of_format_1 ? keel_list_values_of_format_1(table, target)
+                                            : keel_list_values(table, target, false);
+    if (!keel_json_set(table->memory->error, outputs, "classes", classes) ||
+        !keel_sound(table->memory))
+        return false;
     int64_t count = (int64_t)json_array_size(classes);
-    const char *name = table->target->name;
-    if (table->labels.texts.overflowed ||
-        (task == KEEL_TASK_AUTO && count > KEEL_FEW_VALUES && 2 * count > table->rows))
-        return KEEL_BAD_DATA(
-            table->memory,
-            "%s: the target column \"%s\" has %s%" PRId64 " different values in %" PRId64
-            " rows, too many to be classes; --target names another",
-            table->path, name, table->labels.texts.overflowed ? "over " : "", count, table->rows);
+    if (table->task == KEEL_TASK_AUTO && count > KEEL_FEW_VALUES && 2 * count > table->rows)
+        return refuse_many(table, count);
+    keel_remark_on_lone_texts(table, target, classes);
     return count > 1 ||
            KEEL_BAD_DATA(
                table->memory,
                "%s: the target column \"%s\" has only the one value \"%s\"; --target names another",
-               table->path, name, json_string_value(json_array_get(classes, 0)));
+               table->path, target->name, json_string_value(json_array_get(classes, 0)));
 }
 
-static keel_tensor *number_classes(keel_table *table, keel_context *context,
-                                   const json_t *classes) {
-    keel_values *texts = &table->labels.texts;
-    keel_class_finder finder = {table->memory, classes};
-    for (int64_t i = 0; i < texts->values.count; i++)
-        if (texts->values.items[i].count > 0)
-            texts->values.items[i].code =
-                (float)keel_find_class(&finder, keel_span_of(keel_lexicon_text(&texts->keys, i)));
-    keel_class_finder_clear(&finder);
+static keel_tensor *number_classes(const keel_table *table, keel_context *context) {
+    const keel_column *target = table->target;
     keel_tensor *targets = keel_zeros(context, KEEL_I64, 1, &table->rows);
     int64_t *values = (int64_t *)keel_data(targets);
     for (int64_t row = 0; values && row < table->rows; row++)
         values[row] =
-            (int64_t)texts->values.items[keel_unbox(*keel_cell_at(table, &table->labels, row))]
-                .code;
+            (int64_t)target->values.items[keel_unbox(*keel_cell_at(table, target, row))].code;
     return targets;
 }
 
-keel_tensor *keel_fit_target(keel_table *table, keel_labelled *labelled, bool classifies,
-                             const bool *trains) {
-    json_t *outputs = json_object();
+keel_tensor *keel_fit_target(keel_table *table, const keel_labelled *labelled, const bool *trains) {
+    json_t *outputs = json_object_get(labelled->description, "outputs");
     keel_error *error = table->memory->error;
-    if (!keel_json_set(error, labelled->description, "outputs", outputs))
-        return NULL;
-    if (classifies) {
-        json_t *classes = list_classes(table);
-        return keel_json_set(error, outputs, "classes", classes) &&
-                       check_classes(table, classes, labelled->settings->task)
-                   ? number_classes(table, labelled->context, classes)
-                   : NULL;
-    }
-    json_t *scale = keel_fit_number(table, table->target, trains);
+    if (json_object_get(outputs, "classes"))
+        return number_classes(table, labelled->context);
+    json_t *scale = keel_fit_number(table, labelled, table->target, trains);
     keel_json_set(error, outputs, "mean", json_pack("[O]", json_object_get(scale, "mean")));
     keel_json_set(error, outputs, "deviation",
                   json_pack("[O]", json_object_get(scale, "deviation")));
     json_decref(scale);
-    keel_tensor *targets = keel_zeros(labelled->context, KEEL_F32, KEEL_SHAPE(table->rows, 1));
-    float *values = (float *)keel_data(targets);
-    for (int64_t row = 0; values && row < table->rows; row += keel_stretch(table, row))
-        memcpy(values + row, keel_cell_at(table, table->target, row),
-               (size_t)keel_stretch(table, row) * sizeof *values);
-    return targets;
+    keel_scope scope = keel_scope_begin(labelled->context);
+    keel_tensor *targets = keel_zeros(labelled->context, KEEL_F64, KEEL_SHAPE(table->rows, 1));
+    double *values = (double *)keel_data(targets);
+    for (int64_t row = 0; values && row < table->rows; row++)
+        values[row] = keel_number_of(table->target, *keel_cell_at(table, table->target, row));
+    return keel_scope_escape(scope, keel_cast(targets, keel_dtype_of_targets(labelled)));
 }

@@ -7,7 +7,7 @@ stored=$1/tests/fixtures/runs/1.0/mlp
 program=$2/static_predict
 grep -q '"isa": "avx' "$stored/run/run.json"
 
-"$3" -static -I"$1/include" "$1/examples/predict.c" "$2/libkeel.a" -L"$4" -ljansson -lpcre2-8 -lz -lm -o "$program"
+"$3" -static -I"$1/include" "$1/examples/predict.c" "$2/libkeel.a" -L"$4" -ljansson -lpcre2-8 -lutf8proc -lz -lm -o "$program"
 if readelf -d "$program" | grep NEEDED; then exit 1; fi
 
 # The first three predictions are those of best/.
