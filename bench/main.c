@@ -22,6 +22,8 @@ static const keel_flag flags[] = {
      "default: every core that the process may use"},
     {"--eager", NULL, KEEL_FLAG_SWITCH, FIELD(eager),
      "run a training step op by op, with no capture"},
+    {"--recheck", NULL, KEEL_FLAG_SWITCH, FIELD(recheck),
+     "call a captured step's function on every step, which the recipes do not"},
     {"--gradient-dtype", "f32|bf16", KEEL_FLAG_CHOICE, FIELD(gradient_dtype),
      "between ranks, each of which takes a whole batch"},
     {"--unchecked", NULL, KEEL_FLAG_SWITCH, FIELD(unchecked), "turn off the check for divergence"},

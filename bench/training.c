@@ -36,6 +36,7 @@ static void prepare_step(keel_context *context, const bench_settings *settings,
     keel_step_options step_options;
     keel_step_options_init(&step_options, sizeof step_options);
     step_options.eager = settings->eager;
+    step_options.recheck = settings->recheck;
     state.step = keel_step_new(context, train, &state, 2, 1, &step_options);
 }
 

@@ -21,7 +21,7 @@ typedef struct bench_settings {
     int64_t batch, width;    /* 0 for the workload's own */
     double seconds;
     int64_t dtype, gradient_dtype;
-    bool eager, unchecked, profile, json;
+    bool eager, recheck, unchecked, profile, json;
 } bench_settings;
 
 typedef struct bench_workload {

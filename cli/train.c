@@ -16,6 +16,7 @@ bool keel_recipe_at(int index, keel_recipe *recipe) {
     if (index >= KEEL_COUNT(recipes))
         return false;
     keel_recipe_init(recipe, sizeof *recipe);
+    recipe->recheck = false;
     recipes[index](recipe);
     return true;
 }

@@ -42,9 +42,7 @@ func train(precision string) error {
 	adam := C.keel_adamw(net, &options)
 	C.keel_schedule_cosine(adam, steps, 0)
 
-	traces := 0
 	learn := keel.newStep(2, func(batch []tensor) tensor {
-		traces++
 		loss := C.keel_binary_cross_entropy(C.keel_forward(net, batch[0]), batch[1])
 		C.keel_minimize(adam, loss)
 		return loss
@@ -65,7 +63,8 @@ func train(precision string) error {
 	if err := keel.err(); err != nil {
 		return err
 	}
-	fmt.Printf("steps %d\ntraces %d\nloss %.4f\naccuracy %.4f\n", steps, traces, loss, accuracy)
+	plans := C.keel_step_describe(learn.handle).plans_made
+	fmt.Printf("steps %d\nplans %d\nloss %.4f\naccuracy %.4f\n", steps, plans, loss, accuracy)
 	return nil
 }
 

@@ -83,6 +83,7 @@ typedef struct keel_recipe {
     /* Makes the trainer and the loaders, or leaves an error in the context. A resume calls it too,
      * and then loads the trainer's checkpoint, so register any further state there. */
     void (*build)(keel_training *training);
+    int64_t recheck; /* default 1; 0 makes the promise of keel_trainer_set_recheck */
 } keel_recipe;
 
 KEEL_API void keel_recipe_init(keel_recipe *recipe, size_t size);

@@ -1,5 +1,5 @@
-/* Capture: a step function is traced once, optimised, and then replayed with no C logic of yours,
- * no shape checks and no allocation. docs/capture.md says what cannot be captured. */
+/* Capture: what a step function asks for is recorded, optimised once, and replayed from then on.
+ * docs/capture.md says what cannot be captured. */
 #ifndef KEEL_CAPTURE_H
 #define KEEL_CAPTURE_H
 
@@ -8,16 +8,16 @@
 KEEL_BEGIN_DECLARATIONS
 
 /* Computes `outputs`, which start as NULL and may stay so, from `inputs` and any tensors that live
- * longer than the step. It may train. It runs only when the step is traced, in a scope of its own,
- * on the thread that called keel_step_run. */
+ * longer than the step. It may train. It is called once for each run, in a scope of its own, on the
+ * thread that called keel_step_run; its ops are recorded, and computed after it has returned. */
 typedef void (*keel_step_function)(keel_tensor *const *inputs, keel_tensor **outputs, void *user);
 
 typedef struct keel_step_options {
     uint32_t size, marker; /* set by the init function */
-    int64_t eager;     /* nonzero to call the function on every run, with no capture; default 0 */
+    int64_t eager;     /* nonzero to compute each op as it is called, with no capture; default 0 */
     int64_t max_plans; /* kept at once; the least recently used one goes. Default 8 */
-    /* Nonzero, the default, to trace again before replays 1, 2, 3, 5, 8, 13, ... of each plan. If
-     * the function no longer does the same, that run fails with a KEEL_ERROR_CAPTURE. */
+    /* Nonzero, the default, to call the function on every run, and do what it asks for this time.
+     * 0 promises that it asks for the same whenever a plan fits, and calls it only if none does. */
     int64_t recheck;
 } keel_step_options;
 
@@ -31,19 +31,21 @@ KEEL_API keel_step *keel_step_new(keel_context *context, keel_step_function func
 /* Frees a step before its context would. Until then it keeps alive the tensors that it uses. */
 KEEL_API void keel_step_free(keel_step *step);
 
-/* Runs the step, and first traces it if no plan fits. There is a plan for each combination of the
- * inputs' shapes, strides and dtypes, the modules' modes, the frozen parameters, the precision, the
- * gradient switch and the variant. The outputs belong to the current scope and have no gradient; on
- * failure they are NULL. A list of no tensors may be NULL. */
+/* Runs the step, and first makes a plan if none fits. There is a plan for each sequence of ops, and
+ * for each combination of the inputs' shapes, strides and dtypes, the modules' modes, the frozen
+ * parameters, the precision, the gradient switch and the variant. The outputs belong to the current
+ * scope and have no gradient. A run that fails changes no tensor, and its outputs are NULL. A list
+ * of no tensors may be NULL. */
 KEEL_API bool keel_step_run(keel_step *step, keel_tensor *const *inputs, keel_tensor **outputs);
 
-/* Makes the plan for these inputs, without running it. */
+/* Calls the function and makes the plan for these inputs, without running it. */
 KEEL_API bool keel_step_prepare(keel_step *step, keel_tensor *const *inputs);
 
-/* Makes each plan trace again and compare before its next replay. */
+/* For a step whose `recheck` is 0: says that its function has changed, which drops its plans. */
 KEEL_API void keel_step_recheck(keel_step *step);
 
-/* Declares which way your own branches go from now on. Each number has its own plans; default 0. */
+/* Each number has its own plans; default 0. It tells steps whose `recheck` is 0 which way your own
+ * branches go from now on. */
 KEEL_API void keel_set_variant(keel_context *context, int64_t variant);
 
 /* The library owns it, and later versions may add fields at its end. */

@@ -65,6 +65,11 @@ KEEL_API void keel_clear_error(keel_context *context);
 /* Raises an error from the caller's own code, unless one stands already. The text is copied. */
 KEEL_API void keel_set_error(keel_context *context, keel_status code, const char *message);
 
+/* Makes the step that is running, or else the next, fail with KEEL_ERROR_INTERRUPTED, and so change
+ * nothing. One that has begun its update ends first. This alone may be called from another thread,
+ * or from a signal handler. */
+KEEL_API void keel_interrupt(keel_context *context);
+
 /* A scope owns the tensors made while it is the innermost one. Tensors made outside any scope live
  * as long as the context. The fields are private. */
 typedef struct keel_scope {

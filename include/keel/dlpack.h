@@ -16,7 +16,8 @@ KEEL_API keel_tensor *keel_from_dlpack(keel_context *context, struct DLManagedTe
 
 /* The memory stays valid until the deleter is called or the context is freed, whichever comes
  * first. The deleter may be called from any thread, and after the context has gone. It only marks
- * the memory as returned: keel lets go of it at the next keel_to_dlpack or keel_context_free. */
+ * the memory as returned: keel lets go of it at the next keel_to_dlpack or keel_context_free.
+ * Until then the borrower may write to it between keel's calls, and captured steps see that. */
 KEEL_API struct DLManagedTensor *keel_to_dlpack(keel_tensor *tensor);
 
 KEEL_END_DECLARATIONS

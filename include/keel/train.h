@@ -9,7 +9,7 @@ KEEL_BEGIN_DECLARATIONS
 typedef struct keel_trainer keel_trainer;
 
 /* Returns the mean loss of one batch. It serves for training and, with the model in evaluate mode
- * and no gradients, for evaluation. It is captured, so it runs only now and then: see capture.h. */
+ * and no gradients, for evaluation. It is captured, so it cannot read values: see capture.h. */
 typedef keel_tensor *(*keel_loss_function)(keel_trainer *trainer, keel_module *model,
                                            keel_tensor *const *batch, void *user);
 
@@ -67,7 +67,8 @@ KEEL_API bool keel_trainer_add_optimizer(keel_trainer *trainer, const char *name
 KEEL_API bool keel_trainer_carry(keel_trainer *trainer, const char *name, keel_tensor *state);
 
 /* Cuts each batch into this many parts along its rows, to save memory. The update follows the mean
- * over the whole batch, with each part weighted by its count. */
+ * over the whole batch, with each part weighted by its count. A batch norm normalises each part by
+ * its own rows, and moves its running statistics once, by those of the whole batch. */
 KEEL_API void keel_trainer_set_accumulation(keel_trainer *trainer, int64_t parts);
 
 /* Both are borrowed. The checkpoint has the model, the optimisers, the carried state and the
@@ -75,15 +76,19 @@ KEEL_API void keel_trainer_set_accumulation(keel_trainer *trainer, int64_t parts
 KEEL_API keel_module *keel_trainer_model(const keel_trainer *trainer);
 KEEL_API keel_checkpoint *keel_trainer_checkpoint(const keel_trainer *trainer);
 
-/* Makes the trainer call the loss function for every batch, with no capture. */
+/* Makes the trainer run the loss function's ops one by one, with no capture. */
 KEEL_API void keel_trainer_set_eager(keel_trainer *trainer, bool eager);
+
+/* Sets `recheck` of keel_step_options for its steps. False promises that the loss functions ask for
+ * the same work on every call, and saves calling them. */
+KEEL_API void keel_trainer_set_recheck(keel_trainer *trainer, bool recheck);
 
 /* The step that trains, borrowed, for keel_step_dot and keel_step_describe; NULL until it runs. */
 KEEL_API keel_step *keel_trainer_captured_step(const keel_trainer *trainer);
 
 /* Trains until the total in `options` is reached, so a second call with a larger one trains on.
  * With several ranks, each takes a share of every batch, all have the same progress and metrics,
- * and a hook that stops one stops all.
+ * and a hook that stops one stops all. A batch that fails changes nothing.
  *
  * Each module trains in its own mode, so a batch norm can be held in evaluate mode. The call leaves
  * the whole model in evaluate mode, and the next gives each module its mode back, or the one that a

@@ -91,10 +91,11 @@ typedef enum keel_status {
     KEEL_ERROR_FORMAT = 7, /* a file's content is wrong */
     KEEL_ERROR_STATE = 8,  /* the call is not possible now */
     KEEL_ERROR_DEVICE = 9,
-    KEEL_ERROR_USER = 10,     /* raised by the caller's own code */
-    KEEL_ERROR_CAPTURE = 11,  /* a step cannot be captured, or has changed since it was */
-    KEEL_ERROR_DIVERGED = 12, /* see divergence.h */
-    KEEL_ERROR_RANKS = 13     /* the ranks are out of step, or have lost each other */
+    KEEL_ERROR_USER = 10,       /* raised by the caller's own code */
+    KEEL_ERROR_CAPTURE = 11,    /* a step cannot be captured */
+    KEEL_ERROR_DIVERGED = 12,   /* see divergence.h */
+    KEEL_ERROR_RANKS = 13,      /* the ranks are out of step, or have lost each other */
+    KEEL_ERROR_INTERRUPTED = 14 /* see keel_interrupt */
 } keel_status;
 
 /* Tells the caller that keel has finished with memory or a `user` pointer of theirs. */

@@ -11,8 +11,12 @@
 #include <math.h>
 #include <stdio.h>
 
-static const keel_recipe default_recipe = {
-    .name = "model", .needs_data = true, .epochs = 10, .batch = 100, .learning_rate = 1e-3};
+static const keel_recipe default_recipe = {.name = "model",
+                                           .needs_data = true,
+                                           .epochs = 10,
+                                           .batch = 100,
+                                           .learning_rate = 1e-3,
+                                           .recheck = true};
 
 void keel_recipe_init(keel_recipe *recipe, size_t size) {
     keel_options_init(recipe, size, &default_recipe, sizeof default_recipe);
@@ -113,6 +117,8 @@ static bool build(keel_runner *runner) {
         keel_set_error(training->context, KEEL_ERROR_ARGUMENT,
                        "the build function set no trainer, or no train_data");
     keel_trainer_set_eager(training->trainer, runner->eager);
+    if (!runner->recipe.recheck)
+        keel_trainer_set_recheck(training->trainer, false);
     keel_trainer_set_accumulation(training->trainer, runner->accumulate);
     keel_trim_memory(training->context);
     return keel_runner_ok(runner);

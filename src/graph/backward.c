@@ -1,5 +1,6 @@
 #include "graph/backward.h"
 
+#include "graph/journal.h"
 #include "graph/leaf.h"
 #include "graph/trace.h"
 
@@ -96,14 +97,18 @@ static bool is_input_of(const keel_node *node, const keel_tensor *tensor) {
 }
 
 /* Passes the gradient through the nodes that the repeat records. They end at the node's own inputs,
- * whose nodes this pass has visited, and so are not listed again. */
+ * whose nodes this pass has visited, and so are not listed again. Any state that the repeat moves,
+ * such as running statistics, is put back. */
 static void run_repeat(backward_pass *pass, const keel_node *node) {
     keel_context *context = pass->context;
     keel_scope scope = keel_scope_begin(context);
     uint64_t start = context->clock;
     context->origin.op = NULL;
+    keel_journal journal;
+    keel_journal_open(context, &journal, false);
     keel_set_grad_enabled(context, true);
     keel_tensor *root = node->op->repeat(node);
+    journal.is_sealed = true;
     keel_set_grad_enabled(context, false);
     backward_pass inner = {context, pass->id};
     if (root)
@@ -123,6 +128,7 @@ static void run_repeat(backward_pass *pass, const keel_node *node) {
     for (int64_t next = inner.nodes.count - 1; next >= 0; next--)
         run_node(pass, inner.nodes.items[next]);
     keel_free(&context->memory, inner.nodes.items);
+    keel_journal_close(&journal, KEEL_UNDO_WRITES);
     keel_scope_end(scope);
 }
 

@@ -15,10 +15,8 @@ keel_value *keel_add_value(keel_graph *graph, keel_storage *storage, keel_value_
         return NULL;
     }
     *value = (keel_value){.storage = *storage, .kind = kind, .index = graph->values.count - 1};
-    if (kind == KEEL_VALUE_EXTERNAL) {
+    if (kind == KEEL_VALUE_EXTERNAL)
         keel_storage_hold(value->source = storage);
-        value->made_inside = storage->made_at > graph->id;
-    }
     storage->traced_by = graph->id;
     storage->value_index = value->index;
     return value;
@@ -104,6 +102,7 @@ void keel_graph_free(keel_graph *graph) {
     keel_free(memory, graph->next_member.items);
     keel_free(memory, graph->inputs.items);
     keel_free(memory, graph->outputs.items);
+    keel_free(memory, graph->lasting.items);
     keel_free(memory, graph->leaves.items);
     keel_free(memory, graph);
 }

@@ -18,8 +18,9 @@ typedef struct keel_value {
     int64_t index;
     keel_storage *source; /* what it stands for: held if external, else set during a run */
     bool written;
-    bool trained;     /* a gradient is computed for it */
-    bool made_inside; /* external, but the step function made it from host data */
+    bool trained; /* a gradient is computed for it */
+    bool varies;  /* its source has changed since the trace, or a view of it has moved */
+    int input;    /* which one, if it is an input */
 
     /* Each pass sets and uses these as it needs. */
     int64_t reads, last_read, last_write;
@@ -31,6 +32,7 @@ typedef struct keel_task {
     /* The traced tasks that it does the work of: a list through the graph's `next_member`. */
     int64_t first_member, last_member;
     bool is_added; /* by a pass; its member is the task that it serves */
+    bool varies;   /* its numbers have changed since the trace, so no recording holds it */
 } keel_task;
 
 /* A pass may leave holes, and closes them before it ends. */
@@ -43,17 +45,21 @@ typedef struct keel_leaf_state {
     unsigned kinds_before, kinds_after;
 } keel_leaf_state;
 
+typedef KEEL_ARRAY(keel_leaf_state) keel_leaf_states;
+
 typedef struct keel_graph {
     keel_context *context;
     uint64_t id; /* the clock when tracing began */
     KEEL_ARRAY(keel_value *) values;
     keel_tasks tasks;
     KEEL_ARRAY(int64_t) next_member;
-    KEEL_ARRAY(keel_value *) inputs; /* NULL for one that the function was given as it is */
-    KEEL_ARRAY(keel_view) outputs;   /* with no storage for one left NULL */
-    KEEL_ARRAY(keel_leaf_state) leaves;
+    KEEL_ARRAY(keel_value *) inputs;  /* NULL for one that the function was given as it is */
+    KEEL_ARRAY(keel_view) outputs;    /* with no storage for one left NULL */
+    KEEL_ARRAY(keel_value *) lasting; /* the values that outlive the step */
+    int64_t written;                  /* how many of those it changes; they come first */
+    keel_leaf_states leaves;
     uint64_t random_streams;
-    bool follows_progress; /* the function has asked what step it is, so every run is checked */
+    bool has_aliases; /* as keel_find_aliases said of the inputs that it was traced with */
 } keel_graph;
 
 static inline keel_value *keel_value_of(const keel_view *view) {
@@ -94,6 +100,10 @@ void keel_count_reads(const keel_graph *graph, const keel_tasks *tasks);
 
 /* Notes in the task's values that it runs at `position`. */
 void keel_note_position(const keel_task *task, int64_t position);
+
+/* Whether, with these inputs, memory that the step writes is also that of another value. The passes
+ * take different values for different memory, so such a graph has to run as it was traced. */
+bool keel_find_aliases(const keel_graph *graph, keel_tensor *const *inputs);
 
 void keel_graph_free(keel_graph *graph);
 

@@ -32,8 +32,16 @@ bool keel_requires_grad(const keel_tensor *tensor) {
     return tensor && tensor->requires_grad;
 }
 
+/* Plans overwrite the tensor in which they keep a gradient, so no caller gets that one. */
 keel_tensor *keel_grad(keel_tensor *leaf) {
     keel_trace_leaf(leaf);
+    keel_tensor *copy =
+        leaf && leaf->gradient && leaf->gradient == leaf->kept ? keel_clone(leaf->kept) : NULL;
+    if (copy) {
+        keel_replace(&leaf->gradient,
+                     keel_held_for(copy, KEEL_FOR_GRADIENT, leaf->view.storage->module));
+        return copy;
+    }
     return leaf ? keel_own(leaf->gradient) : NULL;
 }
 

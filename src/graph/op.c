@@ -2,6 +2,7 @@
 
 #include "graph/exchange.h"
 #include "graph/inspect.h"
+#include "graph/journal.h"
 #include "graph/trace.h"
 
 static bool has_work(const keel_launch *launch) {
@@ -35,6 +36,15 @@ static keel_device *find_device(keel_context *context, const keel_launch *launch
     return device;
 }
 
+/* An update that has begun is finished, since no journal may have kept the weights. */
+static bool tell_journals(keel_context *context, const keel_launch *launch) {
+    if (context->journal->is_step && !context->tracing && !context->inspector &&
+        context->origin.pass != KEEL_PASS_UPDATE)
+        keel_take_interrupt(context, &context->error);
+    keel_journal_note_launch(context, launch);
+    return keel_usable(context);
+}
+
 bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
     if (!keel_usable(context) || !has_work(launch))
         return keel_usable(context);
@@ -43,8 +53,9 @@ bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
     if (!launch->origin.op)
         launch->origin.op = op;
     keel_device *device = find_device(context, launch);
-    if (!device || (context->tracing ? !keel_trace_launch(context->tracing, launch)
-                                     : !check_operands(context, launch)))
+    if (!device || (!context->tracing && !check_operands(context, launch)) ||
+        (context->journal && !tell_journals(context, launch)) ||
+        (context->tracing && !keel_trace_launch(context->tracing, launch)))
         return false;
     if (context->inspector)
         keel_inspect_launch(context->inspector, device, launch);

@@ -22,9 +22,8 @@ keel_packing *keel_pack_constant(keel_context *context, keel_task *task) {
         return NULL;
     keel_view weight = launch->inputs[1];
     const keel_value *value = keel_value_of(&weight);
-    /* The user can change a wrapped buffer without keel's knowing. */
     if (value->kind != KEEL_VALUE_EXTERNAL || value->written || value->trained ||
-        value->source->wrapped)
+        keel_is_shared(value->source))
         return NULL;
     weight.storage = value->source;
     keel_device *device = weight.storage->device;
@@ -46,7 +45,8 @@ keel_packing *keel_pack_constant(keel_context *context, keel_task *task) {
 }
 
 void keel_packing_refresh(keel_packing *packing) {
-    if (packing->version == packing->weight.storage->version)
+    const keel_storage *weight = packing->weight.storage;
+    if (packing->version == weight->version && !keel_is_shared(weight))
         return;
     keel_view packed = keel_view_row_major(packing->packed, KEEL_U8,
                                            &(keel_shape){1, {(int64_t)packing->packed->bytes}});
@@ -57,7 +57,7 @@ void keel_packing_refresh(keel_packing *packing) {
                           .outputs = &packed,
                           .attributes.matmul = {packing->precision}};
     if (keel_submit(packing->context, "pack", &launch))
-        packing->version = packing->weight.storage->version;
+        packing->version = weight->version;
 }
 
 void keel_packing_release(keel_packing *packing) {
@@ -70,4 +70,9 @@ void keel_packing_release(keel_packing *packing) {
     keel_storage_release(packing->context, packing->weight.storage);
     keel_storage_release(packing->context, packing->packed);
     keel_free(&packing->context->memory, packing);
+}
+
+void keel_outdate_packings(const keel_storage *weight) {
+    for (keel_packing *packing = weight->packings; packing; packing = packing->next)
+        packing->version = 0;
 }

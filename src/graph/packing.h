@@ -22,4 +22,7 @@ keel_packing *keel_pack_constant(keel_context *context, keel_task *task);
 void keel_packing_refresh(keel_packing *packing);
 void keel_packing_release(keel_packing *packing);
 
+/* For a weight that may have been written without keel's knowing. */
+void keel_outdate_packings(const keel_storage *weight);
+
 #endif

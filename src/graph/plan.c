@@ -13,6 +13,7 @@ static void copy_tasks(keel_plan *plan) {
         if (!task)
             return;
         task->first_member = task->last_member = i;
+        keel_mark_constants(task, i);
         plan->tasks.items[plan->tasks.count++] = task;
     }
 }
@@ -42,6 +43,28 @@ static void pack_constants(keel_plan *plan) {
     }
 }
 
+void keel_plan_unpack(keel_plan *plan, keel_task *product) {
+    const keel_storage **packed = &product->launch.attributes.matmul.packed;
+    for (int64_t i = 0; *packed && i < plan->packings.count; i++) {
+        if (plan->packings.items[i]->packed != *packed)
+            continue;
+        keel_packing_release(plan->packings.items[i]);
+        plan->packings.items[i] = plan->packings.items[--plan->packings.count];
+        *packed = NULL;
+    }
+}
+
+/* Effects that come before a check have backups. After an exchange, all ranks must commit. */
+static void find_last_stop(keel_plan *plan) {
+    bool is_committed = false;
+    for (int64_t i = 0; i < plan->tasks.count; i++) {
+        const keel_task *task = plan->tasks.items[i];
+        if (!is_committed || keel_kernel_table[task->launch.kernel].can_fail)
+            plan->last_stop = i;
+        is_committed |= keel_is_effect(task) || task->launch.kernel == KEEL_KERNEL_EXCHANGE;
+    }
+}
+
 static void place_values(keel_plan *plan) {
     keel_graph *graph = plan->graph;
     keel_context *context = graph->context;
@@ -57,8 +80,6 @@ static void place_values(keel_plan *plan) {
             value->storage.buffer = plan->arena->buffer;
         else if (value->kind == KEEL_VALUE_OUTPUT)
             (void)KEEL_PUSH(&context->memory, &plan->outputs, value);
-        else if (value->written)
-            (void)KEEL_PUSH(&context->memory, &plan->written, value);
     }
 }
 
@@ -72,13 +93,17 @@ keel_plan *keel_plan_new(keel_graph *graph) {
     }
     plan->graph = graph;
     copy_tasks(plan);
-    for (int i = 0; i < KEEL_COUNT(passes) && keel_usable(graph->context); i++)
+    int pass_count = graph->has_aliases ? 1 : KEEL_COUNT(passes);
+    for (int i = 0; i < pass_count && keel_usable(graph->context); i++)
         passes[i](graph, &plan->tasks);
     choose_device(plan);
     keel_plan_backups(graph->context, &plan->tasks, &plan->backups);
-    pack_constants(plan);
+    if (keel_usable(graph->context))
+        find_last_stop(plan);
+    if (!graph->has_aliases)
+        pack_constants(plan);
     place_values(plan);
-    if (plan->device->interface->record)
+    if (plan->device->interface->record && !graph->has_aliases)
         keel_prepare_recording(&plan->recorded, graph, plan->device);
     if (keel_usable(graph->context))
         return plan;
@@ -102,6 +127,7 @@ void keel_plan_free(keel_plan *plan) {
     keel_free(&context->memory, plan->portions.items);
     keel_free(&context->memory, plan->packings.items);
     keel_free(&context->memory, plan->outputs.items);
-    keel_free(&context->memory, plan->written.items);
+    keel_free(&context->memory, plan->places.views.items);
+    keel_free(&context->memory, plan->places.offsets.items);
     keel_free(&context->memory, plan);
 }

@@ -2,6 +2,7 @@
 #ifndef KEEL_GRAPH_PLAN_H
 #define KEEL_GRAPH_PLAN_H
 
+#include "graph/follow.h"
 #include "graph/packing.h"
 #include "graph/recording.h"
 #include "graph/trace.h"
@@ -19,16 +20,16 @@ typedef struct keel_plan {
     keel_backups backups;
     KEEL_ARRAY(keel_packing *) packings;
     KEEL_ARRAY(keel_value *) outputs; /* the values that need new storage for each run */
-    KEEL_ARRAY(keel_value *) written; /* those that outlive the step and that it changes */
+    keel_places places;
+    int64_t last_stop; /* the last task before which a run can stop, and have changed nothing */
 } keel_plan;
 
 /* Takes over the graph, even if it fails. */
 keel_plan *keel_plan_new(keel_graph *graph);
 void keel_plan_free(keel_plan *plan);
 
-/* The passes take different values for different memory. This says whether that holds for these
- * inputs wherever it matters: for memory that the step writes. */
-bool keel_plan_suits(const keel_plan *plan, keel_tensor *const *inputs);
+/* Makes a product read its right operand as it lies, if it has read a packing. */
+void keel_plan_unpack(keel_plan *plan, keel_task *product);
 
 /* Fills `outputs` with tensors of the current scope. */
 bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **outputs);

@@ -24,7 +24,7 @@ void keel_prepare_recording(keel_recorded_tasks *self, const keel_graph *graph,
     }
 }
 
-static void forget(keel_recorded_tasks *self) {
+void keel_forget_recording(keel_recorded_tasks *self) {
     while (self->pieces.count > 0)
         self->device->interface->forget(self->device, self->pieces.items[--self->pieces.count]);
 }
@@ -39,7 +39,7 @@ static void enter_stage(keel_recorded_tasks *self, keel_context *context, keel_s
         value->storage.buffer = stage->storage->buffer;
         value->storage.offset = 0;
     } else if (stage->storage != value->source || stage->offset != value->storage.offset) {
-        forget(self);
+        keel_forget_recording(self);
         keel_storage_hold(value->source);
         keel_storage_release(context, stage->storage);
         stage->storage = value->source;
@@ -64,14 +64,17 @@ static bool replay_piece(keel_recorded_tasks *self, keel_context *context, int64
     return true;
 }
 
+static bool is_recorded(const keel_task *task) {
+    return !task->varies && !keel_is_for_host(&task->launch);
+}
+
 static void run_pieces(keel_recorded_tasks *self, keel_context *context, const keel_tasks *tasks,
                        keel_error *failure) {
     bool going = true;
     /* A recording has no time for each kernel, so a profiler has them launched one by one. */
     bool is_timed = keel_records_ops(context->memory.recorder);
     for (int64_t first = 0, end = 0, piece = 0; going && first < tasks->count; first = end + 1) {
-        for (end = first;
-             end < tasks->count && !is_timed && !keel_is_for_host(&tasks->items[end]->launch);)
+        for (end = first; end < tasks->count && !is_timed && is_recorded(tasks->items[end]);)
             end++;
         going = (end == first ||
                  replay_piece(self, context, piece++, end - first, tasks->items + first)) &&
@@ -96,7 +99,7 @@ void keel_replay_recording(keel_recorded_tasks *self, keel_context *context,
 }
 
 void keel_free_recording(keel_recorded_tasks *self, keel_context *context) {
-    forget(self);
+    keel_forget_recording(self);
     for (int64_t i = 0; i < self->stages.count; i++)
         keel_storage_release(context, self->stages.items[i].storage);
     keel_free(&context->memory, self->stages.items);

@@ -1,41 +1,22 @@
 /* Running a plan, and taking a failed run back. */
 #include "graph/diagnose.h"
 #include "graph/exchange.h"
+#include "graph/journal.h"
 #include "graph/plan.h"
-
-static bool is_external(const keel_graph *graph, const keel_storage *storage) {
-    for (int64_t i = 0; i < graph->values.count; i++)
-        if (graph->values.items[i]->kind == KEEL_VALUE_EXTERNAL &&
-            graph->values.items[i]->source == storage)
-            return true;
-    return false;
-}
-
-bool keel_plan_suits(const keel_plan *plan, keel_tensor *const *inputs) {
-    const keel_graph *graph = plan->graph;
-    for (int64_t i = 0; i < graph->inputs.count; i++) {
-        const keel_value *input = graph->inputs.items[i];
-        const keel_storage *storage = inputs[i]->view.storage;
-        for (int64_t j = 0; input && j < plan->written.count; j++)
-            if (plan->written.items[j]->kind == KEEL_VALUE_EXTERNAL &&
-                plan->written.items[j]->source == storage)
-                return false;
-        if (!input || !input->written)
-            continue;
-        /* Tracing with such an input itself gives the error that assigning to it should. */
-        if (storage->read_only || is_external(graph, storage))
-            return false;
-        for (int64_t j = 0; j < graph->inputs.count; j++)
-            if (j != i && inputs[j]->view.storage == storage)
-                return false;
-    }
-    return true;
-}
 
 static void bind(keel_value *value, keel_storage *source, int64_t offset) {
     value->source = source;
     value->storage.buffer = source ? source->buffer : NULL;
     value->storage.offset = source ? source->offset + (size_t)offset : 0;
+}
+
+/* The same elements, in the storage that the value is bound to. */
+static keel_view in_source(keel_view view) {
+    const keel_value *value = keel_value_of(&view);
+    view.storage = value->source;
+    view.offset +=
+        (int64_t)(value->storage.offset - value->source->offset) / keel_element_bytes(view.dtype);
+    return view;
 }
 
 /* The outputs' tensors are made first, so that nothing can fail after the commit. */
@@ -51,12 +32,8 @@ static void bind_tensors(keel_plan *plan, keel_tensor *const *inputs, keel_tenso
         bind(value, keel_storage_new(context, value->storage.device, value->storage.bytes), 0);
     }
     for (int64_t i = 0; i < graph->outputs.count; i++) {
-        keel_view view = graph->outputs.items[i];
-        const keel_value *value = keel_value_of(&view);
-        if (value && keel_usable(context)) {
-            view.storage = value->source;
-            view.offset += (int64_t)(value->storage.offset - value->source->offset) /
-                           keel_element_bytes(view.dtype);
+        if (graph->outputs.items[i].storage && keel_usable(context)) {
+            keel_view view = in_source(graph->outputs.items[i]);
             outputs[i] = keel_tensor_over(context, &view);
         }
     }
@@ -110,17 +87,30 @@ static void replay(keel_plan *plan) {
     keel_copy_backups(&plan->backups, false);
     keel_error failure;
     failure.code = KEEL_OK;
-    if (plan->recorded.device)
+    if (plan->recorded.device && !keel_take_interrupt(context, &failure))
         keel_replay_recording(&plan->recorded, context, &plan->tasks, &failure);
     for (int64_t i = 0; !plan->recorded.device && i < plan->tasks.count; i++)
-        if (!keel_run_launch(context, device, &plan->tasks.items[i]->launch, &failure))
+        if ((i <= plan->last_stop && keel_take_interrupt(context, &failure)) ||
+            !keel_run_launch(context, device, &plan->tasks.items[i]->launch, &failure))
             break;
     keel_replay_ranges(context, NULL);
-    for (int64_t i = 0; i < plan->written.count; i++)
-        keel_storage_mark_written(context, plan->written.items[i]->source);
+    for (int64_t i = 0; i < plan->graph->written; i++)
+        keel_storage_mark_written(context, plan->graph->lasting.items[i]->source);
     collect(plan, false, &failure);
     if (plan->recorded.device && plan->can_diverge && keel_usable(context))
         context->unsettled = plan;
+}
+
+static void tell_journals(const keel_plan *plan) {
+    for (int64_t i = 0; i < plan->tasks.count; i++) {
+        const keel_launch *launch = &plan->tasks.items[i]->launch;
+        for (int output = 0; output < launch->output_count; output++) {
+            if (!keel_outlives_step(keel_value_of(&launch->outputs[output])))
+                continue;
+            keel_view view = in_source(launch->outputs[output]);
+            keel_journal_note_view(plan->graph->context, &view);
+        }
+    }
 }
 
 bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **outputs) {
@@ -132,6 +122,8 @@ bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **ou
         keel_keep_gradient(graph->leaves.items[i].leaf);
     for (int64_t i = 0; i < plan->packings.count; i++)
         keel_packing_refresh(plan->packings.items[i]);
+    if (keel_journals_listen(context) && keel_usable(context))
+        tell_journals(plan);
     if (graph->random_streams > 0)
         keel_publish_random_state(context);
     if (keel_usable(context))

@@ -1,6 +1,7 @@
 #include "graph/step.h"
 
 #include "base/options.h"
+#include "graph/journal.h"
 #include "graph/tape.h"
 
 static const keel_step_options default_options = {.max_plans = 8, .recheck = 1};
@@ -15,7 +16,7 @@ static void drop_plans(keel_step *step, keel_cached_plan **link) {
         keel_cached_plan *entry = *link;
         *link = entry->next;
         for (int i = 0; i < step->call.input_count; i++)
-            keel_release(entry->inputs[i].pinned);
+            keel_release(entry->inputs[i].leaf);
         keel_plan_free(entry->plan);
         keel_free(&step->object.context->memory, entry);
     }
@@ -58,19 +59,17 @@ void keel_set_variant(keel_context *context, int64_t variant) {
         context->variant = variant;
 }
 
+/* With no trace to go by, the plan is known by all that is outside the function. */
 static bool fits(const keel_cached_plan *entry, const keel_call *call) {
-    if (entry->pinned != call->pinned || !keel_is_current_mode(call->context, entry->mode))
-        return false;
     for (int i = 0; i < call->input_count; i++) {
-        const keel_tensor *input = call->inputs[i], *pinned = entry->inputs[i].pinned;
+        const keel_tensor *input = call->inputs[i];
         keel_view view = entry->inputs[i].view;
-        if (!pinned) {
-            view.storage = input->view.storage;
-            view.offset = input->view.offset;
-        }
+        view.storage = input->view.storage;
+        view.offset = input->view.offset;
         if (!keel_view_equal(&view, &input->view) ||
             entry->inputs[i].device != keel_device_of(input) ||
-            (pinned && pinned != input && (pinned->requires_grad || input->requires_grad)))
+            entry->inputs[i].read_only != input->view.storage->read_only ||
+            entry->inputs[i].leaf != (input->requires_grad ? input : NULL))
             return false;
     }
     const keel_graph *graph = entry->plan->graph;
@@ -79,10 +78,11 @@ static bool fits(const keel_cached_plan *entry, const keel_call *call) {
         if (state->leaf->gradient_kinds != state->kinds_before)
             return false;
     }
-    return true;
+    return graph->has_aliases == keel_find_aliases(graph, call->inputs);
 }
 
-static keel_cached_plan *make_plan(keel_step *step, const keel_call *call) {
+/* Takes over the graph. */
+static keel_cached_plan *make_plan(keel_step *step, const keel_call *call, keel_graph *graph) {
     keel_context *context = call->context;
     /* Room is made first, so that two arenas need not exist at once. */
     keel_cached_plan **link = &step->plans;
@@ -90,9 +90,8 @@ static keel_cached_plan *make_plan(keel_step *step, const keel_call *call) {
         link = &(*link)->next;
     drop_plans(step, link);
 
-    keel_mode mode = keel_current_mode(context);
     keel_phase_begin(context, "capture a step");
-    keel_plan *plan = keel_plan_new(keel_trace(call));
+    keel_plan *plan = keel_plan_new(graph);
     keel_range_end(context);
     keel_cached_plan *entry =
         plan ? keel_allocate(&context->memory,
@@ -102,31 +101,30 @@ static keel_cached_plan *make_plan(keel_step *step, const keel_call *call) {
         keel_plan_free(plan);
         return NULL;
     }
-    *entry = (keel_cached_plan){.next = step->plans,
-                                .plan = plan,
-                                .mode = mode,
-                                .pinned = call->pinned,
-                                .check_at = 1,
-                                .checked_at = 1};
+    *entry = (keel_cached_plan){step->plans, plan, keel_current_mode(context)};
     for (int i = 0; i < call->input_count; i++) {
-        entry->inputs[i].view = call->inputs[i]->view;
-        entry->inputs[i].device = keel_device_of(call->inputs[i]);
-        entry->inputs[i].pinned = call->pinned >> i & 1 ? keel_hold(call->inputs[i]) : NULL;
+        keel_tensor *input = call->inputs[i];
+        entry->inputs[i].view = input->view;
+        entry->inputs[i].device = keel_device_of(input);
+        entry->inputs[i].read_only = input->view.storage->read_only;
+        entry->inputs[i].leaf = input->requires_grad ? keel_hold(input) : NULL;
     }
     step->info.plans_made++;
     return step->plans = entry;
 }
 
-static keel_cached_plan *find_plan(keel_step *step, const keel_call *call) {
+/* The plan that follows the trace, or with no trace the one that fits; or NULL. */
+static keel_cached_plan *find_plan(keel_step *step, const keel_call *call, keel_graph *trace) {
     for (keel_cached_plan **link = &step->plans; *link; link = &(*link)->next) {
         keel_cached_plan *entry = *link;
-        if (fits(entry, call)) {
+        if (keel_is_current_mode(call->context, entry->mode) &&
+            (trace ? keel_plan_follow(entry->plan, trace) : fits(entry, call))) {
             *link = entry->next;
             entry->next = step->plans;
             return step->plans = entry;
         }
     }
-    return make_plan(step, call);
+    return NULL;
 }
 
 static bool check_inputs(const keel_step *step, keel_tensor *const *inputs) {
@@ -148,40 +146,23 @@ static bool check_inputs(const keel_step *step, keel_tensor *const *inputs) {
     return keel_usable(context);
 }
 
-static keel_cached_plan *choose_plan(keel_step *step, keel_call *call) {
-    if (step->revision != call->context->revision)
+/* It calls the function at most once, since that may count its calls. */
+static keel_cached_plan *choose_plan(keel_step *step, const keel_call *call) {
+    keel_context *context = call->context;
+    if (step->revision != context->revision || step->is_outdated)
         drop_plans(step, &step->plans);
-    for (int i = 0; i < call->input_count; i++)
-        call->pinned |= (uint64_t)call->inputs[i]->requires_grad << i;
-    keel_cached_plan *entry = find_plan(step, call);
-    if (entry && !keel_plan_suits(entry->plan, call->inputs)) {
-        call->pinned = UINT64_MAX;
-        entry = find_plan(step, call);
-    }
-    step->revision = call->context->revision;
-    return entry;
-}
-
-static bool recheck_if_due(keel_step *step, keel_cached_plan *entry, const keel_call *call) {
-    bool is_due = entry->runs == entry->check_at;
-    entry->must_check |= entry->plan->graph->follows_progress;
-    if (entry->runs > 0 && (entry->must_check || (is_due && step->settings.recheck))) {
-        keel_phase_begin(call->context, "check a captured step");
-        keel_graph *later = keel_trace(call);
-        bool same = later && keel_check_same_trace(entry->plan->graph, later, entry->runs);
-        keel_graph_free(later);
-        keel_range_end(call->context);
-        step->revision = call->context->revision;
-        if (!same)
-            return false;
-    }
-    entry->must_check = false;
-    if (is_due) {
-        entry->check_at += entry->checked_at;
-        entry->checked_at = entry->runs;
-    }
-    entry->runs++;
-    return true;
+    step->is_outdated = false;
+    keel_cached_plan *entry = step->settings.recheck ? NULL : find_plan(step, call, NULL);
+    if (entry)
+        return entry;
+    keel_range_begin(context, "trace a step");
+    keel_graph *trace = keel_trace(call);
+    entry = trace && step->settings.recheck ? find_plan(step, call, trace) : NULL;
+    if (entry)
+        keel_graph_free(trace);
+    keel_range_end(context);
+    step->revision = context->revision;
+    return entry || !trace ? entry : make_plan(step, call, trace);
 }
 
 /* Trades a held output for one of the current scope, with no gradient. A result that nothing else
@@ -199,13 +180,16 @@ static keel_tensor *hand_over(keel_tensor *output) {
     return result;
 }
 
-/* Like a replay, a call that fails uses up no random numbers. */
+/* Like a replay, a call that fails changes nothing, and uses up no random numbers. */
 static void call_directly(const keel_call *call, keel_tensor **outputs) {
     keel_context *context = call->context;
     uint64_t next_stream = context->random.next_stream;
     if (!KEEL_RESERVE(&context->memory, &context->scopes,
                       context->scopes.count + call->output_count))
         return;
+    keel_journal journal;
+    keel_journal_open(context, &journal, true);
+    journal.is_sealed = context->tracing != NULL;
     keel_scope scope = keel_scope_begin(context);
     if (keel_usable(context))
         call->function(call->inputs, outputs, call->user);
@@ -214,6 +198,7 @@ static void call_directly(const keel_call *call, keel_tensor **outputs) {
     keel_scope_end(scope);
     for (int i = 0; i < call->output_count; i++)
         outputs[i] = hand_over(outputs[i]);
+    keel_journal_close(&journal, KEEL_UNDO_IF_FAILED);
     if (!keel_usable(context))
         context->random.next_stream = next_stream;
 }
@@ -235,7 +220,7 @@ bool keel_step_run(keel_step *step, keel_tensor *const *inputs, keel_tensor **ou
         keel_cached_plan *entry = direct ? NULL : choose_plan(step, &call);
         if (direct)
             call_directly(&call, results);
-        else if (entry && recheck_if_due(step, entry, &call))
+        else if (entry)
             keel_plan_run(entry->plan, inputs, results);
     }
     for (int i = 0; outputs && i < call.output_count; i++)
@@ -253,8 +238,8 @@ bool keel_step_prepare(keel_step *step, keel_tensor *const *inputs) {
 }
 
 void keel_step_recheck(keel_step *step) {
-    for (keel_cached_plan *entry = step ? step->plans : NULL; entry; entry = entry->next)
-        entry->must_check = true;
+    if (step && !step->settings.recheck)
+        step->is_outdated = true;
 }
 
 const keel_step_info *keel_step_describe(keel_step *step) {

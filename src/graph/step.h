@@ -8,13 +8,11 @@ typedef struct keel_cached_plan {
     struct keel_cached_plan *next; /* less recently used */
     keel_plan *plan;
     keel_mode mode;
-    uint64_t pinned;
-    int64_t runs, check_at, checked_at; /* the last two are neighbours among Fibonacci's numbers */
-    bool must_check;
     struct {
         keel_view view;
         keel_device *device;
-        keel_tensor *pinned; /* held */
+        bool read_only;
+        keel_tensor *leaf; /* held, if the input needs a gradient */
     } inputs[];
 } keel_cached_plan;
 
@@ -24,6 +22,7 @@ struct keel_step {
     keel_step_options settings;
     keel_cached_plan *plans;
     uint64_t revision; /* the context's, when they were made */
+    bool is_outdated;  /* keel_step_recheck has been called since */
     keel_step_info info;
     keel_text dot;
 };

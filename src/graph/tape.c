@@ -5,7 +5,7 @@
 #include <string.h>
 
 static uint64_t version_of(const keel_view *view) {
-    return view->storage ? view->storage->version : 0;
+    return view->storage ? keel_actual(view->storage)->version : 0;
 }
 
 static keel_node *new_node(keel_context *context, int input_count, int output_count,
@@ -32,7 +32,7 @@ static keel_node *new_node(keel_context *context, int input_count, int output_co
 
 static void attach_output(keel_node *node, int index, keel_tensor *output) {
     keel_storage *storage = output->view.storage;
-    node->outputs[index] = (keel_node_output){output->view, storage->version, NULL};
+    node->outputs[index] = (keel_node_output){output->view, version_of(&output->view), NULL};
     keel_storage_hold(storage);
     bool is_view = false;
     for (int i = 0; i < node->input_count; i++)

@@ -1,5 +1,7 @@
 #include "graph/trace.h"
 
+#include "graph/journal.h"
+
 static keel_value *find_value(keel_graph *graph, const char *op, keel_storage *storage) {
     if (graph->values.count > 0 && storage->traced_by == graph->id)
         return graph->values.items[storage->value_index];
@@ -50,7 +52,11 @@ void keel_keep_gradient(keel_tensor *leaf) {
 }
 
 void keel_trace_leaf(keel_tensor *leaf) {
-    keel_graph *graph = leaf && keel_usable(leaf->context) ? leaf->context->tracing : NULL;
+    if (!leaf || !keel_usable(leaf->context))
+        return;
+    keel_graph *graph = leaf->context->tracing;
+    if (!graph)
+        keel_journal_note_gradient(leaf);
     if (!graph || leaf->made_at >= graph->id || !leaf->view.storage->buffer)
         return;
     keel_context *context = graph->context;
@@ -76,6 +82,11 @@ static keel_tensor *stand_in(keel_graph *graph, const keel_tensor *input, keel_v
                          (size_t)(keel_view_span(&view) * keel_element_bytes(view.dtype)));
     keel_tensor *tensor = keel_tensor_adopt(context, &view);
     *value = tensor ? keel_add_value(graph, view.storage, KEEL_VALUE_INPUT) : NULL;
+    if (!*value)
+        return NULL;
+    (*value)->input = (int)graph->inputs.count;
+    view.storage->read_only = input->view.storage->read_only;
+    view.storage->stands_for = input->view.storage;
     return tensor;
 }
 
@@ -101,14 +112,25 @@ static void run_function(keel_graph *graph, const keel_call *call) {
     keel_tensor *inputs[KEEL_MAX_STEP_TENSORS], *outputs[KEEL_MAX_STEP_TENSORS] = {0};
     for (int i = 0; i < call->input_count; i++) {
         keel_value *value = NULL;
-        inputs[i] =
-            call->pinned >> i & 1 ? call->inputs[i] : stand_in(graph, call->inputs[i], &value);
+        inputs[i] = call->inputs[i]->requires_grad ? call->inputs[i]
+                                                   : stand_in(graph, call->inputs[i], &value);
         (void)KEEL_PUSH(&context->memory, &graph->inputs, value);
     }
     if (keel_usable(context))
         call->function(inputs, outputs, call->user);
     for (int i = 0; i < call->output_count && keel_usable(context); i++)
         note_output(graph, outputs[i]);
+    for (int i = 0; i < call->input_count; i++)
+        if (inputs[i])
+            inputs[i]->view.storage->stands_for = NULL;
+}
+
+static void list_lasting(keel_graph *graph, bool written) {
+    for (int64_t i = 0; i < graph->values.count; i++) {
+        keel_value *value = graph->values.items[i];
+        if (keel_outlives_step(value) && value->written == written)
+            graph->written += KEEL_PUSH(&graph->context->memory, &graph->lasting, value) && written;
+    }
 }
 
 /* Adds the copies that keep the gradients which the step leaves behind, and then puts the leaves
@@ -159,8 +181,12 @@ keel_graph *keel_trace(const keel_call *call) {
                    "capture: the step function leaves a mode changed, such as train or evaluate, "
                    "freezing, the precision or the gradient switch, and a replay would not. Set it "
                    "before the step, or set it back.");
-    if (keel_usable(context))
-        return graph;
-    keel_graph_free(graph);
-    return NULL;
+    list_lasting(graph, true);
+    list_lasting(graph, false);
+    if (!keel_usable(context)) {
+        keel_graph_free(graph);
+        return NULL;
+    }
+    graph->has_aliases = keel_find_aliases(graph, call->inputs);
+    return graph;
 }

@@ -17,21 +17,17 @@ typedef struct keel_call {
     void *user;
     int input_count, output_count;
     keel_tensor *const *inputs;
-    /* A bit for each input that is tied into the graph as it is. The others get stand-ins, which
-     * every run binds to its own inputs. */
-    uint64_t pinned;
 } keel_call;
 
+/* An input that needs a gradient is tied into the graph as it is. The others get stand-ins, which
+ * every run binds to its own inputs. */
 keel_graph *keel_trace(const keel_call *call);
 
 /* Adds a launch to the graph that is being traced. */
 bool keel_trace_launch(keel_graph *graph, const keel_launch *launch);
 
-/* Comes before any use of a leaf's gradient. Outside a trace, or given NULL, it does nothing. */
+/* Comes before any use of a leaf's gradient. It accepts NULL. */
 void keel_trace_leaf(keel_tensor *leaf);
-
-/* Raises an error that names the first difference, unless the two traces do the same. */
-bool keel_check_same_trace(const keel_graph *first, const keel_graph *later, int64_t replays);
 
 /* Moves a leaf's gradient, if it has one, to where plans look for it. */
 void keel_keep_gradient(keel_tensor *leaf);

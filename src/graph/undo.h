@@ -1,8 +1,7 @@
 /* Taking back the effects that could not wait for the commit.
  *
  * An effect whose result the same step reads, as the first of two optimisers' is, runs before a
- * later check for divergence. What it overwrites is saved at the start of each run. A step with no
- * such check, such as decoding with a large cache, saves nothing. */
+ * later kernel that can fail. What it overwrites is saved at the start of each run. */
 #ifndef KEEL_GRAPH_UNDO_H
 #define KEEL_GRAPH_UNDO_H
 

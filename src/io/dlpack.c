@@ -1,4 +1,4 @@
-#include "tensor/tensor.h"
+#include "graph/packing.h"
 
 #include <keel/autograd.h>
 #include <keel/dlpack.h>
@@ -62,6 +62,9 @@ static void let_go(DLManagedTensor *managed) {
 }
 
 static void clear_lender(keel_object *object) {
+    keel_storage *storage = ((lender *)object)->tensor->view.storage;
+    storage->loans--;
+    keel_outdate_packings(storage);
     keel_release(((lender *)object)->tensor);
     let_go(&((lender *)object)->loan->managed);
 }
@@ -106,6 +109,7 @@ DLManagedTensor *keel_to_dlpack(keel_tensor *tensor) {
         .owners = 2};
     memcpy(lent->shape, view->shape.sizes, sizeof lent->shape);
     memcpy(lent->strides, view->strides, sizeof lent->strides);
+    view->storage->loans++;
     owner->tensor = kept;
     owner->loan = lent;
     return &lent->managed;

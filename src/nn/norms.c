@@ -1,5 +1,6 @@
 /* Batch norm and group norm. */
 #include "nn/layers.h"
+#include "nn/statistics.h"
 #include "ops/composite.h"
 #include "ops/sums.h"
 
@@ -86,16 +87,29 @@ static keel_tensor *followed(keel_tensor *running, keel_tensor *value, double mo
 }
 
 /* All are computed before any is written, so that a failure moves none. */
-static void update_statistics(keel_module *self, keel_tensor *mean, keel_tensor *variance) {
+void keel_follow_statistics(keel_module *self, keel_tensor *mean, keel_tensor *variance,
+                            keel_tensor *batches) {
     double momentum = ((const norm_settings *)keel_module_state(self))->momentum;
     keel_tensor *next_mean = followed(keel_own_tensor(self, RUNNING_MEAN), mean, momentum);
     keel_tensor *next_variance =
         followed(keel_own_tensor(self, RUNNING_VARIANCE), variance, momentum);
-    keel_tensor *batches = keel_add(keel_own_tensor(self, BATCHES),
-                                    keel_integer_literal(keel_module_context(self), 1));
+    batches = keel_add(keel_own_tensor(self, BATCHES), batches);
     keel_assign(keel_own_tensor(self, RUNNING_MEAN), next_mean);
     keel_assign(keel_own_tensor(self, RUNNING_VARIANCE), next_variance);
     keel_assign(keel_own_tensor(self, BATCHES), batches);
+}
+
+/* `variance` is biased, and in the channels' units. */
+static void note_statistics(keel_module *self, keel_tensor *mean, keel_tensor *variance,
+                            keel_tensor *units, double rows) {
+    keel_context *context = keel_module_context(self);
+    bool pools = keel_pools_statistics(context);
+    variance = pools ? variance : keel_mul_scalar(variance, rows / (rows - 1));
+    variance = keel_div(keel_div(variance, units), units);
+    if (pools)
+        keel_pool_statistics(self, mean, variance, rows);
+    else
+        keel_follow_statistics(self, mean, variance, keel_integer_literal(context, 1));
 }
 
 /* 1 for each channel whose squares fit their dtype. The smallest matter only beside no epsilon. */
@@ -135,15 +149,20 @@ static keel_tensor *normalize_batch(keel_module *self, keel_tensor *x) {
     keel_tensor *rest = keel_sub(shift, keel_sub(mean, origin)),
                 *unseen = keel_literal(context, dtype == KEEL_F64 ? 0x1p-48 : 0x1p-19);
     rest = keel_masked_fill(rest, keel_lt(keel_abs(keel_mul(rest, scale)), unseen), 0);
-    update_statistics(
-        self, keel_div(mean, units),
-        keel_div(keel_div(keel_mul_scalar(variance, rows / (rows - 1)), units), units));
+    note_statistics(self, keel_div(mean, units), variance, units, rows);
     keel_tensor *weight = keel_own_tensor(self, WEIGHT), *bias = keel_own_tensor(self, BIAS),
                 *factor = keel_mul(scale, weight), *offset = keel_sub(bias, keel_mul(rest, factor));
     keel_tensor *y = rescale(keel_mul(x, units), mean, factor, offset, x->view.dtype);
     keel_set_grad_enabled(context, was_enabled);
     return keel_record_many(&op, KEEL_TENSORS(weight, bias, x),
                             KEEL_TENSORS(y, mean, rest, scale, units), NULL, 0);
+}
+
+/* One row cannot be normalised by its own statistics, but it counts in those of its batch. */
+static void pool_row(keel_module *self, keel_tensor *x) {
+    keel_tensor *row =
+        keel_cast(keel_flatten(keel_detach(x), 0, -1), keel_compute_dtype(x->view.dtype));
+    keel_pool_statistics(self, row, keel_scalar(x->context, 0), 1);
 }
 
 static bool check_channels(const char *op, keel_tensor *x, int64_t channels) {
@@ -166,6 +185,8 @@ static keel_tensor *run_batch_norm(keel_module *self, keel_tensor *x) {
         result =
             rows ? keel_reshape(normalize_batch(self, rows), keel_rank(x), keel_sizes(x)) : NULL;
     } else {
+        if (keel_is_training(self) && keel_numel(x) > 0 && keel_pools_statistics(x->context))
+            pool_row(self, x);
         keel_tensor *scale =
             keel_rsqrt(keel_add_scalar(keel_own_tensor(self, RUNNING_VARIANCE), settings->epsilon));
         keel_tensor *factor = keel_mul(scale, keel_own_tensor(self, WEIGHT));

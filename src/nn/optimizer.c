@@ -108,6 +108,9 @@ keel_tensor *keel_slot_state(const keel_update *update, int index) {
             keel_filled(update->optimizer->rule->name, update->parameter, dtype, shape, 0), name));
         keel_held_for(*state, KEEL_FOR_OPTIMIZER, update->slot->name);
         context->tracing = tracing;
+        /* It outlasts the step that makes it, so that step's journals must keep it too. */
+        if (*state)
+            (*state)->view.storage->made_at = 0;
     }
     if (*state && (*state)->view.dtype != dtype)
         return KEEL_FAIL(

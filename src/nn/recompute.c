@@ -1,8 +1,7 @@
 /* Recomputing a block's activations in the backward pass. */
-#include "graph/tape.h"
+#include "graph/journal.h"
 #include "nn/layers.h"
-
-#include <keel/keel.h>
+#include "ops/map.h"
 
 #define OP "recompute"
 
@@ -18,6 +17,9 @@ typedef struct block {
     bool training;
     keel_dtype precision;
     uint64_t seed, stream;
+    /* The node's inputs end with two for each write of the block to older state: where it wrote,
+     * and what was there before. */
+    int writes;
 } block;
 
 static keel_tensor *run_block(const block *self, keel_tensor *const *inputs) {
@@ -32,11 +34,14 @@ static keel_tensor *run_again(const keel_node *node) {
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          OP ": the module's mode or the seed has changed since the forward pass");
     keel_tensor *inputs[MOST_INPUTS] = {0};
-    for (int i = 0; i < node->input_count; i++) {
+    int first_write = node->input_count - 2 * self->writes;
+    for (int i = 0; i < first_write; i++) {
         keel_tensor *input = keel_input(node, i);
         if (i < self->count && !(self->absent >> i & 1))
             inputs[i] = input;
     }
+    for (int i = node->input_count - 2; i >= first_write; i -= 2)
+        keel_copy(OP, keel_input_view(node, i), node->inputs[i + 1].tensor);
     uint64_t stream = context->random.next_stream;
     context->random.next_stream = self->stream;
     keel_dtype precision = keel_set_precision(context, self->precision);
@@ -46,8 +51,8 @@ static keel_tensor *run_again(const keel_node *node) {
     return result;
 }
 
-static keel_tensor *record_block(const block *self, keel_tensor *const *inputs,
-                                 keel_tensor *result) {
+static keel_tensor *record_block(block *self, keel_tensor *const *inputs,
+                                 const keel_journal *journal, keel_tensor *result) {
     static const keel_op op = {OP, NULL, KEEL_WIDEST, run_again};
     keel_context *context = self->module->object.context;
     const keel_members *parameters = keel_module_parameters(self->module);
@@ -56,6 +61,11 @@ static keel_tensor *record_block(const block *self, keel_tensor *const *inputs,
         (void)KEEL_PUSH(&context->memory, &all,
                         i >= self->count ? parameters->items[i - self->count].tensor
                                          : inputs[inputs[i] ? i : 0]);
+    for (; self->writes < journal->entries.count; self->writes++) {
+        const keel_journal_entry *entry = &journal->entries.items[self->writes];
+        (void)KEEL_PUSH(&context->memory, &all, keel_tensor_over(context, &entry->original));
+        (void)KEEL_PUSH(&context->memory, &all, keel_tensor_over(context, &entry->copy));
+    }
     result = keel_record(&op, (int)all.count, all.items, keel_detach(result), self, sizeof *self);
     keel_free(&context->memory, all.items);
     return result;
@@ -82,11 +92,16 @@ keel_tensor *keel_recompute(keel_module *module, keel_block_function function, i
     for (int i = 0; i < count; i++)
         self.absent |= (unsigned)!inputs[i] << i;
     keel_scope scope = keel_scope_begin(context);
+    keel_journal journal;
+    keel_journal_open(context, &journal, false);
     bool was_enabled = keel_set_grad_enabled(context, false);
+    journal.is_sealed = !was_enabled;
     keel_tensor *result = run_block(&self, inputs);
     keel_set_grad_enabled(context, was_enabled);
     if (keel_tensor_context(result) != context)
         result = KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                            OP ": the function returned no tensor of this context");
-    return keel_scope_escape(scope, record_block(&self, inputs, result));
+    result = record_block(&self, inputs, &journal, result);
+    keel_journal_close(&journal, KEEL_KEEP_WRITES);
+    return keel_scope_escape(scope, result);
 }

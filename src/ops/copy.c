@@ -60,19 +60,9 @@ static bool check_target(const keel_tensor *target, const keel_tensor *value) {
                        KEEL_SHOW(&value->view.shape), KEEL_SHOW(&target->view.shape));
 }
 
-static bool starts_within(const keel_storage *storage, const keel_storage *other) {
-    void *(*address)(keel_buffer * buffer) = storage->device->interface->address;
-    return (uintptr_t)address(storage->buffer) - (uintptr_t)address(other->buffer) < other->bytes;
-}
-
-/* Two wrapped buffers may be the same memory without sharing storage. */
 static bool may_overlap(const keel_view *target, const keel_view *source) {
-    if (!source->storage || keel_view_equal(target, source))
-        return false;
-    return target->storage == source->storage ||
-           (target->storage->wrapped && source->storage->wrapped &&
-            (starts_within(target->storage, source->storage) ||
-             starts_within(source->storage, target->storage)));
+    return source->storage && !keel_view_equal(target, source) &&
+           keel_storages_overlap(target->storage, source->storage);
 }
 
 void keel_assign(keel_tensor *target, keel_tensor *value) {

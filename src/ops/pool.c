@@ -68,8 +68,8 @@ keel_tensor *keel_apply_max_pool(keel_tensor *x, int64_t kernel, const keel_wind
     /* The two commute, and this way round the ReLU and its gradient work on the smaller tensor. */
     const keel_node *before = x && !indices ? x->node : NULL;
     if (before && before->opcode == KEEL_CODE_RELU &&
-        before->outputs->version == x->view.storage->version &&
-        before->inputs->version == keel_input_view(before, 0)->storage->version)
+        before->outputs->version == keel_actual(x->view.storage)->version &&
+        before->inputs->version == keel_actual(keel_input_view(before, 0)->storage)->version)
         return keel_relu(pool_windows(before->inputs->tensor, kernel, options, true, NULL));
     return pool_windows(x, kernel, options, true, indices);
 }

@@ -9,6 +9,8 @@
 #include "tensor/ranges.h"
 #include "tensor/ranks.h"
 
+#include <stdatomic.h>
+
 /* A tensor that a scope owns or, with no tensor, the mark at which a scope began. */
 typedef struct keel_scope_entry {
     keel_tensor *tensor;
@@ -57,6 +59,9 @@ struct keel_context {
                           plans */
     uint64_t switches; /* a hash of which modules evaluate and which parameters are frozen */
     int64_t variant;
+    struct keel_journal *journal;            /* the innermost that is open; or NULL */
+    struct keel_statistics *part_statistics; /* where batch norms put theirs, or NULL to use them */
+    atomic_bool is_interrupted;
 
     bool checks_divergence;
     struct keel_inspector *inspector; /* while it is set, it runs the launches */
@@ -78,6 +83,9 @@ void keel_raise(keel_context *context, keel_status code, const char *format, ...
 /* The same, as expressions that give NULL and false. */
 #define KEEL_FAIL(context, ...) (keel_raise(context, __VA_ARGS__), NULL)
 #define KEEL_REFUSE(context, ...) (keel_raise(context, __VA_ARGS__), false)
+
+/* If keel_interrupt has asked for it, puts that error in `failure` and returns true. */
+bool keel_take_interrupt(keel_context *context, keel_error *failure);
 
 /* Moves a device's status to the context's error, and returns whether no error stands. */
 bool keel_collect(keel_context *context, keel_device *device, bool wait);

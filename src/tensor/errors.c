@@ -42,6 +42,19 @@ void keel_set_error(keel_context *context, keel_status code, const char *message
     keel_raise(context, code == KEEL_OK ? KEEL_ERROR_USER : code, "%s", message ? message : "");
 }
 
+void keel_interrupt(keel_context *context) {
+    if (context)
+        context->is_interrupted = true;
+}
+
+bool keel_take_interrupt(keel_context *context, keel_error *failure) {
+    if (!context->is_interrupted)
+        return false;
+    context->is_interrupted = false;
+    keel_error_set(failure, KEEL_ERROR_INTERRUPTED, "the step was interrupted");
+    return true;
+}
+
 bool keel_check_not_tracing(keel_context *context, const char *call, const char *advice) {
     if (context && context->tracing)
         keel_raise(context, KEEL_ERROR_CAPTURE,

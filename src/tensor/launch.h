@@ -215,6 +215,22 @@ typedef union keel_attributes {
     } exchange;
 } keel_attributes;
 
+/* Bytes of the attributes, with no padding among them. */
+typedef struct keel_attribute_field {
+    uint8_t offset, size;
+} keel_attribute_field;
+
+typedef struct keel_kernel_info {
+    const char *name;
+    keel_attribute_field fields[7]; /* all the attributes that an op sets, up to one of size 0 */
+    bool can_fail;                  /* on bad data, it sets the device's status */
+    bool shapes_plan;               /* the passes of capture look at its attributes */
+} keel_kernel_info;
+
+extern const keel_kernel_info keel_kernel_table[KEEL_KERNEL_COUNT];
+
+bool keel_attributes_equal(keel_kernel kernel, const keel_attributes *a, const keel_attributes *b);
+
 typedef enum keel_pass {
     KEEL_PASS_FORWARD,
     KEEL_PASS_BACKWARD,

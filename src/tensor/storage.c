@@ -97,7 +97,19 @@ void keel_storage_release(keel_context *context, keel_storage *storage) {
 }
 
 void keel_storage_mark_written(keel_context *context, keel_storage *storage) {
-    storage->version = ++context->clock;
+    keel_actual(storage)->version = ++context->clock;
+}
+
+static bool starts_within(const keel_storage *storage, const keel_storage *other) {
+    void *(*address)(keel_buffer * buffer) = storage->device->interface->address;
+    return (uintptr_t)address(storage->buffer) - (uintptr_t)address(other->buffer) < other->bytes;
+}
+
+bool keel_storages_overlap(keel_storage *a, keel_storage *b) {
+    a = keel_actual(a);
+    b = keel_actual(b);
+    return a == b ||
+           (keel_is_shared(a) && keel_is_shared(b) && (starts_within(a, b) || starts_within(b, a)));
 }
 
 bool keel_check_computed(keel_context *context, const char *op, const keel_storage *storage) {

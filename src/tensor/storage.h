@@ -38,10 +38,12 @@ typedef struct keel_storage {
     int64_t references;
     uint64_t version; /* the context's clock at the last write; no two writes share one */
     bool wrapped;     /* the buffer is the user's */
+    int loans;        /* through DLPack, whose borrowers may write */
     bool read_only;   /* it holds a C number */
     bool recorded;    /* it holds a result that a gradient flows through */
     void (*release)(void *user);
     void *user;
+    struct keel_storage *stands_for; /* while a step is traced, the caller's input; else NULL */
 
     /* For reports and drawings. */
     const char *name; /* or NULL */
@@ -53,10 +55,22 @@ typedef struct keel_storage {
     bool is_parameter, measured;
     double first_magnitude; /* the largest, when it was measured before its first update */
 
-    uint64_t made_at, traced_by, inspected_by; /* times of the context's clock */
-    int64_t value_index, finding;              /* in that trace, and that inspection */
+    uint64_t made_at, traced_by, inspected_by, saved_by; /* times of the context's clock */
+    int64_t value_index, finding;                        /* in that trace, and that inspection */
     struct keel_packing *packings;
 } keel_storage;
+
+static inline keel_storage *keel_actual(keel_storage *storage) {
+    return storage->stands_for ? storage->stands_for : storage;
+}
+
+/* Whether others can write to its memory without keel's knowing, or have storage over it too. */
+static inline bool keel_is_shared(const keel_storage *storage) {
+    return storage->wrapped || storage->loans > 0;
+}
+
+/* Whether two storages may be the same memory. */
+bool keel_storages_overlap(keel_storage *a, keel_storage *b);
 
 /* Each returns storage with one reference. */
 keel_storage *keel_storage_new(keel_context *context, keel_device *device, size_t bytes);

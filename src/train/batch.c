@@ -1,4 +1,5 @@
 /* What a trainer does with one batch. */
+#include "graph/journal.h"
 #include "graph/trace.h"
 #include "train/trainer.h"
 
@@ -67,11 +68,16 @@ static keel_tensor *share_out(keel_optimizer *optimizer, keel_tensor *loss, keel
 
 static void run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *user) {
     const keel_duty *duty = user;
-    const keel_phase *phase = duty->phase;
+    keel_phase *phase = duty->phase;
     keel_trainer *trainer = phase->trainer;
+    keel_context *context = trainer->object.context;
     keel_tensor *reported[KEEL_OUTPUTS] = {0};
     trainer->reported = reported;
+    if (duty->role >= KEEL_ROLE_PART)
+        keel_begin_part(context, &phase->statistics);
     keel_tensor *loss = phase->loss(trainer, trainer->model, inputs, phase->user);
+    if (duty->role >= KEEL_ROLE_PART)
+        keel_end_part(context, duty->role == KEEL_ROLE_LAST_PART);
     report("the loss function", trainer, phase->figure, loss);
     trainer->reported = NULL;
     for (int i = 0; i < KEEL_OUTPUTS; i++) {
@@ -82,8 +88,8 @@ static void run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *us
     if (duty->role >= KEEL_ROLE_PART) {
         keel_tensor *count = outputs[KEEL_FIGURE_COUNT];
         if (!count)
-            count = keel_full(trainer->object.context, (double)keel_size(inputs[0], 0), KEEL_F32,
-                              KEEL_SCALAR_SHAPE);
+            count =
+                keel_full(context, (double)keel_size(inputs[0], 0), KEEL_F32, KEEL_SCALAR_SHAPE);
         loss = share_out(phase->optimizer, loss, count,
                          inputs[duty->batch_tensors + trainer->carry_count],
                          &outputs[KEEL_OUTPUT_COUNTED]);
@@ -92,6 +98,8 @@ static void run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *us
         outputs[duty->role == KEEL_ROLE_WHOLE ? KEEL_FIGURE_COUNT : KEEL_OUTPUT_COUNTED];
     if (weight && (duty->role == KEEL_ROLE_WHOLE || duty->role == KEEL_ROLE_LAST_PART))
         keel_optimizer_set_count(phase->optimizer, weight);
+    if (trainer->eager)
+        context->journal->spares_update = true;
     if (duty->role == KEEL_ROLE_PART)
         keel_optimizer_backward(phase->optimizer, loss);
     else if (duty->role != KEEL_ROLE_EVALUATE)
@@ -105,6 +113,7 @@ static keel_step *step_for(keel_duty *duty, int batch_tensors) {
     keel_step_options options;
     keel_step_options_init(&options, sizeof options);
     options.eager = trainer->eager;
+    options.recheck = trainer->rechecks;
     options.max_plans = MOST_PLANS;
     keel_object_release(duty->step);
     duty->batch_tensors = batch_tensors;
@@ -112,13 +121,6 @@ static keel_step *step_for(keel_duty *duty, int batch_tensors) {
                keel_step_new(trainer->object.context, run_duty, duty,
                              batch_tensors + trainer->carry_count + (duty->role >= KEEL_ROLE_PART),
                              KEEL_OUTPUTS, &options));
-}
-
-void keel_recheck_duties(const keel_trainer *trainer, bool training) {
-    for (int phase = 0; phase < trainer->phase_count; phase++)
-        for (int role = 0; role < KEEL_ROLES; role++)
-            if ((role != KEEL_ROLE_EVALUATE) == training)
-                keel_step_recheck(trainer->phases[phase].duties[role].step);
 }
 
 static keel_tensor *rows_of(keel_tensor *tensor, keel_range rows) {
@@ -164,13 +166,20 @@ static keel_tensor *run_part(keel_duty *duty, keel_batch *batch, keel_range rows
     return keel_scope_escape(scope, outputs[KEEL_OUTPUT_COUNTED]);
 }
 
-static void run_phase(keel_phase *phase, keel_batch *batch, keel_tensor *const *next_carries) {
+/* The journal takes back the steps before one that fails, which takes back itself. So it need not
+ * keep what the batch's last step overwrites. */
+static void run_phase(keel_phase *phase, keel_batch *batch, keel_tensor *const *next_carries,
+                      keel_journal *journal) {
     keel_trainer *trainer = phase->trainer;
     keel_context *context = trainer->object.context;
     int64_t rows = keel_size(batch->tensors[0], 0), parts = keel_smaller(trainer->parts, rows);
     bool accumulates = batch->trains && parts > 1;
     keel_tensor *counted = accumulates ? keel_zeros(context, KEEL_F32, KEEL_SCALAR_SHAPE) : NULL;
+    if (accumulates)
+        keel_statistics_clear(&phase->statistics);
     for (int64_t part = 0; part < parts && keel_usable(context); part++) {
+        journal->is_sealed =
+            part == parts - 1 && phase == &trainer->phases[trainer->phase_count - 1];
         keel_duty *duty = &phase->duties[!batch->trains     ? KEEL_ROLE_EVALUATE
                                          : !accumulates     ? KEEL_ROLE_WHOLE
                                          : part < parts - 1 ? KEEL_ROLE_PART
@@ -188,6 +197,8 @@ bool keel_run_batch(keel_trainer *trainer, keel_batch *batch) {
     keel_context *context = trainer->object.context;
     keel_scope scope = keel_scope_begin(context);
     uint64_t next_stream = context->random.next_stream;
+    keel_journal journal;
+    keel_journal_open(context, &journal, false);
     keel_tensor *carries[KEEL_MAX_CARRIES] = {0}, *next_carries[KEEL_MAX_CARRIES] = {0};
     for (int i = 0; i < trainer->carry_count; i++) {
         if (keel_size(batch->carries[i], 0) < batch->share.rows)
@@ -198,7 +209,8 @@ bool keel_run_batch(keel_trainer *trainer, keel_batch *batch) {
         next_carries[i] = keel_clone(carries[i]);
     }
     for (int i = 0; i < trainer->phase_count; i++)
-        run_phase(&trainer->phases[i], batch, next_carries);
+        run_phase(&trainer->phases[i], batch, next_carries, &journal);
+    keel_journal_close(&journal, KEEL_UNDO_IF_FAILED);
     for (int i = 0; i < trainer->carry_count; i++)
         keel_assign(carries[i], next_carries[i]);
     keel_scope_end(scope);

@@ -76,10 +76,6 @@ static bool take_step(run *self) {
     const keel_ranks *ranks = &trainer->object.context->ranks;
     keel_profiler_begin_step(trainer->object.context->profiler);
     double start = keel_seconds(), waited = ranks->waited;
-    /* Each epoch's start, and the end of the run, catch what the step's own rechecks fall between.
-     * The very last batch may be a short one, with a plan of its own. */
-    if (step % self->batches == 0 || trainer->progress.total_steps - step <= 2)
-        keel_recheck_duties(trainer, true);
     if (step % self->batches == 0)
         clear_carries(trainer);
     /* The position follows from the step alone, whatever a hook has done with the loader. */

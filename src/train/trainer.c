@@ -1,8 +1,6 @@
 /* Making a trainer, and its settings. */
 #include "train/trainer.h"
 
-#include "graph/graph.h"
-
 #include <math.h>
 
 #define OWNER "trainer"
@@ -20,8 +18,10 @@ static void drop_steps(keel_trainer *trainer) {
 static void clear_trainer(keel_object *object) {
     keel_trainer *trainer = (keel_trainer *)object;
     drop_steps(trainer);
-    for (int i = 0; i < trainer->phase_count; i++)
+    for (int i = 0; i < trainer->phase_count; i++) {
         keel_object_release(trainer->phases[i].optimizer);
+        keel_statistics_free(object->context, &trainer->phases[i].statistics);
+    }
     for (int i = 0; i < trainer->carry_count; i++)
         keel_release(trainer->carries[i]);
     keel_release(trainer->fraction);
@@ -92,6 +92,7 @@ keel_trainer *keel_trainer_new(keel_module *model, keel_optimizer *optimizer,
     keel_object_hold(trainer->model = model);
     trainer->checkpoint = keel_object_take(keel_checkpoint_new(context));
     trainer->parts = 1;
+    trainer->rechecks = true;
     trainer->figure_count = KEEL_FIGURE_LOSS;
     trainer->progress = (keel_progress){.train_loss = NAN, .loss = NAN, .loss_scale = 1};
     keel_checkpoint_add_module(trainer->checkpoint, "model", model);
@@ -149,6 +150,13 @@ void keel_trainer_set_eager(keel_trainer *trainer, bool eager) {
     drop_steps(trainer);
 }
 
+void keel_trainer_set_recheck(keel_trainer *trainer, bool recheck) {
+    if (!trainer || trainer->rechecks == recheck || trainer->reported)
+        return;
+    trainer->rechecks = recheck;
+    drop_steps(trainer);
+}
+
 void keel_trainer_set_accumulation(keel_trainer *trainer, int64_t parts) {
     keel_context *context = begin_change("set_accumulation", trainer);
     if (context && keel_check_setting(context, "set_accumulation", "number of parts", (double)parts,
@@ -169,8 +177,6 @@ keel_step *keel_trainer_captured_step(const keel_trainer *trainer) {
 }
 
 const keel_progress *keel_trainer_progress(const keel_trainer *trainer) {
-    if (trainer && trainer->object.context->tracing)
-        trainer->object.context->tracing->follows_progress = true;
     return trainer ? &trainer->progress : NULL;
 }
 

@@ -3,6 +3,7 @@
 #define KEEL_TRAIN_TRAINER_H
 
 #include "io/loader.h"
+#include "nn/statistics.h"
 #include "train/checkpoint.h"
 #include "train/timings.h"
 
@@ -46,6 +47,7 @@ typedef struct keel_phase {
     void *user;
     int figure; /* under which its loss is tallied */
     keel_duty duties[KEEL_ROLES];
+    keel_statistics statistics; /* of the parts of a batch */
 } keel_phase;
 
 /* A mean over several batches. A checkpoint holds it as two values. */
@@ -71,7 +73,7 @@ struct keel_trainer {
     int phase_count, carry_count;
     keel_phase phases[KEEL_MAX_PHASES];
     keel_tensor *carries[KEEL_MAX_CARRIES];
-    bool eager;
+    bool eager, rechecks;
     int64_t parts;          /* that a batch is cut into */
     keel_duty *last_update; /* of the first phase; or NULL */
 
@@ -116,9 +118,6 @@ bool keel_next_batch(keel_trainer *trainer, keel_loader *data, keel_batch *batch
 bool keel_sum_figures(keel_trainer *trainer, keel_batch *batch);
 
 bool keel_all_go_on(keel_trainer *trainer, bool goes_on);
-
-/* Makes the plans for training, or for evaluation, trace again. */
-void keel_recheck_duties(const keel_trainer *trainer, bool training);
 
 /* The number of the figure of that name, which is added if it is new; or -1 after an error. */
 int keel_find_figure(keel_trainer *trainer, const char *call, const char *name);

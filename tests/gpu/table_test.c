@@ -70,7 +70,8 @@ static void in_i64(void **state) {
 }
 
 static void run_program(const void *seed) {
-    show(program_history(*(const uint64_t *)seed, false, (int64_t[2]){0}));
+    uint64_t number = *(const uint64_t *)seed;
+    show(program_history(number, false, number % 4 >= 2, &(program_counts){0}));
 }
 
 /* A cast to half precision can turn a last bit into a whole step of its own. */

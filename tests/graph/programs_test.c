@@ -4,24 +4,34 @@
 #include "support/programs.h"
 #include "support/steps.h"
 
-static void random_programs_replay_as_they_run_eagerly(void **state) {
-    int64_t kernels[2] = {0};
+static program_counts compare_programs(bool drifts, uint64_t *count) {
+    program_counts counts = {0};
     const char *asked = getenv("KEEL_TEST_PROGRAMS");
-    uint64_t programs = asked                          ? strtoull(asked, NULL, 10)
-                        : getenv("KEEL_TEST_EMULATED") ? 150
-                                                       : 1500;
-    for (uint64_t seed = 0; seed < programs; seed++) {
+    *count = asked ? strtoull(asked, NULL, 10) : getenv("KEEL_TEST_EMULATED") ? 75 : 750;
+    for (uint64_t seed = drifts * *count; seed < (1U + drifts) * *count; seed++) {
         char what[32];
         snprintf(what, sizeof what, "program %d", (int)seed);
         keel_scope scope = keel_scope_begin(context);
         keel_set_precision(context, seed % 7 == 0   ? KEEL_BF16
                                     : seed % 7 == 1 ? KEEL_F16
                                                     : KEEL_F32);
-        check_same(what, program_history(seed, false, kernels),
-                   program_history(seed, true, kernels), 1e-4);
+        check_same(what, program_history(seed, false, drifts, &counts),
+                   program_history(seed, true, drifts, &counts), 1e-4);
         keel_scope_end(scope);
     }
-    assert_in_range(kernels[1], 1, kernels[0] / 2);
+    return counts;
+}
+
+static void random_programs_replay_as_they_run_eagerly(void **state) {
+    uint64_t programs;
+    program_counts counts = compare_programs(false, &programs);
+    assert_in_range(counts.kernels, 1, counts.traced_kernels / 2);
+}
+
+static void random_programs_whose_numbers_drift_mostly_keep_their_plan(void **state) {
+    uint64_t programs;
+    program_counts counts = compare_programs(true, &programs);
+    assert_in_range(counts.plans, programs, 3 * programs / 2);
 }
 
 typedef struct table_call {
@@ -66,4 +76,6 @@ static void every_op_of_the_table_replays(void **state) {
     }
 }
 
-RUN_TESTS(TEST(random_programs_replay_as_they_run_eagerly), TEST(every_op_of_the_table_replays))
+RUN_TESTS(TEST(random_programs_replay_as_they_run_eagerly),
+          TEST(random_programs_whose_numbers_drift_mostly_keep_their_plan),
+          TEST(every_op_of_the_table_replays))

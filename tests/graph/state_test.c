@@ -83,14 +83,32 @@ static void minimize_both(keel_tensor *const *inputs, keel_tensor **outputs, voi
 }
 
 static void a_divergence_takes_back_an_earlier_optimisers_update(void **state) {
-    pair own = make_pair(true, 0.25, 0);
-    keel_step *step = new_step(minimize_both, &own, 1, 0, false);
-    for (int run = 0; run < 3; run++)
-        assert_true(run_with(step, 1, NULL));
-    assert_fails(run_with(step, 1, NULL), KEEL_ERROR_DIVERGED,
-                 "came from log, in the forward pass\n  likely cause: log of zero");
-    assert_values(own.weights[0], 0.25);
-    assert_int_equal(keel_step_describe(step)->plans_made, 1);
+    for (int eager = 0; eager < 2; eager++) {
+        pair own = make_pair(true, 0.25, 0);
+        keel_step *step = new_step(minimize_both, &own, 1, 0, eager);
+        for (int run = 0; run < 3; run++)
+            assert_true(run_with(step, 1, NULL));
+        assert_fails(run_with(step, 1, NULL), KEEL_ERROR_DIVERGED,
+                     eager ? "diverged at step 4"
+                           : "came from log, in the forward pass\n  likely cause: log of zero");
+        assert_values(own.weights[0], 0.25);
+        assert_int_equal(keel_step_describe(step)->plans_made, !eager);
+    }
+}
+
+static void only_backward(keel_tensor *const *inputs, keel_tensor **outputs, void *leaf) {
+    keel_zero_grad(leaf);
+    keel_backward(keel_mul(leaf, inputs[0]));
+}
+
+static void a_gradient_that_the_caller_keeps_is_not_overwritten(void **state) {
+    keel_tensor *leaf = LEAF(1), *gradients[3];
+    keel_step *step = keel_step_new(context, only_backward, leaf, 1, 0, NULL);
+    for (int run = 0; run < 3; run++) {
+        assert_true(run_with(step, run + 1, NULL));
+        gradients[run] = keel_grad(leaf);
+    }
+    assert_values(keel_concat(3, gradients, 0), 1, 2, 3);
 }
 
 static void saliency(keel_tensor *const *inputs, keel_tensor **output, void *outside) {
@@ -128,5 +146,6 @@ static void a_leaf_that_starts_to_require_a_gradient_gets_one(void **state) {
 RUN_TESTS(TEST(a_parameter_with_no_gradient_is_passed_over),
           TEST(a_failed_step_clears_what_was_accumulated),
           TEST(a_divergence_takes_back_an_earlier_optimisers_update),
+          TEST(a_gradient_that_the_caller_keeps_is_not_overwritten),
           TEST(a_step_may_make_leaves_and_scratch_tensors_of_its_own),
           TEST(a_leaf_that_starts_to_require_a_gradient_gets_one))

@@ -1,5 +1,8 @@
-/* Steps: training under replay, the cache of plans, rechecks, and what cannot be captured. */
+/* Steps: training under replay, the cache of plans, C code that changes, and what cannot be
+ * captured. */
 #include "support/steps.h"
+
+#include <dlpack/dlpack.h>
 
 static classifier make_classifier(bool sgd) {
     keel_seed(context, 2);
@@ -123,83 +126,96 @@ static void plans_are_reused_and_the_cache_is_bounded(void **state) {
     assert_int_equal(own.calls, 22);
 }
 
-/* Runs a step six times, changes a knob, and runs it until a recheck notices. */
-static void expect_change(knobs *own, knobs changed, const char *text) {
-    knobs before = *own;
-    keel_step *step = keel_step_new(context, run_knobs, own, 1, 1, NULL);
-    int runs = 0;
-    while (runs < 20 && run_on(step, FLOATS(1, 2)))
-        if (++runs == 6)
-            *own = changed;
-    assert_int_equal(runs, 8);
-    check_error(text, context, KEEL_ERROR_CAPTURE, text);
-    *own = before;
-}
-
-static void frozen_c_logic_is_caught_and_named(void **state) {
-    knobs own = {.factor = 2, .probability = 1, .declared = FLOATS(1)}, changed;
-    changed = own, changed.factor = 1.5;
-    expect_change(&own, changed,
-                  "after 8 runs, the step function no longer does what was captured: mul had the "
-                  "constant 2, and now has 1.5. Keep a value that changes in a tensor");
-    changed = own, changed.branch = true;
-    expect_change(&own, changed,
-                  "neg now runs where abs did. Declare a branch of your own with keel_set_variant");
-    changed = own, changed.position = 1;
-    expect_change(&own, changed, "at offset 1. Pass a slice that moves as an input");
-    changed = own, changed.host_value = 1;
-    expect_change(&own, changed, "from_data makes a tensor [1] from other host data");
-    changed = own, changed.declared = FLOATS(1);
-    expect_change(&own, changed, "mul uses another tensor [1] from outside the step");
-    changed = own, changed.probability = 0.5;
-    expect_change(&own, changed, "bernoulli had distribution 2, shift 0, scale 1,");
-}
-
-static void declared_values_and_branches_pass_every_recheck(void **state) {
-    knobs own = {.factor = 1, .probability = 1, .declared = FLOATS(0)};
+static void every_run_does_what_the_c_code_says_with_a_plan_for_each_branch(void **state) {
+    knobs own = {0};
     keel_step *step = keel_step_new(context, run_knobs, &own, 1, 1, NULL);
-    for (int i = 0; i < 200; i++) {
+    keel_tensor *x = FLOATS(1, 2, 3);
+    for (int i = 0; i < 300; i++) {
+        double declared = i % 7 + 1;
+        own = (knobs){own.calls,
+                      .branch = i % 100 == 99,
+                      .factor = i < 150 ? 2 : 0.25 * i,
+                      .probability = i % 11 != 10,
+                      .position = i % 3,
+                      .host_value = (float)i,
+                      .declared = FLOATS(declared)};
+        double size = ((double)(own.position + 1) * own.factor * declared + i) * own.probability;
+        assert_values(run_on(step, x), own.branch ? -size : size);
+    }
+    assert_int_equal(own.calls, 300);
+    assert_int_equal(keel_step_describe(step)->plans_made, 2);
+}
+
+static void a_promise_is_kept_by_tensors_variants_and_recheck(void **state) {
+    knobs own = {.factor = 1, .probability = 1, .declared = FLOATS(0)};
+    keel_step *step = new_step(run_knobs, &own, 1, 1, false);
+    for (int i = 0; i < 20; i++) {
         keel_assign(own.declared, keel_scalar(context, i));
         keel_set_variant(context, own.branch = i % 2);
         assert_values(run_on(step, FLOATS(1)), own.branch ? -i : i);
     }
-    /* For each of the two plans: the first trace, and ten rechecks up to run 89. */
-    assert_int_equal(own.calls, 22);
+    assert_int_equal(own.calls, 2);
+    own.factor = 2;
+    keel_step_recheck(step);
+    assert_values(run_on(step, FLOATS(1)), -38);
 }
 
-static keel_tensor *annealed_loss(keel_trainer *trainer, keel_module *model,
-                                  keel_tensor *const *batch, void *user) {
-    return keel_mul_scalar(keel_cross_entropy(keel_forward(model, batch[0]), batch[1]),
-                           (*(const keel_progress **)user)->step < 95 ? 1 : 0.5);
+static void multiply_by_chosen(keel_tensor *const *inputs, keel_tensor **output, void *chosen) {
+    *output = keel_matmul(inputs[0], *(keel_tensor **)chosen);
 }
 
-static void the_loop_catches_a_late_branch_unless_it_is_eager(void **state) {
-    classifier job = make_classifier(false);
+static void a_packed_operand_may_be_swapped_for_another(void **state) {
+    keel_tensor *x = keel_normal(context, 0, 1, KEEL_F32, KEEL_SHAPE(40, 64)), *chosen;
+    keel_step *step = keel_step_new(context, multiply_by_chosen, &chosen, 1, 1, NULL);
+    for (int run = 0; run < 3; run++) {
+        chosen = keel_normal(context, 0, 1, KEEL_F32, KEEL_SHAPE(64, 96));
+        assert_same(run_on(step, x), keel_matmul(x, chosen), 1e-5);
+        assert_int_equal(keel_step_describe(step)->packed_bytes > 0, run == 0);
+    }
+    assert_int_equal(keel_step_describe(step)->plans_made, 1);
+}
+
+static void a_write_through_dlpack_is_seen_by_a_packed_product(void **state) {
+    keel_tensor *x = keel_ones(context, KEEL_F32, KEEL_SHAPE(40, 64)),
+                *weight = keel_zeros(context, KEEL_F32, KEEL_SHAPE(64, 96));
+    keel_step *step = new_step(multiply_by_chosen, &weight, 1, 1, false);
+    run_on(step, x);
+    DLManagedTensor *lent = keel_to_dlpack(weight);
+    for (int run = 1; run <= 3; run++) {
+        *(float *)lent->dl_tensor.data = (float)run;
+        if (run == 3) {
+            lent->deleter(lent);
+            lent = keel_to_dlpack(x);
+        }
+        assert_values(keel_max(run_on(step, x), KEEL_ALL_AXES, false), run);
+    }
+    lent->deleter(lent);
+}
+
+static keel_tensor *fickle_loss(keel_trainer *trainer, keel_module *model,
+                                keel_tensor *const *batch, void *user) {
+    int64_t step = (*(const keel_progress **)user)->step;
+    keel_tensor *loss = keel_mul_scalar(keel_cross_entropy(keel_forward(model, batch[0]), batch[1]),
+                                        step < 30 ? 1 : 30.0 / (double)step);
+    return step % 10 == 6 ? keel_square(loss) : loss;
+}
+
+static keel_tensor *train_fickly(bool eager) {
+    classifier job = make_classifier(true);
     keel_tensor *data[2];
-    make_batch(data, 10000, 6);
+    make_batch(data, 4000, 6);
     const keel_progress *progress = NULL;
-    keel_trainer *trainer = keel_trainer_new(job.model, job.optimizer, annealed_loss, &progress);
+    keel_trainer *trainer = keel_trainer_new(job.model, job.optimizer, fickle_loss, &progress);
     progress = keel_trainer_progress(trainer);
-    keel_loader *loader = keel_loader_new(2, data, NULL);
-    assert_fails(keel_train(trainer, loader, NULL), KEEL_ERROR_CAPTURE,
-                 "mul had the constant 1, and now has 0.5");
-    keel_trainer_set_eager(trainer, true);
-    assert_true(keel_train(trainer, loader, NULL));
+    keel_trainer_set_eager(trainer, eager);
+    assert_true(keel_train(trainer, keel_loader_new(2, data, NULL), NULL));
+    assert_int_equal(keel_step_describe(keel_trainer_captured_step(trainer))->plans_made,
+                     eager ? 0 : 2);
+    return all_weights(job.model);
 }
 
-static keel_tensor *periodic_loss(keel_trainer *trainer, keel_module *model,
-                                  keel_tensor *const *batch, void *user) {
-    return keel_mul_scalar(keel_cross_entropy(keel_forward(model, batch[0]), batch[1]),
-                           keel_trainer_progress(trainer)->step % 10 == 6 ? 0 : 1);
-}
-
-static void a_loss_that_asks_for_the_step_is_checked_at_every_step(void **state) {
-    classifier job = make_classifier(false);
-    keel_tensor *data[2];
-    make_batch(data, 2000, 6);
-    keel_trainer *trainer = keel_trainer_new(job.model, job.optimizer, periodic_loss, NULL);
-    assert_fails(keel_train(trainer, keel_loader_new(2, data, NULL), NULL), KEEL_ERROR_CAPTURE,
-                 "after 6 runs");
+static void the_trainer_follows_a_loss_that_changes_with_the_step(void **state) {
+    assert_same(train_fickly(false), train_fickly(true), 1e-5);
 }
 
 static const char *count_kernel(void *output, int64_t count, const void *const *inputs,
@@ -231,30 +247,7 @@ static void a_users_kernels_run_on_every_replay(void **state) {
     assert_values(keel_grad(x), 2 + 4 + 6);
 }
 
-static keel_tensor *running_total;
-
-static void count_then_classify(keel_tensor *const *batch, keel_tensor **loss, void *user) {
-    keel_assign(running_total, keel_add_scalar(running_total, 1));
-    run_classifier(batch, loss, user);
-}
-
-static void a_failed_replay_changes_no_state(void **state) {
-    classifier job = make_classifier(true);
-    running_total = FLOATS(0);
-    keel_step *step = new_step(count_then_classify, &job, 2, 1, false);
-    keel_tensor *batch[2], *loss;
-    make_batch(batch, 2, 6);
-    keel_step_run(step, batch, &loss);
-    keel_tensor *weights = all_weights(job.model);
-    assert_fails(keel_step_run(step, (keel_tensor *[]){batch[0], INTEGERS(0, 2)}, &loss),
-                 KEEL_ERROR_INDEX, "target 2 is out of range");
-    assert_fails(
-        keel_step_run(step, (keel_tensor *[]){keel_full_like(batch[0], NAN), batch[1]}, &loss),
-        KEEL_ERROR_DIVERGED, "step 2");
-    assert_null(loss);
-    assert_same(all_weights(job.model), weights, 0);
-    assert_values(running_total, 1);
-}
+static keel_tensor *escaped;
 
 static void misbehave(keel_tensor *const *inputs, keel_tensor **output, void *user) {
     keel_tensor *x = *output = keel_neg(inputs[0]);
@@ -278,7 +271,7 @@ static void misbehave(keel_tensor *const *inputs, keel_tensor **output, void *us
         keel_set_precision(context, KEEL_BF16);
         break;
     default:
-        running_total = keel_retain(x);
+        escaped = keel_retain(x);
     }
 }
 
@@ -295,17 +288,18 @@ static void what_cannot_be_captured_says_what_to_do(void **state) {
     for (; which < COUNT(texts); which++)
         assert_fails(run_on(step, FLOATS(1)), KEEL_ERROR_CAPTURE, texts[which]);
     assert_values(run_on(step, FLOATS(1)), -1);
-    assert_fails(keel_exp(running_total), KEEL_ERROR_CAPTURE,
+    assert_fails(keel_exp(escaped), KEEL_ERROR_CAPTURE,
                  "exp: the tensor [1] was made inside a captured step");
-    assert_fails(keel_item(running_total), KEEL_ERROR_CAPTURE, "made inside a captured step");
+    assert_fails(keel_item(escaped), KEEL_ERROR_CAPTURE, "made inside a captured step");
     assert_fails(run_on(step, keel_exp(LEAF(1))), KEEL_ERROR_ARGUMENT, "use keel_detach");
 }
 
 RUN_TESTS(TEST(schedules_dropout_and_the_loss_scale_go_on_changing_under_replay),
           TEST(gradients_and_the_update_can_be_captured_apart),
-          TEST(plans_are_reused_and_the_cache_is_bounded), TEST(frozen_c_logic_is_caught_and_named),
-          TEST(declared_values_and_branches_pass_every_recheck),
-          TEST(the_loop_catches_a_late_branch_unless_it_is_eager),
-          TEST(a_loss_that_asks_for_the_step_is_checked_at_every_step),
-          TEST(a_users_kernels_run_on_every_replay), TEST(a_failed_replay_changes_no_state),
-          TEST(what_cannot_be_captured_says_what_to_do))
+          TEST(plans_are_reused_and_the_cache_is_bounded),
+          TEST(every_run_does_what_the_c_code_says_with_a_plan_for_each_branch),
+          TEST(a_promise_is_kept_by_tensors_variants_and_recheck),
+          TEST(a_packed_operand_may_be_swapped_for_another),
+          TEST(a_write_through_dlpack_is_seen_by_a_packed_product),
+          TEST(the_trainer_follows_a_loss_that_changes_with_the_step),
+          TEST(a_users_kernels_run_on_every_replay), TEST(what_cannot_be_captured_says_what_to_do))

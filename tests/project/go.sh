@@ -18,10 +18,10 @@ export PKG_CONFIG_PATH LD_LIBRARY_PATH GOPROXY=off CGO_ENABLED=1
 diff /dev/null <(gofmt -d .)
 go build -o checkers .
 
-echo "It learns, and its Go function runs only when the step is traced."
+echo "It learns, with one plan for all its steps."
 for precision in f32 bf16 f16; do
     ./checkers -precision $precision | tee result
-    awk '{value[$1] = $2} END {exit !(value["accuracy"] > 0.95 && value["traces"] < 20)}' result
+    awk '{value[$1] = $2} END {exit !(value["accuracy"] > 0.95 && value["plans"] == 1)}' result
 done
 
 echo "keel's errors reach Go."

@@ -8,7 +8,8 @@ enum {
     INPUTS = 2,
     RESULTS = 3,
     OUTPUTS = RESULTS + WEIGHTS,
-    MOST_VALUES = 128
+    MOST_VALUES = 128,
+    RUNS = 3
 };
 
 typedef struct program {
@@ -16,6 +17,7 @@ typedef struct program {
     bool differentiates;
     int64_t shape[3];
     keel_tensor *weights[WEIGHTS], *states[STATES];
+    int age; /* of a program that drifts, the runs so far; else 0 */
 } program;
 
 typedef struct writer {
@@ -29,6 +31,13 @@ typedef struct writer {
 
 static int pick(writer *self, int64_t limit) {
     return (int)draw(&self->seed, limit);
+}
+
+/* A number that stays 0, or changes on every run, or only on the third. */
+static int drift(const writer *self) {
+    uint64_t seed = self->seed ^ 1;
+    int64_t pace = draw(&seed, 3);
+    return pace == 0 ? 0 : self->program->age / (int)pace;
 }
 
 /* Mostly recent ones, which makes chains. */
@@ -61,7 +70,8 @@ static keel_tensor *any_view(writer *self, keel_tensor *x) {
         return keel_transpose(x, axis, pick(self, rank));
     if (kind == 2)
         return keel_flatten(x, axis, -1);
-    int64_t start = pick(self, 2) % keel_size(x, axis);
+    int64_t start = pick(self, 2);
+    start = (start + (kind == 4 ? drift(self) : 0)) % keel_size(x, axis);
     return kind == 3 ? keel_slice(x, axis, start, INT64_MAX, 1 + pick(self, 2))
                      : keel_select(x, axis, start);
 }
@@ -84,14 +94,15 @@ static keel_tensor *binary(writer *self, keel_tensor *x) {
 static keel_tensor *choose(writer *self, keel_tensor *x) {
     keel_tensor *condition = keel_gt(x, keel_scalar(context, 0.123));
     if (pick(self, 2))
-        condition =
-            keel_logical_and(condition, keel_bernoulli(context, 0.7, keel_rank(x), keel_sizes(x)));
-    return keel_where(condition, partner(self, x), keel_mul_scalar(x, 0.5));
+        condition = keel_logical_and(condition, keel_bernoulli(context, 0.7 - 0.2 * drift(self),
+                                                               keel_rank(x), keel_sizes(x)));
+    keel_tensor *scaled = keel_mul_scalar(x, 0.5 + 0.5 * drift(self));
+    return keel_where(condition, partner(self, x), scaled);
 }
 
 static keel_tensor *convert(writer *self, keel_tensor *x) {
     keel_dtype dtype = (keel_dtype)pick(self, KEEL_BOOL + 1);
-    keel_tensor *rounded = keel_cast(keel_add_scalar(x, 0.37), dtype);
+    keel_tensor *rounded = keel_cast(keel_add_scalar(x, 0.37 + drift(self)), dtype);
     return dtype <= KEEL_F64 ? rounded : keel_add(x, keel_clamp(keel_add(rounded, rounded), 0, 2));
 }
 
@@ -116,9 +127,10 @@ static keel_tensor *rearrange(writer *self, keel_tensor *x) {
     int axis = pick(self, keel_rank(x)), kind = pick(self, 4);
     if (keel_rank(x) == 0)
         return keel_expand(x, KEEL_SHAPE(2));
+    int64_t start = (1 + drift(self)) % 2;
     if (kind == 0)
-        return keel_slice(keel_concat(2, (keel_tensor *[]){keel_neg(x), x}, axis), axis, 1,
-                          keel_size(x, axis) + 1, 1);
+        return keel_slice(keel_concat(2, (keel_tensor *[]){keel_neg(x), x}, axis), axis, start,
+                          keel_size(x, axis) + start, 1);
     if (kind == 1)
         return keel_index_select(
             x, axis, keel_randint(context, 0, keel_size(x, axis), KEEL_SHAPE(keel_size(x, axis))));
@@ -194,16 +206,20 @@ static program make_program(uint64_t seed) {
     return made;
 }
 
-keel_tensor *program_history(uint64_t seed, bool eager, int64_t *kernels) {
+keel_tensor *program_history(uint64_t seed, bool eager, bool drifts, program_counts *counts) {
     program made = make_program(seed);
-    keel_step *step = new_step(run_program, &made, INPUTS, OUTPUTS, eager);
-    keel_tensor *parts[3 * (OUTPUTS + INPUTS + STATES)];
+    keel_step *step = drifts && !eager
+                          ? keel_step_new(context, run_program, &made, INPUTS, OUTPUTS, NULL)
+                          : new_step(run_program, &made, INPUTS, OUTPUTS, eager);
+    keel_tensor *parts[RUNS * (OUTPUTS + INPUTS + STATES)];
     int count = 0;
-    for (int run = 0; run < 3; run++) {
+    for (int run = 0; run < RUNS; run++) {
+        if (drifts && (made.age = run) == 1)
+            made.states[1] = keel_cos(made.states[1]);
         keel_tensor *all[OUTPUTS + INPUTS + STATES], **inputs = all + OUTPUTS;
         inputs[0] =
             keel_select(keel_normal(context, 0, 1, KEEL_F32,
-                                    KEEL_SHAPE(3, made.shape[0], made.shape[1], made.shape[2])),
+                                    KEEL_SHAPE(RUNS, made.shape[0], made.shape[1], made.shape[2])),
                         0, run);
         /* On the last run, the second input may share memory with the first, or with a state. */
         inputs[1] = run < 2 || made.differentiates ? keel_sin(inputs[0])
@@ -217,8 +233,9 @@ keel_tensor *program_history(uint64_t seed, bool eager, int64_t *kernels) {
             if (all[i])
                 parts[count++] = keel_flatten(keel_clone(keel_detach(all[i])), 0, -1);
     }
-    kernels[0] += keel_step_describe(step)->traced_kernels;
-    kernels[1] += keel_step_describe(step)->kernels;
+    counts->traced_kernels += keel_step_describe(step)->traced_kernels;
+    counts->kernels += keel_step_describe(step)->kernels;
+    counts->plans += keel_step_describe(step)->plans_made;
     keel_step_free(step);
     return keel_concat(count, parts, 0);
 }

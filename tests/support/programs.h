@@ -4,8 +4,12 @@
 
 #include "support/harness.h"
 
-/* Every output, input and state after each of three runs in `context`, in one vector. It adds the
- * kernels as traced to kernels[0], and as fused to kernels[1]. */
-keel_tensor *program_history(uint64_t seed, bool eager, int64_t *kernels);
+typedef struct program_counts {
+    int64_t traced_kernels, kernels, plans;
+} program_counts;
+
+/* Every output, input and state after each of three runs in `context`, in one vector. A program
+ * that drifts changes its numbers, positions and a state from run to run. It adds to `counts`. */
+keel_tensor *program_history(uint64_t seed, bool eager, bool drifts, program_counts *counts);
 
 #endif
