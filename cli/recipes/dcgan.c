@@ -114,6 +114,7 @@ static void build(keel_training *training) {
     keel_trainer_add_optimizer(training->trainer, "discriminator",
                                adam_for(training, gan, "discriminator"), discriminator_loss, self);
     training->after_evaluation = draw_sheet;
+    training->keeps_last = true; /* Neither loss falls as the pictures improve. */
 }
 
 void keel_dcgan_recipe(keel_recipe *recipe) {

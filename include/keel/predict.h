@@ -12,7 +12,7 @@ KEEL_BEGIN_DECLARATIONS
 
 typedef struct keel_predictor keel_predictor;
 
-/* Opens a run folder, with its last weights, in evaluate mode. RUN/best is a run folder too. */
+/* Opens the model of a run folder, in evaluate mode. RUN/best is a run folder too. */
 KEEL_API keel_predictor *keel_open_run(keel_context *context, const char *folder);
 
 /* A predictor with new weights, from the JSON text of a run's description; see docs/runs.md. With

@@ -1,6 +1,7 @@
 #include "app/flags.h"
 
 #include "app/secrets.h"
+#include "app/stored_text.h"
 #include "base/integer.h"
 #include "base/number.h"
 
@@ -186,12 +187,9 @@ static const keel_flag *find_flag(const keel_command *command, keel_nearest *nea
 }
 
 static void note_given(const keel_command *command, const keel_flag *flag, const char *text) {
-    if (!command->given)
-        return;
-    char *absolute = text && flag->kind == KEEL_FLAG_PATH ? realpath(text, NULL) : NULL;
-    json_object_set_new(command->given, flag->name,
-                        text ? keel_json_string(absolute ? absolute : text) : json_true());
-    free(absolute);
+    if (command->given)
+        json_object_set_new(command->given, flag->name,
+                            text ? keel_store_text(flag, text) : json_true());
 }
 
 bool keel_set_flag(const keel_command *command, const char *name, const char *text) {

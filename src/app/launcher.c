@@ -3,10 +3,12 @@
 #include "base/number.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define LIBRARY "libkeel-mpi.so.1"
 
@@ -27,7 +29,26 @@ static int64_t number_in(const char *variable) {
     return text && keel_parse_integer(text, &number) ? number : 0;
 }
 
+static bool has_terminal(void) {
+    int terminal = open("/dev/tty", O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    return terminal >= 0 && close(terminal) == 0;
+}
+
+/* The shell of `srun --pty` is task 0 of a step whose other tasks have ended, and what is typed
+ * there inherits its variables. An srun that is typed there passes SLURM_PTY_PORT on too, but its
+ * tasks have no terminal. Open MPI's mpirun, Hydra and MVAPICH set variables of their own. */
+static bool is_in_slurm_shell(void) {
+    if (!getenv("SLURM_PTY_PORT") || number_in("SLURM_PROCID") != 0 ||
+        getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALNRANKS") ||
+        getenv("MV2_COMM_WORLD_SIZE"))
+        return false;
+    int64_t task = number_in("SLURM_TASK_PID");
+    return task == 0 || (task != getpid() && has_terminal());
+}
+
 static const struct launcher *find_launcher(void) {
+    if (is_in_slurm_shell())
+        return NULL;
     for (int i = 0; i < KEEL_COUNT(launchers); i++)
         if (getenv(launchers[i].size ? launchers[i].size : launchers[i].rank))
             return &launchers[i];
@@ -76,4 +97,8 @@ const keel_communicator *keel_join_launched_ranks(keel_error *error) {
                    "the mpirun of the MPI that keel was built with, or srun --mpi=pmix.");
     world->release(world->user);
     return NULL;
+}
+
+bool keel_is_launched(void) {
+    return find_launcher() != NULL;
 }

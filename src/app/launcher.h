@@ -12,4 +12,7 @@ const keel_communicator *keel_join_launched_ranks(keel_error *error);
 /* Prints to standard error, on rank 0 alone. */
 void keel_say(const char *format, ...) KEEL_PRINTF(1);
 
+/* Whether a launcher has started this process, alone or with others. */
+bool keel_is_launched(void);
+
 #endif

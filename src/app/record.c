@@ -4,10 +4,17 @@
 
 #include <zlib.h>
 
-/* A source can be endless, so a fingerprint covers no more than this. */
-#define MOST_BYTES ((int64_t)1 << 30)
-#define MOST_ROWS ((int64_t)1 << 22)
+/* A source with more rows than this makes them up as it goes, and cannot be read to its end. */
+#define ENDLESS_ROWS ((int64_t)1 << 32)
 #define MOST_TENSORS 16 /* in a loader's batch */
+
+/* How much of the data a checksum covers. */
+typedef struct reach {
+    int64_t rows, bytes;
+} reach;
+
+static const reach everything = {INT64_MAX, INT64_MAX}, first_batch = {1, INT64_MAX},
+                   beginning = {(int64_t)1 << 22, (int64_t)1 << 30};
 
 bool keel_describe_run(keel_training *training, const char *description) {
     keel_runner *runner = (keel_runner *)training;
@@ -22,22 +29,24 @@ bool keel_describe_run(keel_training *training, const char *description) {
     return runner->description != NULL;
 }
 
+/* Returns its bytes. */
+static int64_t add_tensor(keel_tensor *tensor, uLong *crc) {
+    size_t size = (size_t)keel_numel(tensor) * keel_dtype_size(keel_tensor_dtype(tensor));
+    const void *values = keel_data(keel_contiguous(tensor));
+    *crc = values ? crc32_z(*crc, values, size) : *crc;
+    return (int64_t)size;
+}
+
 /* Returns the rows that it covered. */
-static int64_t add_batches(keel_context *context, keel_loader *data, int64_t most_rows,
-                           uLong *crc) {
+static int64_t add_batches(keel_context *context, keel_loader *data, reach most, uLong *crc) {
     int64_t bytes = 0, rows = 0;
     keel_tensor *batch[MOST_TENSORS];
     const char *device = keel_set_default_device(context, "cpu");
     keel_loader_seek(data, 0, 0);
-    while (bytes < MOST_BYTES && rows < most_rows && keel_loader_next(data, batch)) {
+    while (bytes < most.bytes && rows < most.rows && keel_loader_next(data, batch)) {
         keel_scope scope = keel_scope_begin(context);
-        for (int i = 0; i < keel_loader_tensor_count(data); i++) {
-            size_t size =
-                (size_t)keel_numel(batch[i]) * keel_dtype_size(keel_tensor_dtype(batch[i]));
-            const void *values = keel_data(keel_contiguous(batch[i]));
-            *crc = values ? crc32_z(*crc, values, size) : *crc;
-            bytes += (int64_t)size;
-        }
+        for (int i = 0; i < keel_loader_tensor_count(data); i++)
+            bytes += add_tensor(batch[i], crc);
         rows += keel_size(batch[0], 0);
         keel_scope_end(scope);
     }
@@ -47,18 +56,23 @@ static int64_t add_batches(keel_context *context, keel_loader *data, int64_t mos
 }
 
 /* A shuffled pass would be many times slower than one in the source's own order. So of a loader
- * that shuffles, the first batch stands for the order and the choice of rows. */
-static json_t *fingerprint(keel_context *context, keel_loader *data, bool shuffles) {
+ * that shuffles, the first batch stands for the order. Format 1 covers only the beginning of the
+ * source, whichever rows are chosen from it. */
+static json_t *fingerprint(const keel_training *training, keel_loader *data, bool shuffles) {
     if (!data)
         return json_null();
+    keel_context *context = training->context;
+    bool is_whole = training->format_version > 1 && keel_loader_row_count(data) <= ENDLESS_ROWS;
+    reach most = is_whole ? everything : beginning;
     uLong crc = 0;
     keel_loader_options options;
     keel_loader_options_init(&options, sizeof options);
     options.shuffle = false;
-    options.batch_size = add_batches(context, data, shuffles ? 1 : MOST_ROWS, &crc);
+    options.batch_size = add_batches(context, data, shuffles ? first_batch : most, &crc);
     if (shuffles && options.batch_size > 0) {
+        options.rows = is_whole ? keel_loader_rows(data) : NULL;
         keel_loader *in_order = keel_loader_over(data, &options);
-        add_batches(context, in_order, MOST_ROWS, &crc);
+        add_batches(context, in_order, most, &crc);
         keel_loader_free(in_order);
     }
     char digits[16];
@@ -78,12 +92,12 @@ json_t *keel_make_record(keel_runner *runner) {
         keel_context_isa(context), "threads", keel_context_threads(context), "eager", runner->eager,
         "ranks", (json_int_t)keel_rank_count(context), "gradient_dtype",
         keel_dtype_name((keel_dtype)runner->gradient_dtype));
-    json_t *trained_on = fingerprint(context, training->train_data, true);
+    json_t *trained_on = fingerprint(training, training->train_data, true);
     json_t *record = json_pack(
         "{sI ss so sO so so s{so so} sO?}", "format_version", (json_int_t)training->format_version,
         "keel_version", keel_version(), "recipe", keel_json_string(runner->recipe.name), "flags",
         runner->command.given, "resolved", keel_resolved_flags(runner), "settings", settings,
-        "data", "train", trained_on, "valid", fingerprint(context, training->valid_data, false),
+        "data", "train", trained_on, "valid", fingerprint(training, training->valid_data, false),
         "description", runner->description);
     if (!record)
         keel_error_set(&runner->error, KEEL_ERROR_MEMORY, "out of memory for the run's settings");

@@ -2,11 +2,11 @@
  * defaults, so a later program may change those. They are kept as the text that the flag takes,
  * which holds a rate exactly, and comes back through the checks of the command line. */
 #include "app/runner.h"
+#include "app/stored_text.h"
 #include "base/number.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     SHARED_TABLE,
@@ -53,10 +53,7 @@ static json_t *spell_choice(const char *choices, int64_t choice) {
 static json_t *spell_text(const keel_flag *flag, const char *text) {
     if (!text || (!*text && flag->kind != KEEL_FLAG_FREE_TEXT))
         return json_null();
-    char *absolute = flag->kind == KEEL_FLAG_PATH ? realpath(text, NULL) : NULL;
-    json_t *value = keel_json_string(absolute ? absolute : text);
-    free(absolute);
-    return value;
+    return keel_store_text(flag, text);
 }
 
 /* Null for a value that the flag could not be given. */
@@ -131,7 +128,7 @@ static void restore(keel_runner *runner, const keel_flag_table *table, const kee
     keel_command command = {.tables = {*table}};
     if (flag->kind == KEEL_FLAG_SWITCH && json_is_false(value))
         *(bool *)((char *)table->fields + flag->offset) = false;
-    else if (!keel_set_flag(&command, flag->name, json_string_value(value)))
+    else if (!keel_set_flag(&command, flag->name, keel_stored_text(values, flag->name)))
         keel_error_set(&runner->error, KEEL_ERROR_FORMAT,
                        "%s: was trained with a %s that this program does not take", runner->out,
                        flag->name);

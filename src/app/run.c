@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 
 static const keel_recipe default_recipe = {.name = "model",
@@ -20,6 +21,24 @@ static const keel_recipe default_recipe = {.name = "model",
 
 void keel_recipe_init(keel_recipe *recipe, size_t size) {
     keel_options_init(recipe, size, &default_recipe, sizeof default_recipe);
+}
+
+/* They are those of model.safetensors. After a stop, the last weights have not been scored. */
+static void print_figures(const keel_runner *runner, keel_result *result) {
+    const keel_trainer *trainer = runner->training.trainer;
+    json_t *best = keel_keeps_best(runner) ? runner->best : NULL, *value;
+    const char *name;
+    if (best)
+        keel_result_integer(result, "best_step", runner->best_step);
+    else if (keel_metric_count(trainer) == 0)
+        keel_result_real(result, "valid_loss", NAN);
+    json_object_foreach(best, name, value)
+        keel_result_real(result, name, json_is_number(value) ? json_number_value(value) : NAN);
+    for (int i = 0; i < keel_metric_count(trainer); i++) {
+        name = keel_metric_name(trainer, i);
+        if (!best || !keel_is_held_out_figure(name))
+            keel_result_real(result, name, runner->stop_signal ? NAN : keel_metric(trainer, name));
+    }
 }
 
 static void print_result(const keel_runner *runner) {
@@ -36,13 +55,7 @@ static void print_result(const keel_runner *runner) {
     keel_result_integer(&result, "ranks", keel_rank_count(context));
     keel_result_integer(&result, "steps", progress->step);
     keel_result_real(&result, "train_loss", progress->train_loss);
-    /* After a stop, the latest scores are not those of the last weights. */
-    if (keel_metric_count(trainer) == 0)
-        keel_result_real(&result, "valid_loss", NAN);
-    for (int i = 0; i < keel_metric_count(trainer); i++) {
-        const char *name = keel_metric_name(trainer, i);
-        keel_result_real(&result, name, runner->stop_signal ? NAN : keel_metric(trainer, name));
-    }
+    print_figures(runner, &result);
     keel_result_measured(&result, "step_ms", keel_trainer_step_ms(trainer));
     if (keel_rank_count(context) > 1)
         keel_result_measured(&result, "waiting_share", progress->waiting_share);
@@ -124,6 +137,46 @@ static bool build(keel_runner *runner) {
     return keel_runner_ok(runner);
 }
 
+/* Returns whether the run goes on. A signal to any rank has interrupted them all. */
+static bool heed_signals(keel_runner *runner) {
+    keel_context *context = runner->training.context;
+    bool was_interrupted = keel_error_code(context) == KEEL_ERROR_INTERRUPTED;
+    if (was_interrupted) {
+        keel_clear_error(context);
+        runner->stop_signal = keel_noted_signal();
+    }
+    runner->stop_signal = (int)keel_ask_ranks(runner, runner->stop_signal, false);
+    if (was_interrupted && !runner->stop_signal)
+        runner->stop_signal = SIGINT;
+    return keel_runner_ok(runner) && !runner->stop_signal;
+}
+
+static void check_last_weights(keel_runner *runner) {
+    const keel_training *training = &runner->training;
+    /* A run that had finished before the resume has not been scored in this process. */
+    if (keel_metric_count(training->trainer) == 0)
+        keel_evaluate(training->trainer, training->valid_data, "valid");
+    /* No later step has checked the last update. */
+    if (heed_signals(runner) && !isfinite(keel_metric(training->trainer, "valid_loss")))
+        keel_set_error(training->context, KEEL_ERROR_DIVERGED,
+                       "training diverged: the held-out loss of the last weights is not finite. "
+                       "Lower the learning rate.");
+}
+
+/* After a signal the process may have only a second, so the checkpoint comes first. */
+static void leave_files(keel_runner *runner) {
+    const keel_training *training = &runner->training;
+    if (keel_error_code(training->context) == KEEL_ERROR_DIVERGED) {
+        if (runner->saved_step > 0 && keel_keeps_best(runner))
+            keel_save_weights(runner);
+        keel_draw_curves(&runner->memory, runner->folder.path.text, runner->recipe.name);
+    }
+    if (keel_trainer_progress(training->trainer)->step > 0)
+        keel_save_run(runner, true);
+    if (runner->memory_profile)
+        keel_save_memory_profile(training->context, runner->memory_profile);
+}
+
 static void train(keel_runner *runner) {
     const keel_training *training = &runner->training;
     keel_trainer *trainer = training->trainer;
@@ -136,25 +189,16 @@ static void train(keel_runner *runner) {
     runner->display = keel_display_open(keel_trainer_progress(trainer));
     keel_train(trainer, training->train_data, &options);
     keel_display_clear(&runner->display);
-    keel_end_profile(runner);
-    runner->stop_signal = (int)keel_ask_ranks(runner, runner->stop_signal, false);
-    bool finished = keel_runner_ok(runner) && !runner->stop_signal;
-    /* A run that had finished before the resume has not been scored in this process. */
-    if (finished && training->valid_data && keel_metric_count(trainer) == 0)
-        keel_evaluate(trainer, training->valid_data, "valid");
-    /* No later step has checked the last update. */
-    if (finished && training->valid_data && !isfinite(keel_metric(trainer, "valid_loss")))
-        keel_set_error(training->context, KEEL_ERROR_DIVERGED,
-                       "training diverged: the held-out loss of the last weights is not finite. "
-                       "Lower the learning rate.");
-    if (keel_error_code(training->context) == KEEL_ERROR_DIVERGED && keel_runner_leads(runner))
-        keel_draw_curves(&runner->memory, runner->folder.path.text, runner->recipe.name);
+    if (heed_signals(runner) && training->valid_data)
+        check_last_weights(runner);
     if (keel_runner_leads(runner))
-        keel_save_run(runner);
-    if (runner->memory_profile && keel_runner_leads(runner))
-        keel_save_memory_profile(training->context, runner->memory_profile);
-    if (keel_meet(runner) && finished && training->test_data)
+        leave_files(runner);
+    keel_end_profile(runner);
+    if (keel_meet(runner) && !runner->stop_signal && training->test_data &&
+        keel_take_saved_weights(runner)) {
         keel_evaluate(trainer, training->test_data, "test");
+        heed_signals(runner);
+    }
 }
 
 static int exit_code(const keel_runner *runner) {
@@ -202,7 +246,7 @@ static int run(keel_runner *runner) {
     keel_phase_begin(runner->training.context, "check the data and open the run");
     json_t *record = is_built ? keel_make_record(runner) : NULL;
     bool are_alike = keel_compare_ranks(runner, record);
-    keel_defer_signals();
+    keel_defer_signals(runner->training.context);
     if (are_alike)
         keel_begin_saving(runner, record);
     keel_range_end(runner->training.context);
@@ -216,12 +260,14 @@ static int run(keel_runner *runner) {
 }
 
 static void clear_runner(keel_runner *runner) {
+    keel_defer_signals(NULL);
     keel_context_free(runner->training.context);
     keel_log_close(&runner->log);
     keel_unlock_folder(&runner->folder);
     json_decref(runner->command.given);
     json_decref(runner->description);
     json_decref(runner->earlier);
+    json_decref(runner->best);
     keel_memory_trim(&runner->memory);
 }
 

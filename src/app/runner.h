@@ -31,10 +31,12 @@ typedef struct keel_runner {
     keel_display display;
     keel_profiler *profiler; /* until its trace is written; or NULL */
 
-    double plan[2];   /* the learning rate and the total steps, which the checkpoint holds too */
-    double best_loss; /* of the weights in best/ */
+    double plan[2]; /* the learning rate and the total steps, which the checkpoint holds too */
+    json_t *best;   /* the held-out figures of the weights in best/; or NULL */
+    int64_t best_step;
+    bool has_copied_best; /* from there to the run's own folder */
     int64_t saved_step;
-    double next_save; /* on the clock */
+    double next_save, next_curves; /* on the clock */
     bool has_graph;
     int stop_signal;
 } keel_runner;
@@ -91,6 +93,18 @@ bool keel_resume(keel_runner *runner, const json_t *record);
 bool keel_begin_saving(keel_runner *runner, const json_t *record);
 bool keel_on_event(keel_trainer *trainer, keel_train_event event, const keel_progress *progress,
                    void *runner);
-bool keel_save_run(keel_runner *runner);
+bool keel_save_run(keel_runner *runner, bool is_final);
+
+/* weights.c. The first learns of an earlier process's best weights. The second puts the weights
+ * that have just been scored in best/, if they belong there. The third writes model.safetensors.
+ * All ranks call the fourth together, which gives the model what that file has. */
+bool keel_find_best(keel_runner *runner);
+bool keel_note_evaluation(keel_runner *runner);
+bool keel_save_weights(keel_runner *runner);
+bool keel_take_saved_weights(keel_runner *runner);
+
+/* Whether the run's model is that of best/. A run of format 1 has its last weights. */
+bool keel_keeps_best(const keel_runner *runner);
+bool keel_is_held_out_figure(const char *name);
 
 #endif

@@ -1,48 +1,21 @@
 /* What a run writes while it trains, and when. */
+#include "app/launcher.h"
 #include "app/runner.h"
 #include "app/signals.h"
 #include "base/clock.h"
-#include "base/number.h"
 #include "base/run_files.h"
 #include "base/writer.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#define LOSS_NOTE "valid_loss"
 #define SAVE_SECONDS 60.0
 /* By default, saving takes no more than one part in this many of the time. */
 #define TRAINING_PER_SAVING 20.0
-
-/* `loss` is NaN if these weights have not been scored. */
-static bool export_weights(const keel_runner *runner, const char *folder, double loss) {
-    const keel_trainer *trainer = runner->training.trainer;
-    keel_dictionary *weights = keel_state_dict(keel_trainer_model(trainer));
-    char text[32];
-    keel_dictionary_set_note(weights, "format", "pt");
-    keel_format(text, sizeof text, "%" PRId64, keel_trainer_progress(trainer)->step);
-    keel_dictionary_set_note(weights, "step", text);
-    keel_format(text, sizeof text, "%.17g", loss);
-    if (!isnan(loss))
-        keel_dictionary_set_note(weights, LOSS_NOTE, text);
-    bool saved = keel_save_verified(weights, KEEL_PATH(folder, KEEL_RUN_MODEL));
-    keel_dictionary_free(weights);
-    return saved;
-}
-
-/* best/ may be ahead of the checkpoint, so it alone knows its loss. If it is damaged, it is
- * replaced at the next evaluation. */
-static double read_best_loss(keel_context *context, const char *best) {
-    keel_dictionary *weights = keel_load_verified(context, KEEL_PATH(best, KEEL_RUN_MODEL));
-    const char *note = keel_dictionary_note(weights, LOSS_NOTE);
-    double loss;
-    if (!note || !keel_parse_real(note, &loss))
-        loss = INFINITY;
-    keel_dictionary_free(weights);
-    keel_clear_error(context);
-    return loss;
-}
+/* Drawing reads the whole log, so before the end it is held to a share of the time too. */
+#define TRAINING_PER_DRAWING 100.0
 
 static void set_timer(keel_runner *runner, double seconds_to_save) {
     runner->next_save =
@@ -86,7 +59,6 @@ bool keel_begin_saving(keel_runner *runner, const json_t *record) {
     runner->plan[KEEL_PLAN_RATE] = training->learning_rate;
     runner->plan[KEEL_PLAN_STEPS] = (double)keel_total_steps(training);
     keel_path best = keel_join_path(folder, KEEL_RUN_BEST);
-    runner->best_loss = read_best_loss(training->context, best.text);
     set_timer(runner, 0);
     runner->log.first_samples = keel_trainer_progress(training->trainer)->samples;
     runner->log.has_ranks = keel_rank_count(training->context) > 1;
@@ -97,12 +69,21 @@ bool keel_begin_saving(keel_runner *runner, const json_t *record) {
         training->context, folder, keel_trainer_progress(training->trainer)->step + 1);
     if (training->valid_data && !keel_make_folders(best.text))
         return keel_error_set_system(&runner->error, best.text, "make the folder", errno);
-    return !training->valid_data || furnish(runner, best.text, record);
+    return !training->valid_data || (furnish(runner, best.text, record) && keel_find_best(runner));
+}
+
+static bool draw_curves(keel_runner *runner, bool is_final) {
+    double start = keel_seconds();
+    if (!is_final && start < runner->next_curves)
+        return true;
+    bool drawn = keel_draw_curves(&runner->memory, runner->folder.path.text, runner->recipe.name);
+    runner->next_curves = start + TRAINING_PER_DRAWING * (keel_seconds() - start);
+    return drawn;
 }
 
 /* The checkpoint counts the log's lines, so those reach the disk first. All else follows from it.
  */
-static bool save_run(keel_runner *runner) {
+static bool save_run(keel_runner *runner, bool is_final) {
     const keel_trainer *trainer = runner->training.trainer;
     const char *folder = runner->folder.path.text;
     double start = keel_seconds();
@@ -111,15 +92,31 @@ static bool save_run(keel_runner *runner) {
                               KEEL_PATH(folder, KEEL_RUN_CHECKPOINT)))
         return false;
     runner->saved_step = keel_trainer_progress(trainer)->step;
-    bool saved = export_weights(runner, folder, NAN) &&
-                 keel_draw_curves(&runner->memory, folder, runner->recipe.name);
+    bool saved = keel_save_weights(runner) && draw_curves(runner, is_final);
     set_timer(runner, keel_seconds() - start);
     return saved;
 }
 
-bool keel_save_run(keel_runner *runner) {
+/* A second after its signal, mpirun kills each rank's process group. A child in a session of its
+ * own ends the save however long that takes, and holds the run's lock meanwhile. It cannot reach a
+ * GPU. If it fails, the caller saves, and so learns why. */
+static bool save_in_child(keel_runner *runner) {
+    if (!runner->stop_signal || !keel_is_launched() || !keel_runner_ok(runner) ||
+        strcmp(keel_context_device(runner->training.context), "cpu") != 0)
+        return false;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(setsid() < 0 || !save_run(runner, true));
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) != child || status != 0)
+        return false;
+    runner->saved_step = keel_trainer_progress(runner->training.trainer)->step;
+    return true;
+}
+
+bool keel_save_run(keel_runner *runner, bool is_final) {
     keel_phase_begin(runner->training.context, "save the run");
-    bool saved = save_run(runner);
+    bool saved = save_in_child(runner) || save_run(runner, is_final);
     keel_range_end(runner->training.context);
     return saved;
 }
@@ -140,20 +137,22 @@ static bool after_step(keel_runner *runner, const keel_progress *progress) {
         return false;
     bool due = (runner->save_every > 0 && progress->step % runner->save_every == 0) ||
                keel_seconds() >= runner->next_save;
-    return !due || is_last || keel_save_run(runner);
+    return !due || is_last || keel_save_run(runner, false);
 }
 
+/* An evaluation is not repeated at a resume, so a signal must not cut short what follows it. */
 static bool after_evaluation(keel_runner *runner, const keel_trainer *trainer) {
-    double loss = keel_metric(trainer, "valid_loss");
-    runner->training.folder = runner->folder.path.text;
-    if (runner->training.after_evaluation)
-        runner->training.after_evaluation(&runner->training);
-    if (!keel_runner_ok(runner) || !keel_log_evaluation(&runner->log, trainer))
-        return false;
-    if (!(loss < runner->best_loss))
-        return true;
-    runner->best_loss = loss;
-    return export_weights(runner, KEEL_PATH(runner->folder.path.text, KEEL_RUN_BEST), loss);
+    keel_training *training = &runner->training;
+    training->folder = runner->folder.path.text;
+    if (training->after_evaluation)
+        training->after_evaluation(training);
+    if (training->after_evaluation &&
+        keel_error_code(training->context) == KEEL_ERROR_INTERRUPTED) {
+        keel_clear_error(training->context);
+        training->after_evaluation(training);
+    }
+    return keel_runner_ok(runner) && keel_log_evaluation(&runner->log, trainer) &&
+           (!training->valid_data || keel_note_evaluation(runner));
 }
 
 bool keel_on_event(keel_trainer *trainer, keel_train_event event, const keel_progress *progress,

@@ -1,5 +1,6 @@
 /* The flags that every recipe has. */
 #include "app/runner.h"
+#include "app/stored_text.h"
 #include "base/pool.h"
 
 #include <string.h>
@@ -15,7 +16,7 @@ enum {
 static const keel_flag shared_flags[] = {
     {"--data", "PATH", KEEL_FLAG_PATH, FIELD(training.data), "the training data"},
     {"--valid", "PATH", KEEL_FLAG_PATH, FIELD(training.valid),
-     "held-out data; else the data's test split, else a tenth"},
+     "held-out data, which chooses the best weights; else a tenth"},
     {"--test", "PATH", KEEL_FLAG_PATH, FIELD(training.test), "data to score once, at the end"},
     {"--out", "RUN", KEEL_FLAG_TEXT, FIELD(out), "the run's folder; default: a new one in runs/"},
     {"--resume", NULL, KEEL_FLAG_SWITCH, FIELD(resume), "go on from the checkpoint in --out"},
@@ -44,6 +45,8 @@ static const keel_flag shared_flags[] = {
     {"--memory-profile", "FILE", KEEL_FLAG_TEXT, FIELD(memory_profile),
      "keep a pprof profile of the memory up to date"},
     {"--json", NULL, KEEL_FLAG_SWITCH, FIELD(json), "print the result as one JSON object"},
+    {"--keep-last", NULL, KEEL_FLAG_SWITCH, FIELD(training.keeps_last),
+     "make the last weights the run's model, and not the best"},
     {0},
 };
 
@@ -141,7 +144,7 @@ bool keel_inherit_settings(keel_runner *runner) {
         if (keel_flag_given(training, flag) || belongs_to_process(runner, flag) ||
             (is_total && has_total))
             continue;
-        if (!keel_set_flag(&runner->command, flag, json_string_value(value)))
+        if (!keel_set_flag(&runner->command, flag, keel_stored_text(flags, flag)))
             return keel_error_set(&runner->error, KEEL_ERROR_FORMAT,
                                   "%s: was started with a %s that this program does not take",
                                   runner->out, flag);

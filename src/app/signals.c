@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
@@ -12,7 +13,8 @@ static struct sigaction earlier[KEEL_COUNT(numbers)];
 
 /* Atomic, since any thread may get the signal. */
 static atomic_bool deferring;
-static atomic_int noted;
+static atomic_int noted, handlers;
+static _Atomic(keel_context *) watched;
 static atomic_llong noted_at_ms;
 
 /* A launcher often passes on a signal that its child has had already, so a prompt second one is the
@@ -24,6 +26,9 @@ static void on_signal(int number) {
     if (!noted) {
         noted_at_ms = now;
         noted = number;
+        handlers++;
+        keel_interrupt(watched);
+        handlers--;
     }
 }
 
@@ -38,8 +43,11 @@ void keel_catch_signals(void) {
     }
 }
 
-void keel_defer_signals(void) {
+void keel_defer_signals(keel_context *context) {
+    watched = context;
     deferring = true;
+    while (handlers > 0)
+        sched_yield();
 }
 
 int keel_noted_signal(void) {

@@ -30,6 +30,7 @@ typedef struct keel_journal {
     bool is_sealed; /* it keeps nothing more */
     /* The step ends with an optimiser's update, which either fails or changes everything. */
     bool spares_update;
+    bool is_updating; /* so it is too late for an interrupt */
     KEEL_ARRAY(keel_journal_entry) entries;
     KEEL_ARRAY(keel_gradient_entry) gradients;
 } keel_journal;

@@ -36,11 +36,19 @@ static keel_device *find_device(keel_context *context, const keel_launch *launch
     return device;
 }
 
-/* An update that has begun is finished, since no journal may have kept the weights. */
+static bool commits(const keel_journal *journal, const keel_launch *launch) {
+    return launch->kernel == KEEL_KERNEL_EXCHANGE ||
+           (launch->origin.pass == KEEL_PASS_UPDATE && launch->output_count > 0 &&
+            launch->outputs->storage->made_at < journal->opened_at);
+}
+
+/* An update that has begun is finished: no journal may have kept the weights, and other ranks go on
+ * with theirs. */
 static bool tell_journals(keel_context *context, const keel_launch *launch) {
-    if (context->journal->is_step && !context->tracing && !context->inspector &&
-        context->origin.pass != KEEL_PASS_UPDATE)
+    keel_journal *journal = context->journal;
+    if (journal->is_step && !journal->is_updating && !context->tracing && !context->inspector)
         keel_take_interrupt(context, &context->error);
+    journal->is_updating |= commits(journal, launch);
     keel_journal_note_launch(context, launch);
     return keel_usable(context);
 }

@@ -54,15 +54,18 @@ void keel_plan_unpack(keel_plan *plan, keel_task *product) {
     }
 }
 
-/* Effects that come before a check have backups. After an exchange, all ranks must commit. */
+/* Effects that come before a check have backups. After the last exchange, all ranks must commit. */
 static void find_last_stop(keel_plan *plan) {
     bool is_committed = false;
+    int64_t last_exchange = plan->tasks.count;
     for (int64_t i = 0; i < plan->tasks.count; i++) {
         const keel_task *task = plan->tasks.items[i];
         if (!is_committed || keel_kernel_table[task->launch.kernel].can_fail)
             plan->last_stop = i;
-        is_committed |= keel_is_effect(task) || task->launch.kernel == KEEL_KERNEL_EXCHANGE;
+        is_committed |= keel_is_effect(task);
+        last_exchange = task->launch.kernel == KEEL_KERNEL_EXCHANGE ? i : last_exchange;
     }
+    plan->last_stop = keel_smaller(plan->last_stop, last_exchange);
 }
 
 static void place_values(keel_plan *plan) {

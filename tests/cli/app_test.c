@@ -4,6 +4,7 @@
 #include "support/files.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 enum {
@@ -284,7 +285,87 @@ static void a_stored_value_that_the_flag_does_not_take_is_refused(void **state) 
     check_main(&recipe, "--out narrowed --resume --mode a", 0, "");
 }
 
-RUN_TESTS(TEST(a_flag_with_a_shared_name_or_an_unknown_kind_is_refused),
+/* `width` is the call of the kernel at which the signal comes. */
+static const char *signal_in_kernel(void *output, int64_t count, const void *const *inputs,
+                                    const int64_t *counts, void *user) {
+    toy *self = user;
+    *(float *)output = 0;
+    if (--self->width == 0)
+        raise(SIGTERM);
+    return NULL;
+}
+
+static keel_tensor *signalling_loss(keel_trainer *trainer, keel_module *model,
+                                    keel_tensor *const *batch, void *user) {
+    keel_tensor *zero =
+        keel_run_kernel("signal", signal_in_kernel, user, 1, batch, KEEL_F32, KEEL_SCALAR_SHAPE);
+    return keel_mse_loss(keel_forward(model, keel_add(batch[0], zero)), batch[0]);
+}
+
+static void build_signalling(keel_training *training) {
+    build(training);
+    keel_module *model = keel_trainer_model(training->trainer);
+    training->trainer =
+        keel_trainer_new(model, keel_adam(model, NULL), signalling_loss, training->user);
+}
+
+/* An epoch is three steps and one batch of evaluation. */
+static void a_signal_drops_the_step_under_way_and_saves_the_one_before(void **state) {
+    toy own = {0};
+    keel_recipe recipe = recipe_of(&own, NULL);
+    recipe.build = build_signalling;
+    for (int eager = 0; eager < 2; eager++) {
+        const char *flags = eager ? "--epochs 2 --batch 12 --eager" : "--epochs 2 --batch 12";
+        check_main(&recipe, line_of("%s --out calm-%d", flags, eager), 0, "");
+        for (int call = 2; call <= 7; call++) {
+            own.width = call;
+            check_main(&recipe, line_of("%s --out cut-%d-%d", flags, eager, call), 128 + SIGTERM,
+                       line_of("step %d is saved", call - 1 - (call > 4)));
+            check_main(&recipe, line_of("%s --out cut-%d-%d --resume", flags, eager, call), 0, "");
+            assert_same_files(line_of("cut-%d-%d/checkpoint.safetensors", eager, call),
+                              line_of("calm-%d/checkpoint.safetensors", eager));
+        }
+    }
+}
+
+/* `width` is the value of the very last row. */
+static void build_long(keel_training *training) {
+    build(training);
+    keel_tensor *rows = keel_zeros(training->context, KEEL_F32, KEEL_SHAPE((1 << 22) + 200000, 1));
+    keel_assign(keel_select(rows, 0, -1),
+                keel_integer(training->context, ((const toy *)training->user)->width));
+    keel_use_data(training, keel_loader_new(1, &rows, NULL), training->valid_data);
+}
+
+static void a_change_in_the_last_of_millions_of_rows_is_noticed(void **state) {
+    toy own = {0};
+    keel_recipe recipe = recipe_of(&own, NULL);
+    recipe.build = build_long;
+    check_main(&recipe, "--steps 1 --batch 50000 --out long", 0, "");
+    own.width = 1;
+    check_main(&recipe, "--steps 2 --out long --resume", 1, "other data: train.checksum was");
+}
+
+static void the_shell_of_an_interactive_slurm_job_is_no_launcher(void **state) {
+    static const char *const variables[][2] = {
+        {"SLURM_STEP_NUM_TASKS", "4"}, {"SLURM_PTY_PORT", "4000"},
+        {"SLURM_PROCID", "0"},         {"PMIX_RANK", "0"},
+        {"SLURM_TASK_PID", "0"},       {"KEEL_MPI_LIBRARY", "./absent"}};
+    toy own = {0};
+    keel_recipe recipe = recipe_of(&own, NULL);
+    for (int i = 0; i < COUNT(variables); i++)
+        setenv(variables[i][0], variables[i][1], 1);
+    check_main(&recipe, "--out shell", 0, "");
+    setenv("SLURM_TASK_PID", line_of("%d", (int)getpid()), 1);
+    check_main(&recipe, "--out task", 1, "a launcher has started several processes");
+    for (int i = 0; i < COUNT(variables); i++)
+        unsetenv(variables[i][0]);
+}
+
+RUN_TESTS(TEST(a_signal_drops_the_step_under_way_and_saves_the_one_before),
+          TEST(a_change_in_the_last_of_millions_of_rows_is_noticed),
+          TEST(the_shell_of_an_interactive_slurm_job_is_no_launcher),
+          TEST(a_flag_with_a_shared_name_or_an_unknown_kind_is_refused),
           TEST(a_recipes_flag_wins_over_a_shared_one_of_its_name),
           TEST(the_hook_passes_over_an_event_that_it_does_not_know),
           TEST(use_data_keeps_each_loaders_rows_and_lengths), TEST(a_programs_own_facts_are_kept),

@@ -223,15 +223,18 @@ static void damage_is_found_at_loading(void **state) {
     }
 }
 
-static void best_has_the_lowest_held_out_loss_and_accumulation_changes_nothing(void **state) {
-    double loss = number(run_json(GARDEN "--epochs 30 --lr 0.03 --out one --json"), "valid_loss"),
-           lowest = INFINITY;
-    char *log = read_file(scratch_path("one/metrics.jsonl"), NULL);
-    for (const char *at = log; (at = strstr(at, "\"valid_loss\": ")); at++)
-        lowest = fmin(lowest, strtod(strchr(at, ' '), NULL));
-    free(log);
-    keel_dictionary *best = keel_load_verified(context, scratch_path("one/best/model.safetensors"));
-    assert_close(strtod(keel_dictionary_note(best, "valid_loss"), NULL), lowest, 1e-8);
+static void any_path_can_be_resumed_from(void **state) {
+    char *table = read_file(scratch_path("garden.csv"), NULL);
+    write_text("caf\xE9/\xFF\n.csv", table);
+    free(table);
+    run_well("keel train mlp --data caf\xE9/\xFF\n.csv --steps 2 --out \xE9t\xE9");
+    for (int steps = 4; steps <= 6; steps += 2)
+        run_well(line_of("keel train mlp --out \xE9t\xE9 --resume --steps %d", steps));
+    assert_int_equal(saved_step("\xE9t\xE9"), 6);
+}
+
+static void accumulation_changes_nothing(void **state) {
+    double loss = number(run_json(GARDEN "--epochs 30 --lr 0.03 --json"), "valid_loss");
     assert_close(
         number(run_json(GARDEN "--epochs 30 --lr 0.03 --accumulate 5 --json"), "valid_loss"), loss,
         1e-3);
@@ -261,6 +264,6 @@ RUN_TESTS(GARDEN_TEST(a_run_that_is_killed_again_and_again_ends_with_the_same_bi
           GARDEN_TEST(a_signal_saves_and_a_lock_keeps_others_out),
           GARDEN_TEST(whichever_write_fails_the_last_checkpoint_still_loads),
           GARDEN_TEST(a_resume_names_what_differs), GARDEN_TEST(nothing_that_exists_is_overwritten),
-          GARDEN_TEST(damage_is_found_at_loading),
-          GARDEN_TEST(best_has_the_lowest_held_out_loss_and_accumulation_changes_nothing),
+          GARDEN_TEST(damage_is_found_at_loading), GARDEN_TEST(any_path_can_be_resumed_from),
+          GARDEN_TEST(accumulation_changes_nothing),
           GARDEN_TEST(a_run_of_the_first_format_opens_and_trains_on))

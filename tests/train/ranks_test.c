@@ -6,6 +6,7 @@ typedef enum fault {
     BAD_TARGET,
     NAN_INPUT,
     NAN_GRADIENT,
+    INTERRUPT,
     OVERFLOW
 } fault;
 
@@ -64,13 +65,15 @@ static void note_weights(const pupil *own) {
 
 static bool spoil(keel_trainer *trainer, keel_train_event event, const keel_progress *progress,
                   void *user) {
-    static const double spoilers[] = {1, 1, NAN, 0, 1e4};
+    static const double spoilers[] = {1, 1, NAN, 0, 1, 1e4};
     const pupil *own = user;
     keel_context *mine = own->self->context;
     fault kind = ((const lesson *)own->self->argument)->fault;
     bool strikes = progress->step == 2 && own->self->rank == keel_rank_count(mine) - 1;
     keel_assign(own->spoiler, keel_scalar(mine, strikes ? spoilers[kind] : 1));
     keel_assign(own->target_shift, keel_integer(mine, strikes && kind == BAD_TARGET ? 9 : 0));
+    if (strikes && kind == INTERRUPT)
+        keel_interrupt(mine);
     if (kind != NO_FAULT && progress->step == 2)
         note_weights(own);
     return kind != OVERFLOW || progress->step < 3;
@@ -279,17 +282,20 @@ static void an_overflow_on_one_rank_skips_the_step_on_all(void **state) {
 }
 
 static void a_fault_on_one_rank_ends_all_with_its_message(void **state) {
-    static const char *const messages[] = {[BAD_TARGET] = "is out of range",
-                                           [NAN_INPUT] = "diverged at step 3",
-                                           [NAN_GRADIENT] = "sqrt"};
-    for (fault kind = BAD_TARGET; kind <= NAN_GRADIENT; kind++) {
+    static const struct {
+        keel_status code;
+        const char *text;
+    } errors[] = {[BAD_TARGET] = {KEEL_ERROR_INDEX, "is out of range"},
+                  [NAN_INPUT] = {KEEL_ERROR_DIVERGED, "diverged at step 3"},
+                  [NAN_GRADIENT] = {KEEL_ERROR_DIVERGED, "sqrt"},
+                  [INTERRUPT] = {KEEL_ERROR_INTERRUPTED, "interrupted"}};
+    for (fault kind = BAD_TARGET; kind <= INTERRUPT; kind++) {
         for (int way = 0; way < 4; way++) {
             const member *members =
                 assert_third_step_undone((lesson){way & 1, .fault = kind}, way & 2);
-            assert_non_null(strstr(members[2].message, messages[kind]));
+            assert_non_null(strstr(members[2].message, errors[kind].text));
             for (int rank = 0; rank < 2; rank++) {
-                assert_int_equal(members[rank].code,
-                                 kind == BAD_TARGET ? KEEL_ERROR_INDEX : KEEL_ERROR_DIVERGED);
+                assert_int_equal(members[rank].code, errors[kind].code);
                 assert_memory_equal(members[rank].message, "rank 2: ", 8);
                 assert_string_equal(members[rank].message + 8, members[2].message);
             }

@@ -1,0 +1,44 @@
+#include "app/stored_text.h"
+
+#include "base/escape.h"
+#include "base/path.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define BYTES "bytes"
+#define DECODED "text"
+
+static json_t *store(const char *text) {
+    if (keel_is_utf8(text))
+        return json_string(text);
+    json_t *bytes = json_array();
+    for (; *text; text++)
+        json_array_append_new(bytes, json_integer((unsigned char)*text));
+    return json_pack("{so}", BYTES, bytes);
+}
+
+json_t *keel_store_text(const keel_flag *flag, const char *text) {
+    if (flag->kind != KEEL_FLAG_PATH || !keel_exists(text))
+        return store(text);
+    bool is_folder = keel_is_folder(text);
+    char *folder = realpath(is_folder ? text : keel_folder_of(text).text, NULL);
+    json_t *value = store(!folder     ? text
+                          : is_folder ? folder
+                                      : KEEL_PATH(folder, keel_name_of(text)));
+    free(folder);
+    return value;
+}
+
+const char *keel_stored_text(json_t *flags, const char *name) {
+    json_t *value = json_object_get(flags, name), *bytes = json_object_get(value, BYTES);
+    size_t size = json_array_size(bytes);
+    char *text = size > 0 ? malloc(size) : NULL;
+    if (!text)
+        return json_string_value(value);
+    for (size_t i = 0; i < size; i++)
+        text[i] = (char)json_integer_value(json_array_get(bytes, i));
+    json_object_set_new(value, DECODED, json_stringn_nocheck(text, size));
+    free(text);
+    return json_string_value(json_object_get(value, DECODED));
+}

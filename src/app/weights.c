@@ -1,0 +1,141 @@
+/* The weights that a run leaves: its best, and until there are any, its last. */
+#include "app/runner.h"
+#include "base/number.h"
+#include "base/reader.h"
+#include "base/run_files.h"
+#include "base/writer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define HELD_OUT "valid_"
+#define LOSS HELD_OUT "loss"
+#define STEP "step"
+#define COPIED_BYTES ((size_t)1 << 20)
+
+bool keel_is_held_out_figure(const char *name) {
+    return strncmp(name, HELD_OUT, strlen(HELD_OUT)) == 0;
+}
+
+bool keel_keeps_best(const keel_runner *runner) {
+    return runner->training.format_version > 1 && !runner->training.keeps_last && runner->best;
+}
+
+static keel_path weights_in(const keel_runner *runner, bool in_best) {
+    const char *folder = runner->folder.path.text;
+    return keel_join_path(in_best ? KEEL_PATH(folder, KEEL_RUN_BEST) : folder, KEEL_RUN_MODEL);
+}
+
+/* `figures` is NULL if these weights have not been scored. */
+static bool export_weights(const keel_runner *runner, const char *path, json_t *figures) {
+    const keel_trainer *trainer = runner->training.trainer;
+    keel_dictionary *weights = keel_state_dict(keel_trainer_model(trainer));
+    char text[32];
+    keel_dictionary_set_note(weights, "format", "pt");
+    keel_format(text, sizeof text, "%" PRId64, keel_trainer_progress(trainer)->step);
+    keel_dictionary_set_note(weights, STEP, text);
+    const char *name;
+    json_t *value;
+    json_object_foreach(figures, name, value) {
+        keel_format(text, sizeof text, "%.17g", json_number_value(value));
+        keel_dictionary_set_note(weights, name, json_is_number(value) ? text : "");
+    }
+    bool saved = keel_save_verified(weights, path);
+    keel_dictionary_free(weights);
+    return saved;
+}
+
+static bool copy_weights(keel_runner *runner, bool into_best) {
+    keel_path from = weights_in(runner, !into_best), to = weights_in(runner, into_best);
+    keel_reader *reader = keel_reader_open(&runner->memory, from.text);
+    char *block = reader ? keel_allocate(&runner->memory, COPIED_BYTES) : NULL;
+    keel_writer writer;
+    keel_writer_open(&writer, &runner->error, to.text);
+    for (size_t size = COPIED_BYTES; block && size == COPIED_BYTES;) {
+        size = keel_reader_read(reader, block, COPIED_BYTES);
+        size = keel_writer_append(&writer, block, size) ? size : 0;
+    }
+    keel_free(&runner->memory, block);
+    keel_reader_close(reader);
+    return keel_writer_close(&writer);
+}
+
+/* A file that is missing or damaged, or has no score, gives no best weights and no error. */
+static bool read_figures(keel_runner *runner, bool in_best) {
+    keel_context *context = runner->training.context;
+    keel_dictionary *weights = keel_load_verified(context, weights_in(runner, in_best).text);
+    keel_clear_error(context);
+    const char *step = keel_dictionary_note(weights, STEP), *name;
+    json_t *figures = json_object();
+    for (int64_t i = 0; (name = keel_dictionary_note_key(weights, i)); i++) {
+        double value;
+        if (keel_is_held_out_figure(name))
+            keel_json_set(&runner->error, figures, name,
+                          keel_parse_real(keel_dictionary_note(weights, name), &value)
+                              ? keel_json_number(value)
+                              : json_null());
+    }
+    if (json_is_number(json_object_get(figures, LOSS)) && step &&
+        keel_parse_integer(step, &runner->best_step))
+        runner->best = json_incref(figures);
+    json_decref(figures);
+    keel_dictionary_free(weights);
+    return runner->best != NULL;
+}
+
+/* best/ may be ahead of the checkpoint, so it alone knows its score. */
+bool keel_find_best(keel_runner *runner) {
+    return read_figures(runner, true) || !read_figures(runner, false) || copy_weights(runner, true);
+}
+
+bool keel_note_evaluation(keel_runner *runner) {
+    const keel_trainer *trainer = runner->training.trainer;
+    double lowest =
+               runner->best ? json_number_value(json_object_get(runner->best, LOSS)) : INFINITY,
+           loss = keel_metric(trainer, LOSS);
+    if (!isfinite(loss) || loss >= lowest)
+        return true;
+    json_decref(runner->best);
+    runner->best = json_object();
+    runner->best_step = keel_trainer_progress(trainer)->step;
+    runner->has_copied_best = false;
+    for (int i = 0; i < keel_metric_count(trainer); i++) {
+        const char *name = keel_metric_name(trainer, i);
+        if (keel_is_held_out_figure(name))
+            keel_json_set(&runner->error, runner->best, name,
+                          keel_json_number(keel_metric(trainer, name)));
+    }
+    return keel_runner_ok(runner) &&
+           export_weights(runner, weights_in(runner, true).text, runner->best);
+}
+
+bool keel_save_weights(keel_runner *runner) {
+    if (!keel_keeps_best(runner))
+        return export_weights(runner, weights_in(runner, false).text, NULL);
+    if (!runner->has_copied_best)
+        runner->has_copied_best = copy_weights(runner, false);
+    return runner->has_copied_best;
+}
+
+/* The other ranks need not see the run's folder. */
+bool keel_take_saved_weights(keel_runner *runner) {
+    keel_context *context = runner->training.context;
+    const keel_trainer *trainer = runner->training.trainer;
+    keel_module *model = keel_trainer_model(trainer);
+    if (!keel_ask_ranks(runner, keel_keeps_best(runner), true))
+        return keel_runner_ok(runner);
+    if (keel_runner_leads(runner)) {
+        keel_dictionary *saved = keel_load_verified(context, weights_in(runner, false).text);
+        keel_load_state_dict(model, saved, true);
+        keel_dictionary_free(saved);
+    }
+    keel_dictionary *own = keel_rank_count(context) > 1 ? keel_state_dict(model) : NULL;
+    for (int64_t i = 0; i < keel_dictionary_count(own) && keel_ok(context); i++) {
+        keel_scope scope = keel_scope_begin(context);
+        keel_tensor *tensor = keel_dictionary_get(own, keel_dictionary_entry(own, i)->name);
+        keel_assign(tensor, keel_broadcast(tensor, 0));
+        keel_scope_end(scope);
+    }
+    keel_dictionary_free(own);
+    return keel_meet(runner);
+}
