@@ -188,7 +188,7 @@ static void gpus_with_no_index_are_told_apart_by_their_turns(void **state) {
         }
         assert_gpus(report_on(rows, ""), (size_t)gpus);
     }
-    assert_gpus(report_on("name, utilization.gpu\nT4, 0\nT4, 10\nA2, 20\n", ""), 3);
+    assert_gpus(report_on("NAME, UTILIZATION.GPU\nT4, 0\nT4, 10\nA2, 20\n", ""), 3);
     assert_gpus(report_on("utilization.gpu\n0\n10\n0\n10\n", " --gpus 2"), 2);
     assert_holds(run_remarks("keel report input"), "--gpus says how many take turns");
 }

@@ -19,6 +19,9 @@ static void header_or_slip_gives_the_clean_result(void **state) {
     static const char *const cases[][2] = {
         {"Token\tLabel\n" SENTENCE, SENTENCE},
         {"word\tner\n\n" SENTENCE, "word\tner\n" SENTENCE},
+        {"Names in the news\n\n" SENTENCE, SENTENCE},
+        {"Names in the news\nword\ttag\n" SENTENCE, SENTENCE},
+        {"\"Mia\"\t\"B-PER\"\n\"Holm\"\t\"I-PER\"\nleft\tO\nBergen\tB-LOC\n\"\"\t\"\"\n", SENTENCE},
         {"Wort\tEtikett\n" SENTENCE, SENTENCE},
         {"Mia\tb-per\nHolm\tI_PER\nleft\t0\nBergen\tB-Loc\n\n", SENTENCE},
         {SENTENCE, "Mia\tB-PER\nHolm\ti-PER\nleft\to\nBergen\tB-LOC\n"},

@@ -183,7 +183,8 @@ static void read_token(keel_corpus *corpus, int64_t line) {
 static void read_sentences(keel_corpus *corpus) {
     corpus->tokens.count = corpus->ends.count = 0;
     keel_lexicon_free(corpus->memory, &corpus->tags);
-    for (int64_t line = 0; line < corpus->line_starts.count && keel_sound(corpus->memory); line++)
+    for (int64_t line = corpus->title_lines;
+         line < corpus->line_starts.count && keel_sound(corpus->memory); line++)
         (corpus->format == KEEL_CORPUS_PLAIN     ? read_plain
          : corpus->format == KEEL_CORPUS_SLASHES ? read_slashes
                                                  : read_token)(corpus, line);
@@ -202,9 +203,36 @@ static void check_tags(keel_corpus *corpus) {
                             "%s: has %" PRId64
                             " tags, and the limit is %d; --tag-column names another column",
                             corpus->path, keel_lexicon_count(&corpus->tags), MOST_TAGS);
+    if (corpus->title_lines > 0)
+        keel_remark(corpus->memory, "%s: all above line %" PRId64 " is a title", corpus->path,
+                    corpus->title_lines + 1);
     if (corpus->header)
         keel_remark(corpus->memory, "%s: the line \"%.100s\" is a header", corpus->path,
                     corpus->header);
+}
+
+/* A spreadsheet may quote every cell between tabs. A lone cell is more likely a quoted word. */
+static bool is_all_quoted(const char *line) {
+    for (const char *at = line;; at++) {
+        size_t length = strcspn(at, "\t");
+        if (length < 2 || at[0] != '"' || at[length - 1] != '"')
+            return false;
+        if (!at[length])
+            return at > line || (line[1] == '#' && line[2] == ' ');
+        at += length;
+    }
+}
+
+static void drop_quotes(char *line) {
+    char *out = line;
+    for (const char *at = line; *at; at++) {
+        const char *end = at + strcspn(at, "\t") - 1;
+        for (at++; at < end; at += 1 + (at[0] == '"' && at[1] == '"' && at + 1 < end))
+            *out++ = *at;
+        if (end[1])
+            *out++ = *++at;
+    }
+    *out = '\0';
 }
 
 bool keel_read_corpus(keel_memory *memory, const char *path, keel_corpus_settings settings,
@@ -219,6 +247,10 @@ bool keel_read_corpus(keel_memory *memory, const char *path, keel_corpus_setting
     keel_lines_close(&lines);
     if (!keel_sound(memory))
         return false;
+    for (int64_t line = 0; line < corpus->line_starts.count && !keel_reads_as_format_1(corpus);
+         line++)
+        if (is_all_quoted(keel_corpus_line(corpus, line)))
+            drop_quotes(corpus->characters.items + corpus->line_starts.items[line]);
     keel_find_corpus_format(corpus);
     read_sentences(corpus);
     if (keel_sound(memory) && !settings.known_tags && !keel_reads_as_format_1(corpus))

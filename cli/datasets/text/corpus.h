@@ -38,6 +38,7 @@ typedef struct keel_corpus {
     bool is_tokenised;        /* plain sentences have spaces around their punctuation */
     int64_t width;            /* the cells of a line */
     const char *header;       /* the line that names the columns, and may repeat; or NULL */
+    int64_t title_lines;      /* above all else */
     keel_lexicon later_cells; /* those of the first lines that follow another */
 
     keel_text characters;

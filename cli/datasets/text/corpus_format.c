@@ -13,6 +13,7 @@
 
 enum {
     MOST_LINES = 400,
+    MOST_TITLE_LINES = 5,
     MOST_COLUMNS = 64,
     CONLLU_COLUMNS = 10
 };
@@ -215,12 +216,27 @@ static void look_for_header(keel_corpus *corpus, int64_t line, traits *found) {
         others += !keel_span_among(cell, NAMES_OF_WORDS NAMES_OF_TAGS "id|lemma|");
     }
     bool may_be_sentence = corpus->settings.known_tags && !has_tabs && others > 0;
-    if (!words || !tags || may_be_sentence || keel_reads_as_format_1(corpus))
+    bool follows_token = found->widths[keel_smaller(count, MOST_COLUMNS)] > 0;
+    if (!words || !tags || may_be_sentence || follows_token || keel_reads_as_format_1(corpus))
         return;
     corpus->header = keel_corpus_line(corpus, line);
     found->header_width = count;
     found->named_words = words;
     found->named_tags = words == count ? tags : count;
+}
+
+/* A title has other columns than the tokens, and ends at an empty line or the header. */
+static int64_t count_title_lines(keel_corpus *corpus) {
+    int64_t count = 0, others = 0;
+    for (int64_t line = 0; line < corpus->line_starts.count && others <= MOST_TITLE_LINES; line++) {
+        int64_t width = keel_cut_line(corpus, line, corpus->has_tabs);
+        if (others > 0 && (width == 0 || keel_is_header_line(corpus, line)))
+            count = line;
+        if (width == corpus->width)
+            return count;
+        others += width > 0 && !strchr("#-", *corpus->cells.items->text);
+    }
+    return 0;
 }
 
 void keel_find_corpus_format(keel_corpus *corpus) {
@@ -231,7 +247,7 @@ void keel_find_corpus_format(keel_corpus *corpus) {
             starts_block = true;
         } else if (*corpus->cells.items->text != '#' &&
                    strncmp(corpus->cells.items->text, "-DOCSTART-", 10) != 0) {
-            if (found.lines == 0 && !corpus->header)
+            if (found.lines <= MOST_TITLE_LINES && !corpus->header)
                 look_for_header(corpus, line, &found);
             if (!keel_is_header_line(corpus, line))
                 study(corpus, line, starts_block, &found);
@@ -251,5 +267,8 @@ void keel_find_corpus_format(keel_corpus *corpus) {
         corpus->width = 0;
     if (corpus->width == MOST_COLUMNS)
         corpus->width = found.widest;
+    if (corpus->format <= KEEL_CORPUS_CONLLU && !corpus->settings.known_tags &&
+        !keel_reads_as_format_1(corpus))
+        corpus->title_lines = count_title_lines(corpus);
     choose_columns(corpus, &found);
 }

@@ -161,8 +161,8 @@ static bool take_header(keel_gpu_reader *self, keel_span line) {
     bool is_monitor = keel_span_starts(line, "#") && keel_span_holds(line, " gpu ") &&
                       (keel_span_holds(line, " sm ") || keel_span_holds(line, " pwr "));
     bool is_watch = keel_span_holds(line, "gpu_utilization_percent");
-    if (!is_monitor && !is_watch && !keel_span_holds(line, "utilization.gpu") &&
-        !keel_span_holds(line, "memory.used") && !keel_span_holds(line, "power.draw"))
+    if (!is_monitor && !is_watch && !strcasestr(line.text, "utilization.gpu") &&
+        !strcasestr(line.text, "memory.used") && !strcasestr(line.text, "power.draw"))
         return false;
     /* The command that wrote the file may stand above it. */
     if (keel_span_holds(line, "="))

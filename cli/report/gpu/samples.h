@@ -72,7 +72,7 @@ void keel_gpu_reader_open(keel_gpu_reader *self, keel_report_input *input,
                           keel_gpu_samples *samples);
 void keel_gpu_reader_close(keel_gpu_reader *self, int64_t gpus);
 
-/* Whether the line is a header or a sample. */
+/* Whether the line, which a zero follows, is a header or a sample. */
 bool keel_gpu_take_line(keel_gpu_reader *self, keel_span line);
 
 #endif
