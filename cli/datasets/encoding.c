@@ -1,7 +1,6 @@
 #include "datasets/encoding.h"
 
 #include "base/escape.h"
-#include "base/lexicon.h"
 #include "base/number.h"
 
 #include <strings.h>
@@ -35,21 +34,19 @@ keel_encoding keel_encoding_named(const char *name) {
     return encoding;
 }
 
-/* It goes by the frequencies of letters, which a table's repeated values skew. So it gets each cell
- * once, and none of ASCII. */
-keel_encoding keel_detect_encoding(keel_memory *memory, keel_span bytes) {
+/* Lines of ASCII tell nothing, so it is spared them. */
+keel_encoding keel_detect_encoding(keel_span bytes) {
     uchardet_t detector = uchardet_new();
-    keel_lexicon cells = {0};
     const char *end = bytes.text + bytes.length;
-    for (const char *at = bytes.text; at < end && cells.characters.count < MOST_EVIDENCE;) {
-        keel_span cell = {at, 0};
-        while (at < end && cell.length < MOST_EVIDENCE && (!*at++ || !strchr("\t\n\r,;", at[-1])))
-            cell.length++;
-        int64_t known = keel_lexicon_count(&cells);
-        if (keel_count_ascii(cell) < cell.length && keel_lexicon_add(memory, &cells, cell) == known)
-            uchardet_handle_data(detector, cell.text, (size_t)(at - cell.text));
+    for (size_t given = 0; bytes.text < end && given < MOST_EVIDENCE; bytes.text += bytes.length) {
+        size_t most = end - bytes.text < MOST_EVIDENCE ? (size_t)(end - bytes.text) : MOST_EVIDENCE;
+        const char *stop = memchr(bytes.text, '\n', most);
+        bytes.length = stop ? (size_t)(stop + 1 - bytes.text) : most;
+        if (keel_count_ascii(bytes) < bytes.length) {
+            uchardet_handle_data(detector, bytes.text, bytes.length);
+            given += bytes.length;
+        }
     }
-    keel_lexicon_free(memory, &cells);
     uchardet_data_end(detector);
     const char *answer = uchardet_get_charset(detector);
     keel_encoding encoding = keel_encoding_named(*answer ? answer : KEEL_UTF_8);

@@ -15,7 +15,7 @@ typedef struct keel_encoding {
 keel_encoding keel_encoding_named(const char *name);
 
 /* uchardet's answer; or UTF-8 if it has none. */
-keel_encoding keel_detect_encoding(keel_memory *memory, keel_span bytes);
+keel_encoding keel_detect_encoding(keel_span bytes);
 
 bool keel_is_unicode(const keel_encoding *encoding);
 

@@ -136,14 +136,14 @@ static bool read_ahead(keel_text_file *file, size_t bytes) {
 static void choose_encoding(keel_text_file *file) {
     keel_span bytes = waiting(file);
     if (file->is_format_1) {
-        settle(file, keel_format_1_encoding(file->memory, bytes));
+        settle(file, keel_format_1_encoding(bytes));
     } else if (keel_count_ascii(bytes) == bytes.length) {
         return;
     } else if (keel_looks_like_utf8(bytes) ||
                (read_ahead(file, SAMPLE_BYTES) && keel_looks_like_utf8(waiting(file)))) {
         settle(file, file->encoding);
     } else {
-        keel_encoding found = keel_detect_encoding(file->memory, waiting(file));
+        keel_encoding found = keel_detect_encoding(waiting(file));
         bool is_marked = keel_is_unicode(&found) && strcmp(found.name, KEEL_UTF_8) != 0;
         settle(file, !is_marked && file->decoding && *file->decoding->of_training
                          ? keel_encoding_named(file->decoding->of_training)
@@ -188,7 +188,8 @@ static size_t decode(keel_text_file *file, keel_span bytes, keel_text *text) {
 /* Files that were joined have a mark each. */
 static void drop_marks(const keel_text_file *file, keel_text *text, int64_t start) {
     char *first = text->items + start, *end = text->items + text->count;
-    char *kept = memmem(first, (size_t)(end - first), BYTE_ORDER_MARK, 3);
+    char *kept = memchr(first, *BYTE_ORDER_MARK, (size_t)(end - first)); /* which is far faster */
+    kept = kept ? memmem(kept, (size_t)(end - kept), BYTE_ORDER_MARK, 3) : NULL;
     if (!kept || (file->keeps_characters && (file->position > 0 || kept > first)))
         return;
     for (char *at = kept + 3; at < end;) {

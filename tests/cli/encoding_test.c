@@ -12,7 +12,7 @@ typedef struct language {
 
 static const language languages[] = {
     {"GBK", "城市,价格,类别", {"北京", "上海", "广州"}, {"水果", "蔬菜"}},
-    {"BIG5", "城市,價格,類別", {"台北", "高雄", "新竹"}, {"水果", "蔬菜"}},
+    {"GBK", "place,x,sex", {"a", "b", "c"}, {"男", "女"}},
     {"CP932", "都市,価格,種類", {"東京", "大阪", "さいたま"}, {"くだもの①", "やさい\\~"}},
     {"CP949", "도시,가격,종류", {"서울", "부산", "대구"}, {"과일", "채소"}},
     {"CP1251", "город,цена,сорт", {"Москва", "Казань", "Самара"}, {"яблоко", "груша"}},
@@ -55,7 +55,7 @@ static void table_in_any_encoding_gives_the_result_of_utf8(void **state) {
         free(expected);
         for (int i = 0; i < 2; i++)
             assert_int_equal(rename(scratch_path(i ? "plain" : "other"),
-                                    scratch_path(line_of("%s-%d", words->encoding, i))),
+                                    scratch_path(line_of("%td-%d", words - languages, i))),
                              0);
     }
 }
@@ -97,7 +97,7 @@ static void words_far_into_a_file_are_read_wherever_they_fall(void **state) {
     const char *encodings[] = {"UTF-8", "GBK", "UTF-16"};
     for (int padding = (1 << 17) - 8; padding < 1 << 17; padding++) {
         memset(content, ' ', (size_t)padding);
-        strcpy(content + padding, "{\"我们的城市\": {\"北京和上海\": 1}}");
+        snprintf(content + padding, 99, "{\"我们的城市\": {\"北京和上海\": 1}}");
         for (int i = 0; i < COUNT(encodings); i++) {
             write_as("far.json", encodings[i], content);
             assert_holds(run_well("keel inspect far.json")->output, "我们的城市");

@@ -106,8 +106,8 @@ static void value_beside_its_name_goes_to_that_series(void **state) {
         "0 val 4.5\n0 train 4.25\n0 lr 1\n1 train 3\n",
         "0\ttrain\t4.25\n0\tval\t4.5\n1\ttrain\t3\n",
         "step,metric,value\n0,train,4.25\n0,val,4.5\n1,train,3\n",
-        "{\"step\": 0, \"value\": 4.25, \"tag\": \"train\"}\n{\"step\": 0, \"tag\": \"val\", "
-        "\"value\": 4.5}\n{\"step\": 1, \"tag\": \"train\", \"value\": 3}\n",
+        ("{\"step\": 0, \"value\": 4.25, \"tag\": \"train\"}\n{\"step\": 0, \"tag\": \"val\", "
+         "\"value\": 4.5}\n{\"step\": 1, \"tag\": \"train\", \"value\": 3}\n"),
         "step=0 name=train value=4.25\nstep=0 name=val value=4.5\nstep=1 name=train value=3\n",
     };
     for (int i = 0; i < COUNT(logs); i++) {

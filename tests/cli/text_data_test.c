@@ -60,8 +60,7 @@ static void word_may_be_or_hold_a_space(void **state) {
     static const char *const cases[] = {
         "a\tD\nb\tN\n\n\xE3\x80\x80\tP\nb\tN\n",
         "a\tD\nb\tN\n\nb\tN\n \tP\n",
-        "a D\nb N\n\n\xC2\xA0 P\n10\xC2\xA0"
-        "000 N\nb N\n",
+        "a D\nb N\n\n\xC2\xA0 P\n10\xC2\xA0km N\nb N\n",
         "a\tx\tD\nb\tx\tN\n\nc\t\tP\nb\tx\tN\n",
         "a/D b/N a/D\n\xC2\xA0/P b/N a/D\n",
         "d 0 0 a D *\nd 0 1 b N *\n\nd 0 0 \xC2\xA0 P *\nd 0 1 b N *\n",
@@ -107,8 +106,7 @@ static void corpus_has_any_number_of_columns_and_a_limit_of_tags(void **state) {
 static void gpt_refuses_conversations(void **state) {
     static const char *const refused[] = {
         "{\"messages\": [{\"role\": \"user\", \"content\": \"Hi\"}]}\n",
-        "\xEF\xBB\xBF\r\n[\n {\"id\": 1, \"conversations\": [{\"from\": \"human\", \"value\": "
-        "\"Hi\"}]}\n]",
+        "\xEF\xBB\xBF\r\n[\n {\"conversations\": [{\"from\": \"a\", \"value\": \"Hi\"}]}\n]",
         "[{\"output\": \"4\", \"input\": \"\", \"instruction\": \"Add 2 and 2\"}]",
         "{\"note\": null}\n{\"prompt\": \"Hi\", \"completion\": \" there\"}\n",
         "[{\"content\": [{\"type\": \"text\"}], \"role\": \"user\"}]\n",

@@ -4,6 +4,7 @@
 #include "report/spans.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
 #define MOST_GPUS 1024
 
@@ -157,12 +158,25 @@ static bool take_table_line(keel_gpu_reader *self, keel_span line) {
     return true;
 }
 
+/* Every line of a log passes here, so it looks only at points before a letter. */
+static bool names_figure(const char *line) {
+    static const char *const names[] = {"utilization.gpu", "memory.used", "power.draw"};
+    for (const char *point = line; (point = strchr(point, '.')); point++) {
+        for (int i = 0; keel_is_letter(point[1]) && i < KEEL_COUNT(names); i++) {
+            ptrdiff_t before = strchr(names[i], '.') - names[i];
+            if (point - line >= before &&
+                strncasecmp(point - before, names[i], strlen(names[i])) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
 static bool take_header(keel_gpu_reader *self, keel_span line) {
     bool is_monitor = keel_span_starts(line, "#") && keel_span_holds(line, " gpu ") &&
                       (keel_span_holds(line, " sm ") || keel_span_holds(line, " pwr "));
     bool is_watch = keel_span_holds(line, "gpu_utilization_percent");
-    if (!is_monitor && !is_watch && !strcasestr(line.text, "utilization.gpu") &&
-        !strcasestr(line.text, "memory.used") && !strcasestr(line.text, "power.draw"))
+    if (!is_monitor && !is_watch && !names_figure(line.text))
         return false;
     /* The command that wrote the file may stand above it. */
     if (keel_span_holds(line, "="))
