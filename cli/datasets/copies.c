@@ -7,8 +7,12 @@
 #include <math.h>
 #include <string.h>
 
+#define IS_HASH ((uint64_t)1 << 63)
+#define ROW_BITS (((uint64_t)1 << 48) - 1)
+
 enum {
-    LANES = 4,
+    ROWS_AHEAD = 16,
+    VALUES_AT_ONCE = 1 << 14,
     /* Data with so few different rows, in all or for each class, lists cases, however many columns
      * describe each. To hold one out would leave nothing to learn it from. */
     FEW_CASES = 20,
@@ -27,24 +31,19 @@ typedef struct search {
     int64_t *firsts;
 } search;
 
-static uint64_t mix(uint64_t state, uint64_t word) {
-    state = (state ^ word) * 0x9E3779B97F4A7C15u;
-    return state ^ state >> 29;
-}
-
-/* Several lanes, since each step waits for a product. Turning a value's bits brings its sign and
- * exponent down to where the product spreads them. */
+/* A sum, so that no value waits for the one before it. */
 static uint64_t hash_values(const double *values, int64_t count) {
-    uint64_t lanes[LANES] = {1, 2, 3, 4}, hash = 0;
+    uint64_t hash = 0, salt = 0;
     for (int64_t i = 0; i < count; i++) {
         double value = values[i] + 0.0;
         uint64_t bits;
         memcpy(&bits, &value, sizeof bits);
-        lanes[i & (LANES - 1)] = mix(lanes[i & (LANES - 1)], bits ^ bits >> 32);
+        salt += 0x9E3779B97F4A7C15u;
+        bits = ((bits ^ bits >> 32) + salt) * 0xBF58476D1CE4E5B9u;
+        bits = (bits ^ bits >> 29) * 0x94D049BB133111EBu;
+        hash += bits ^ bits >> 32;
     }
-    for (int lane = 0; lane < LANES; lane++)
-        hash = mix(mix(hash, lanes[lane]), 0);
-    return hash;
+    return hash | IS_HASH;
 }
 
 static void hash_rows(const search *self, int64_t compared, uint64_t *hashes) {
@@ -63,24 +62,26 @@ static void hash_rows(const search *self, int64_t compared, uint64_t *hashes) {
 
 /* For each row, the first that has the same `compared` values. */
 static int64_t *match_rows(const search *self, int64_t compared) {
-    int64_t rows = self->reader->rows, slot_count = rows + rows / 2 + 1;
-    uint64_t *hashes = keel_allocate_zeroed(self->memory, (size_t)rows, sizeof *hashes);
-    int64_t *slots = keel_allocate_zeroed(self->memory, (size_t)slot_count, sizeof *slots);
+    int64_t rows = self->reader->rows;
+    uint64_t slot_count = (uint64_t)(rows + rows / 2 + 1),
+             *hashes = keel_allocate_zeroed(self->memory, (size_t)rows, sizeof *hashes),
+             *slots = keel_allocate_zeroed(self->memory, (size_t)slot_count, sizeof *slots);
     hash_rows(self, compared, hashes);
-    /* A slot holds a row's number plus 1. A later twin's hash is not needed again, so it makes way
-     * for that number. */
+    /* A slot holds a row's number under the top of its hash. A later twin's hash is not needed
+     * again, so it makes way for that number. */
     for (int64_t row = 0; row < rows && keel_sound(self->memory); row++) {
-        int64_t at = (int64_t)(hashes[row] % (uint64_t)slot_count);
-        while (slots[at] && hashes[slots[at] - 1] != hashes[row])
+        __builtin_prefetch(&slots[hashes[keel_smaller(row + ROWS_AHEAD, rows - 1)] % slot_count]);
+        uint64_t hash = hashes[row], at = hash % slot_count;
+        while (slots[at] &&
+               ((slots[at] ^ hash) > ROW_BITS || hashes[slots[at] & ROW_BITS] != hash))
             at = at + 1 < slot_count ? at + 1 : 0;
         if (slots[at])
-            hashes[row] = (uint64_t)slots[at] - 1;
+            hashes[row] = slots[at] & ROW_BITS;
         else
-            slots[at] = row + 1;
+            slots[at] = (hash & ~ROW_BITS) | (uint64_t)row;
     }
-    for (int64_t at = 0; at < slot_count && keel_sound(self->memory); at++)
-        if (slots[at])
-            hashes[slots[at] - 1] = (uint64_t)slots[at] - 1;
+    for (int64_t row = 0; row < rows && keel_sound(self->memory); row++)
+        hashes[row] = hashes[row] & IS_HASH ? (uint64_t)row : hashes[row];
     keel_free(self->memory, slots);
     return (int64_t *)hashes;
 }
@@ -137,7 +138,7 @@ static bool join_copies(search *self, int64_t compared) {
 
 int64_t *keel_find_copies(keel_memory *memory, const keel_row_reader *reader) {
     int64_t width = reader->inputs + reader->targets;
-    search self = {memory, reader, keel_divide_up(1 << 16, keel_larger(width, 1))};
+    search self = {memory, reader, keel_divide_up(VALUES_AT_ONCE, keel_larger(width, 1))};
     self.rows = keel_allocate_zeroed(memory, (size_t)self.rows_at_once, sizeof *self.rows);
     self.values =
         keel_allocate_zeroed(memory, (size_t)(self.rows_at_once * width), sizeof *self.values);

@@ -25,6 +25,11 @@ static keel_tensor *regress(keel_trainer *trainer, keel_module *model, keel_tens
     const keel_supervised *task = user;
     keel_tensor *outputs = run_model(task, model, batch[0]);
     keel_tensor *targets = keel_prepare_targets(task->predictor, batch[1]);
+    /* A held-out row may lie so far from the training rows that its square is beyond an f32. */
+    if (task->scores_in_f64 && !keel_is_training(model)) {
+        outputs = keel_cast(outputs, KEEL_F64);
+        targets = keel_cast(targets, KEEL_F64);
+    }
     keel_tensor *errors = keel_mul(keel_sub(outputs, targets), task->deviation);
     keel_report_metric(trainer, "_squared_error",
                        keel_mean(keel_mul(errors, errors), KEEL_ALL_AXES, false));
@@ -54,6 +59,7 @@ void keel_train_supervised(const keel_labelled *labelled, keel_optimizer *optimi
                            keel_supervised *task) {
     *task = (keel_supervised){labelled->predictor, .augment = task->augment};
     read_deviation(labelled, task);
+    task->scores_in_f64 = strncmp(keel_context_device(labelled->context), "opencl", 6) != 0;
     keel_trainer *trainer = keel_trainer_new(keel_predictor_describe(labelled->predictor)->module,
                                              optimizer, task->deviation ? regress : classify, task);
     if (task->deviation)

@@ -10,6 +10,7 @@ typedef struct keel_supervised {
      * second is NULL for classes. */
     double unit;
     keel_tensor *deviation;
+    bool scores_in_f64; /* which OpenCL does not promise */
     /* Changes the prepared inputs of a training batch; or NULL. The recipe sets it. */
     keel_tensor *(*augment)(const struct keel_supervised *task, keel_tensor *inputs);
 } keel_supervised;

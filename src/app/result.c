@@ -57,7 +57,10 @@ void keel_result_integer(keel_result *result, const char *key, int64_t value) {
 static void print_real(keel_result *result, const char *key, double value, int most_digits) {
     char text[32];
     double read_back = NAN;
-    for (int digits = 4; digits <= most_digits && (float)read_back != (float)value; digits++) {
+    bool suits_f32 = isnormal((float)value);
+    for (int digits = 4; digits <= most_digits &&
+                         (suits_f32 ? (float)read_back != (float)value : read_back != value);
+         digits++) {
         keel_format(text, sizeof text, "%.*g", digits, value);
         keel_parse_real(text, &read_back);
     }

@@ -12,8 +12,11 @@ void keel_cell_room_clear(keel_memory *memory, keel_cell_room *room) {
 }
 
 keel_span keel_spelling_key(keel_memory *memory, keel_span tidy, double number, keel_text *room) {
-    if (!(fabs(number) < LONGEST_NUMBER))
+    if (!(fabs(number) < LONGEST_NUMBER)) {
+        tidy.length -= tidy.length > 2 && tidy.text[tidy.length - 1] == '.' &&
+                       tidy.text[tidy.length - 2] != '.';
         return keel_fold_case(memory, tidy, room);
+    }
     /* No cell starts with a space. */
     char key[1 + sizeof number] = " ";
     number += 0.0;

@@ -18,7 +18,7 @@ typedef struct keel_cell_room {
 void keel_cell_room_clear(keel_memory *memory, keel_cell_room *room);
 
 /* What the spellings of one value share: the bytes of `number` unless that is NaN, or else the text
- * without its letter case. It lies in `room`. */
+ * without its letter case or a last full stop. It lies in `room`. */
 keel_span keel_spelling_key(keel_memory *memory, keel_span tidy, double number, keel_text *room);
 
 /* A zeroed one is empty. */

@@ -184,7 +184,7 @@ double keel_any_number(keel_span cell) {
 }
 
 bool keel_is_code(keel_span cell) {
-    bool is_code = keel_starts_like_code(cell);
+    bool is_code = cell.length > 1 && cell.text[0] == '0' && (unsigned)(cell.text[1] - '0') < 10;
     for (size_t i = 2; is_code && i < cell.length; i++)
         is_code = (unsigned)(cell.text[i] - '0') < 10 || cell.text[i] == '.' || cell.text[i] == ',';
     return is_code;

@@ -27,12 +27,7 @@ double keel_number_under(keel_span cell, char mark, char likely);
 /* The cause in an error about a number that an f32 cannot hold. */
 #define KEEL_TOO_LARGE "too large: the limit is 3.4e38"
 
-/* Whether a cell starts with a zero that a number would not need. */
-static inline bool keel_starts_like_code(keel_span cell) {
-    return cell.length > 1 && (cell.text[0] == '0') & ((unsigned)(cell.text[1] - '0') < 10);
-}
-
-/* Whether it has also only digits and decimal marks, as 007 and 038.10 do. */
+/* Whether it is digits and decimal marks that start with a needless zero, as 007 and 038.10 do. */
 bool keel_is_code(keel_span cell);
 
 typedef enum keel_absence {

@@ -9,7 +9,8 @@ enum {
     LONGEST_NAME = 1024,
     /* A character folds and decomposes into no more characters than this for each of its bytes. */
     MOST_GROWTH = 2,
-    ROOM = MOST_GROWTH * LONGEST_NAME + 1
+    ROOM = MOST_GROWTH * LONGEST_NAME + 1,
+    FIRST_WIDE = 0xFF01 /* of ASCII's characters, as East Asian keyboards type them */
 };
 
 static bool is_ascii(keel_span text) {
@@ -38,6 +39,8 @@ static int64_t decompose(keel_span text, bool folds, int32_t points[ROOM]) {
     for (int64_t i = 0; i < count; i++) {
         const utf8proc_property_t *property = utf8proc_get_property(points[i]);
         bool is_space = property->category == UTF8PROC_CATEGORY_ZS || points[i] == '\t';
+        if (folds && points[i] >= FIRST_WIDE && points[i] <= FIRST_WIDE + '~' - '!')
+            points[i] -= FIRST_WIDE - '!';
         if (is_space ? kept > 0 && points[kept - 1] != ' '
                      : !property->ignorable || property->boundclass != UTF8PROC_BOUNDCLASS_CONTROL)
             points[kept++] = is_space ? ' ' : points[i];

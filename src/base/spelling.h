@@ -9,7 +9,7 @@
  * that is too long to be a name, or is not UTF-8, only the ends are trimmed. */
 keel_span keel_tidy(keel_memory *memory, keel_span text, keel_text *room);
 
-/* The same without letter case. `text` must not lie in `room`. */
+/* The same without letter case or width. `text` must not lie in `room`. */
 keel_span keel_fold_case(keel_memory *memory, keel_span text, keel_text *room);
 
 /* Whether two names, of which one is not ASCII, fold alike but for spaces, dots, dashes and

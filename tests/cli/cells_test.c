@@ -105,6 +105,7 @@ static void spellings_merge_if_they_are_yes_and_no_or_one_is_a_slip(void **state
     assert_input("Yes*50|yes|NO*50|no|maybe", "", "category, 3 values: maybe, NO, Yes");
     assert_input("Y*50|y|N*50|n", "", "category, 2 values: N, Y");
     assert_input("Paris|paris*2|Köln|KÖLN*1", "", "category, 2 values: Köln, Paris");
+    assert_input("male|male.*1|ｍａｌｅ*2|female", "", "category, 2 values: female, male");
     assert_input("MW|mW*10|kW|KW*1", "", "category, 3 values: kW, MW, mW");
     assert_input("a|A|b|B*1", "", "category, 4 values: A, a, B, b");
     assert_target("True*50|TRUE|False", "", "classify, 2 values: False, True");

@@ -50,6 +50,15 @@ static void shifting_and_scaling_the_numbers_changes_only_the_units(void **state
     assert_refused(TRAIN, 1, "table.csv: column \"y\": its numbers are too small");
 }
 
+static void a_far_held_out_row_has_its_real_error(void **state) {
+    write_line(0, 1);
+    write_text("far.csv", "x,y\n1,1e30\n2,0\n3,0\n4,0\n");
+    const json_t *result = run_json(TRAIN " --steps 2 --valid far.csv --test far.csv");
+    assert_close(number(result, "valid_rmse"), 5e29, 1e-6);
+    assert_close(number(result, "test_rmse"), 5e29, 1e-6);
+    assert_true(number(result, "valid_loss") > 1e55);
+}
+
 static void the_library_gives_f64_only_where_an_f32_is_too_coarse(void **state) {
     const char *name = "x", *cell = "1700000033";
     write_line(1700000000, 1);
@@ -115,6 +124,7 @@ static void rows_that_chance_makes_equal_are_split_like_any(void **state) {
 }
 
 RUN_TESTS(TEST(shifting_and_scaling_the_numbers_changes_only_the_units),
+          TEST(a_far_held_out_row_has_its_real_error),
           TEST(the_library_gives_f64_only_where_an_f32_is_too_coarse),
           TEST(copies_of_a_detailed_row_stay_on_one_side),
           TEST(rows_that_chance_makes_equal_are_split_like_any))

@@ -39,8 +39,8 @@ bool fuzz_load_labelled(keel_context *context, const char *data, const char *val
         keel_use_labelled(&labelled) && keel_loader_next(runner.training.train_data, batch)) {
         keel_prepare_inputs(labelled.predictor, batch[0]);
         fuzz_take_batches(runner.training.valid_data);
-        json_t *run =
-            json_pack("{si sO}", "format_version", 1, "description", labelled.description);
+        json_t *run = json_pack("{si sO}", "format_version", KEEL_RUN_FORMAT, "description",
+                                labelled.description);
         FUZZ_REQUIRE(keel_make_folders("run"));
         keel_json_save(labelled.memory, "run/run.json", run);
         keel_save_module(keel_predictor_describe(labelled.predictor)->module,

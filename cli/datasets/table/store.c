@@ -62,6 +62,11 @@ static keel_cell read_unusual(keel_table *table, keel_column *column, keel_span 
     return keel_box(text);
 }
 
+/* With no branch on the length, since the bytes after a cell may be read. */
+static inline bool may_be_code(const char *cell) {
+    return (cell[0] == '0') & ((unsigned)(cell[1] - '0') < 10);
+}
+
 static bool add_row(keel_table *table, const keel_scanner *scanner, int64_t in_chunk) {
     if (in_chunk == 0) {
         keel_cell *chunk =
@@ -81,7 +86,7 @@ static bool add_row(keel_table *table, const keel_scanner *scanner, int64_t in_c
             continue;
         keel_cell *cell = &row[column->slot * table->chunk_rows];
         double value;
-        if (column->lists_numbers || keel_starts_like_code(cells[i]) ||
+        if (column->lists_numbers || may_be_code(cells[i].text) ||
             !keel_read_short_number(cells[i], column->quick_mark, &value) ||
             !(fabsf(cell->offset = (float)(value - column->origin)) < column->largest_offset))
             *cell = read_unusual(table, column, cells[i], scanner);
