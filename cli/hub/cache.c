@@ -137,7 +137,10 @@ bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name) 
     } else if (!self->is_offline) {
         fprintf(stderr, "%s: using the cached copy, since the hub says: %s\n", self->name,
                 self->connection.reason);
-        self->is_offline = true;
+        /* A hub that is only busy is waited for, should the copy lack a file. */
+        self->is_offline =
+            self->connection.status != 429 &&
+            !(self->connection.status == 503 && keel_curl_retry_after(&self->connection.curl) > 0);
     }
     self->snapshot = in_folder(self, "snapshots", self->commit);
     return memory->error->code == KEEL_OK;

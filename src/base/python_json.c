@@ -31,7 +31,7 @@ static bool is_too_large(keel_span number) {
 
 static bool respell(keel_memory *memory, keel_text *out, keel_span token) {
     static const char *const words[][2] = {
-        {"NaN", "null"}, {"Infinity", "1e308"}, {"-Infinity", "-1e308"}};
+        {"NaN", "\"NaN\""}, {"Infinity", "1e308"}, {"-Infinity", "-1e308"}};
     for (int i = 0; i < KEEL_COUNT(words); i++)
         if (keel_span_equal(token, keel_span_of(words[i][0])))
             return keel_text_append(memory, out, "%s", words[i][1]);

@@ -17,7 +17,7 @@
 
 enum {
     DEEPEST = 50,
-    LONGEST = 1 << 20, /* of the result */
+    LONGEST = 1 << 14,
     KELVIN_SIGN = 0x212A,
     LONG_S = 0x17F
 };
@@ -97,7 +97,8 @@ static bool read_property(reading *self, items *set, bool in_class, bool *negate
         size_t length = strcspn(self->at, "}\\");
         keel_format(name, sizeof name, "%.*s", (int)length, self->at);
         self->at += length;
-        *name = take(self, "}") ? *name : '\0';
+        if (!take(self, "}"))
+            refuse(self, start);
     }
     if (!keel_append_property(self->memory, &set->members, name))
         refuse(self, start);
@@ -365,9 +366,7 @@ static void read_choices(reading *self, options given) {
     if (++self->depth > DEEPEST)
         refuse(self, self->at);
     while (is_sound(self) && *self->at && *self->at != ')') {
-        if (self->out->count > LONGEST) {
-            refuse(self, self->at);
-        } else if (take(self, "|")) {
+        if (take(self, "|")) {
             self->last_letter = 0;
             put(self, self->out, "|");
         } else {
@@ -379,6 +378,10 @@ static void read_choices(reading *self, options given) {
 
 bool keel_translate_oniguruma(keel_memory *memory, const char *source, const char *pattern,
                               keel_text *out) {
+    if (strlen(pattern) > LONGEST)
+        return keel_error_set(memory->error, KEEL_ERROR_FORMAT,
+                              "%s: a Split pattern is longer than the limit of %d bytes", source,
+                              LONGEST);
     reading self = {memory, source, pattern, out};
     put(&self, out, "");
     read_choices(&self, (options){0});

@@ -193,7 +193,8 @@ class Hub(Case):
         self.refused(GENERATE, "HTTP 429, try again in 7200 s")
         self.detours["config.json"] = [(503, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"})]
         self.refused(GENERATE, "HTTP 503, try again in")
-        self.detours["tokenizer.json"] = [(429, {"Retry-After": 1})]
+        self.keel("tokenize org/tiny --text a")
+        self.detours = {name: [(429, {"Retry-After": 1})] for name in ("config.json", WEIGHTS)}
         self.faults = [{"Retry-After": 1}]
         self.keel(GENERATE)
         self.assertEqual(self.remarks.count("waiting 1 s"), 2)

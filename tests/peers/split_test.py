@@ -78,6 +78,21 @@ class Splits(Case):
                 self.assertTrue(self.agrees(steps.Split(Regex(pattern), *manner), text), pattern)
         self.assertTrue(self.agrees(steps.Split(Regex(r"[^\S\n]+"), "isolated"), " " * 90_000))
 
+    def test_patterns_as_large_as_real_ones(self):
+        upper, lower = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+        word = r"[^\r\n\p{L}\p{N}]?%s(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+        cased = "|".join(word % form for form in (f"{upper}*{lower}+", f"{upper}+{lower}*"))
+        patterns = [
+            cased + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+            r"[\p{Han}]+|" + cased.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]"),
+            r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+| ?[\p{P}\p{S}]+[\r\n]*""",
+            r" ?[^(\s|[.,!?…。，、।۔،])]+",
+            r"\s?[!-/:-~！-／：-～‘-‟　-。]+|[一-龥ࠀ-一가-퟿]+",
+        ]
+        text = "".join(random.Random(0).choices([*CHARACTERS, "'LL", "(.", "。", "Word"], k=3000))
+        for pattern in patterns:
+            self.assertTrue(self.agrees(steps.Split(Regex(pattern), "isolated"), text), pattern)
+
     def test_other_syntax_is_quoted(self):
         for syntax in r"\1", r"\p{Emoji}", "[:alpha:]]", "(?x) a", "(?~a)", r"\R", r"\p{C}":
             pattern = "[" + syntax if syntax.startswith("[") else "(a)" + syntax

@@ -2,8 +2,9 @@
 #include "base/escape.h"
 #include "fuzz.h"
 
-static const char *const files[] = {"tokenizer.json", "tokenizer_config.json", "vocab.json",
-                                    "merges.txt",     "added_tokens.json",     NULL};
+static const char *const files[] = {
+    "tokenizer.json",    "tokenizer_config.json",   "vocab.json", "merges.txt",
+    "added_tokens.json", "special_tokens_map.json", NULL};
 
 static void decode(keel_decoder *decoder, int64_t count, const int64_t *ids) {
     for (int64_t i = 0; i < count; i++) {
