@@ -31,19 +31,15 @@ typedef struct search {
     int64_t *firsts;
 } search;
 
-/* A sum, so that no value waits for the one before it. */
 static uint64_t hash_values(const double *values, int64_t count) {
-    uint64_t hash = 0, salt = 0;
+    uint64_t hash = 0;
     for (int64_t i = 0; i < count; i++) {
         double value = values[i] + 0.0;
         uint64_t bits;
         memcpy(&bits, &value, sizeof bits);
-        salt += 0x9E3779B97F4A7C15u;
-        bits = ((bits ^ bits >> 32) + salt) * 0xBF58476D1CE4E5B9u;
-        bits = (bits ^ bits >> 29) * 0x94D049BB133111EBu;
-        hash += bits ^ bits >> 32;
+        hash += keel_hash_value(bits ^ bits >> 32, i);
     }
-    return hash | IS_HASH;
+    return hash;
 }
 
 static void hash_rows(const search *self, int64_t compared, uint64_t *hashes) {
@@ -66,14 +62,18 @@ static int64_t *match_rows(const search *self, int64_t compared) {
     uint64_t slot_count = (uint64_t)(rows + rows / 2 + 1),
              *hashes = keel_allocate_zeroed(self->memory, (size_t)rows, sizeof *hashes),
              *slots = keel_allocate_zeroed(self->memory, (size_t)slot_count, sizeof *slots);
-    hash_rows(self, compared, hashes);
+    if (self->reader->hash && hashes)
+        self->reader->hash(self->reader, compared, hashes);
+    else
+        hash_rows(self, compared, hashes);
+    for (int64_t row = 0; row < rows && hashes; row++)
+        hashes[row] |= IS_HASH;
     /* A slot holds a row's number under the top of its hash. A later twin's hash is not needed
      * again, so it makes way for that number. */
     for (int64_t row = 0; row < rows && keel_sound(self->memory); row++) {
         __builtin_prefetch(&slots[hashes[keel_smaller(row + ROWS_AHEAD, rows - 1)] % slot_count]);
         uint64_t hash = hashes[row], at = hash % slot_count;
-        while (slots[at] &&
-               ((slots[at] ^ hash) > ROW_BITS || hashes[slots[at] & ROW_BITS] != hash))
+        while (slots[at] && ((slots[at] ^ hash) > ROW_BITS || hashes[slots[at] & ROW_BITS] != hash))
             at = at + 1 < slot_count ? at + 1 : 0;
         if (slots[at])
             hashes[row] = slots[at] & ROW_BITS;

@@ -133,6 +133,7 @@ static void make_predictor(keel_labelled *labelled, const char *device) {
     keel_text text = {0};
     if (keel_json_append_exactly(memory, &text, labelled->description, false) &&
         (text.count <= MOST_DESCRIBED_BYTES ||
+         !keel_described(labelled->description, "inputs", "columns") ||
          KEEL_BAD_DATA(memory,
                        "%s: its categories have too many values for a run to store: the limit is "
                        "%d bytes in all. Name some in --ignore.",

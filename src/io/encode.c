@@ -21,7 +21,7 @@ static double encode_category(encoder *self, const keel_used_column *column, kee
         &self->context->memory, &column->categories, cell, mark, &self->room);
     if (code == KEEL_UNSEEN_CATEGORY && self->rows->settings.unseen)
         self->rows->settings.unseen[position]++;
-    return code == KEEL_NO_CATEGORY ? NAN : (double)code;
+    return code == KEEL_NO_CATEGORY ? column->gap : (double)code;
 }
 
 static double encode(encoder *self, const keel_used_column *column, int64_t row, int64_t position) {

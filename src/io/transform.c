@@ -96,6 +96,8 @@ static void read_column(keel_context *context, const char *source, const json_t 
     keel_used_column used = {keel_json_text(column, "name"),
                              strcmp(kind, "number") == 0,
                              {.mark = *keel_json_text(column, "decimal") == ',' ? ',' : '.'}};
+    const json_t *gap = json_object_get(column, "gap");
+    used.gap = json_is_integer(gap) ? json_number_value(gap) : NAN;
     int64_t index = transform->used.count;
     if (!KEEL_PUSH(memory, &transform->names, used.name) ||
         !KEEL_PUSH(memory, &transform->kinds, kind) ||

@@ -19,6 +19,7 @@ typedef struct keel_used_column {
     const char *name;
     bool is_number;
     keel_categories categories; /* of numbers, it has only the decimal mark */
+    double gap; /* what a missing cell of a category is taken for: a position, or NaN */
 } keel_used_column;
 
 /* How rows become a model's features. For arrays, that is the scaling alone. For a table, feature f

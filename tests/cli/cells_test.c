@@ -146,6 +146,8 @@ static void predicting_finds_the_value_that_a_cell_spells(void **state) {
                  {"NA|none|", "NULL", NAN},
                  {"NA|none|", "unknown", -1},
                  {"007|120", "007", 0},
+                 {"f|m|NA", "", 2},
+                 {"EU|NA", "", NAN},
                  {"007|120", "7", -1},
                  {"1|2|3+", "2.0", 1},
                  {"a|A|b", "B", -1},

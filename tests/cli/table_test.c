@@ -243,6 +243,9 @@ static void long_codes_stay_apart_and_units_are_reported(void **state) {
     assert_null(strstr(run_remarks("keel predict codes --data codes.csv"), "never saw"));
     write_rows("times.csv", "y,x\n", "%d,%d\n", 1700000000, 90);
     assert_holds(run_remarks(TRAIN "times.csv --target y"), "target, to regress");
+    write_text("years.csv", "year,x,y\n2001,5,a\n2002,1,b\n2003,5,a\n2004,1,b\n2005,5,a\n2006,1,b\n"
+                            "2007,5,a\n2008,1,b\n2009,5,a\n2010,1,b\n");
+    assert_holds(run_remarks(TRAIN "years.csv"), "year  number, 2001 to 2010");
     write_rows("units.csv", "mass,y\n", "%d.5 kg,%d\n", 40, 60);
     assert_refused(TRAIN "units.csv", 1,
                    "units.csv:2: column \"mass\": \"40.5 kg\" is not a number");

@@ -69,11 +69,14 @@ static bool drops_lone_values(const keel_table *table, const keel_column *column
 
 static json_t *fit_category(keel_table *table, keel_column *column, const bool *trains) {
     bool has_missing = count_training_rows(table, column, trains);
-    return json_pack("{so sb}", "values",
-                     table->is_of_format_1
+    json_t *values = table->is_of_format_1
                          ? keel_list_values_of_format_1(table, column)
-                         : keel_list_values(table, column, drops_lone_values(table, column)),
-                     "missing", has_missing);
+                         : keel_list_values(table, column, drops_lone_values(table, column));
+    /* A model that has seen NA and no other gap takes a gap for that. */
+    if (has_missing || !column->marker || !(column->marker->code >= 0))
+        column->marker = NULL;
+    return json_pack("{so sb so*}", "values", values, "missing", has_missing, "gap",
+                     column->marker ? json_integer((json_int_t)column->marker->code) : NULL);
 }
 
 json_t *keel_fit_column(keel_table *table, const keel_labelled *labelled, keel_column *column,
@@ -101,6 +104,8 @@ static void encode_cells(const keel_column *column, const keel_cell *cells, int6
     for (int64_t i = 0; column->kind == KEEL_COLUMN_CATEGORY && i < count; i++) {
         const keel_value *value = keel_value_of(column, cells[i]);
         values[i] = value ? value->code : is_empty(cells[i]) ? NAN : KEEL_UNSEEN_CATEGORY;
+        if (isnan(values[i]) && column->marker)
+            values[i] = column->marker->code;
     }
 }
 

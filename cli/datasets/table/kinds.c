@@ -13,6 +13,8 @@ enum {
     ROWS_TO_TELL_IDENTIFIERS = 4096,
     TEXTS_TO_STUDY = 200,
     FEW_ODD_TEXTS = 5,
+    FIRST_YEAR = 1500,
+    LAST_YEAR = 2200,
     /* A column is a category, however many of its cells differ, if values with so many rows each
      * fill such a share of it. */
     ROWS_PER_COMMON_VALUE = 10,
@@ -70,10 +72,12 @@ static bool has_identifier_name(const char *name) {
 static bool numbers_identify(const keel_table *table, const keel_column *column) {
     const keel_census *census = &column->census;
     double range = census->most - census->least + 1;
-    /* No count of rows starts so high, but times do. */
-    bool fills_range = census->missing == 0 &&
-                       (census->least < KEEL_LARGEST_EXACT || table->is_of_format_1) &&
-                       range >= (double)table->rows && range <= (double)table->rows_read;
+    /* No count of rows starts where years and Unix times do. */
+    bool are_times =
+        !table->is_of_format_1 && (census->least >= KEEL_LARGEST_EXACT ||
+                                   (census->least >= FIRST_YEAR && census->most <= LAST_YEAR));
+    bool fills_range = census->missing == 0 && !are_times && range >= (double)table->rows &&
+                       range <= (double)table->rows_read;
     if (!census->is_whole || census->numbers < FEWEST_IDENTIFIERS ||
         (!fills_range && !has_identifier_name(column->name)))
         return false;
@@ -217,10 +221,8 @@ static void make_category(keel_table *table, keel_column *column) {
                             "%s: column \"%s\" has too many different values for a category: the "
                             "limit is %d, with %d bytes in all. Name it in --ignore.",
                             table->path, column->name, KEEL_MOST_CLASSES, KEEL_MOST_LISTED_BYTES);
-    for (int64_t i = 0; i < column->values.count && !is_numeric; i++)
-        if (!keel_is_always_gap(keel_text_of(column, &column->values.items[i])))
-            column->values.items[i].absence = KEEL_PRESENT;
-    keel_take_census(table, column);
+    if (!is_numeric)
+        keel_take_gaps_as_values(column);
 }
 
 static void decide(keel_table *table, keel_column *column) {

@@ -22,13 +22,38 @@ static void read_rows(const keel_row_reader *reader, const int64_t *rows, int64_
     }
 }
 
+static void hash_rows(const keel_row_reader *reader, int64_t compared, uint64_t *hashes) {
+    const keel_table *table = reader->user;
+    for (int64_t first = 0; first < table->rows; first += keel_stretch(table, first)) {
+        for (int64_t index = 0; index < table->width; index++) {
+            const keel_column *column = &table->columns[index];
+            if (!keel_is_used(column) && (column != table->target || compared == reader->inputs))
+                continue;
+            const keel_cell *cells = keel_cell_at(table, column, first);
+            for (int64_t i = 0, end = keel_stretch(table, first); i < end; i++) {
+                /* Once a list is full, a number that it has is kept as an offset too. */
+                keel_cell cell = cells[i];
+                if (column->texts.overflowed && !isnan(keel_number_of(column, cell)) &&
+                    keel_is_boxed(cell))
+                    cell.offset = (float)(keel_number_of(column, cell) - column->origin);
+                hashes[first + i] += keel_hash_value(cell.bits, index);
+            }
+        }
+    }
+}
+
 static bool hold_out(const keel_table *table, keel_labelled *labelled) {
     int64_t class_count =
         (int64_t)json_array_size(keel_described(labelled->description, "outputs", "classes"));
     bool *is_category =
         keel_allocate_zeroed(table->memory, (size_t)table->width, sizeof *is_category);
-    keel_row_reader reader = {
-        table->rows, .targets = class_count == 0, is_category, read_rows, table, class_count};
+    keel_row_reader reader = {.rows = table->rows,
+                              .targets = class_count == 0,
+                              .is_category = is_category,
+                              .read = read_rows,
+                              .user = table,
+                              .class_count = class_count,
+                              .hash = hash_rows};
     for (int64_t i = 0; is_category && i < table->width; i++)
         if (keel_is_used(&table->columns[i]))
             is_category[reader.inputs++] = table->columns[i].kind == KEEL_COLUMN_CATEGORY;

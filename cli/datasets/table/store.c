@@ -62,6 +62,15 @@ static keel_cell read_unusual(keel_table *table, keel_column *column, keel_span 
     return keel_box(text);
 }
 
+/* It is kept out of the loop over the cells, whose registers it would take. */
+__attribute__((noinline)) static keel_cell
+read_slowly(keel_table *table, keel_column *column, keel_span text, const keel_scanner *scanner) {
+    keel_cell cell = read_unusual(table, column, text, scanner);
+    column->is_quick =
+        !column->lists_numbers && !isnan(column->origin) && isinf(column->largest_offset);
+    return cell;
+}
+
 /* With no branch on the length, since the bytes after a cell may be read. */
 static inline bool may_be_code(const char *cell) {
     return (cell[0] == '0') & ((unsigned)(cell[1] - '0') < 10);
@@ -79,17 +88,16 @@ static bool add_row(keel_table *table, const keel_scanner *scanner, int64_t in_c
         table->chunks.items[table->chunks.count++] = chunk;
     }
     keel_cell *row = table->chunks.items[table->chunks.count - 1] + in_chunk;
-    const keel_span *cells = scanner->cells.items;
-    for (int64_t i = 0; i < table->width; i++) {
-        keel_column *column = &table->columns[i];
-        if (column->slot < 0)
-            continue;
-        keel_cell *cell = &row[column->slot * table->chunk_rows];
+    const keel_span *text = scanner->cells.items;
+    int64_t stride = table->chunk_rows;
+    for (keel_column *column = table->columns, *end = column + table->width; column < end;
+         column++, text++) {
         double value;
-        if (column->lists_numbers || may_be_code(cells[i].text) ||
-            !keel_read_short_number(cells[i], column->quick_mark, &value) ||
-            !(fabsf(cell->offset = (float)(value - column->origin)) < column->largest_offset))
-            *cell = read_unusual(table, column, cells[i], scanner);
+        if (column->is_quick && !may_be_code(text->text) &&
+            keel_read_short_number(*text, column->quick_mark, &value))
+            row[column->slot * stride].offset = (float)(value - column->origin);
+        else if (column->slot >= 0)
+            row[column->slot * stride] = read_slowly(table, column, *text, scanner);
     }
     table->rows++;
     return true;
@@ -117,6 +125,7 @@ static void clear_rows(keel_table *table) {
          column++) {
         keel_listing_clear(table->memory, &column->texts);
         column->values.count = 0;
+        column->is_quick = false;
     }
     for (int64_t i = 0; i < table->chunks.count; i++)
         keel_free(table->memory, table->chunks.items[i]);

@@ -99,12 +99,16 @@ typedef struct keel_column {
     char quick_mark; /* the same, or 0 while a cell may yet tell another */
     bool mark_is_settled, mark_is_guessed;
     bool lists_numbers; /* as texts, while there is room */
+    bool is_quick;      /* any short number is just an offset */
     double origin; /* a usual value, if the column lies far from 0; NaN until it has a number */
     float largest_offset; /* from which on a number is kept as its text */
     keel_listing texts;
     KEEL_ARRAY(keel_value) values; /* by text */
     keel_census census;
     bool holds_codes;
+    /* The one value of a category, such as NA, that a program may have written for a gap; or NULL.
+     */
+    const keel_value *marker;
     int64_t lone_values; /* that a category leaves out */
 } keel_column;
 
@@ -200,6 +204,11 @@ bool keel_decide_kinds(keel_table *table);
 /* Whether its texts are slips among numbers; and the error for the first of them. */
 bool keel_has_stray_texts(const keel_census *census, int64_t distinct_numbers);
 bool keel_refuse_text(const keel_table *table, const keel_column *column, const char *advice);
+
+/* gaps.c. The first is for a target of classes, and raises an error if it leaves a word open. The
+ * second is for a category of words or codes. */
+void keel_settle_target_gaps(keel_table *table);
+void keel_take_gaps_as_values(keel_column *column);
 
 /* spellings.c. The values that the column's `trained` texts come to, in order, once the spellings
  * of each are merged. With `drops_lone`, those that stand once in the table are left out. */

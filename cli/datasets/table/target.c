@@ -1,9 +1,8 @@
-/* A table's target: whether it is classified or regressed, its gaps, and its values. */
+/* A table's target: whether it is classified or regressed, and its values. */
 #include "datasets/messages.h"
 #include "datasets/scaling.h"
 #include "datasets/table/table.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
 static bool is_classified(const keel_table *table) {
@@ -19,67 +18,6 @@ static bool is_classified(const keel_table *table) {
            keel_count_numbers(table, target, table->rows) <= KEEL_FEW_VALUES;
 }
 
-static bool is_two_capitals(keel_span text) {
-    return text.length == 2 && isupper((unsigned char)text.text[0]) &&
-           isupper((unsigned char)text.text[1]);
-}
-
-static bool is_one_sign(keel_span text) {
-    return text.length == 1 && ispunct((unsigned char)*text.text);
-}
-
-/* No program writes a gap as Nan, Na or Null. NA is at home beside EU, and ? beside !. */
-static bool reads_like_word(const keel_column *target, const keel_value *value) {
-    keel_span text = keel_text_of(target, value);
-    if (value->absence == KEEL_MAYBE_MISSING ||
-        (isupper((unsigned char)*text.text) &&
-         strspn(text.text + 1, "abcdefghijklmnopqrstuvwxyz") == text.length - 1))
-        return true;
-    for (int64_t i = 0; i < target->values.count; i++) {
-        keel_span other = keel_text_of(target, &target->values.items[i]);
-        if (keel_is_word(&target->values.items[i]) &&
-            ((is_two_capitals(text) && is_two_capitals(other) && strcmp(other.text, "NO") != 0 &&
-              strcmp(other.text, "OK") != 0) ||
-             (is_one_sign(text) && is_one_sign(other))))
-            return true;
-    }
-    return false;
-}
-
-/* For a text that would be a gap among numbers, in a target of classes. */
-static bool is_class(const keel_table *table, const keel_value *value) {
-    const keel_column *target = table->target;
-    bool has_words = target->census.texts > 0 || target->census.numbers == 0;
-    if (keel_is_always_gap(keel_text_of(target, value)) ||
-        (!has_words && value->absence == KEEL_MISSING))
-        return false;
-    if (has_words && reads_like_word(target, value))
-        return true;
-    if (table->settings->target_gaps != KEEL_GAPS_AUTO)
-        return table->settings->target_gaps == KEEL_GAPS_KEEP;
-    /* One row among so many could not be learnt as a class. */
-    if (value->count > 1 || table->rows < KEEL_ROWS_PER_USUAL_VALUE * target->values.count)
-        (void)KEEL_BAD_DATA(table->memory,
-                            "%s:%" PRId64 ": the target column \"%s\" has \"%s\" in %" PRId64
-                            " row%s. If that is a gap, give --target-gaps drop; if a class, "
-                            "--target-gaps keep.",
-                            table->path, value->line, target->name,
-                            keel_text_of(target, value).text, value->count,
-                            keel_plural(value->count));
-    return false;
-}
-
-/* Each is judged by the texts that are plainly words, so none is changed until all are judged. */
-static void settle_gaps(keel_table *table) {
-    keel_column *target = table->target;
-    for (keel_value *value = target->values.items;
-         value && value < target->values.items + target->values.count; value++)
-        value->code = value->absence != KEEL_PRESENT && is_class(table, value);
-    for (int64_t i = 0; i < target->values.count; i++)
-        if (target->values.items[i].code != 0)
-            target->values.items[i].absence = KEEL_PRESENT;
-}
-
 bool keel_decide_task(keel_table *table) {
     keel_column *target = table->target;
     const keel_census *census = &target->census;
@@ -93,7 +31,7 @@ bool keel_decide_task(keel_table *table) {
                                 "Correct it or leave it empty, or give --task classify.");
     bool classifies = is_classified(table);
     if (classifies && !table->is_of_format_1)
-        settle_gaps(table);
+        keel_settle_target_gaps(table);
     int64_t dropped =
         keel_drop_rows(table, table->is_of_format_1 ? keel_absence_of_target_in_format_1(target)
                                                     : KEEL_MAYBE_MISSING);
