@@ -62,11 +62,15 @@ static int64_t *match_rows(const search *self, int64_t compared) {
     uint64_t slot_count = (uint64_t)(rows + rows / 2 + 1),
              *hashes = keel_allocate_zeroed(self->memory, (size_t)rows, sizeof *hashes),
              *slots = keel_allocate_zeroed(self->memory, (size_t)slot_count, sizeof *slots);
-    if (self->reader->hash && hashes)
+    if (!hashes || !slots) {
+        keel_free(self->memory, slots);
+        return (int64_t *)hashes;
+    }
+    if (self->reader->hash)
         self->reader->hash(self->reader, compared, hashes);
     else
         hash_rows(self, compared, hashes);
-    for (int64_t row = 0; row < rows && hashes; row++)
+    for (int64_t row = 0; row < rows; row++)
         hashes[row] |= IS_HASH;
     /* A slot holds a row's number under the top of its hash. A later twin's hash is not needed
      * again, so it makes way for that number. */

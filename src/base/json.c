@@ -103,7 +103,7 @@ static int take_piece(const char *piece, size_t size, void *user) {
 }
 
 static bool dump(keel_memory *memory, keel_text *text, const json_t *value, bool indented,
-                 int digits) {
+                 size_t digits) {
     size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits) | JSON_INDENT(indented ? 2 : 0);
     return json_dump_callback(value, take_piece, &(destination){memory, text}, flags) == 0 ||
            lacked_memory(memory->error);

@@ -58,9 +58,10 @@ static bool is_class(const keel_table *table, const keel_value *value) {
 /* Each is judged by the texts that are plainly words, so none is changed until all are judged. */
 void keel_settle_target_gaps(keel_table *table) {
     keel_column *target = table->target;
-    for (keel_value *value = target->values.items;
-         value && value < target->values.items + target->values.count; value++)
-        value->code = value->absence != KEEL_PRESENT && is_class(table, value);
+    for (int64_t i = 0; i < target->values.count; i++) {
+        keel_value *value = &target->values.items[i];
+        value->code = value->absence != KEEL_PRESENT && is_class(table, value) ? 1 : 0;
+    }
     for (int64_t i = 0; i < target->values.count; i++)
         if (target->values.items[i].code != 0)
             target->values.items[i].absence = KEEL_PRESENT;

@@ -109,7 +109,8 @@ bool keel_read_rows(keel_table *table, keel_records *records) {
         column->slot = column->kind == KEEL_COLUMN_IGNORED ? -1 : table->slots++;
     /* An odd number of cache lines to a slot, so that the slots do not compete for the same sets.
      */
-    table->chunk_rows = 16 * ((keel_larger(CHUNK_CELLS / table->slots / 16, 1) - 1) | 1);
+    table->chunk_rows =
+        16 * ((keel_larger(CHUNK_CELLS / keel_larger(table->slots, 1) / 16, 1) - 1) | 1);
     for (int64_t in_chunk = 0;
          keel_next_record(records) && add_row(table, &records->scanner, in_chunk);) {
         in_chunk = in_chunk + 1 < table->chunk_rows ? in_chunk + 1 : 0;
