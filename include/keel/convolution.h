@@ -66,7 +66,8 @@ KEEL_API keel_tensor *keel_apply_adaptive_max_pool(keel_tensor *x, int count, co
 /* Normalises each channel of [..., channels] over all the other axes, with "weight", "bias",
  * "running_mean", "running_var" and "num_batches_tracked". PyTorch's epsilon is 1e-5, and its
  * momentum 0.1. A batch with one value a channel is treated as in evaluate mode, and statistics
- * that are not finite are not kept. */
+ * that are not finite are not kept. A variance too large for its dtype is kept as minus its root.
+ */
 KEEL_API keel_module *keel_batch_norm(keel_context *context, int64_t channels, double epsilon,
                                       double momentum);
 

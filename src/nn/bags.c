@@ -2,6 +2,7 @@
 #include "base/options.h"
 #include "nn/layers.h"
 #include "ops/composite.h"
+#include "ops/index.h"
 
 #include <math.h>
 
@@ -24,6 +25,19 @@ static bool read_settings(keel_context *context, const keel_bag_options *options
            KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
                        "embedding_bag: takes a keel_bag_mode, with weights only for a sum, and no "
                        "offsets for a maximum");
+}
+
+/* An offset or a bag's length lies from 0 to the count of the indices. */
+static void check_offsets(const char *op, keel_tensor *indices, keel_tensor *offsets) {
+    keel_scope scope = keel_scope_begin(indices->context);
+    keel_tensor *starts = keel_cast(offsets, KEEL_I64),
+                *places = keel_expand(keel_filled(op, indices, KEEL_BOOL, &(keel_shape){0}, 0),
+                                      KEEL_SHAPE(keel_numel(indices) + 1));
+    keel_check_entries("embedding_bag: an offset", places, 0, starts);
+    keel_check_entries(
+        "embedding_bag: the offsets fall, so a bag's length", places, 0,
+        keel_sub(keel_slice(starts, 0, 1, INT64_MAX, 1), keel_slice(starts, 0, 0, -1, 1)));
+    keel_scope_end(scope);
 }
 
 /* Over each bag, of values with one more axis than the indices. */
@@ -77,6 +91,8 @@ keel_tensor *keel_apply_embedding_bag(keel_tensor *indices, keel_tensor *weight,
         return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
                          "%s: the indices %s need an axis; with offsets, both have just one", op,
                          KEEL_SHOW(&indices->view.shape));
+    if (settings.offsets)
+        check_offsets(op, indices, settings.offsets);
     keel_composite composite = keel_begin_composite(context, op);
     return keel_end_composite(context, composite, reduce_bags(indices, weight, &settings));
 }

@@ -1,8 +1,8 @@
 /* The linear-chain CRF, from ordinary ops. Those round to the size of the scores, and cannot follow
  * a tag that falls far behind, so a sequence with large scores goes to a slower kernel. */
 #include "nn/layers.h"
+#include "ops/composite.h"
 #include "ops/index.h"
-#include "ops/map.h"
 
 #include <math.h>
 
@@ -113,9 +113,7 @@ static keel_tensor *within_at(const chain *self, int64_t step) {
 
 /* A constant to take out of a sum of exponentials. Where all are -inf, any will do. */
 static keel_tensor *shift_along(keel_tensor *scores, int64_t axis) {
-    keel_tensor *largest = keel_max(keel_detach(scores), 1, &axis, true);
-    return keel_where(keel_isfinite(largest), largest,
-                      keel_literal(keel_tensor_context(scores), 0));
+    return keel_finite_or_zero(keel_max(keel_detach(scores), 1, &axis, true));
 }
 
 static keel_tensor *is_large(keel_tensor *scores) {

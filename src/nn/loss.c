@@ -2,6 +2,7 @@
 #include "base/options.h"
 #include "ops/composite.h"
 #include "ops/index.h"
+#include "ops/reduce.h"
 
 enum {
     LOGITS,
@@ -149,10 +150,11 @@ keel_tensor *keel_cross_entropy_with(keel_tensor *logits, keel_tensor *targets,
     keel_composite call = keel_begin_composite(context, cross_entropy_op.name);
     keel_tensor *rows[3];
     score_rows(logits, targets, &settings, rows);
-    keel_tensor *loss = reduce(
-        rows[LOSSES], settings.reduction == KEEL_REDUCE_NONE ? KEEL_REDUCE_NONE : KEEL_REDUCE_SUM);
+    keel_tensor *loss = settings.reduction == KEEL_REDUCE_MEAN
+                            ? keel_shrunken_sum(rows[LOSSES])
+                            : reduce(rows[LOSSES], settings.reduction);
     if (settings.reduction == KEEL_REDUCE_MEAN) {
-        keel_tensor *total = keel_sum(keel_detach(rows[TARGET_WEIGHTS]), KEEL_ALL_AXES, false);
+        keel_tensor *total = keel_shrunken_sum(keel_detach(rows[TARGET_WEIGHTS]));
         keel_tensor *none = keel_logical_not(total);
         loss = keel_masked_fill(keel_div(loss, keel_masked_fill(total, none, 1)), none, 0);
     }
@@ -173,6 +175,15 @@ static keel_context *check_pairwise(const char *op, keel_tensor *predictions, ke
     return sound ? context : NULL;
 }
 
+/* Reduces losses that were computed in f32 or f64, and rounds once, to what `other` and the
+ * predictions promote to. */
+static keel_tensor *finish(const keel_op *op, keel_tensor *losses, keel_reduction reduction,
+                           const keel_tensor *predictions, const keel_tensor *other) {
+    keel_dtype dtype = predictions->view.dtype;
+    dtype = other && !other->is_literal ? keel_promote(dtype, other->view.dtype) : dtype;
+    return keel_cast(reduce(losses, reduction), keel_result_dtype(predictions->context, op, dtype));
+}
+
 /* -t log sigmoid(x) - (1 - t) log sigmoid(-x), through softplus, which cannot overflow. */
 keel_tensor *keel_binary_cross_entropy_with(keel_tensor *logits, keel_tensor *targets,
                                             keel_tensor *positive_weight,
@@ -187,13 +198,13 @@ keel_tensor *keel_binary_cross_entropy_with(keel_tensor *logits, keel_tensor *ta
                          "%s: the positive weight %s does not broadcast to %s", op.name,
                          KEEL_SHOW(&weights.shape), KEEL_SHOW(&logits->view.shape));
     keel_composite call = keel_begin_composite(context, op.name);
-    keel_tensor *x = keel_cast_for(&op, logits);
+    keel_tensor *x = keel_widened(logits);
     targets = keel_cast(targets, keel_tensor_dtype(x));
     keel_tensor *positive = keel_mul(targets, keel_softplus(keel_neg(x)));
     keel_tensor *negative = keel_mul(keel_sub(keel_literal(context, 1), targets), keel_softplus(x));
-    keel_tensor *loss =
-        reduce(keel_add(positive_weight ? keel_mul(positive, positive_weight) : positive, negative),
-               reduction);
+    keel_tensor *loss = finish(
+        &op, keel_add(positive_weight ? keel_mul(positive, positive_weight) : positive, negative),
+        reduction, logits, keel_rank(positive_weight) > 0 ? positive_weight : NULL);
     return keel_end_composite(context, call, loss);
 }
 
@@ -208,9 +219,8 @@ keel_tensor *keel_mse_loss_with(keel_tensor *predictions, keel_tensor *targets,
     if (!context)
         return NULL;
     keel_composite call = keel_begin_composite(context, op.name);
-    keel_tensor *loss =
-        reduce(keel_square(keel_sub(keel_cast_for(&op, predictions), targets)), reduction);
-    return keel_end_composite(context, call, loss);
+    keel_tensor *losses = keel_square(keel_sub(keel_widened(predictions), targets));
+    return keel_end_composite(context, call, finish(&op, losses, reduction, predictions, targets));
 }
 
 keel_tensor *keel_mse_loss(keel_tensor *predictions, keel_tensor *targets) {
@@ -224,8 +234,8 @@ keel_tensor *keel_l1_loss_with(keel_tensor *predictions, keel_tensor *targets,
     if (!context)
         return NULL;
     keel_composite call = keel_begin_composite(context, op.name);
-    keel_tensor *errors = keel_sub(keel_cast_for(&op, predictions), targets);
-    return keel_end_composite(context, call, reduce(keel_abs(errors), reduction));
+    keel_tensor *losses = keel_abs(keel_sub(keel_widened(predictions), targets));
+    return keel_end_composite(context, call, finish(&op, losses, reduction, predictions, targets));
 }
 
 keel_tensor *keel_l1_loss(keel_tensor *predictions, keel_tensor *targets) {

@@ -32,6 +32,13 @@ typedef struct norm_settings {
     int64_t groups;
 } norm_settings;
 
+/* One pass over a batch, where two ops would take two. It has no gradient. */
+static keel_tensor *multiply_add(keel_tensor *a, keel_tensor *b, keel_tensor *c) {
+    static const keel_map_op op = {
+        {"batch_norm", NULL, KEEL_WIDEST}, KEEL_CODE_MULTIPLY_ADD, KEEL_GIVES_FLOAT};
+    return keel_map(&op, a, b, c);
+}
+
 /* Replaces the sums of each channel whose unit is not 1. */
 static void sum_again(keel_channel_terms terms, keel_tensor **sums) {
     keel_tensor *again[2],
@@ -70,29 +77,34 @@ static keel_tensor *batch_norm_gradient(const keel_node *node, int input, keel_t
     keel_tensor *shift =
         keel_sub(keel_div_scalar(shared[SLOPE_SUM], rows), keel_mul(keel_output(node, REST), lean));
     keel_tensor *factor = keel_mul(keel_mul(scale, keel_input(node, WEIGHT)), units);
-    keel_tensor *deviation = keel_sub(keel_mul(x, units), keel_output(node, MEAN));
-    return keel_mul(keel_sub(keel_sub(shared[SLOPE], shift), keel_mul(deviation, lean)), factor);
-}
-
-/* Its statistics are at least f32, and its result has the dtype of its input, as in PyTorch. */
-static keel_tensor *rescale(keel_tensor *x, keel_tensor *mean, keel_tensor *factor,
-                            keel_tensor *bias, keel_dtype dtype) {
-    return keel_cast(keel_add(keel_mul(keel_sub(x, mean), factor), bias), dtype);
+    keel_tensor *minus_mean = keel_neg(keel_output(node, MEAN)), *minus_lean = keel_neg(lean);
+    keel_tensor *deviation = multiply_add(x, units, minus_mean);
+    return keel_mul(multiply_add(deviation, minus_lean, keel_sub(shared[SLOPE], shift)), factor);
 }
 
 static keel_tensor *followed(keel_tensor *running, keel_tensor *value, double momentum) {
-    keel_tensor *next =
-        keel_add(keel_mul_scalar(running, 1 - momentum), keel_mul_scalar(value, momentum));
-    return keel_where(keel_isfinite(next), next, running);
+    return keel_add(keel_mul_scalar(running, 1 - momentum), keel_mul_scalar(value, momentum));
+}
+
+static keel_tensor *finite_or(keel_tensor *next, keel_tensor *otherwise) {
+    return keel_where(keel_isfinite(next), next, otherwise);
+}
+
+static keel_tensor *is_root(keel_tensor *kept) {
+    return keel_lt(kept, keel_literal(keel_tensor_context(kept), 0));
 }
 
 /* All are computed before any is written, so that a failure moves none. */
 void keel_follow_statistics(keel_module *self, keel_tensor *mean, keel_tensor *variance,
-                            keel_tensor *batches) {
+                            keel_tensor *deviation, keel_tensor *batches) {
     double momentum = ((const norm_settings *)keel_module_state(self))->momentum;
-    keel_tensor *next_mean = followed(keel_own_tensor(self, RUNNING_MEAN), mean, momentum);
-    keel_tensor *next_variance =
-        followed(keel_own_tensor(self, RUNNING_VARIANCE), variance, momentum);
+    keel_tensor *old_mean = keel_own_tensor(self, RUNNING_MEAN),
+                *old_variance = keel_own_tensor(self, RUNNING_VARIANCE);
+    keel_tensor *next_mean = finite_or(followed(old_mean, mean, momentum), old_mean);
+    keel_tensor *far =
+        finite_or(keel_follow_square(old_variance, deviation, momentum), old_variance);
+    keel_tensor *next_variance = keel_where(
+        is_root(old_variance), far, finite_or(followed(old_variance, variance, momentum), far));
     batches = keel_add(keel_own_tensor(self, BATCHES), batches);
     keel_assign(keel_own_tensor(self, RUNNING_MEAN), next_mean);
     keel_assign(keel_own_tensor(self, RUNNING_VARIANCE), next_variance);
@@ -105,11 +117,12 @@ static void note_statistics(keel_module *self, keel_tensor *mean, keel_tensor *v
     keel_context *context = keel_module_context(self);
     bool pools = keel_pools_statistics(context);
     variance = pools ? variance : keel_mul_scalar(variance, rows / (rows - 1));
-    variance = keel_div(keel_div(variance, units), units);
+    keel_tensor *deviation = keel_div(keel_sqrt(variance), units);
     if (pools)
-        keel_pool_statistics(self, mean, variance, rows);
+        keel_pool_statistics(self, mean, deviation, rows);
     else
-        keel_follow_statistics(self, mean, variance, keel_integer_literal(context, 1));
+        keel_follow_statistics(self, mean, keel_div(keel_div(variance, units), units), deviation,
+                               keel_integer_literal(context, 1));
 }
 
 /* 1 for each channel whose squares fit their dtype. The smallest matter only beside no epsilon. */
@@ -152,7 +165,8 @@ static keel_tensor *normalize_batch(keel_module *self, keel_tensor *x) {
     note_statistics(self, keel_div(mean, units), variance, units, rows);
     keel_tensor *weight = keel_own_tensor(self, WEIGHT), *bias = keel_own_tensor(self, BIAS),
                 *factor = keel_mul(scale, weight), *offset = keel_sub(bias, keel_mul(rest, factor));
-    keel_tensor *y = rescale(keel_mul(x, units), mean, factor, offset, x->view.dtype);
+    keel_tensor *y = keel_cast(multiply_add(multiply_add(x, units, keel_neg(mean)), factor, offset),
+                               x->view.dtype);
     keel_set_grad_enabled(context, was_enabled);
     return keel_record_many(&op, KEEL_TENSORS(weight, bias, x),
                             KEEL_TENSORS(y, mean, rest, scale, units), NULL, 0);
@@ -162,7 +176,19 @@ static keel_tensor *normalize_batch(keel_module *self, keel_tensor *x) {
 static void pool_row(keel_module *self, keel_tensor *x) {
     keel_tensor *row =
         keel_cast(keel_flatten(keel_detach(x), 0, -1), keel_compute_dtype(x->view.dtype));
-    keel_pool_statistics(self, row, keel_scalar(x->context, 0), 1);
+    keel_pool_statistics(self, row, keel_zeros_like(row), 1);
+}
+
+/* The result has the dtype of the input, as in PyTorch. */
+static keel_tensor *apply_running_statistics(keel_module *self, keel_tensor *x) {
+    const norm_settings *settings = keel_module_state(self);
+    keel_tensor *mean = keel_clone(keel_own_tensor(self, RUNNING_MEAN)),
+                *kept = keel_own_tensor(self, RUNNING_VARIANCE);
+    keel_tensor *scale = keel_where(is_root(kept), keel_reciprocal(keel_neg(kept)),
+                                    keel_rsqrt(keel_add_scalar(kept, settings->epsilon)));
+    keel_tensor *factor = keel_mul(scale, keel_own_tensor(self, WEIGHT));
+    return keel_cast(keel_add(keel_mul(keel_sub(x, mean), factor), keel_own_tensor(self, BIAS)),
+                     x->view.dtype);
 }
 
 static bool check_channels(const char *op, keel_tensor *x, int64_t channels) {
@@ -175,7 +201,6 @@ static bool check_channels(const char *op, keel_tensor *x, int64_t channels) {
 }
 
 static keel_tensor *run_batch_norm(keel_module *self, keel_tensor *x) {
-    const norm_settings *settings = keel_module_state(self);
     keel_tensor *mean = keel_own_tensor(self, RUNNING_MEAN), *result;
     if (!check_channels("batch_norm", x, keel_numel(mean)))
         return NULL;
@@ -187,10 +212,7 @@ static keel_tensor *run_batch_norm(keel_module *self, keel_tensor *x) {
     } else {
         if (keel_is_training(self) && keel_numel(x) > 0 && keel_pools_statistics(x->context))
             pool_row(self, x);
-        keel_tensor *scale =
-            keel_rsqrt(keel_add_scalar(keel_own_tensor(self, RUNNING_VARIANCE), settings->epsilon));
-        keel_tensor *factor = keel_mul(scale, keel_own_tensor(self, WEIGHT));
-        result = rescale(x, keel_clone(mean), factor, keel_own_tensor(self, BIAS), x->view.dtype);
+        result = apply_running_statistics(self, x);
     }
     return keel_end_composite(x->context, composite, result);
 }
@@ -244,10 +266,11 @@ keel_tensor *keel_apply_group_norm(keel_tensor *x, int64_t groups, keel_tensor *
     keel_tensor *parts =
         keel_reshape(keel_cast(x, keel_compute_dtype(x->view.dtype)),
                      KEEL_SHAPE(keel_size(x, 0), positions, groups, channels / groups));
-    keel_tensor *centred = keel_sub(parts, keel_mean(parts, KEEL_AXES(1, 3), true));
-    keel_tensor *scale = keel_rsqrt(
-        keel_add_scalar(keel_mean(keel_square(centred), KEEL_AXES(1, 3), true), epsilon));
-    keel_tensor *y = keel_reshape(keel_mul(centred, scale), keel_rank(x), keel_sizes(x));
+    /* Each group becomes a row, for layer norm's kernel. */
+    keel_tensor *grouped = keel_transpose(parts, 1, 2),
+                *rows = keel_apply_layer_norm(keel_flatten(grouped, 2, 3), NULL, NULL, epsilon);
+    keel_tensor *y = keel_transpose(keel_reshape(rows, 4, keel_sizes(grouped)), 1, 2);
+    y = keel_reshape(keel_contiguous(y), keel_rank(x), keel_sizes(x));
     y = weight ? keel_mul(y, weight) : y;
     y = keel_cast(bias ? keel_add(y, bias) : y, x->view.dtype);
     return keel_end_composite(context, composite, y);

@@ -1,6 +1,7 @@
 /* RMSprop, from ordinary ops. */
 #include "base/options.h"
 #include "nn/optimizer.h"
+#include "ops/sums.h"
 
 #include <math.h>
 
@@ -25,24 +26,16 @@ static keel_tensor *hold(const keel_update *update, int index, keel_tensor *next
     return next;
 }
 
-static keel_tensor *follow_root_mean_square(const keel_update *update, keel_tensor *slope) {
-    static const keel_map_op op = {
-        {"rmsprop", NULL, KEEL_WIDEST}, KEEL_CODE_FOLLOW_SQUARE, KEEL_GIVES_FLOAT};
-    keel_context *context = update->parameter->context;
-    keel_tensor *rate = keel_literal(context, 1 - update->optimizer->settings.rmsprop.alpha);
-    keel_tensor *kept =
-        hold(update, MEAN_SQUARE, keel_map(&op, keel_slot_state(update, MEAN_SQUARE), slope, rate));
-    return keel_maximum(keel_sqrt(keel_relu(kept)), keel_neg(kept));
-}
-
 static void compute(const keel_update *update) {
     const keel_rmsprop_options *settings = &update->optimizer->settings.rmsprop;
     keel_tensor *parameter = update->parameter, **next = update->slot->next;
     keel_scope scope = keel_scope_begin(parameter->context);
     keel_tensor *weight = keel_cast(parameter, keel_compute_dtype(parameter->view.dtype)),
                 *slope = keel_decayed_gradient(update, weight);
-    slope =
-        keel_div(slope, keel_add_scalar(follow_root_mean_square(update, slope), settings->epsilon));
+    keel_tensor *kept =
+        hold(update, MEAN_SQUARE,
+             keel_follow_square(keel_slot_state(update, MEAN_SQUARE), slope, 1 - settings->alpha));
+    slope = keel_div(slope, keel_add_scalar(keel_root_of_kept(kept), settings->epsilon));
     next[VELOCITY] = NULL;
     if (settings->momentum > 0)
         slope =

@@ -13,7 +13,7 @@ void keel_statistics_clear(const keel_statistics *statistics) {
         keel_tensor *zero = keel_integer(entry->rows->context, 0);
         keel_assign(entry->rows, zero);
         keel_assign(entry->mean, zero);
-        keel_assign(entry->variance, zero);
+        keel_assign(entry->deviation, zero);
         keel_scope_end(scope);
     }
 }
@@ -34,7 +34,7 @@ static keel_moments *add_moments(keel_statistics *statistics, keel_module *norm,
         .norm = norm,
         .rows = keel_zeros(context, view->dtype, KEEL_SCALAR_SHAPE),
         .mean = keel_zeros(context, view->dtype, view->shape.rank, view->shape.sizes),
-        .variance = keel_zeros(context, view->dtype, view->shape.rank, view->shape.sizes)};
+        .deviation = keel_zeros(context, view->dtype, view->shape.rank, view->shape.sizes)};
     context->device = device;
     context->tracing = tracing;
     if (!keel_usable(context) || !KEEL_PUSH(&context->memory, &statistics->entries, entry))
@@ -42,7 +42,7 @@ static keel_moments *add_moments(keel_statistics *statistics, keel_module *norm,
     keel_object_hold(norm);
     keel_hold(entry.rows);
     keel_hold(entry.mean);
-    keel_hold(entry.variance);
+    keel_hold(entry.deviation);
     return &statistics->entries.items[statistics->entries.count - 1];
 }
 
@@ -58,8 +58,8 @@ static keel_moments *find_moments(keel_statistics *statistics, keel_module *norm
 }
 
 /* With w the part's share of the rows so far and d its mean's distance from theirs, the variance
- * of both is (1 - w) theirs + w its own + w (1 - w) d^2. */
-void keel_pool_statistics(keel_module *norm, keel_tensor *mean, keel_tensor *variance,
+ * of both is (1 - w) theirs + w its own + w (1 - w) d^2. Its root cannot overflow. */
+void keel_pool_statistics(keel_module *norm, keel_tensor *mean, keel_tensor *deviation,
                           double rows) {
     keel_moments *entry = mean ? find_moments(mean->context->part_statistics, norm, mean) : NULL;
     if (!entry)
@@ -68,8 +68,11 @@ void keel_pool_statistics(keel_module *norm, keel_tensor *mean, keel_tensor *var
     keel_tensor *total = keel_add_scalar(entry->rows, rows), *kept = keel_div(entry->rows, total),
                 *share = keel_mul_scalar(keel_reciprocal(total), rows);
     keel_tensor *distance = keel_sub(mean, entry->mean), *shift = keel_mul(share, distance);
-    keel_tensor *within = keel_add(keel_mul(kept, entry->variance), keel_mul(share, variance));
-    keel_assign(entry->variance, keel_add(within, keel_mul(keel_mul(kept, shift), distance)));
+    keel_tensor *roots[] = {keel_mul(keel_sqrt(kept), entry->deviation),
+                            keel_mul(keel_sqrt(share), deviation),
+                            keel_mul(keel_sqrt(keel_mul(kept, share)), distance)};
+    keel_assign(entry->deviation,
+                keel_l2_norm(keel_stack(KEEL_COUNT(roots), roots, 0), KEEL_AXES(0), false));
     keel_assign(entry->mean, keel_add(entry->mean, shift));
     keel_assign(entry->rows, total);
 }
@@ -81,9 +84,10 @@ static void follow(const keel_moments *entry) {
     keel_tensor *has_rows = keel_gt(entry->rows, keel_scalar(context, 1)),
                 *correction = keel_div(entry->rows, keel_add_scalar(entry->rows, -1)),
                 *nothing = keel_scalar(context, NAN);
+    keel_tensor *deviation =
+        keel_where(has_rows, keel_mul(entry->deviation, keel_sqrt(correction)), nothing);
     keel_follow_statistics(entry->norm, keel_where(has_rows, entry->mean, nothing),
-                           keel_where(has_rows, keel_mul(entry->variance, correction), nothing),
-                           keel_cast(has_rows, KEEL_I64));
+                           keel_square(deviation), deviation, keel_cast(has_rows, KEEL_I64));
     context->origin.module = outer;
     keel_scope_end(scope);
 }
@@ -104,7 +108,7 @@ void keel_statistics_free(keel_context *context, keel_statistics *statistics) {
         const keel_moments *entry = &statistics->entries.items[i];
         keel_release(entry->rows);
         keel_release(entry->mean);
-        keel_release(entry->variance);
+        keel_release(entry->deviation);
         keel_object_release(entry->norm);
     }
     keel_free(&context->memory, statistics->entries.items);

@@ -7,7 +7,7 @@
 /* What one call of a norm has seen in the parts so far. All four are held. */
 typedef struct keel_moments {
     keel_module *norm;
-    keel_tensor *rows, *mean, *variance;
+    keel_tensor *rows, *mean, *deviation;
     bool is_met; /* in this part; a norm that is called twice has two entries */
 } keel_moments;
 
@@ -30,12 +30,13 @@ static inline bool keel_pools_statistics(const keel_context *context) {
     return context->part_statistics && !context->in_backward;
 }
 
-/* `variance` is the biased one of these rows. */
-void keel_pool_statistics(keel_module *norm, keel_tensor *mean, keel_tensor *variance, double rows);
+/* `deviation` is the root of the biased variance of these rows. */
+void keel_pool_statistics(keel_module *norm, keel_tensor *mean, keel_tensor *deviation,
+                          double rows);
 
 /* norms.c. Moves the running statistics where the new ones are finite, and adds `batches` to their
- * count. `variance` is unbiased. */
+ * count. `variance` is unbiased; `deviation`, its root, stands in where it has overflowed. */
 void keel_follow_statistics(keel_module *self, keel_tensor *mean, keel_tensor *variance,
-                            keel_tensor *batches);
+                            keel_tensor *deviation, keel_tensor *batches);
 
 #endif

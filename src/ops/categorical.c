@@ -25,7 +25,10 @@ keel_tensor *keel_categorical_sample(keel_tensor *logits) {
     context->device = device;
     keel_tensor *noise =
         keel_log(keel_neg(keel_log(keel_clamp(uniform, FLT_MIN, 1 - FLT_EPSILON))));
-    keel_tensor *scores = keel_sub(keel_widened(keel_detach(logits)), noise);
+    /* Large logits would round the noise away. */
+    keel_tensor *wide = keel_widened(keel_detach(logits)),
+                *largest = keel_finite_or_zero(keel_max(wide, KEEL_AXES(-1), true));
+    keel_tensor *scores = keel_sub(keel_sub(wide, largest), noise);
     return keel_end_composite(context, call, keel_argmax(scores, KEEL_AXES(-1), false));
 }
 
@@ -55,7 +58,8 @@ keel_tensor *keel_categorical_entropy(keel_tensor *logits) {
         return NULL;
     keel_composite call = keel_begin_composite(context, op.name);
     keel_tensor *logs = log_probabilities(logits), *probabilities = keel_exp(logs);
-    keel_tensor *terms = keel_mul(probabilities, keel_weighable_logs(logs, probabilities));
+    keel_tensor *terms =
+        keel_mul(probabilities, keel_masked_fill(logs, keel_logical_not(probabilities), 0));
     keel_tensor *entropy = keel_neg(keel_sum(terms, KEEL_AXES(-1), false));
     return keel_end_composite(context, call, keel_rounded_for(&op, logits, entropy));
 }

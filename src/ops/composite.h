@@ -41,6 +41,11 @@ static inline keel_context *keel_check_rows(const char *op, keel_tensor *x, cons
     return x->context;
 }
 
+/* For a largest value that is to be subtracted, where an infinite one would give inf - inf. */
+static inline keel_tensor *keel_finite_or_zero(keel_tensor *shift) {
+    return keel_where(keel_isfinite(shift), shift, keel_literal(keel_tensor_context(shift), 0));
+}
+
 /* `logs`, with 0 for each -inf whose weight is 0, where the product would be NaN. */
 static inline keel_tensor *keel_weighable_logs(keel_tensor *logs, keel_tensor *weights) {
     return keel_masked_fill(logs, keel_logical_and(keel_isinf(logs), keel_logical_not(weights)), 0);

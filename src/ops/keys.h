@@ -4,10 +4,11 @@
 
 #include "ops/map.h"
 
-/* The one of f32, f64 and i64 that holds both dtypes; for an integer and a float, f64. */
+/* The one of f32, f64 and i64 that holds both dtypes; for an integer and a float, f64, unless
+ * that is a whole C number. */
 static inline keel_dtype keel_key_dtype(const keel_tensor *a, const keel_tensor *b) {
     if (keel_is_float(a->view.dtype) != keel_is_float(b->view.dtype))
-        return KEEL_F64;
+        return keel_is_whole_literal(a) || keel_is_whole_literal(b) ? KEEL_I64 : KEEL_F64;
     return keel_compute_dtype(keel_promote(a->view.dtype, b->view.dtype));
 }
 

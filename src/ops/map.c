@@ -65,8 +65,9 @@ static bool is_real_literal(const keel_tensor *x) {
     return x->is_literal && keel_is_float(x->view.dtype);
 }
 
-static bool is_whole(double value) {
-    return value == floor(value) && value >= -0x1p63 && value < 0x1p63;
+bool keel_is_whole_literal(const keel_tensor *x) {
+    return is_real_literal(x) && x->literal.real == floor(x->literal.real) &&
+           x->literal.real >= -0x1p63 && x->literal.real < 0x1p63;
 }
 
 /* Whether f32 would round some value of the tensor. */
@@ -95,8 +96,10 @@ static bool stays_whole(keel_opcode opcode, int count, keel_tensor *const *opera
             integers = operands[i];
             continue;
         }
-        number = is_real_literal(operands[i]) ? operands[i]->literal.real : NAN;
-        if (!is_whole(number) || (opcode == KEEL_CODE_POW && (i == 0 || number < 0)))
+        if (!keel_is_whole_literal(operands[i]))
+            return false;
+        number = operands[i]->literal.real;
+        if (opcode == KEEL_CODE_POW && (i == 0 || number < 0))
             return false;
     }
     if (!integers || integers->view.dtype == KEEL_I64 || integers->view.dtype == KEEL_I32)

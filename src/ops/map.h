@@ -48,6 +48,9 @@ keel_tensor *keel_integer_literal(keel_context *context, int64_t value);
 keel_tensor *keel_literal_of(keel_context *context, keel_dtype dtype, double value);
 keel_tensor *keel_literal_for(const keel_tensor *like, double value);
 
+/* Whether it is a real literal whose value i64 holds. */
+bool keel_is_whole_literal(const keel_tensor *x);
+
 /* Writes `source`, which must broadcast to it, to `target`. Nothing is recorded. */
 bool keel_copy(const char *op, const keel_view *target, keel_tensor *source);
 

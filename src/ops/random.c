@@ -1,6 +1,7 @@
 /* Random fills. Each takes a Philox stream of its own. */
 #include "ops/map.h"
 
+#include <float.h>
 #include <math.h>
 
 static keel_tensor *draw(const char *op, keel_context *context, keel_attributes attributes,
@@ -28,8 +29,12 @@ keel_tensor *keel_uniform(keel_context *context, double low, double high, keel_d
     if (!(low <= high) || !isfinite(high - low))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "uniform: [%g, %g) is not a finite range",
                          low, high);
-    keel_attributes attributes = {.random = {KEEL_UNIFORM, .shift = low, .scale = high - low}};
-    return draw_floats("uniform", context, attributes, dtype, rank, shape);
+    /* Both ends can fit f32 where their distance does not. */
+    double part = dtype != KEEL_F64 && high - low > FLT_MAX ? 0.5 : 1;
+    keel_attributes attributes = {
+        .random = {KEEL_UNIFORM, .shift = low * part, .scale = (high - low) * part}};
+    keel_tensor *values = draw_floats("uniform", context, attributes, dtype, rank, shape);
+    return part == 1 ? values : keel_div_scalar(values, part);
 }
 
 keel_tensor *keel_normal(keel_context *context, double mean, double deviation, keel_dtype dtype,

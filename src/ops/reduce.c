@@ -1,14 +1,12 @@
 /* Reductions. */
+#include "ops/reduce.h"
+
 #include "ops/composite.h"
 #include "ops/finite.h"
 
 #include <math.h>
 
-typedef struct reduction {
-    unsigned axes;           /* a bit for each */
-    int64_t count;           /* elements to a result */
-    keel_shape kept, result; /* with the reduced axes at size 1; and as the caller gets it */
-} reduction;
+typedef keel_reduction_plan reduction;
 
 static reduction plan_reduction(const keel_shape *shape, unsigned axes, bool keep) {
     reduction plan = {.axes = axes, .count = 1, .kept = *shape};
@@ -24,8 +22,8 @@ static reduction plan_reduction(const keel_shape *shape, unsigned axes, bool kee
     return plan;
 }
 
-static bool read_axes(const char *op, keel_tensor *x, int count, const int64_t *axes, bool keep,
-                      reduction *plan) {
+bool keel_read_axes(const char *op, keel_tensor *x, int count, const int64_t *axes, bool keep,
+                    reduction *plan) {
     keel_shape list;
     if (!keel_check_tensors(op, 1, &x) || !keel_read_shape(x->context, op, count, axes, &list))
         return false;
@@ -43,6 +41,20 @@ static bool read_axes(const char *op, keel_tensor *x, int count, const int64_t *
     return true;
 }
 
+/* Integers are rounded only once they are added up. A GPU's f32 total of bools is exact up to 2^24.
+ */
+static keel_dtype dtype_of_terms(const keel_tensor *x, const reduction *plan, keel_dtype result) {
+    keel_dtype dtype = x->view.dtype;
+    const keel_device *device = keel_device_of(x);
+    if (keel_is_float(dtype))
+        return keel_compute_dtype(dtype);
+    if (!keel_is_float(result))
+        return plan->count > 1 << 24 && device != x->context->cpu ? KEEL_I64
+                                                                  : keel_compute_dtype(dtype);
+    return keel_element_bytes(dtype) > 1 && !device->lacks_f64 ? KEEL_F64
+                                                               : keel_compute_dtype(result);
+}
+
 static keel_tensor *fold(const keel_op *op, keel_tensor *x, const reduction *plan, keel_fold how,
                          double divisor, keel_dtype dtype) {
     keel_tensor *result =
@@ -50,9 +62,9 @@ static keel_tensor *fold(const keel_op *op, keel_tensor *x, const reduction *pla
     if (!result)
         return NULL;
     keel_view output = keel_view_row_major(result->view.storage, dtype, &plan->kept);
-    keel_instruction load = {.opcode = KEEL_CODE_LOAD, .dtype = keel_compute_dtype(x->view.dtype)};
-    if (how == KEEL_FOLD_SUM && keel_is_float(dtype) && !keel_is_float(x->view.dtype))
-        load.dtype = keel_compute_dtype(dtype);
+    keel_instruction load = {.opcode = KEEL_CODE_LOAD,
+                             .dtype = how == KEEL_FOLD_SUM ? dtype_of_terms(x, plan, dtype)
+                                                           : keel_compute_dtype(x->view.dtype)};
     keel_launch launch = {.kernel = KEEL_KERNEL_REDUCE,
                           .input_count = 1,
                           .output_count = 1,
@@ -95,15 +107,24 @@ static keel_dtype sum_result(const keel_op *op, const keel_tensor *x) {
 
 keel_tensor *keel_sum(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
     reduction plan;
-    if (!read_axes("sum", x, axis_count, axes, keep, &plan))
+    if (!keel_read_axes("sum", x, axis_count, axes, keep, &plan))
         return NULL;
     return fold(&sum_op, x, &plan, KEEL_FOLD_SUM, 1, sum_result(&sum_op, x));
 }
 
 keel_tensor *keel_mean(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
     reduction plan;
-    if (!read_axes("mean", x, axis_count, axes, keep, &plan))
+    if (!keel_read_axes("mean", x, axis_count, axes, keep, &plan))
         return NULL;
+    return fold(&mean_op, x, &plan, KEEL_FOLD_SUM, (double)plan.count, float_result(&mean_op, x));
+}
+
+keel_tensor *keel_shrunken_sum(keel_tensor *x) {
+    reduction plan;
+    if (!keel_read_axes("sum", x, KEEL_ALL_AXES, false, &plan))
+        return NULL;
+    for (plan.count = 1; plan.count < keel_numel(x);)
+        plan.count *= 2;
     return fold(&mean_op, x, &plan, KEEL_FOLD_SUM, (double)plan.count, float_result(&mean_op, x));
 }
 
@@ -127,52 +148,11 @@ keel_tensor *keel_sum_to(keel_tensor *x, keel_dtype dtype, int rank, const int64
     return fold(&sum_op, x, &plan, KEEL_FOLD_SUM, 1, dtype);
 }
 
-keel_tensor *keel_variance(keel_tensor *x, int axis_count, const int64_t *axes, bool keep,
-                           int correction) {
-    reduction plan;
-    if (!read_axes("variance", x, axis_count, axes, keep, &plan))
-        return NULL;
-    /* Two passes: the mean of squares less the squared mean cancels when the mean is large. */
-    keel_scope scope = keel_scope_begin(x->context);
-    keel_tensor *wide = keel_widened(x);
-    keel_tensor *deviation = keel_sub(wide, keel_mean(wide, axis_count, axes, true));
-    keel_tensor *total = keel_sum(keel_square(deviation), axis_count, axes, keep);
-    keel_tensor *variance = keel_div_scalar(total, (double)keel_larger(plan.count - correction, 0));
-    return keel_scope_escape(scope, keel_cast(variance, float_result(&sum_op, x)));
-}
-
-/* A zero never reaches the root, whose slope there is infinite. */
-static keel_tensor *root_with_flat_zero(keel_tensor *squares) {
-    keel_tensor *zero = keel_logical_not(squares);
-    return keel_masked_fill(keel_sqrt(keel_masked_fill(squares, zero, 1)), zero, 0);
-}
-
-keel_tensor *keel_standard_deviation(keel_tensor *x, int axis_count, const int64_t *axes, bool keep,
-                                     int correction) {
-    static const keel_op op = {"standard_deviation", NULL, KEEL_PRECISE};
-    if (!read_axes(op.name, x, axis_count, axes, keep, &(reduction){0}))
-        return NULL;
-    keel_composite call = keel_begin_composite(x->context, op.name);
-    keel_tensor *variance = keel_variance(keel_widened(x), axis_count, axes, keep, correction);
-    return keel_end_composite(x->context, call,
-                              keel_rounded_for(&op, x, root_with_flat_zero(variance)));
-}
-
-keel_tensor *keel_l2_norm(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
-    static const keel_op op = {"l2_norm", NULL, KEEL_PRECISE};
-    if (!read_axes(op.name, x, axis_count, axes, keep, &(reduction){0}))
-        return NULL;
-    keel_composite call = keel_begin_composite(x->context, op.name);
-    keel_tensor *squares = keel_sum(keel_square(keel_widened(x)), axis_count, axes, keep);
-    return keel_end_composite(x->context, call,
-                              keel_rounded_for(&op, x, root_with_flat_zero(squares)));
-}
-
 /* Both count the elements that would decide the answer: those that are not zero, or those that are.
  */
 static keel_tensor *quantify(const char *op, keel_tensor *x, int axis_count, const int64_t *axes,
                              bool keep, bool every) {
-    if (!read_axes(op, x, axis_count, axes, keep, &(reduction){0}))
+    if (!keel_read_axes(op, x, axis_count, axes, keep, &(reduction){0}))
         return NULL;
     keel_composite call = keel_begin_composite(x->context, op);
     keel_tensor *(*compare)(keel_tensor *, keel_tensor *) = every ? keel_eq : keel_ne;
@@ -212,7 +192,7 @@ static keel_tensor *extreme(keel_fold how, keel_tensor *x, int axis_count, const
                             bool keep) {
     const keel_op *op = &extreme_ops[how];
     reduction plan;
-    if (!read_axes(op->name, x, axis_count, axes, keep, &plan))
+    if (!keel_read_axes(op->name, x, axis_count, axes, keep, &plan))
         return NULL;
     if (plan.count == 0)
         return KEEL_FAIL(x->context, KEEL_ERROR_SHAPE, "%s: a reduced axis of %s is empty",
@@ -236,11 +216,6 @@ keel_tensor *keel_argmin(keel_tensor *x, int axis_count, const int64_t *axes, bo
     return extreme(KEEL_FOLD_ARGMIN, x, axis_count, axes, keep);
 }
 
-/* What is subtracted before exp. An infinite shift would give inf - inf. */
-static keel_tensor *finite_or_zero(keel_tensor *shift) {
-    return keel_where(keel_isfinite(shift), shift, keel_literal(keel_tensor_context(shift), 0));
-}
-
 /* The softmax, from the input: the result may have been rounded too far to take it from that. */
 static keel_tensor *logsumexp_gradient(const keel_node *node, int input, keel_tensor *gradient) {
     reduction plan = *(const reduction *)node->saved;
@@ -250,8 +225,9 @@ static keel_tensor *logsumexp_gradient(const keel_node *node, int input, keel_te
         return keel_zeros_like(x);
     x = keel_widened(x);
     keel_dtype dtype = keel_tensor_dtype(x);
-    keel_tensor *terms = keel_exp(keel_sub(
-        x, finite_or_zero(fold(&extreme_ops[KEEL_FOLD_MAX], x, &plan, KEEL_FOLD_MAX, 1, dtype))));
+    keel_tensor *terms =
+        keel_exp(keel_sub(x, keel_finite_or_zero(fold(&extreme_ops[KEEL_FOLD_MAX], x, &plan,
+                                                      KEEL_FOLD_MAX, 1, dtype))));
     /* The sum is at least 1, unless every term is 0. */
     keel_tensor *total =
         keel_clamp(fold(&sum_op, terms, &plan, KEEL_FOLD_SUM, 1, dtype), 1, INFINITY);
@@ -261,7 +237,7 @@ static keel_tensor *logsumexp_gradient(const keel_node *node, int input, keel_te
 keel_tensor *keel_logsumexp(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
     static const keel_op op = {"logsumexp", logsumexp_gradient, KEEL_PRECISE};
     reduction plan;
-    if (!read_axes(op.name, x, axis_count, axes, keep, &plan))
+    if (!keel_read_axes(op.name, x, axis_count, axes, keep, &plan))
         return NULL;
     keel_dtype dtype = float_result(&op, x);
     if (plan.count == 0)
@@ -269,7 +245,7 @@ keel_tensor *keel_logsumexp(keel_tensor *x, int axis_count, const int64_t *axes,
                            &plan, sizeof plan);
     keel_scope scope = keel_scope_begin(x->context);
     keel_tensor *wide = keel_detach(keel_widened(x));
-    keel_tensor *shift = finite_or_zero(keel_max(wide, axis_count, axes, true));
+    keel_tensor *shift = keel_finite_or_zero(keel_max(wide, axis_count, axes, true));
     keel_tensor *total = keel_sum(keel_exp(keel_sub(wide, shift)), axis_count, axes, true);
     keel_tensor *result =
         keel_cast(with_shape(keel_add(keel_log(total), shift), &plan.result), dtype);
@@ -279,7 +255,7 @@ keel_tensor *keel_logsumexp(keel_tensor *x, int axis_count, const int64_t *axes,
 keel_tensor *keel_any_nonfinite(keel_tensor *x) {
     static const keel_op op = {"check", NULL, KEEL_WIDEST};
     reduction plan;
-    return read_axes(op.name, x, KEEL_ALL_AXES, false, &plan)
+    return keel_read_axes(op.name, x, KEEL_ALL_AXES, false, &plan)
                ? fold(&op, x, &plan, KEEL_FOLD_NONFINITE, 1, KEEL_BOOL)
                : NULL;
 }

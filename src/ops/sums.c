@@ -16,3 +16,13 @@ keel_tensor *keel_shrunk_unless(keel_tensor *fits, keel_tensor *units) {
     double shrinking = keel_shrinking_unit(keel_tensor_dtype(units));
     return keel_where(fits, units, keel_literal(keel_tensor_context(units), shrinking));
 }
+
+keel_tensor *keel_follow_square(keel_tensor *kept, keel_tensor *x, double rate) {
+    static const keel_map_op op = {
+        {"follow_square", NULL, KEEL_WIDEST}, KEEL_CODE_FOLLOW_SQUARE, KEEL_GIVES_FLOAT};
+    return keel_map(&op, kept, x, keel_literal(keel_tensor_context(kept), rate));
+}
+
+keel_tensor *keel_root_of_kept(keel_tensor *kept) {
+    return keel_maximum(keel_sqrt(keel_relu(kept)), keel_neg(kept));
+}

@@ -1,4 +1,4 @@
-/* Sums over each channel, and the units in which sums of squares fit their dtype. */
+/* Sums over each channel, and sums of squares that would not fit their dtype. */
 #ifndef KEEL_OPS_SUMS_H
 #define KEEL_OPS_SUMS_H
 
@@ -15,5 +15,9 @@ void keel_sum_channels(const char *op, keel_channel_terms terms, keel_tensor **s
 
 /* `units`, with the shrinking unit of their dtype wherever the bool `fits` does not hold. */
 keel_tensor *keel_shrunk_unless(keel_tensor *fits, keel_tensor *units);
+
+/* KEEL_CODE_FOLLOW_SQUARE, with no gradient; and the root of a mean that it keeps. */
+keel_tensor *keel_follow_square(keel_tensor *kept, keel_tensor *x, double rate);
+keel_tensor *keel_root_of_kept(keel_tensor *kept);
 
 #endif

@@ -37,8 +37,9 @@ static keel_tensor *exp_gradient(const keel_node *node, int input, keel_tensor *
     return keel_mul(gradient, keel_output(node, 0));
 }
 
+/* Not y + 1, which cancels where x is negative. */
 static keel_tensor *expm1_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    return keel_mul(gradient, keel_add_scalar(keel_output(node, 0), 1));
+    return keel_mul(gradient, keel_exp(keel_input(node, input)));
 }
 
 static keel_tensor *log_gradient(const keel_node *node, int input, keel_tensor *gradient) {

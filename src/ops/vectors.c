@@ -1,7 +1,6 @@
 /* The directions of vectors along the last axis. */
 #include "ops/composite.h"
-
-#include <math.h>
+#include "ops/reduce.h"
 
 static keel_context *check_vectors(const char *op, keel_tensor *x, double epsilon) {
     keel_context *context = keel_check_rows(op, x, "width");
@@ -11,9 +10,14 @@ static keel_context *check_vectors(const char *op, keel_tensor *x, double epsilo
     return context;
 }
 
+/* In a unit of their own, since a vector's length can overflow where its direction cannot. */
 static keel_tensor *directions(keel_tensor *x, double epsilon) {
     x = keel_widened(x);
-    return keel_div(x, keel_clamp(keel_l2_norm(x, KEEL_AXES(-1), true), epsilon, INFINITY));
+    keel_tensor *units = keel_choose_units(x, KEEL_AXES(-1)),
+                *least = keel_mul_scalar(units, epsilon);
+    x = keel_mul(x, units);
+    keel_tensor *norms = keel_root_with_flat_zero(keel_sum(keel_square(x), KEEL_AXES(-1), true));
+    return keel_div(x, keel_where(keel_le(norms, least), least, norms));
 }
 
 keel_tensor *keel_normalize(keel_tensor *x, double epsilon) {

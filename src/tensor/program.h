@@ -14,11 +14,12 @@ enum {
 };
 
 /* X(CODE, name, arity): the arithmetic that every device implements on floats. A "slope" is the
- * derivative of the function before it. The last four mean:
+ * derivative of the function before it. The last five mean:
  *
  *     gate(a, b)      a <= 0 ? 0 : b
  *     leak(a, b, c)   a > 0 ? b : b * c
  *     where(a, b, c)  a != 0 ? b : c
+ *     multiply_add(a, b, c)   a * b + c, with both rounded
  *     follow_square(a, b, c)  (1 - c) a + c b^2. Where that overflows it is minus its root, and a
  *                     negative a is read in the same way.
  */
@@ -35,7 +36,8 @@ enum {
     X(DIV, div, 2) X(POW, pow, 2) X(FLOOR_DIVIDE, floor_divide, 2) X(REMAINDER, remainder, 2) \
     X(MAXIMUM, maximum, 2) X(MINIMUM, minimum, 2) X(EQ, eq, 2) X(NE, ne, 2) X(LT, lt, 2) \
     X(LE, le, 2) X(GT, gt, 2) X(GE, ge, 2) X(AND, both, 2) X(OR, either, 2) X(CLAMP, clamp, 3) \
-    X(GATE, gate, 2) X(LEAK, leak, 3) X(WHERE, where, 3) X(FOLLOW_SQUARE, follow_square, 3)
+    X(GATE, gate, 2) X(LEAK, leak, 3) X(WHERE, where, 3) \
+    X(MULTIPLY_ADD, multiply_add, 3) X(FOLLOW_SQUARE, follow_square, 3)
 /* clang-format on */
 
 #define KEEL_LIST_OPCODE(code, name, arity) KEEL_CODE_##code,

@@ -285,6 +285,8 @@ static void over_the_whole_range(void **state) {
         check_clipping_at_every_size(dtype);
         check_optimizers_at_every_size(dtype);
     }
+    keel_tensor *large = keel_expand(FLOATS(3e38), KEEL_SHAPE(size_or(100003, 9001)));
+    assert_close(keel_item(keel_mean(large, KEEL_ALL_AXES, false)), 3e38, 1e-5);
     keel_index_select(keel_zeros(context, KEEL_F32, KEEL_SHAPE(3, 0)), 0, INTEGERS(3));
     assert_fails(keel_synchronize(context), KEEL_ERROR_INDEX, "index 3 is out of range for 3");
 }

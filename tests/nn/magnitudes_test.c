@@ -42,6 +42,19 @@ static void adam_recovers_from_a_gradient_whose_square_overflows(void **state) {
     assert_values(weight, expected);
 }
 
+static void batch_norm_evaluates_by_a_variance_that_f32_cannot_hold(void **state) {
+    keel_module *norm = keel_batch_norm(context, 2, 1e-5, 0.5);
+    keel_tensor *x = keel_reshape(FLOATS(1e30, 1, 3e30, 3, 5e30, 5), KEEL_SHAPE(3, 2));
+    for (int step = 0; step < 30; step++)
+        keel_forward(norm, x);
+    keel_set_training(norm, false);
+    check_values(HERE, keel_forward(norm, x), 1e-5, VALUES(-1, -1, 0, 0, 1, 1));
+    keel_set_training(norm, true);
+    for (int step = 0; step < 240; step++)
+        keel_forward(norm, keel_reshape(FLOATS(1, 1, 3, 3, 5, 5), KEEL_SHAPE(3, 2)));
+    assert_values(keel_find_tensor(norm, "running_var"), 4, 4);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_norm_scales_with_its_input),
@@ -49,6 +62,7 @@ int main(void) {
         TEST(a_clipped_step_is_the_same_however_large_the_gradient),
         TEST(adam_and_rmsprop_take_the_same_steps_at_any_size),
         TEST(adam_recovers_from_a_gradient_whose_square_overflows),
+        TEST(batch_norm_evaluates_by_a_variance_that_f32_cannot_hold),
     };
     int failures = 0;
     for (const char *const *isa = instruction_sets(); *isa; isa++) {

@@ -123,7 +123,36 @@ static void a_bad_index_is_reported_where_nothing_is_read(void **state) {
                  "index_select: index 3");
 }
 
-RUN_TESTS(TEST(a_whole_number_keeps_integers_exact),
+static void offsets_that_fall_or_pass_the_end_are_reported(void **state) {
+    keel_bag_options options;
+    keel_bag_options_init(&options, sizeof options);
+    keel_tensor *indices = INTEGERS(0, 1, 1), *table = keel_unsqueeze(FLOATS(2, 4), 1);
+    options.offsets = INTEGERS(0, 2, 2, 3);
+    assert_values(keel_apply_embedding_bag(indices, table, &options), 3, 0, 4, 0);
+    options.offsets = INTEGERS(0, 4);
+    assert_fails(keel_apply_embedding_bag(indices, table, &options), KEEL_ERROR_INDEX,
+                 "an offset: index 4");
+    options.offsets = INTEGERS(0, 2, 1);
+    assert_fails(keel_apply_embedding_bag(indices, table, &options), KEEL_ERROR_INDEX,
+                 "the offsets fall");
+}
+
+static void the_spread_of_integers_is_that_of_their_differences(void **state) {
+    for (int bits = 24; bits < 63; bits += 2) {
+        keel_tensor *x = keel_add(single(((int64_t)1 << bits) + 1), INTEGERS(0, 1, 2, 3));
+        assert_exactly(keel_variance(x, KEEL_ALL_AXES, false, 0), 1.25);
+        assert_values(keel_standard_deviation(keel_neg(x), KEEL_ALL_AXES, false, 1), sqrt(5.0 / 3));
+        keel_tensor *start = keel_scalar(context, ldexp(1, bits));
+        assert_exactly(keel_searchsorted(x, start, true), 0);
+    }
+    assert_values(keel_standard_deviation(INTEGERS(-0x1p63, 0x1p63), KEEL_ALL_AXES, false, 0),
+                  0x1p63);
+    assert_exactly(keel_mean(INTEGERS(1700000001, -1700000000), KEEL_ALL_AXES, false), 0.5);
+}
+
+RUN_TESTS(TEST(offsets_that_fall_or_pass_the_end_are_reported),
+          TEST(the_spread_of_integers_is_that_of_their_differences),
+          TEST(a_whole_number_keeps_integers_exact),
           TEST(a_fraction_meets_the_integer_before_anything_is_rounded),
           TEST(pixels_and_masks_neither_wrap_nor_round), TEST(bounds_and_fills_hold_past_f32),
           TEST(a_number_beyond_f32_still_scales_a_float),

@@ -57,6 +57,29 @@ static void half_precision_sums_do_not_stall_or_overflow(void **state) {
         60000);
 }
 
+static void a_mean_fits_where_its_sum_does_not(void **state) {
+    keel_tensor *large = keel_full(context, 3e38, KEEL_F32, KEEL_SHAPE(700, 100));
+    assert_values(keel_mean(large, KEEL_ALL_AXES, false), 3e38);
+    assert_values(keel_sum(FLOATS(3e38, 3e38, -3e38, -2e38), KEEL_ALL_AXES, false), 1e38);
+    assert_values(keel_variance(FLOATS(1.5e19, -1.5e19, 1.5e19, -1.5e19), KEEL_ALL_AXES, false, 0),
+                  2.25e38);
+    assert_values(
+        keel_cross_entropy(matrix(3, FLOATS(2e38, 0, 2e38, 0, 2e38, 0)), INTEGERS(1, 1, 1)), 2e38);
+    keel_tensor *loss = keel_mse_loss(vector_of(KEEL_F16, VALUES(400, 0, 0, 0)),
+                                      keel_zeros(context, KEEL_F16, KEEL_SHAPE(4)));
+    assert_int_equal(keel_tensor_dtype(loss), KEEL_F16);
+    assert_values(loss, 40000);
+}
+
+static void samples_are_as_even_far_from_zero(void **state) {
+    keel_tensor *classes =
+                    keel_categorical_sample(keel_full(context, 1e9, KEEL_F32, KEEL_SHAPE(4000, 2))),
+                *values = keel_uniform(context, -3e38, 3e38, KEEL_F32, KEEL_SHAPE(4000));
+    assert_close(keel_item(keel_mean(classes, KEEL_ALL_AXES, false)), 0.5, 0.03);
+    assert_close(keel_item(keel_standard_deviation(values, KEEL_ALL_AXES, false, 0)),
+                 3e38 / sqrt(3), 0.03);
+}
+
 static void check_slopes(keel_tensor *(*function)(keel_tensor *), keel_tensor *values,
                          keel_tensor *slopes) {
     keel_tensor *x = LEAF(-3e38, -1e4, -90, -10.5, 10.5, 90, 1e4, 3e38), *y = function(x);
@@ -186,6 +209,8 @@ int main(void) {
         TEST(cross_entropy_of_only_ignored_targets_is_zero),
         TEST(layer_norm_survives_a_large_mean),
         TEST(half_precision_sums_do_not_stall_or_overflow),
+        TEST(a_mean_fits_where_its_sum_does_not),
+        TEST(samples_are_as_even_far_from_zero),
         TEST(activations_are_finite_and_right_far_out),
         TEST(nan_comes_through_at_every_position),
         TEST(functions_are_within_four_units_in_the_last_place),

@@ -39,6 +39,34 @@ static keel_tensor *batch_norm(keel_tensor *x, double epsilon) {
     return keel_forward(norm, x);
 }
 
+/* Over all but the last column, in three groups. */
+static keel_tensor *group_norm(keel_tensor *x, double epsilon) {
+    x = keel_reshape(keel_slice(x, 1, 0, -1, 1), KEEL_SHAPE(SIDE, 3, 6));
+    return keel_flatten(keel_apply_group_norm(x, 3, NULL, NULL, epsilon), 1, 2);
+}
+
+static keel_tensor *cosines(keel_tensor *x, double epsilon) {
+    return keel_unsqueeze(keel_cosine_similarity(x, keel_flip(x, 1), epsilon), 1);
+}
+
+/* Of an eighth, so that it stays finite. */
+static keel_tensor *l2_norm(keel_tensor *x, double epsilon) {
+    return keel_l2_norm(keel_mul_scalar(x, 0.125), KEEL_AXES(1), true);
+}
+
+static keel_tensor *deviation(keel_tensor *x, double epsilon) {
+    return keel_standard_deviation(x, KEEL_AXES(0), true, 0);
+}
+
+static keel_tensor *means(keel_tensor *x, double epsilon) {
+    keel_tensor *even = keel_abs(keel_slice(x, 0, 0, 16, 1)),
+                *picture = keel_reshape(even, KEEL_SHAPE(1, 4, 4, SIDE));
+    keel_tensor *parts[] = {keel_mean(even, KEEL_AXES(0), false),
+                            keel_mean(keel_abs(x), KEEL_AXES(1), false),
+                            keel_flatten(keel_apply_avg_pool(picture, 4, NULL), 0, -1)};
+    return keel_stack(COUNT(parts), parts, 1);
+}
+
 static const struct {
     const char *name;
     keel_tensor *(*apply)(keel_tensor *x, double epsilon);
@@ -48,6 +76,12 @@ static const struct {
     {"layer_norm", layer_norm, 0, true},
     {"rms_norm", rms_norm, 0, false},
     {"batch_norm", batch_norm, 0, true},
+    {"group_norm", group_norm, 0, true},
+    {"normalize", keel_normalize, 0, false},
+    {"cosine_similarity", cosines, 0, false},
+    {"l2_norm", l2_norm, 1, false},
+    {"standard_deviation", deviation, 1, true},
+    {"mean", means, 1, false},
 };
 
 /* The result and the gradient for pattern * size + offset, brought back to size 1. */
@@ -56,7 +90,7 @@ static void run_norm(int norm, keel_dtype dtype, double size, double offset,
     keel_tensor *x = keel_add_scalar(keel_mul_scalar(pattern(dtype, 1), size), offset);
     keel_tensor *y = norms[norm].apply(keel_set_requires_grad(x, true), size > 1e12 ? 1e-5 : 0);
     keel_tensor *upstream = keel_slice(pattern(dtype, 2), 1, 0, keel_size(y, 1), 1);
-    keel_backward_with(y, upstream);
+    keel_backward_with(y, keel_slice(upstream, 0, 0, keel_size(y, 0), 1));
     results[0] = keel_div_scalar(keel_detach(y), pow(size, norms[norm].degree));
     results[1] = keel_div_scalar(keel_grad(x), pow(size, norms[norm].degree - 1));
 }
@@ -68,6 +102,9 @@ void check_norms_at_every_size(keel_dtype dtype) {
         run_norm(norm, dtype, 1, 0, expected);
         for (int number = 0; number < SIZES; number++) {
             double size = size_at(dtype, number);
+            /* The sums of f64 have nothing wider to go to. */
+            if (norms[norm].apply == means && size > 1e306)
+                continue;
             run_norm(norm, dtype, size, 0, actual);
             check_at(norms[norm].name, size, actual[0], expected[0]);
             /* At the last sizes, some of such a gradient is too small for the dtype. */

@@ -36,18 +36,24 @@ static int64_t seek_tile(const reduce_job *job, int64_t tile, char **pointers) {
     return keel_smaller(job->tile_width, job->kept_axis->size - first);
 }
 
-/* Halves a block's rows while their count is even, so that few are left to fold one by one. */
+/* Halves a block's rows while their count is even, so that few are left to fold one by one. If that
+ * overflows, all are left, for the totals in f64. */
 static const char *add_rows_in_pairs(const keel_routine *routine, keel_registers *registers,
                                      const char *values, int64_t *rows, int64_t columns) {
-    char *sums = keel_routine_spare(routine, registers);
-    for (; *rows % 2 == 0 && *rows > 0; values = sums) {
-        *rows /= 2;
-        int64_t count = *rows * columns;
-        routine->cpu->kernels->arithmetic[KEEL_CODE_ADD](
-            sums, (keel_stream[]){{values, 1}, {values + count * (int64_t)sizeof(float), 1}},
-            count);
+    const keel_kernels *kernels = routine->cpu->kernels;
+    char *spare = keel_routine_spare(routine, registers);
+    const char *sums = values;
+    int64_t left = *rows;
+    for (; left % 2 == 0 && left > 0; sums = spare) {
+        left /= 2;
+        int64_t count = left * columns;
+        kernels->arithmetic[KEEL_CODE_ADD](
+            spare, (keel_stream[]){{sums, 1}, {sums + count * (int64_t)sizeof(float), 1}}, count);
     }
-    return values;
+    if (left == *rows || kernels->fold(KEEL_FOLD_NONFINITE, sums, left * columns) != 0)
+        return values;
+    *rows = left;
+    return sums;
 }
 
 /* A tile goes down the rows in hops that the processor does not foresee. */

@@ -13,7 +13,7 @@ enum {
 
 typedef struct pass {
     keel_dtype dtype;
-    const keel_view *result, *positions, *earlier; /* any may be NULL */
+    const keel_view *result, *notes, *earlier; /* any may be NULL */
     int64_t lanes, splits;
     bool along;
 } pass;
@@ -58,6 +58,11 @@ static void give_number(keel_gpu *gpu, const char *name, keel_dtype dtype, doubl
         keel_give_real(gpu, name, dtype, value);
 }
 
+/* Whether the kernel keeps each sum a second time, against overflow. */
+static bool shrinks(const keel_launch *launch, const pass *self) {
+    return launch->attributes.reduce.fold == KEEL_FOLD_SUM && self->dtype != KEEL_I64;
+}
+
 static void run_pass(keel_gpu *gpu, const keel_launch *launch, const pass *self) {
     keel_fold fold = launch->attributes.reduce.fold;
     bool sums = fold == KEEL_FOLD_SUM || fold == KEEL_FOLD_NONFINITE,
@@ -69,10 +74,11 @@ static void run_pass(keel_gpu *gpu, const keel_launch *launch, const pass *self)
     /* A program of constants has no operand, but C has no empty arrays. */
     axes[0].operands = (int)keel_larger(axes[0].operands, 1);
     KEEL_DEFINE(gpu, "SUMS", sums ? "1" : "0");
+    KEEL_DEFINE(gpu, "SHRINKS", shrinks(launch, self) ? "1" : "0");
     KEEL_DEFINE(gpu, "LARGEST", largest ? "1" : "0");
     KEEL_DEFINE(gpu, "CHECKS", fold == KEEL_FOLD_NONFINITE ? "1" : "0");
     keel_give_tensor(gpu, "result", self->result);
-    keel_give_tensor(gpu, "positions", self->positions);
+    keel_give_tensor(gpu, "noted", self->notes);
     keel_give_tensor(gpu, "earlier", self->earlier);
     give_number(gpu, "start", self->dtype, sums ? 0 : largest ? -INFINITY : INFINITY);
     give_number(gpu, "divisor", self->dtype,
@@ -97,13 +103,14 @@ void keel_gpu_reduce(keel_gpu *gpu, const keel_launch *launch) {
     pass self = plan_pass(gpu, launch);
     keel_launch last = *launch;
     keel_shape partial = {2, {keel_shape_count(&launch->outputs->shape), self.splits}};
-    keel_view totals, positions = {0};
+    keel_view totals, notes = {0};
     keel_instruction load = {KEEL_CODE_LOAD, self.dtype};
     if (self.splits > 1) {
         totals = keel_gpu_scratch(gpu, self.dtype, partial);
-        positions = seeks ? keel_gpu_scratch(gpu, KEEL_I64, partial) : positions;
+        if (seeks || shrinks(launch, &self))
+            notes = keel_gpu_scratch(gpu, seeks ? KEEL_I64 : self.dtype, partial);
         self.result = &totals;
-        self.positions = &positions;
+        self.notes = &notes;
         run_pass(gpu, launch, &self);
         last = (keel_launch){KEEL_KERNEL_REDUCE, 1,       1,          &totals,
                              launch->outputs,    partial, {1, &load}, launch->attributes};
@@ -111,8 +118,8 @@ void keel_gpu_reduce(keel_gpu *gpu, const keel_launch *launch) {
         self = (pass){self.dtype, .lanes = keel_power_of_two(self.splits / 4, gpu->group_size),
                       .splits = 1, .along = true};
     }
-    self.earlier = &positions;
-    *(seeks ? &self.positions : &self.result) = launch->outputs;
+    self.earlier = &notes;
+    *(seeks ? &self.notes : &self.result) = launch->outputs;
     run_pass(gpu, &last, &self);
 }
 

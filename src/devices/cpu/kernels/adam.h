@@ -4,41 +4,70 @@
 
 #include "devices/cpu/kernels/squares.h"
 
+/* A step's numbers, in every lane. */
+typedef struct adam_lanes {
+    vec gradient_factor, weight_factor, decay, epsilon, mean_rate, beta2, square_rate,
+        root_correction, descent, least;
+} adam_lanes;
+
+typedef struct adam_arrays {
+    real *weights, *means, *squares;
+    const real *gradient;
+} adam_arrays;
+
+/* Without `is_careful`, it returns false and writes nothing if a square is out of range. With it,
+ * the other lanes get the same bits. */
+INLINE bool update_lanes(bool is_careful, const adam_lanes *step, real last_factor, adam_arrays at,
+                         int64_t i, int64_t lanes) {
+    vec value = load(at.weights + i, lanes), old_mean = load(at.means + i, lanes),
+        old_square = load(at.squares + i, lanes);
+    vec slope = load(at.gradient + i, lanes) * step->gradient_factor;
+    if (is_careful)
+        slope *= last_factor;
+    slope = vec_fma(value, step->decay, slope);
+    vec mean = vec_fma(slope - old_mean, step->mean_rate, old_mean);
+    vec square = vec_fma(slope * step->square_rate, slope, old_square * step->beta2);
+    mask far = is_out_of_range(old_square, square, step->least);
+    if (!is_careful && vec_any(far))
+        return false;
+    vec direction = mean / vec_fma(vec_sqrt(square), step->root_correction, step->epsilon);
+    if (is_careful) {
+        vec root = follow_root(old_square, slope, step->beta2, step->square_rate),
+            kept = old_mean * (1 - step->mean_rate);
+        mean = vec_select(far, vec_fma(slope, step->mean_rate, kept), mean);
+        square = vec_select(far, square_or_root(root, step->least), square);
+        root += step->epsilon / step->root_correction;
+        direction = vec_select(far, mean / root / step->root_correction, direction);
+    }
+    store(at.means + i, mean, lanes);
+    store(at.squares + i, square, lanes);
+    store(at.weights + i, vec_fma(direction, step->descent, value * step->weight_factor), lanes);
+    return true;
+}
+
 static void adam(void *weight, void *first, void *second, const void *gradient, int64_t count,
                  const keel_adam_step *step) {
-    real *weights = weight, *means = first, *squares = second;
     const keel_adam_settings *settings = &step->settings;
-    const vec first_factor = vec_splat((real)step->gradient_factors[0]),
-              second_factor = vec_splat((real)step->gradient_factors[1]),
-              least = vec_splat((real)step->least_square),
-              weight_factor = vec_splat((real)step->weight_factor);
-    const vec decay = vec_splat((real)settings->coupled_decay),
-              epsilon = vec_splat((real)settings->epsilon);
-    const vec mean_rate = vec_splat((real)(1 - settings->beta1));
-    const vec beta2 = vec_splat((real)settings->beta2),
-              square_rate = vec_splat((real)(1 - settings->beta2));
-    const vec root_correction = vec_splat((real)step->root_correction),
-              descent = vec_splat((real)-step->step_size);
-    EACH_VECTOR(count, {
-        vec value = load(weights + i, lanes), old_mean = load(means + i, lanes),
-            old_square = load(squares + i, lanes);
-        vec slope = vec_fma(value, decay,
-                            load((const real *)gradient + i, lanes) * first_factor * second_factor);
-        vec mean = vec_fma(slope - old_mean, mean_rate, old_mean);
-        vec square = vec_fma(slope * square_rate, slope, old_square * beta2);
-        vec direction = mean / vec_fma(vec_sqrt(square), root_correction, epsilon);
-        mask far = is_out_of_range(old_square, square, least);
-        if (__builtin_expect(vec_any(far), false)) {
-            vec root = follow_root(old_square, slope, beta2, square_rate);
-            mean = vec_select(far, vec_fma(slope, mean_rate, old_mean * (1 - mean_rate)), mean);
-            square = vec_select(far, square_or_root(root, least), square);
-            direction = vec_select(far, mean / (root + epsilon / root_correction) / root_correction,
-                                   direction);
-        }
-        store(means + i, mean, lanes);
-        store(squares + i, square, lanes);
-        store(weights + i, vec_fma(direction, descent, value * weight_factor), lanes);
-    });
+    const adam_arrays at = {weight, first, second, gradient};
+    const adam_lanes numbers = {.gradient_factor = vec_splat((real)step->gradient_factors[0]),
+                                .weight_factor = vec_splat((real)step->weight_factor),
+                                .decay = vec_splat((real)settings->coupled_decay),
+                                .epsilon = vec_splat((real)settings->epsilon),
+                                .mean_rate = vec_splat((real)(1 - settings->beta1)),
+                                .beta2 = vec_splat((real)settings->beta2),
+                                .square_rate = vec_splat((real)(1 - settings->beta2)),
+                                .root_correction = vec_splat((real)step->root_correction),
+                                .descent = vec_splat((real)-step->step_size),
+                                .least = vec_splat((real)step->least_square)};
+    const real last_factor = (real)step->gradient_factors[1];
+    /* The quick loop is on its own, so that it has the registers to itself. */
+    for (int64_t i = 0; i < count; i += LANES) {
+        while (last_factor == 1 && i + LANES <= count &&
+               update_lanes(false, &numbers, 1, at, i, LANES))
+            i += LANES;
+        if (i < count)
+            update_lanes(true, &numbers, last_factor, at, i, keel_smaller(LANES, count - i));
+    }
 }
 
 #endif

@@ -139,6 +139,7 @@ FORMULA(clamp, clamp(a, b, c))
 FORMULA(gate, vec_select(vec_less_equal(a, ZERO), ZERO, b))
 FORMULA(leak, vec_select(vec_less(ZERO, a), b, (b * c)))
 FORMULA(where, vec_select(vec_equal(a, ZERO), c, b))
+FORMULA(multiply_add, (a * b + c))
 FORMULA(follow_square, follow_square(a, b, c))
 
 #define DEFINE_LOOP(code, name, arity)                                                             \

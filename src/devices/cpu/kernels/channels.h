@@ -39,9 +39,16 @@ INLINE void pool_lanes(const keel_pooling *job, reach down, reach across, int64_
                        int64_t lanes) {
     const real *large = (const real *)job->large + i;
     if (!job->positions) {
-        vec sum = vec_splat(0);
+        real divisor = pool_divisor(job->settings, down, across);
+        vec sum = vec_splat(0), shares = sum;
         EACH_TAP(sum += load(large + tap * job->channels, lanes))
-        store((real *)job->small + out, sum / pool_divisor(job->settings, down, across), lanes);
+        vec mean = sum / divisor;
+        mask overflowed = vec_equal(vec_abs(sum), vec_splat(INFINITY));
+        if (vec_any(overflowed)) {
+            EACH_TAP(shares += load(large + tap * job->channels, lanes) / divisor)
+            mean = vec_select(overflowed, shares, mean);
+        }
+        store((real *)job->small + out, mean, lanes);
         return;
     }
     vec best = vec_splat(-INFINITY),

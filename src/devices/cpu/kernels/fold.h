@@ -45,9 +45,20 @@ static real largest_of(const real *x, int64_t count) {
     return largest_lane(fold_vectors(vec_maximum, -INFINITY, x, count));
 }
 
+/* A part of a sum can overflow f32 where the whole, or its mean, does not. */
+static double wide_sum_of(const real *x, int64_t count) {
+    double sum = sum_of(x, count);
+    if (isfinite(sum))
+        return sum;
+    sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += x[i];
+    return sum;
+}
+
 static double fold(keel_fold how, const void *reals, int64_t count) {
     if (how == KEEL_FOLD_SUM)
-        return sum_of(reals, count);
+        return wide_sum_of(reals, count);
     if (how == KEEL_FOLD_NONFINITE)
         return vec_sum(fold_vectors(add_probe, 0, reals, count));
     if (how == KEEL_FOLD_MAX)

@@ -66,6 +66,7 @@
 #define real_gate(T, a, b) (a <= 0 ? 0 : b)
 #define real_leak(T, a, b, c) (a > 0 ? b : b * c)
 #define real_where(T, a, b, c) (a != 0 ? b : c)
+#define real_multiply_add(T, a, b, c) (a * b + c)
 
 /* An optimiser's running mean of squares. One that its type cannot hold is kept as minus its root. */
 #define IS_OUT_OF_RANGE(old, next, least) ((old) < (least) || (next) == INFINITY)

@@ -7,14 +7,29 @@
 #define TOTALS (ALONG ? 1 : 4)
 #include "fours.cl"
 
+/* Beside each total goes a note. An extreme's is its position. A sum's is the same sum in a larger unit, in
+ * case a part of it overflows. */
+#define UNIT 0x1p48f
+#if SUMS
+typedef real note;
+#define FIRST_NOTE 0
+#define NOTE(position) (SHRINKS ? (real)(RESULT * (1 / UNIT)) : 0)
+#else
+typedef place note;
+#define FIRST_NOTE (place)(~0UL >> (65 - 8 * sizeof(place)))
+#define NOTE(position) (position)
+#endif
+#define HAS_NOTES (!SUMS || SHRINKS)
+
 /* NaN beats any number, and on a tie the earlier position stays. */
-FUNCTION void fold(real *total, place *position, real value, place where) {
+FUNCTION void fold(real *total, note *own, real value, note where) {
 #if SUMS
     *total += value;
+    *own += where;
 #else
-    bool wins = value != value ? *total == *total || where < *position
-                               : (LARGEST ? value > *total : value < *total) || (value == *total && where < *position);
-    *position = wins ? where : *position;
+    bool wins = value != value ? *total == *total || where < *own
+                               : (LARGEST ? value > *total : value < *total) || (value == *total && where < *own);
+    *own = wins ? where : *own;
     *total = wins ? value : *total;
 #endif
 }
@@ -26,18 +41,19 @@ FUNCTION void fold(real *total, place *position, real value, place where) {
 #define FIRST_REACH (GROUP / 2)
 #endif
 
-#define FOLD(own, where) \
+#define FOLD(slot, where) \
     if (k < count) \
-        fold(&total[own], &position[own], CHECKS ? RESULT - RESULT : RESULT, where)
+        fold(&total[slot], &own_notes[slot], CHECKS ? RESULT - RESULT : RESULT, where)
 
 KERNEL run(PARAMETERS) {
     SHARED real totals[TOTALS][GROUP];
-    SHARED place places[SUMS ? 1 : TOTALS][SUMS ? 1 : GROUP];
+    SHARED note notes[HAS_NOTES ? TOTALS : 1][HAS_NOTES ? GROUP : 1];
     SET_UP;
     int together = GROUP / (int)lanes, lane = ALONG ? LANE % (int)lanes : LANE / together;
     place split = GROUP_NUMBER % splits, number = GROUP_NUMBER / splits * together + (ALONG ? LANE / (int)lanes : LANE % together);
     bool is_live = !HALTED && number < results;
-    place corner[OPERANDS] = {0}, end = (split + 1) * share < length ? (split + 1) * share : length, position[TOTALS];
+    place corner[OPERANDS] = {0}, end = (split + 1) * share < length ? (split + 1) * share : length;
+    note own_notes[TOTALS];
 #if ALONG
     const place first = number;
     const int count = 1;
@@ -48,7 +64,7 @@ KERNEL run(PARAMETERS) {
     real total[TOTALS];
     UNROLL for (int k = 0; k < TOTALS; k++) {
         total[k] = start;
-        position[k] = (place)(~0UL >> (65 - 8 * sizeof(place)));
+        own_notes[k] = FIRST_NOTE;
     }
     for (place i = split * share + lane; is_live && i < end; i += lanes) {
         place at[OPERANDS];
@@ -56,33 +72,37 @@ KERNEL run(PARAMETERS) {
             at[operand] = corner[operand];
 #if ALONG
         LOCATE_FOUR(at, i, AXES);
-        RUN_FOUR(FOLD(0, earlier_given ? (place)earlier[number * axes.sizes[INNER] + first + k] : first + k))
+        RUN_FOUR(FOLD(0, earlier_given ? (note)earlier[number * axes.sizes[INNER] + first + k] : NOTE(first + k)))
 #else
         LOCATE(at, i, AXES / 2, AXES)
-        RUN_FOUR(FOLD(k, i))
+        RUN_FOUR(FOLD(k, NOTE(i)))
 #endif
     }
     UNROLL for (int k = 0; k < TOTALS; k++) {
         totals[k][LANE] = total[k];
-        if (!SUMS)
-            places[k][LANE] = position[k];
+        if (HAS_NOTES)
+            notes[k][LANE] = own_notes[k];
     }
     for (int reach = FIRST_REACH; reach > 0; reach /= 2) {
         BARRIER;
         int other = LANE + (ALONG ? reach : reach * together);
         UNROLL for (int k = 0; k < TOTALS; k++) {
             if (lane < reach && reach < lanes) {
-                fold(&total[k], &position[k], totals[k][other], SUMS ? 0 : places[k][other]);
+                fold(&total[k], &own_notes[k], totals[k][other], HAS_NOTES ? notes[k][other] : 0);
                 totals[k][LANE] = total[k];
-                if (!SUMS)
-                    places[k][LANE] = position[k];
+                if (HAS_NOTES)
+                    notes[k][LANE] = own_notes[k];
             }
         }
     }
     UNROLL for (int k = 0; k < TOTALS; k++) {
-        if (lane == 0 && is_live && k < count && positions_given)
-            positions[(first + k) * splits + split] = position[k];
+        if (lane == 0 && is_live && k < count && noted_given)
+            noted[(first + k) * splits + split] = own_notes[k];
+        real value = SUMS ? total[k] / divisor : total[k];
+#if SHRINKS
+        value = fabs(total[k]) < INFINITY ? value : own_notes[k] / divisor * UNIT;
+#endif
         if (lane == 0 && is_live && k < count && result_given)
-            STORE(result, (first + k) * splits + split, SUMS ? total[k] / divisor : total[k]);
+            STORE(result, (first + k) * splits + split, value);
     }
 }

@@ -57,7 +57,7 @@ KERNEL run(PARAMETERS) {
 #elif defined KERNEL_pool
         /* `extra` has the positions of a maximum. A thread has one channel. */
         SPLIT(i, small_height, small_width);
-        real total = extra_given ? -INFINITY : 0;
+        real total = extra_given ? -INFINITY : 0, shrunk = 0;
         place best = -1;
         for (place v = WINDOW_BEGIN(y, y, height); v < min(height, WINDOW_END(y, y, height)); v += dilation_y) {
             for (place u = WINDOW_BEGIN(x, x, width); v >= 0 && u < min(width, WINDOW_END(x, x, width)); u += dilation_x) {
@@ -67,9 +67,10 @@ KERNEL run(PARAMETERS) {
                 bool wins = best < 0 || value > total || value != value;
                 best = wins ? v * width + u : best;
                 total = !extra_given ? total + value : wins ? value : total;
+                shrunk += value * 0x1p-32f;
             }
         }
-        STORE(small, i, extra_given ? total : total / AREA(y, x));
+        STORE(small, i, extra_given ? total : fabs(total) < INFINITY ? total / AREA(y, x) : shrunk / AREA(y, x) * 0x1p32f);
         if (extra_given)
             STORE(extra, i, (real)best);
 #else
