@@ -29,12 +29,13 @@ typedef struct term {
     const char *name, *meaning;
 } term;
 
-static const term exit_codes[] = {{"0", "done"},
-                                  {"1", "failed"},
-                                  {"2", "wrong usage"},
-                                  {"3", "training diverged"},
-                                  {"130, 143", "stopped by SIGINT or SIGTERM, after saving"},
-                                  {0}};
+static const term exit_codes[] = {
+    {"0", "done"},
+    {"1", "failed"},
+    {"2", "wrong usage"},
+    {"3", "training diverged"},
+    {"129, 130, 143", "stopped by SIGHUP, SIGINT or SIGTERM, after saving"},
+    {0}};
 
 static const term variables[] = {
     {"NO_COLOR", "print no colours"},

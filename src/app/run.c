@@ -167,7 +167,7 @@ static void check_last_weights(keel_runner *runner) {
 static void leave_files(keel_runner *runner) {
     const keel_training *training = &runner->training;
     if (keel_error_code(training->context) == KEEL_ERROR_DIVERGED) {
-        if (runner->saved_step > 0 && keel_keeps_best(runner))
+        if (keel_keeps_best(runner))
             keel_save_weights(runner);
         keel_draw_curves(&runner->memory, runner->folder.path.text, runner->recipe.name);
     }

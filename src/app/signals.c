@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-static const int numbers[] = {SIGINT, SIGTERM, SIGPIPE, SIGXFSZ};
+static const int numbers[] = {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ};
 static struct sigaction earlier[KEEL_COUNT(numbers)];
 
 /* Atomic, since any thread may get the signal. */
@@ -37,9 +37,11 @@ void keel_catch_signals(void) {
     noted = 0;
     for (int i = 0; i < KEEL_COUNT(numbers); i++) {
         struct sigaction action = {.sa_flags = SA_RESTART};
-        action.sa_handler = numbers[i] == SIGINT || numbers[i] == SIGTERM ? on_signal : SIG_IGN;
+        action.sa_handler = numbers[i] == SIGPIPE || numbers[i] == SIGXFSZ ? SIG_IGN : on_signal;
         sigfillset(&action.sa_mask);
-        sigaction(numbers[i], &action, &earlier[i]);
+        sigaction(numbers[i], NULL, &earlier[i]);
+        if (numbers[i] != SIGHUP || earlier[i].sa_handler == SIG_DFL)
+            sigaction(numbers[i], &action, NULL);
     }
 }
 

@@ -1,11 +1,12 @@
-/* SIGINT and SIGTERM as a request to save and stop. */
+/* SIGHUP, SIGINT and SIGTERM as a request to save and stop. */
 #ifndef KEEL_APP_SIGNALS_H
 #define KEEL_APP_SIGNALS_H
 
 #include <keel/context.h>
 
-/* From now on those two end the process with 130 or 143, even if its parent had them ignored. A
- * closed pipe or a file-size limit becomes a failed write, and does not end it. */
+/* From now on those end the process with 128 and their number. SIGHUP alone is left as it is if it
+ * was ignored, as by nohup, or had a handler. A closed pipe or a file-size limit becomes a failed
+ * write, and does not end it. */
 void keel_catch_signals(void);
 
 /* From now on they are noted, and interrupt the context's step. Another one, a second or more after

@@ -38,11 +38,15 @@ typedef struct keel_task {
 /* A pass may leave holes, and closes them before it ends. */
 typedef KEEL_ARRAY(keel_task *) keel_tasks;
 
-/* A leaf whose gradient the step uses. It has a gradient wherever its kinds are not 0, and between
- * runs that lies in its `kept`. */
+/* A leaf whose gradient the step uses. It has a gradient wherever its kinds are not 0. Between runs
+ * that lies in its `kept`, unless the caller has it too, and may write to it. */
 typedef struct keel_leaf_state {
     keel_tensor *leaf;
     unsigned kinds_before, kinds_after;
+    keel_tensor *before;   /* held while the step is traced */
+    bool is_used_in_place; /* the gradient before the step is the caller's */
+    bool stays;            /* and is also the one after it */
+    int64_t output;        /* which of the step's outputs is the gradient after it; or -1 */
 } keel_leaf_state;
 
 typedef KEEL_ARRAY(keel_leaf_state) keel_leaf_states;
@@ -59,7 +63,8 @@ typedef struct keel_graph {
     int64_t written;                  /* how many of those it changes; they come first */
     keel_leaf_states leaves;
     uint64_t random_streams;
-    bool has_aliases; /* as keel_find_aliases said of the inputs that it was traced with */
+    bool serves_one_run; /* the step is traced again before the next */
+    bool has_aliases;    /* as keel_find_aliases said of the inputs that it was traced with */
 } keel_graph;
 
 static inline keel_value *keel_value_of(const keel_view *view) {

@@ -22,7 +22,8 @@ bool keel_journals_listen(const keel_context *context) {
 
 static bool wants(const keel_journal *journal, const keel_storage *storage) {
     return is_listening(journal) && storage->made_at < journal->opened_at &&
-           storage->saved_by != journal->opened_at && storage->purpose != KEEL_FOR_GRADIENT &&
+           storage->saved_by != journal->opened_at &&
+           (journal->is_step || storage->purpose != KEEL_FOR_GRADIENT) &&
            !(journal->spares_update && journal->context->origin.pass == KEEL_PASS_UPDATE);
 }
 
@@ -49,7 +50,7 @@ void keel_journal_note_view(keel_context *context, const keel_view *view) {
         if (!wants(journal, storage))
             continue;
         copy = copy.storage ? copy : copy_of(context, *view);
-        if (!keel_usable(context) ||
+        if (!copy.storage || !keel_usable(context) ||
             !KEEL_PUSH(&context->memory, &journal->entries,
                        (keel_journal_entry){*view, copy, keel_actual(storage)->version}))
             break;

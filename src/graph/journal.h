@@ -1,5 +1,5 @@
 /* A journal keeps what is overwritten while it is open, so that the writes can be taken back. It
- * covers storage that is older than itself, but for gradients. Journals nest.
+ * covers storage that is older than itself. Journals nest.
  *
  * One that opens during a trace puts its copies into that trace. One that opens outside sees the
  * writes of a captured step when its plan runs. */
@@ -25,7 +25,7 @@ typedef struct keel_journal {
     struct keel_journal *outer;
     const struct keel_graph *tracing;
     uint64_t opened_at;
-    /* That of an eager step. It also keeps the leaves' gradients, and lets keel_interrupt in. */
+    /* That of an eager step. Only it keeps gradients, and lets keel_interrupt in. */
     bool is_step;
     bool is_sealed; /* it keeps nothing more */
     /* The step ends with an optimiser's update, which either fails or changes everything. */

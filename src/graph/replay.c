@@ -42,13 +42,16 @@ static void bind_tensors(keel_plan *plan, keel_tensor *const *inputs, keel_tenso
 }
 
 /* A step that clears its gradients does so even when it fails, as keel_minimize does. */
-static void leave_gradients(const keel_graph *graph) {
+static void leave_gradients(const keel_graph *graph, keel_tensor *const *outputs) {
     for (int64_t i = 0; i < graph->leaves.count; i++) {
         const keel_leaf_state *state = &graph->leaves.items[i];
-        if (state->kinds_after == 0 || keel_usable(graph->context)) {
-            state->leaf->gradient_kinds = state->kinds_after;
-            keel_replace(&state->leaf->gradient, state->kinds_after ? state->leaf->kept : NULL);
-        }
+        keel_tensor *leaf = state->leaf;
+        if (state->stays || (state->kinds_after != 0 && !keel_usable(graph->context)))
+            continue;
+        leaf->gradient_kinds = state->kinds_after;
+        keel_replace(&leaf->gradient, state->kinds_after == 0 ? NULL
+                                      : state->output >= 0    ? outputs[state->output]
+                                                              : leaf->kept);
     }
 }
 
@@ -118,8 +121,12 @@ bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **ou
     keel_context *context = graph->context;
     keel_poll_follower(context);
     bind_tensors(plan, inputs, outputs);
-    for (int64_t i = 0; i < graph->leaves.count; i++)
-        keel_keep_gradient(graph->leaves.items[i].leaf);
+    for (int64_t i = 0; i < graph->leaves.count; i++) {
+        const keel_leaf_state *state = &graph->leaves.items[i];
+        keel_journal_note_gradient(state->leaf);
+        if (!state->is_used_in_place)
+            keel_keep_gradient(state->leaf);
+    }
     for (int64_t i = 0; i < plan->packings.count; i++)
         keel_packing_refresh(plan->packings.items[i]);
     if (keel_journals_listen(context) && keel_usable(context))
@@ -128,6 +135,6 @@ bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **ou
         keel_publish_random_state(context);
     if (keel_usable(context))
         replay(plan);
-    leave_gradients(graph);
+    leave_gradients(graph, outputs);
     return keel_usable(context);
 }

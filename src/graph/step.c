@@ -44,7 +44,8 @@ keel_step *keel_step_new(keel_context *context, keel_step_function function, voi
                          input_count, output_count, KEEL_MAX_STEP_TENSORS);
     keel_step *step = keel_object_new(context, sizeof *step, clear_step);
     if (step) {
-        step->call = (keel_call){context, function, user, input_count, output_count};
+        step->call =
+            (keel_call){context, function, user, input_count, output_count, settings.recheck != 0};
         step->settings = settings;
     }
     return step;
@@ -146,22 +147,26 @@ static bool check_inputs(const keel_step *step, keel_tensor *const *inputs) {
     return keel_usable(context);
 }
 
+static uint64_t revision_for(const keel_call *call) {
+    return call->context->revision + (call->rechecks ? 0 : call->context->settings_revision);
+}
+
 /* It calls the function at most once, since that may count its calls. */
 static keel_cached_plan *choose_plan(keel_step *step, const keel_call *call) {
     keel_context *context = call->context;
-    if (step->revision != context->revision || step->is_outdated)
+    if (step->revision != revision_for(call) || step->is_outdated)
         drop_plans(step, &step->plans);
     step->is_outdated = false;
-    keel_cached_plan *entry = step->settings.recheck ? NULL : find_plan(step, call, NULL);
+    keel_cached_plan *entry = call->rechecks ? NULL : find_plan(step, call, NULL);
     if (entry)
         return entry;
     keel_range_begin(context, "trace a step");
     keel_graph *trace = keel_trace(call);
-    entry = trace && step->settings.recheck ? find_plan(step, call, trace) : NULL;
+    entry = trace && call->rechecks ? find_plan(step, call, trace) : NULL;
     if (entry)
         keel_graph_free(trace);
     keel_range_end(context);
-    step->revision = context->revision;
+    step->revision = revision_for(call);
     return entry || !trace ? entry : make_plan(step, call, trace);
 }
 

@@ -1,6 +1,7 @@
 #include "graph/trace.h"
 
 #include "graph/journal.h"
+#include "graph/leaf.h"
 
 static keel_value *find_value(keel_graph *graph, const char *op, keel_storage *storage) {
     if (graph->values.count > 0 && storage->traced_by == graph->id)
@@ -65,12 +66,19 @@ void keel_trace_leaf(keel_tensor *leaf) {
         value->trained |= leaf->requires_grad;
     if (leaf->traced_by == graph->id)
         return;
+    bool in_place = graph->serves_one_run && leaf->gradient && leaf->gradient != leaf->kept &&
+                    !keel_stands_alone(leaf->gradient);
     keel_pause_tracing(context);
-    keel_keep_gradient(leaf);
+    keel_journal_note_gradient(leaf);
+    if (!in_place)
+        keel_keep_gradient(leaf);
     context->tracing = graph;
-    if (keel_usable(context) && KEEL_PUSH(&context->memory, &graph->leaves,
-                                          (keel_leaf_state){leaf, leaf->gradient_kinds, 0}))
-        keel_hold(leaf)->traced_by = graph->id;
+    keel_leaf_state state = {leaf, leaf->gradient_kinds, .before = leaf->gradient,
+                             .is_used_in_place = in_place};
+    if (!keel_usable(context) || !KEEL_PUSH(&context->memory, &graph->leaves, state))
+        return;
+    keel_hold(state.before);
+    keel_hold(leaf)->traced_by = graph->id;
 }
 
 static keel_tensor *stand_in(keel_graph *graph, const keel_tensor *input, keel_value **value) {
@@ -112,8 +120,9 @@ static void run_function(keel_graph *graph, const keel_call *call) {
     keel_tensor *inputs[KEEL_MAX_STEP_TENSORS], *outputs[KEEL_MAX_STEP_TENSORS] = {0};
     for (int i = 0; i < call->input_count; i++) {
         keel_value *value = NULL;
-        inputs[i] = call->inputs[i]->requires_grad ? call->inputs[i]
-                                                   : stand_in(graph, call->inputs[i], &value);
+        keel_tensor *input = call->inputs[i];
+        bool is_tied_in = input->requires_grad || (input->is_literal && call->rechecks);
+        inputs[i] = is_tied_in ? input : stand_in(graph, input, &value);
         (void)KEEL_PUSH(&context->memory, &graph->inputs, value);
     }
     if (keel_usable(context))
@@ -133,16 +142,35 @@ static void list_lasting(keel_graph *graph, bool written) {
     }
 }
 
+/* -1 if the step does not both make it and return it. */
+static int64_t find_output(const keel_graph *graph, const keel_tensor *tensor) {
+    if (!tensor || tensor->view.storage->traced_by != graph->id)
+        return -1;
+    keel_view view = tensor->view;
+    keel_value *value = graph->values.items[view.storage->value_index];
+    view.storage = &value->storage;
+    for (int64_t i = 0; value->kind == KEEL_VALUE_OUTPUT && i < graph->outputs.count; i++)
+        if (keel_view_equal(&graph->outputs.items[i], &view))
+            return i;
+    return -1;
+}
+
 /* Adds the copies that keep the gradients which the step leaves behind, and then puts the leaves
- * back as they were, since nothing has run yet. */
+ * back as they were, since nothing has run yet. If nothing will, those that it clears stay so. */
 static void settle_leaves(keel_graph *graph) {
     for (int64_t i = 0; i < graph->leaves.count; i++) {
         keel_leaf_state *state = &graph->leaves.items[i];
         keel_tensor *leaf = state->leaf;
-        keel_keep_gradient(leaf);
+        state->stays = state->is_used_in_place && leaf->gradient == state->before;
+        state->output = find_output(graph, leaf->gradient);
+        if (!state->stays && state->output < 0)
+            keel_keep_gradient(leaf);
         state->kinds_after = leaf->gradient_kinds;
-        leaf->gradient_kinds = state->kinds_before;
-        keel_replace(&leaf->gradient, state->kinds_before ? leaf->kept : NULL);
+        if (leaf->gradient || keel_usable(graph->context)) {
+            leaf->gradient_kinds = state->kinds_before;
+            keel_replace(&leaf->gradient, state->before);
+        }
+        keel_replace(&state->before, NULL);
     }
 }
 
@@ -164,7 +192,8 @@ keel_graph *keel_trace(const keel_call *call) {
     if (!graph)
         return NULL;
     keel_publish_random_state(context);
-    *graph = (keel_graph){.context = context, .id = ++context->clock};
+    *graph =
+        (keel_graph){.context = context, .id = ++context->clock, .serves_one_run = call->rechecks};
     keel_mode mode = keel_current_mode(context);
     keel_scope scope = keel_scope_begin(context);
     int64_t open_ranges = context->ranges.depth;

@@ -16,11 +16,12 @@ typedef struct keel_call {
     keel_step_function function;
     void *user;
     int input_count, output_count;
+    bool rechecks; /* so each trace serves one run */
     keel_tensor *const *inputs;
 } keel_call;
 
-/* An input that needs a gradient is tied into the graph as it is. The others get stand-ins, which
- * every run binds to its own inputs. */
+/* An input that needs a gradient is tied into the graph as it is, and so is a C number if the trace
+ * serves one run. The others get stand-ins, which every run binds to its own inputs. */
 keel_graph *keel_trace(const keel_call *call);
 
 /* Adds a launch to the graph that is being traced. */

@@ -1,4 +1,5 @@
 /* Batch norm and group norm. */
+#include "graph/journal.h"
 #include "nn/layers.h"
 #include "nn/statistics.h"
 #include "ops/composite.h"
@@ -172,8 +173,11 @@ static keel_tensor *normalize_batch(keel_module *self, keel_tensor *x) {
                             KEEL_TENSORS(y, mean, rest, scale, units), NULL, 0);
 }
 
-/* One row cannot be normalised by its own statistics, but it counts in those of its batch. */
+/* One row cannot be normalised by its own statistics, but it counts in those of its batch. The
+ * running ones that it takes instead will move before any recomputing, which needs them as now. */
 static void pool_row(keel_module *self, keel_tensor *x) {
+    keel_journal_note_view(x->context, &keel_own_tensor(self, RUNNING_MEAN)->view);
+    keel_journal_note_view(x->context, &keel_own_tensor(self, RUNNING_VARIANCE)->view);
     keel_tensor *row =
         keel_cast(keel_flatten(keel_detach(x), 0, -1), keel_compute_dtype(x->view.dtype));
     keel_pool_statistics(self, row, keel_zeros_like(row), 1);

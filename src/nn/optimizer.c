@@ -143,7 +143,7 @@ int keel_optimizer_add_group(keel_optimizer *optimizer, const char *pattern, dou
         return keel_refuse_pattern(context, "add_group", &optimizer->names, pattern);
     if (!push_group(optimizer, learning_rate, weight_decay))
         return 0;
-    context->revision++;
+    context->settings_revision++;
     int group = (int)optimizer->groups.count - 1;
     for (int64_t i = 0; i < optimizer->count; i++)
         if (optimizer->parameters[i]->mark == mark)
@@ -185,7 +185,7 @@ double keel_optimizer_learning_rate(keel_optimizer *optimizer, int group) {
 void keel_optimizer_set_clip_norm(keel_optimizer *optimizer, double max_norm) {
     keel_context *context = keel_usable_optimizer(optimizer);
     if (context && keel_check_setting(context, "set_clip_norm", "norm", max_norm, 0, INFINITY)) {
-        context->revision += optimizer->clip_norm != max_norm;
+        context->settings_revision += optimizer->clip_norm != max_norm;
         optimizer->clip_norm = max_norm;
     }
 }

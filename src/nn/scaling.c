@@ -70,7 +70,7 @@ void keel_optimizer_set_loss_scale(keel_optimizer *optimizer, double scale,
     scaler->when = scale == 0 ? KEEL_SCALE_NEVER : KEEL_SCALE_ALWAYS;
     scaler->growth_interval = growth_interval;
     scaler->was_used = false;
-    context->revision++;
+    context->settings_revision++;
 }
 
 double keel_optimizer_loss_scale(keel_optimizer *optimizer) {

@@ -12,7 +12,7 @@ static bool begin_change(const char *call, const keel_optimizer *optimizer, int6
                             INFINITY) ||
         !keel_check_setting(context, call, "factor", factor, 0, INFINITY))
         return false;
-    context->revision++;
+    context->settings_revision++;
     return true;
 }
 

@@ -80,6 +80,10 @@ static void run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *us
         keel_end_part(context, duty->role == KEEL_ROLE_LAST_PART);
     report("the loss function", trainer, phase->figure, loss);
     trainer->reported = NULL;
+    for (int i = 0; i < trainer->carry_count; i++)
+        if (reported[KEEL_OUTPUT_CARRY + i])
+            keel_check_same_shape("report_carry", reported[KEEL_OUTPUT_CARRY + i],
+                                  inputs[duty->batch_tensors + i]);
     for (int i = 0; i < KEEL_OUTPUTS; i++) {
         bool is_metric = i > KEEL_FIGURE_COUNT && i < KEEL_MAX_FIGURES && i != phase->figure;
         outputs[i] = is_metric && duty->role != KEEL_ROLE_EVALUATE ? NULL : keel_own(reported[i]);
@@ -160,7 +164,7 @@ static keel_tensor *run_part(keel_duty *duty, keel_batch *batch, keel_range rows
         tally_figures(batch, outputs, rows.end - rows.begin);
     for (int i = 0; i < trainer->carry_count; i++) {
         keel_tensor *next = outputs[KEEL_OUTPUT_CARRY + i];
-        if (next && keel_check_same_shape("report_carry", next, inputs[batch->count + i]))
+        if (next)
             keel_assign(next_rows[i], next);
     }
     return keel_scope_escape(scope, outputs[KEEL_OUTPUT_COUNTED]);

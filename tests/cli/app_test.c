@@ -328,6 +328,22 @@ static void a_signal_drops_the_step_under_way_and_saves_the_one_before(void **st
     }
 }
 
+static void spoil_second_epoch(keel_training *training) {
+    if (keel_trainer_progress(training->trainer)->epoch == 2)
+        keel_assign(keel_parameter_at(keel_trainer_model(training->trainer), 0),
+                    keel_scalar(training->context, INFINITY));
+}
+
+static void diverge_later(keel_training *training) {
+    training->after_evaluation = spoil_second_epoch;
+}
+
+static void a_run_that_diverges_before_any_checkpoint_keeps_its_best_weights(void **state) {
+    keel_recipe recipe = recipe_of(&(toy){.prepare = diverge_later}, NULL);
+    check_main(&recipe, "--epochs 3 --out spoilt", KEEL_EXIT_DIVERGED, "diverged");
+    assert_same_files("spoilt/model.safetensors", "spoilt/best/model.safetensors");
+}
+
 /* `width` is the value of the very last row. */
 static void build_long(keel_training *training) {
     build(training);
@@ -363,6 +379,7 @@ static void the_shell_of_an_interactive_slurm_job_is_no_launcher(void **state) {
 }
 
 RUN_TESTS(TEST(a_signal_drops_the_step_under_way_and_saves_the_one_before),
+          TEST(a_run_that_diverges_before_any_checkpoint_keeps_its_best_weights),
           TEST(a_change_in_the_last_of_millions_of_rows_is_noticed),
           TEST(the_shell_of_an_interactive_slurm_job_is_no_launcher),
           TEST(a_flag_with_a_shared_name_or_an_unknown_kind_is_refused),

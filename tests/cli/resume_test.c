@@ -99,23 +99,28 @@ static void so_does_a_model_of_ones_own(void **state) {
 static void a_signal_saves_and_a_lock_keeps_others_out(void **state) {
 #define LONG_RUN GARDEN "--steps 4000 --batch 8 "
     run_well(LONG_RUN "--out calm");
-    for (int i = 0; i < 2; i++) {
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    signal(SIGHUP, SIG_DFL);
+    for (int i = 0; i < COUNT(numbers); i++) {
         int64_t step = saved_step("stopped");
         pid_t child = start_program(LONG_RUN "--out stopped --resume --save-seconds 0");
         await_step(child, "stopped", step);
         kill(child, SIGSTOP);
         assert_refused(LONG_RUN "--out stopped --resume", 1, "stopped: is locked");
-        kill(child, i ? SIGTERM : SIGINT);
+        kill(child, numbers[i]);
         kill(child, SIGCONT);
-        assert_int_equal(wait_for_program(child), i ? 143 : 130);
+        assert_int_equal(wait_for_program(child), 128 + numbers[i]);
     }
     run_well("keel train mlp --out stopped --resume --save-seconds 60");
     assert_same_runs("calm", "stopped");
 
+    signal(SIGHUP, SIG_IGN);
     pid_t child = start_program(GARDEN "--steps 100000000 --out unsaved");
+    signal(SIGHUP, SIG_DFL);
     while (!file_exists("unsaved/graph.dot"))
         usleep(200);
     assert_int_equal(saved_step("unsaved"), 0);
+    kill(child, SIGHUP);
     kill(child, SIGINT);
     assert_int_equal(wait_for_program(child), 130);
     assert_true(saved_step("unsaved") > 0);

@@ -160,6 +160,41 @@ static void a_promise_is_kept_by_tensors_variants_and_recheck(void **state) {
     assert_values(run_on(step, FLOATS(1)), -38);
 }
 
+static void add_inputs(keel_tensor *const *inputs, keel_tensor **output, void *user) {
+    *output = keel_add(inputs[0], inputs[1]);
+}
+
+static void a_c_number_keeps_its_digits_as_an_input(void **state) {
+    keel_step *step = keel_step_new(context, add_inputs, NULL, 2, 1, NULL);
+    keel_tensor *whole = INTEGERS(1000000001), *real = keel_cast(whole, KEEL_F64), *sum;
+    for (int i = 0; i < 5; i++) {
+        keel_step_run(step, (keel_tensor *[]){whole, keel_scalar(context, i)}, &sum);
+        assert_true(keel_item(sum) == 1000000001 + i);
+        keel_step_run(step, (keel_tensor *[]){real, keel_scalar(context, 1e8 + i + 0.5)}, &sum);
+        assert_true(keel_item(sum) == 1100000001.5 + i);
+    }
+    assert_int_equal(keel_step_describe(step)->plans_made, 2);
+}
+
+static keel_tensor *train_with_drifting_settings(bool eager) {
+    classifier job = make_classifier(true);
+    keel_step *step = eager ? new_step(run_classifier, &job, 2, 1, true)
+                            : keel_step_new(context, run_classifier, &job, 2, 1, NULL);
+    for (int i = 0; i < 10; i++) {
+        keel_tensor *batch[2], *loss;
+        make_batch(batch, 8, 6);
+        keel_optimizer_set_clip_norm(job.optimizer, 1.0 / (i + 1));
+        keel_schedule_cosine(job.optimizer, 10 + i, 0.1);
+        assert_true(keel_step_run(step, batch, &loss));
+    }
+    assert_int_equal(keel_step_describe(step)->plans_made, !eager);
+    return all_weights(job.model);
+}
+
+static void an_optimisers_settings_may_drift_with_no_new_plan(void **state) {
+    assert_same(train_with_drifting_settings(false), train_with_drifting_settings(true), 1e-6);
+}
+
 static void multiply_by_chosen(keel_tensor *const *inputs, keel_tensor **output, void *chosen) {
     *output = keel_matmul(inputs[0], *(keel_tensor **)chosen);
 }
@@ -299,6 +334,8 @@ RUN_TESTS(TEST(schedules_dropout_and_the_loss_scale_go_on_changing_under_replay)
           TEST(plans_are_reused_and_the_cache_is_bounded),
           TEST(every_run_does_what_the_c_code_says_with_a_plan_for_each_branch),
           TEST(a_promise_is_kept_by_tensors_variants_and_recheck),
+          TEST(a_c_number_keeps_its_digits_as_an_input),
+          TEST(an_optimisers_settings_may_drift_with_no_new_plan),
           TEST(a_packed_operand_may_be_swapped_for_another),
           TEST(a_write_through_dlpack_is_seen_by_a_packed_product),
           TEST(the_trainer_follows_a_loss_that_changes_with_the_step),

@@ -108,15 +108,26 @@ static bool train_to(const task *self, int64_t steps) {
     return keel_train(self->trainer, keel_loader_new(2, self->batch, &rows), &options);
 }
 
-/* The buffers come after the norm's weight and bias. */
-static keel_tensor *statistics_after_training(task self, int64_t parts, bool eager) {
+static keel_tensor *state_after_training(task self, int64_t parts, bool eager) {
     make_task(&self);
     self.trainer = keel_trainer_new(self.job.model, self.job.optimizer, task_loss, &self);
     keel_trainer_set_accumulation(self.trainer, parts);
     keel_trainer_set_eager(self.trainer, eager);
     keel_trainer_set_recheck(self.trainer, parts % 2);
     assert_true(train_to(&self, 3));
-    return keel_slice(state_of(self.norm), 0, 2 * (int64_t)WIDTH, INT64_MAX, 1);
+    return state_of(self.norm);
+}
+
+/* The buffers come after the norm's weight and bias. */
+static keel_tensor *statistics_after_training(task self, int64_t parts, bool eager) {
+    return keel_slice(state_after_training(self, parts, eager), 0, 2 * (int64_t)WIDTH, INT64_MAX,
+                      1);
+}
+
+static void recomputing_changes_no_weight_even_in_parts_of_one_row(void **state) {
+    for (int eager = 0; eager < 2; eager++)
+        assert_same(state_after_training((task){.recomputes = true, .norm_calls = 1}, ROWS, eager),
+                    state_after_training((task){.norm_calls = 1}, ROWS, eager), 1e-7);
 }
 
 static void statistics_follow_the_whole_batch_however_it_is_computed(void **state) {
@@ -164,6 +175,29 @@ static void a_failed_batch_takes_back_its_earlier_parts_and_optimisers(void **st
     }
 }
 
-RUN_TESTS(TEST(a_failed_step_leaves_weights_and_statistics_as_they_were),
+static keel_tensor *loss_with_wrong_carry(keel_trainer *trainer, keel_module *model,
+                                          keel_tensor *const *batch, void *user) {
+    keel_report_carry(trainer, 0, batch[0]);
+    return task_loss(trainer, model, batch, user);
+}
+
+static void a_carry_of_the_wrong_shape_fails_before_the_update(void **state) {
+    for (int eager = 0; eager < 2; eager++) {
+        task own = {.norm_calls = 1};
+        make_task(&own);
+        own.trainer =
+            keel_trainer_new(own.job.model, own.job.optimizer, loss_with_wrong_carry, &own);
+        keel_trainer_carry(own.trainer, "state",
+                           keel_zeros(context, KEEL_F32, KEEL_SHAPE(ROWS, 1)));
+        keel_trainer_set_eager(own.trainer, eager);
+        keel_tensor *before = state_of(own.job.model);
+        assert_fails(train_to(&own, 1), KEEL_ERROR_SHAPE, "report_carry");
+        assert_same(state_of(own.job.model), before, 0);
+    }
+}
+
+RUN_TESTS(TEST(recomputing_changes_no_weight_even_in_parts_of_one_row),
+          TEST(a_carry_of_the_wrong_shape_fails_before_the_update),
+          TEST(a_failed_step_leaves_weights_and_statistics_as_they_were),
           TEST(statistics_follow_the_whole_batch_however_it_is_computed),
           TEST(a_failed_batch_takes_back_its_earlier_parts_and_optimisers))
