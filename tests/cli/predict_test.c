@@ -79,6 +79,10 @@ static void small_files_are_not_misread(void **state) {
     assert_predicts_as("homes", "home city\nNew York\n\"\"\nSan Diego\n",
                        "home city,y\nNew York,p\n,p\nSan Diego,p\n");
 
+    write_text("new.csv", "New York\nSan Diego\nNew York\n");
+    assert_holds(run_remarks("keel predict homes --data new.csv --header no"),
+                 "3 rows of 1 column");
+
     static const char *const bad[][2] = {
         {"height,weight,soil\n1,5,2000,sand\n", "new.csv:2: the row has 4 cells"},
         {"height,weight,soil\n1,2,sand\nfive,,\n1,2,sand\n3,2,sand\n4,2,sand\n",
@@ -100,6 +104,7 @@ static void each_row_of_the_input_gets_one_prediction(void **state) {
         {",\nmean,\nsum,1\nsum,2\n", "x,step\nNA,\nNA,mean\n1,sum\n2,sum\n"},
         {"step,x\n# of steps,2\n# a comment\n#1,3\n", "x,step\n2,# of steps\n3,#1\n"},
         {"step,x\nmean,1\nnote: the last,\nTotal,90\n", "x,step\n1,mean\nNA,new\n90,new\n"},
+        {"step,x\n--,\nmean,1\nsum,2", "x,step\nNA,new\n1,mean\n2,sum\n"},
         {"step,x\n-,-\nmean,1\nsum,2", "x,step\nNA,new\n1,mean\n2,sum\n"}};
     for (int i = 0; i < COUNT(alike); i++)
         assert_predicts_as("steps", alike[i][0], alike[i][1]);
@@ -109,6 +114,11 @@ static void each_row_of_the_input_gets_one_prediction(void **state) {
     assert_predicts_as("one", "x\n\n1\n\n2\n\n", "x\nNA\n1\nNA\n2\nNA\n");
     assert_predicts_as("one", "\r\n1\r\n2\r\n", "x\nNA\n1\n2");
     assert_int_equal(json_array_size(run_json("keel predict one --data new.csv --json")), 3);
+
+    write_text("coded.csv", "007,1,p\nV45,2,q\n007,3,p\nV45,5,q\n");
+    run_well("keel train mlp --data coded.csv --steps 2 --out coded");
+    assert_predicts_as("coded", "V45,NA\n007,1\n007,2\n", "code,x\nV45,\n007,1\n007,2\n");
+    assert_int_equal(json_array_size(run_json("keel predict coded --data new.csv --json")), 3);
 
     write_text("spaced.csv", "dose 1 in mg,dose 2 in mg,y\n1,5,p\n4,2,q\n3,7,p\n");
     run_well("keel train mlp --data spaced.csv --steps 2 --out spaced");

@@ -17,11 +17,6 @@ static bool is_used(const keel_predictor_info *model, int64_t column) {
     return has_kind(model, column, "number") || has_kind(model, column, "category");
 }
 
-/* A table may have all the model's columns, all but the target, or only those that it uses. */
-static bool is_in_way(const keel_predictor_info *model, int way, int64_t column) {
-    return way == 0 || (way == 1 && !has_kind(model, column, "target")) || is_used(model, column);
-}
-
 /* A first column with no name in the header is an index, as pandas writes one. */
 static bool name_by_position(keel_table_batches *batches, const keel_predictor_info *model,
                              const keel_layout_hints *hints) {
@@ -29,10 +24,8 @@ static bool name_by_position(keel_table_batches *batches, const keel_predictor_i
     const char *cause =
         layout->header_row < 0 ? "has no header" : "the training data had no header";
     int64_t next = layout->header_row >= 0 && !*layout->columns[0].title;
-    int way = 0;
-    while (way < KEEL_COUNT(hints->widths) && hints->widths[way] != batches->width - next)
-        way++;
-    if (way == KEEL_COUNT(hints->widths))
+    int way = keel_find_way(hints, batches->width - next);
+    if (way < 0)
         return KEEL_BAD_DATA(batches->records.memory,
                              "%s: %s, so columns go by position; but it has %" PRId64
                              ", and the training data had %" PRId64 " with the target",
@@ -40,7 +33,7 @@ static bool name_by_position(keel_table_batches *batches, const keel_predictor_i
                              model->column_count);
     batches->names[0] = "";
     for (int64_t i = 0; i < model->column_count; i++)
-        if (is_in_way(model, way, i))
+        if (keel_is_in_way(model->column_kinds[i], way))
             batches->names[next++] = model->column_names[i];
     keel_remark(batches->records.memory, "%s: %s, so columns go by position", batches->records.path,
                 cause);
@@ -81,7 +74,7 @@ bool keel_table_batches_open(keel_memory *memory, const char *path,
                                 model->column_kinds};
     for (int way = 0; way < KEEL_COUNT(hints.widths); way++)
         for (int64_t i = 0; i < model->column_count; i++)
-            hints.widths[way] += is_in_way(model, way, i);
+            hints.widths[way] += keel_is_in_way(model->column_kinds[i], way);
     const keel_layout *layout = &batches->records.layout;
     if (!keel_records_open(memory, path, &hints, &batches->records))
         return false;

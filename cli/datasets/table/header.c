@@ -111,9 +111,8 @@ static bool is_data(const keel_layout *layout, const keel_layout_hints *hints, i
     if (found.numbers == 0 && found.words > 0)
         return follows_header && found.spoilt == found.words;
     /* Where a model's first row has gaps for all its numbers, no word says that it is a header. */
-    if (found.numbers == 0 && hints->owes_rows && !follows_header && !only_words &&
-        spans_table(layout, row) &&
-        (found.texts == 0 || (!hints->model_had_header && *keel_sample_cell(sample, row, 0))))
+    if (hints->owes_rows && !follows_header && found.numbers + found.texts == 0 &&
+        spans_table(layout, row))
         return true;
     if (found.numbers == 0)
         return spans_table(layout, row) &&
@@ -152,30 +151,61 @@ static int64_t fitness(const keel_layout *layout, const keel_layout_hints *hints
            count_distinct(layout, row);
 }
 
-/* Where each row is owed a prediction, single dashes are gaps. */
+/* Where each row is owed a prediction, a few dashes are gaps. */
 static bool is_underline(const keel_sample *sample, const keel_layout_hints *hints, int64_t row) {
-    bool is_long = !hints->owes_rows;
+    size_t shortest = SIZE_MAX, longest = 0;
     for (int64_t column = 0; column < sample->rows.items[row].count; column++) {
         const char *cell = keel_sample_cell(sample, row, column);
-        if (cell[strspn(cell, "-=+:")])
+        size_t length = strspn(cell, "-=+:");
+        if (cell[length])
             return false;
-        is_long |= *cell && cell[1];
+        shortest = length < shortest ? length : shortest;
+        longest = length > longest ? length : longest;
     }
-    return is_long;
+    return !hints->owes_rows || longest > 2 || (shortest == 2 && sample->width > 1);
 }
 
-/* Whether the row has a word where the model needs a number. */
+const char *keel_kind_in_model(const keel_layout *layout, const keel_layout_hints *hints,
+                               int64_t column) {
+    if (hints->model_had_header && layout->header_row >= 0) {
+        int64_t own = keel_find_name(hints->names, hints->name_count,
+                                     keel_sample_cell(&layout->sample, layout->header_row, column));
+        return own >= 0 ? hints->kinds[own] : "";
+    }
+    int way = keel_find_way(hints, layout->sample.width);
+    for (int64_t i = 0; way >= 0 && i < hints->name_count; i++)
+        if (keel_is_in_way(hints->kinds[i], way) && column-- == 0)
+            return hints->kinds[i];
+    return "";
+}
+
+/* Whether the row has a word where the model needs a number, or among numbers that it does not use.
+ */
 static bool has_misplaced_word(const keel_layout *layout, const keel_layout_hints *hints,
                                int64_t row) {
     for (int64_t column = 0; column < studied_cells(layout, row); column++) {
-        const char *cell = keel_sample_cell(&layout->sample, row, column);
-        int64_t own = keel_find_name(hints->names, hints->name_count,
-                                     keel_sample_cell(&layout->sample, layout->header_row, column));
+        const char *cell = keel_sample_cell(&layout->sample, row, column),
+                   *kind = keel_kind_in_model(layout, hints, column);
         if (keel_cell_absence(keel_span_of(cell)) == KEEL_PRESENT && !keel_is_number(cell) &&
-            (!hints->model_had_header || (own >= 0 && strcmp(hints->kinds[own], "number") == 0)))
+            (strcmp(kind, "number") == 0 ||
+             (strcmp(kind, "category") != 0 && layout->columns[column].is_numeric)))
             return true;
     }
     return false;
+}
+
+/* A model that was trained without a header takes a row for one only if it cannot be data, or if it
+ * stands over an index as pandas writes one. */
+static bool header_may_be_data(const keel_layout *layout, const keel_layout_hints *hints) {
+    const keel_sample *sample = &layout->sample;
+    int64_t row = layout->header_row;
+    if (!hints->owes_rows || hints->model_had_header || hints->header == KEEL_HEADER_YES ||
+        has_known_names(layout, hints, row) || keel_find_way(hints, sample->width) < 0)
+        return false;
+    bool has_index = !*keel_sample_cell(sample, row, 0) && row + 2 < sample->rows.count &&
+                     strcmp(keel_sample_cell(sample, row + 1, 0), "0") == 0 &&
+                     strcmp(keel_sample_cell(sample, row + 2, 0), "1") == 0;
+    return !has_index && !has_misplaced_word(layout, hints, row);
 }
 
 /* A row under the header with no number but several words where numbers belong gives their units.
@@ -239,7 +269,8 @@ int keel_find_header(keel_layout *layout, const keel_layout_hints *hints) {
             start = data < layout->sample.rows.count ? data : 0;
     if (layout->header_row < 0 && hints->header == KEEL_HEADER_YES)
         layout->header_row = start;
-    if (layout->header_row < 0 || hints->header == KEEL_HEADER_NO) {
+    if (layout->header_row < 0 || hints->header == KEEL_HEADER_NO ||
+        header_may_be_data(layout, hints)) {
         layout->first_row = best >= FITTING ? layout->header_row : start;
         layout->header_row = -1;
         return 0;

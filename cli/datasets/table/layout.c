@@ -104,12 +104,31 @@ static bool is_one_name(keel_memory *memory, keel_span text, const keel_layout_h
     return is_name;
 }
 
+/* For a model whose only input is a category, New York is one cell. Spaces part cells only if they
+ * bring out a number or a name. */
+static bool cuts_values(const keel_sample *sample, const keel_layout_hints *hints) {
+    bool cuts = hints->owes_rows && hints->widths[2] == 1 && sample->separator == ' ';
+    for (int64_t i = 0; cuts && i < hints->name_count; i++)
+        cuts = strcmp(hints->kinds[i], "number") != 0;
+    for (int64_t i = 0; cuts && i < sample->starts.count; i++) {
+        const char *cell = sample->characters.items + sample->starts.items[i];
+        cuts = !keel_is_number(cell) && (i >= sample->rows.items[0].count ||
+                                         keel_find_name(hints->names, hints->name_count, cell) < 0);
+    }
+    return cuts;
+}
+
 bool keel_find_layout(keel_memory *memory, const char *path, keel_span text,
                       const keel_layout_hints *hints, keel_layout *layout) {
     const keel_sample *sample = &layout->sample;
     if (!keel_take_sample(memory, text, is_one_name(memory, text, hints), hints->names,
                           hints->owes_rows ? hints->name_count : 0, &layout->sample))
         return false;
+    if (sample->rows.count > 0 && cuts_values(sample, hints)) {
+        keel_sample_clear(&layout->sample);
+        if (!keel_take_sample(memory, text, true, NULL, 0, &layout->sample))
+            return false;
+    }
     if (sample->rows.count == 0)
         return KEEL_BAD_DATA(memory, "%s: %s", path,
                              memchr(text.text, '"', text.length)
@@ -124,6 +143,9 @@ bool keel_find_layout(keel_memory *memory, const char *path, keel_span text,
     profile_columns(layout);
     int shift = keel_find_header(layout, hints);
     layout->has_row_names = shift < 0;
+    /* A text in a category is no note, however many numbers stand around it. */
+    if (hints->owes_rows && strcmp(keel_kind_in_model(layout, hints, 0), "category") == 0)
+        layout->columns[0].is_numeric = false;
     settle_width(layout, hints, shift);
     name_columns(layout, shift);
     keel_find_marks(layout, hints);

@@ -34,6 +34,20 @@ typedef struct keel_layout_hints {
     const char *const *kinds;
 } keel_layout_hints;
 
+/* A table for a model may have all its columns, all but the target, or only those that it uses. */
+static inline bool keel_is_in_way(const char *kind, int way) {
+    return way == 0 || (way == 1 && strcmp(kind, "target") != 0) || strcmp(kind, "number") == 0 ||
+           strcmp(kind, "category") == 0;
+}
+
+/* Which of those three has so many columns; or -1. */
+static inline int keel_find_way(const keel_layout_hints *hints, int64_t width) {
+    for (int way = 0; way < KEEL_COUNT(hints->widths); way++)
+        if (hints->widths[way] == width)
+            return way;
+    return -1;
+}
+
 typedef struct keel_layout_column {
     const char *title;  /* as the header has it; or "" */
     bool is_numeric;    /* in the sample */
@@ -64,6 +78,10 @@ void keel_layout_clear(keel_layout *layout);
  * cells come before the first column's: 1 for a comment sign, -1 where it has no name, else 0. */
 int keel_find_header(keel_layout *layout, const keel_layout_hints *hints);
 void keel_find_marks(keel_layout *layout, const keel_layout_hints *hints);
+
+/* What the model has a column as, by its name or else by its position; or "". */
+const char *keel_kind_in_model(const keel_layout *layout, const keel_layout_hints *hints,
+                               int64_t column);
 
 /* For a number such as 1.250 that nothing else explains: whether its mark is a decimal point or its
  * comma groups thousands, as the separator shows; and the error if that does not. */

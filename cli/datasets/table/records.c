@@ -142,14 +142,14 @@ void keel_remark_on_layout(const keel_records *records, int64_t rows) {
     char separator = layout->sample.separator;
     int64_t passed = layout->first_row - (layout->header_row >= 0) + records->notes;
     keel_text line = {0};
-    keel_text_append(records->memory, &line,
-                     "%s: %" PRId64 " row%s of %" PRId64 " columns, separated by %s", records->path,
-                     rows, keel_plural(rows), layout->width,
-                     separator == ','    ? "commas"
-                     : separator == ';'  ? "semicolons"
-                     : separator == '\t' ? "tabs"
-                     : separator == ' '  ? "spaces"
-                                         : (char[]){separator, 0});
+    keel_text_append(
+        records->memory, &line, "%s: %" PRId64 " row%s of %" PRId64 " column%s, separated by %s",
+        records->path, rows, keel_plural(rows), layout->width, keel_plural(layout->width),
+        separator == ','    ? "commas"
+        : separator == ';'  ? "semicolons"
+        : separator == '\t' ? "tabs"
+        : separator == ' '  ? "spaces"
+                            : (char[]){separator, 0});
     if (layout->header_row < 0)
         keel_text_append(records->memory, &line, "; no header (--header yes if there is one)");
     else
