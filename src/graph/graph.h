@@ -63,6 +63,7 @@ typedef struct keel_graph {
     int64_t written;                  /* how many of those it changes; they come first */
     keel_leaf_states leaves;
     uint64_t random_streams;
+    uintptr_t stack;     /* where it stood before the step's function was called */
     bool serves_one_run; /* the step is traced again before the next */
     bool has_aliases;    /* as keel_find_aliases said of the inputs that it was traced with */
 } keel_graph;

@@ -25,6 +25,7 @@ static void choose_device(keel_plan *plan) {
                        : context->device;
     for (int64_t i = 0; i < plan->tasks.count && keel_usable(context); i++) {
         const keel_task *task = plan->tasks.items[i];
+        plan->can_fail |= keel_kernel_table[task->launch.kernel].can_fail;
         plan->can_diverge |= task->launch.kernel == KEEL_KERNEL_RAISE;
         if (keel_task_device(task) != plan->device)
             keel_raise(context, KEEL_ERROR_DEVICE,

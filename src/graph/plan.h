@@ -15,7 +15,7 @@ typedef struct keel_plan {
     keel_storage *arena;
     keel_portions portions; /* of the arena */
     keel_recorded_tasks recorded;
-    bool can_diverge;
+    bool can_fail, can_diverge;
     uint64_t first_stream; /* of the latest run */
     keel_backups backups;
     KEEL_ARRAY(keel_packing *) packings;

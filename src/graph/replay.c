@@ -82,6 +82,24 @@ void keel_settle(keel_context *context) {
         collect(plan, true, &failure);
 }
 
+static bool makes_gradients(const keel_graph *graph) {
+    for (int64_t i = 0; i < graph->leaves.count; i++)
+        if (graph->leaves.items[i].kinds_after != 0 && !graph->leaves.items[i].stays)
+            return true;
+    return false;
+}
+
+/* A GPU tells of a failure late. That will do for the diagnosis, the backups and the random numbers
+ * of a recorded plan, which still has its inputs then. But the leaves get their gradients now. */
+static void await_outcome(keel_plan *plan, keel_error *failure) {
+    const keel_graph *graph = plan->graph;
+    bool waits = plan->can_fail && (!plan->recorded.device || makes_gradients(graph));
+    collect(plan, waits, failure);
+    if (plan->can_fail && !waits && keel_usable(graph->context) &&
+        (plan->can_diverge || plan->backups.count > 0 || graph->random_streams > 0))
+        graph->context->unsettled = plan;
+}
+
 static void replay(keel_plan *plan) {
     keel_context *context = plan->graph->context;
     keel_device *device = plan->device;
@@ -99,9 +117,7 @@ static void replay(keel_plan *plan) {
     keel_replay_ranges(context, NULL);
     for (int64_t i = 0; i < plan->graph->written; i++)
         keel_storage_mark_written(context, plan->graph->lasting.items[i]->source);
-    collect(plan, false, &failure);
-    if (plan->recorded.device && plan->can_diverge && keel_usable(context))
-        context->unsettled = plan;
+    await_outcome(plan, &failure);
 }
 
 static void tell_journals(const keel_plan *plan) {
@@ -133,6 +149,9 @@ bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **ou
         tell_journals(plan);
     if (graph->random_streams > 0)
         keel_publish_random_state(context);
+    /* A GPU that has met an error would make no backups, and then restore older ones. */
+    if (plan->backups.count > 0)
+        keel_collect(context, plan->device, true);
     if (keel_usable(context))
         replay(plan);
     leave_gradients(graph, outputs);

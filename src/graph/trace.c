@@ -12,8 +12,19 @@ static keel_value *find_value(keel_graph *graph, const char *op, keel_storage *s
                           storage->buffer ? KEEL_VALUE_EXTERNAL : KEEL_VALUE_TEMPORARY);
 }
 
+/* The stack grows down. */
+static bool is_local_to_step(const keel_graph *graph, const void *pointer) {
+    return (uintptr_t)pointer > (uintptr_t)__builtin_frame_address(0) &&
+           (uintptr_t)pointer < graph->stack;
+}
+
 bool keel_trace_launch(keel_graph *graph, const keel_launch *launch) {
     keel_context *context = graph->context;
+    if (launch->kernel == KEEL_KERNEL_HOST && is_local_to_step(graph, launch->attributes.host.user))
+        return KEEL_REFUSE(context, KEEL_ERROR_CAPTURE,
+                           "%s: `user` points to a local variable, which is gone when a captured "
+                           "step's kernels run. Keep it outside the step's function.",
+                           launch->origin.op);
     keel_task *task = keel_task_new(context, launch);
     if (!task || !KEEL_PUSH(&context->memory, &graph->tasks, task)) {
         keel_free(&context->memory, task);
@@ -186,7 +197,8 @@ bool keel_is_current_mode(const keel_context *context, keel_mode mode) {
            mode.checks_divergence == context->checks_divergence;
 }
 
-keel_graph *keel_trace(const keel_call *call) {
+/* Its frame must hold none of the caller's variables. */
+__attribute__((noinline)) keel_graph *keel_trace(const keel_call *call) {
     keel_context *context = call->context;
     keel_graph *graph = keel_allocate(&context->memory, sizeof *graph);
     if (!graph)
@@ -198,6 +210,7 @@ keel_graph *keel_trace(const keel_call *call) {
     keel_scope scope = keel_scope_begin(context);
     int64_t open_ranges = context->ranges.depth;
     context->tracing = graph;
+    graph->stack = (uintptr_t)__builtin_frame_address(0);
     run_function(graph, call);
     keel_unwind_ranges(context, open_ranges);
     settle_leaves(graph);

@@ -78,6 +78,33 @@ static const char *negate(void *output, int64_t count, const void *const *inputs
     return NULL;
 }
 
+/* The inputs are an index, a count of the runs, and a leaf if it is to get a gradient. */
+static void count_and_select(keel_tensor *const *inputs, keel_tensor **outputs, void *user) {
+    keel_assign(inputs[1], keel_add_scalar(inputs[1], 1));
+    *outputs = keel_index_select(keel_mul(inputs[2], inputs[1]), 0, inputs[0]);
+    if (keel_requires_grad(inputs[2]))
+        keel_backward(*outputs);
+}
+
+static void a_step_with_a_bad_index_changes_nothing(void **state) {
+    use_gpu();
+    keel_tensor *good = on_gpu(INTEGERS(0)), *bad = on_gpu(INTEGERS(5)), *output;
+    for (int trains = 0; trains < 2; trains++) {
+        keel_tensor *runs = on_gpu(FLOATS(0)),
+                    *x = keel_set_requires_grad(on_gpu(FLOATS(3)), trains);
+        keel_step *step = new_step(count_and_select, NULL, 3, 1, false);
+        keel_step_run(step, (keel_tensor *[]){bad, runs, x}, &output);
+        assert_fails(keel_synchronize(context), KEEL_ERROR_INDEX, "5 is out of range");
+        assert_null(keel_grad(x));
+        assert_true(keel_step_run(step, (keel_tensor *[]){good, runs, x}, &output));
+        assert_values(output, 3);
+        keel_index_select(runs, 0, bad);
+        keel_step_run(step, (keel_tensor *[]){good, runs, x}, &output);
+        assert_fails(keel_synchronize(context), KEEL_ERROR_INDEX, "5 is out of range");
+        assert_values(runs, 1);
+    }
+}
+
 static void run_own_kernels(keel_tensor *const *inputs, keel_tensor **outputs, void *user) {
     keel_tensor *x =
         user ? keel_run_kernel("negate", negate, NULL, 1, inputs, KEEL_F32, KEEL_SHAPE(3))
@@ -334,8 +361,9 @@ static void kernels_compile_in_a_locale_with_decimal_commas(void **state) {
     assert_values(y, -0.5, 1.5);
 }
 
-RUN_TESTS(TEST(tensors_move_and_gradients_follow), TEST(mixing_devices_is_an_error_that_names_both),
-          TEST(failures_leave_the_context_usable), TEST(kernels_of_ones_own_run_and_can_be_printed),
+RUN_TESTS(TEST(tensors_move_and_gradients_follow), TEST(a_step_with_a_bad_index_changes_nothing),
+          TEST(mixing_devices_is_an_error_that_names_both), TEST(failures_leave_the_context_usable),
+          TEST(kernels_of_ones_own_run_and_can_be_printed),
           TEST(kernels_compile_in_a_locale_with_decimal_commas),
           TEST(kernels_are_cached_and_damage_is_mended), TEST(a_new_batch_size_compiles_nothing),
           TEST(a_captured_step_in_half_precision_has_the_eager_losses),

@@ -282,6 +282,17 @@ static void a_users_kernels_run_on_every_replay(void **state) {
     assert_values(keel_grad(x), 2 + 4 + 6);
 }
 
+static void count_locally(keel_tensor *const *inputs, keel_tensor **output, void *user) {
+    /* Not a variable's address, since a sanitizer may keep those off the stack. */
+    *output = keel_neg(count_forward(inputs, __builtin_frame_address(0)));
+    assert_null(*output);
+}
+
+static void a_kernel_may_not_point_into_the_frame_of_the_function(void **state) {
+    assert_fails(run_on(new_step(count_locally, NULL, 1, 1, false), FLOATS(1)), KEEL_ERROR_CAPTURE,
+                 "count: `user` points to a local variable");
+}
+
 static keel_tensor *escaped;
 
 static void misbehave(keel_tensor *const *inputs, keel_tensor **output, void *user) {
@@ -339,4 +350,6 @@ RUN_TESTS(TEST(schedules_dropout_and_the_loss_scale_go_on_changing_under_replay)
           TEST(a_packed_operand_may_be_swapped_for_another),
           TEST(a_write_through_dlpack_is_seen_by_a_packed_product),
           TEST(the_trainer_follows_a_loss_that_changes_with_the_step),
-          TEST(a_users_kernels_run_on_every_replay), TEST(what_cannot_be_captured_says_what_to_do))
+          TEST(a_users_kernels_run_on_every_replay),
+          TEST(a_kernel_may_not_point_into_the_frame_of_the_function),
+          TEST(what_cannot_be_captured_says_what_to_do))
