@@ -127,7 +127,7 @@ static bool needs_f64(const keel_map_op *op, int count, keel_tensor *const *oper
     bool has_integers = false, has_floats = false;
     for (int i = 0; i < count; i++) {
         double size = is_real_literal(operands[i]) ? fabs(operands[i]->literal.real) : 1;
-        if ((size > FLT_MAX && isfinite(size)) || (size < FLT_MIN && size > 0))
+        if ((isinf((float)size) && isfinite(size)) || (size < FLT_MIN && size > 0))
             return true;
         has_integers |= is_wide_integer(operands[i]);
         has_floats |= keel_is_float(operands[i]->view.dtype) && !operands[i]->is_literal;

@@ -7,7 +7,7 @@
 
 static void compile(const keel_nvrtc *nvrtc, keel_memory *memory, const char *path,
                     int capability) {
-    keel_contents *file = keel_contents_open(memory, path, 0);
+    keel_contents *file = keel_contents_open(memory, path, SIZE_MAX);
     assert_non_null(file);
     keel_text binary = {0}, log = {0};
     nvrtcResult code;

@@ -292,7 +292,7 @@ static void over_the_whole_range(void **state) {
 }
 
 /* Some sequences have ordinary scores, and the others take the slow kernel. */
-static void crf(const void *unused) {
+static void crf(const void *lacks_f64) {
     keel_module *layer = keel_crf(context, 4);
     keel_assign(keel_slice(keel_find_tensor(layer, "transitions"), 1, 0, 1, 1),
                 keel_unsqueeze(FLOATS(0, -INFINITY, -1e4, 0), 1));
@@ -300,14 +300,17 @@ static void crf(const void *unused) {
                 *x = keel_set_requires_grad(keel_mul(keel_detach(leaf(KEEL_SHAPE(5, 3, 4))), sizes),
                                             true),
                 *lengths = INTEGERS(3, 3, 2, 1, 3);
+    context->gpu->lacks_f64 = *(const bool *)lacks_f64;
     keel_tensor *losses = keel_crf_loss(layer, x, integers(1, 4, KEEL_SHAPE(5, 3)), lengths);
     show(keel_div(losses, keel_flatten(sizes, 0, -1)));
     show_module(layer, losses, x);
+    context->gpu->lacks_f64 = false;
 }
 
 static void with_large_scores_in_the_crf(void **state) {
     use_gpu();
-    check_on_both("crf", crf, NULL, 1e-5);
+    check_on_both("crf", crf, &(bool){false}, 1e-5);
+    check_on_both("crf with no f64", crf, &(bool){true}, 1e-4);
 }
 
 static void a_long_reduction_takes_many_groups(void **state) {

@@ -1,5 +1,7 @@
 /* Norms, clipping and optimisers over the whole range of f32 and f64, on every instruction set. */
+#include "support/every_set.h"
 #include "support/magnitudes.h"
+#include "support/steps.h"
 
 static void in_both_dtypes(void (*check)(keel_dtype dtype)) {
     check(KEEL_F32);
@@ -55,20 +57,62 @@ static void batch_norm_evaluates_by_a_variance_that_f32_cannot_hold(void **state
     assert_values(keel_find_tensor(norm, "running_var"), 4, 4);
 }
 
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        TEST(a_norm_scales_with_its_input),
-        TEST(a_norm_that_centres_ignores_any_offset),
-        TEST(a_clipped_step_is_the_same_however_large_the_gradient),
-        TEST(adam_and_rmsprop_take_the_same_steps_at_any_size),
-        TEST(adam_recovers_from_a_gradient_whose_square_overflows),
-        TEST(batch_norm_evaluates_by_a_variance_that_f32_cannot_hold),
-    };
-    int failures = 0;
-    for (const char *const *isa = instruction_sets(); *isa; isa++) {
-        print_message("on %s\n", *isa);
-        setenv("KEEL_ISA", *isa, 1);
-        failures += cmocka_run_group_tests(tests, NULL, NULL);
+static void clipping_comes_after_unscaling_at_any_size(void **state) {
+    for (int power = 4; power <= 112; power += 12) {
+        keel_module *module = keel_module_new(context, NULL, 0);
+        keel_tensor *weight = keel_add_parameter(module, "weight", FLOATS(0, 0));
+        keel_optimizer *sgd = keel_sgd(module, NULL);
+        keel_optimizer_set_learning_rate(sgd, 0, 1);
+        keel_optimizer_set_clip_norm(sgd, 5);
+        keel_optimizer_set_loss_scale(sgd, 1024, 100);
+        keel_tensor *slopes = FLOATS(ldexp(3, power), ldexp(-4, power));
+        keel_minimize(sgd, keel_sum(keel_mul(weight, slopes), KEEL_ALL_AXES, false));
+        assert_values(weight, -3, 4);
     }
-    return failures != 0;
 }
+
+/* The batch is inputs [2, 5, 4], and a factor for the scores that the norms give. */
+static void train_tagger(keel_tensor *const *batch, keel_tensor **loss, void *user) {
+    const classifier *self = user;
+    keel_tensor *x = keel_forward(keel_find_module(self->model, "norm"), batch[0]),
+                *tags = keel_ones(context, KEEL_I64, KEEL_SHAPE(2, 5));
+    keel_tensor *scores = keel_mul(keel_apply_layer_norm(x, NULL, NULL, 1e-5), batch[1]);
+    *loss = keel_mean(keel_crf_loss(keel_find_module(self->model, "crf"), scores, tags, NULL),
+                      KEEL_ALL_AXES, false);
+    keel_minimize(self->optimizer, *loss);
+}
+
+static keel_tensor *weights_after_mixed_batches(bool eager) {
+    static const double sizes[][2] = {{1, 1}, {1e30, 1}, {1, 1e25}, {1, 1}, {1e25, 200}, {1, 1}};
+    keel_seed(context, 1);
+    classifier self = {keel_module_new(context, NULL, 0)};
+    keel_add_module(self.model, "norm", keel_batch_norm(context, 4, 1e-5, 0.1));
+    keel_add_module(self.model, "crf", keel_crf(context, 4));
+    self.optimizer = keel_sgd(self.model, NULL);
+    keel_optimizer_set_learning_rate(self.optimizer, 0, 0.1);
+    keel_optimizer_set_clip_norm(self.optimizer, 1);
+    keel_step *step = new_step(train_tagger, &self, 2, 1, eager);
+    for (int i = 0; i < COUNT(sizes); i++) {
+        keel_tensor *batch[] = {keel_normal(context, 0, sizes[i][0], KEEL_F32, KEEL_SHAPE(2, 5, 4)),
+                                FLOATS(sizes[i][1])},
+                    *before = all_weights(self.model), *loss;
+        keel_step_run(step, batch, &loss);
+        assert_values(keel_l2_norm(keel_sub(all_weights(self.model), before), KEEL_ALL_AXES, false),
+                      0.1);
+    }
+    keel_step_free(step);
+    return all_weights(self.model);
+}
+
+static void one_plan_serves_ordinary_batches_and_huge_ones(void **state) {
+    assert_same(weights_after_mixed_batches(false), weights_after_mixed_batches(true), 1e-5);
+}
+
+RUN_TESTS_ON_EVERY_SET(TEST(clipping_comes_after_unscaling_at_any_size),
+                       TEST(one_plan_serves_ordinary_batches_and_huge_ones),
+                       TEST(a_norm_scales_with_its_input),
+                       TEST(a_norm_that_centres_ignores_any_offset),
+                       TEST(a_clipped_step_is_the_same_however_large_the_gradient),
+                       TEST(adam_and_rmsprop_take_the_same_steps_at_any_size),
+                       TEST(adam_recovers_from_a_gradient_whose_square_overflows),
+                       TEST(batch_norm_evaluates_by_a_variance_that_f32_cannot_hold))

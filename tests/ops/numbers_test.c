@@ -1,5 +1,5 @@
 /* Values at the edges: masks, NaN, infinities, large inputs and half precision, on every set. */
-#include "support/harness.h"
+#include "support/every_set.h"
 
 static keel_tensor *matrix(int64_t rows, keel_tensor *values) {
     return keel_set_requires_grad(keel_reshape(values, KEEL_SHAPE(rows, -1)), true);
@@ -203,25 +203,10 @@ static void denormals_are_flushed_inside_kernels_only(void **state) {
     assert_true(product > 0);
 }
 
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        TEST(fully_masked_softmax_row_is_zero),
-        TEST(cross_entropy_of_only_ignored_targets_is_zero),
-        TEST(layer_norm_survives_a_large_mean),
-        TEST(half_precision_sums_do_not_stall_or_overflow),
-        TEST(a_mean_fits_where_its_sum_does_not),
-        TEST(samples_are_as_even_far_from_zero),
-        TEST(activations_are_finite_and_right_far_out),
-        TEST(nan_comes_through_at_every_position),
-        TEST(functions_are_within_four_units_in_the_last_place),
-        TEST(half_precision_rounds_to_nearest_even),
-        TEST(denormals_are_flushed_inside_kernels_only),
-    };
-    int failures = 0;
-    for (const char *const *isa = instruction_sets(); *isa; isa++) {
-        print_message("on %s\n", *isa);
-        setenv("KEEL_ISA", *isa, 1);
-        failures += cmocka_run_group_tests(tests, NULL, NULL);
-    }
-    return failures != 0;
-}
+RUN_TESTS_ON_EVERY_SET(
+    TEST(fully_masked_softmax_row_is_zero), TEST(cross_entropy_of_only_ignored_targets_is_zero),
+    TEST(layer_norm_survives_a_large_mean), TEST(half_precision_sums_do_not_stall_or_overflow),
+    TEST(a_mean_fits_where_its_sum_does_not), TEST(samples_are_as_even_far_from_zero),
+    TEST(activations_are_finite_and_right_far_out), TEST(nan_comes_through_at_every_position),
+    TEST(functions_are_within_four_units_in_the_last_place),
+    TEST(half_precision_rounds_to_nearest_even), TEST(denormals_are_flushed_inside_kernels_only))
