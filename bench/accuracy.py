@@ -50,10 +50,10 @@ class Runs:
         return lambda dtype: float(self.train(dtype, *arguments)[key])
 
     def over_seeds(
-        self, combine: Callable[[list[float]], float], seeds: int, *arguments: object
+        self, combine: Callable[[list[float]], float], seeds: int, key: str, *arguments: object
     ) -> Measure:
         return lambda dtype: combine(
-            [self.train(dtype, *arguments, "--seed", i)["valid_accuracy"] for i in range(seeds)]
+            [self.train(dtype, *arguments, "--seed", i)[key] for i in range(seeds)]
         )
 
     def rarest_class(self, dtype: str) -> float:
@@ -90,13 +90,13 @@ def table_cases(runs: Runs, data: Path) -> Iterator[Case]:
     cases = ("penguins", ["species"], "0.97"), ("titanic", ["survived"], "0.78")
     for name, flags, aim in cases:
         train = ["mlp", "--data", data / f"tabular/{name}.csv", "--target", *flags]
-        mean = runs.over_seeds(statistics.mean, 5, *train)
+        mean = runs.over_seeds(statistics.mean, 5, "valid_accuracy", *train)
         yield "mlp", f"{name}, mean accuracy of 5 seeds", f"≥ {aim}", mean
 
 
 def splits(pattern: Path, *names: str) -> list[str]:
     flags = zip(["--data", "--valid", "--test"], names, strict=False)
-    return [word for flag, name in flags for word in (flag, str(pattern).format(name))]
+    return [word for flag, name in flags if name for word in (flag, str(pattern).format(name))]
 
 
 def text_cases(runs: Runs, data: Path) -> Iterator[Case]:
@@ -104,11 +104,11 @@ def text_cases(runs: Runs, data: Path) -> Iterator[Case]:
         files = splits(data / f"conllu/{language}_partut-ud-{{}}.conllu.gz", "train", "dev", "test")
         accuracy = runs.figure("test_accuracy", "tagger", *files)
         yield "tagger", f"{name} ParTUT, UPOS accuracy", f"≥ {aim}", accuracy
-    files = splits(data / "babi/qa1_single-supporting-fact_{}.txt.gz", "train", "test")
-    first = runs.figure("valid_accuracy", "memnn", *files)
+    files = splits(data / "babi/qa1_single-supporting-fact_{}.txt.gz", "train", "", "test")
+    first = runs.figure("test_accuracy", "memnn", *files)
     yield "memnn", "bAbI task 1, accuracy", "≥ 0.995", first
-    files = splits(data / "babi/qa2_two-supporting-facts_{}.txt.gz", "train", "test")
-    second = runs.over_seeds(statistics.median, 3, "memnn", *files)
+    files = splits(data / "babi/qa2_two-supporting-facts_{}.txt.gz", "train", "", "test")
+    second = runs.over_seeds(statistics.median, 3, "test_accuracy", "memnn", *files)
     yield "memnn", "bAbI task 2, median accuracy of 3 seeds", "≥ 0.95", second
     files = splits(data / "text/ptb.{}.txt.gz", "train", "valid", "test")
     short = runs.figure("valid_perplexity", "lstm", *files, "--epochs", 1)
