@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define STRETCH_BYTES ((uint64_t)4 << 20)
+
 static bool transfer(int file, uint64_t offset, char *data, size_t bytes, bool writes) {
     for (size_t done = 0; done < bytes;) {
         off_t at = (off_t)(offset + done);
@@ -59,9 +61,17 @@ bool keel_writer_patch(keel_writer *writer, uint64_t offset, const void *data, s
            (keel_write_at(writer->file, offset, data, bytes) || fail(writer));
 }
 
+/* The disk gets each whole stretch at once, and so works while the next is made. That is only a
+ * head start for the sync at the end, which reports any failure. */
 bool keel_writer_append(keel_writer *writer, const void *data, size_t bytes) {
+    uint64_t start = writer->size, first = start - start % STRETCH_BYTES;
     writer->size += bytes;
-    return keel_writer_patch(writer, writer->size - bytes, data, bytes);
+    uint64_t whole = writer->size - writer->size % STRETCH_BYTES - first;
+    if (!keel_writer_patch(writer, start, data, bytes))
+        return false;
+    if (whole > 0 && !writer->skips_sync)
+        (void)sync_file_range(writer->file, (off_t)first, (off_t)whole, SYNC_FILE_RANGE_WRITE);
+    return true;
 }
 
 /* Some file systems cannot do that. */
