@@ -6,6 +6,7 @@
 #include "base/writer.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <math.h>
 
 #define HELD_OUT "valid_"
@@ -117,6 +118,14 @@ bool keel_save_weights(keel_runner *runner) {
     return runner->has_copied_best;
 }
 
+/* So that the weights that are read do not lie on top of what training has freed. */
+static void give_memory_back(keel_context *context) {
+    keel_trim_memory(context);
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 /* The other ranks need not see the run's folder. */
 bool keel_take_saved_weights(keel_runner *runner) {
     keel_context *context = runner->training.context;
@@ -125,6 +134,7 @@ bool keel_take_saved_weights(keel_runner *runner) {
     if (!keel_ask_ranks(runner, keel_keeps_best(runner), true))
         return keel_runner_ok(runner);
     if (keel_runner_leads(runner)) {
+        give_memory_back(context);
         keel_dictionary *saved = keel_load_verified(context, weights_in(runner, false).text);
         keel_load_state_dict(model, saved, true);
         keel_dictionary_free(saved);
