@@ -139,6 +139,15 @@ def overheads(bench: Bench) -> str:
     return table(["", *(f"`{w}`" for w in workloads)], rows)
 
 
+def recheck(bench: Bench) -> str:
+    workloads = [*MLPS, "cnn"]
+    rows = [
+        [name, *(f"{relative(bench, [w, flag], [w]):.2f}" for w in workloads)]
+        for name, flag in (("captured, with the call", "--recheck"), ("eager", "--eager"))
+    ]
+    return table(["step", *(f"`{w}`" for w in workloads)], rows)
+
+
 def member(bench: Bench) -> str:
     def measure() -> dict[str, float]:
         flags = ["--threads", bench.threads, "--seconds", bench.seconds]
@@ -212,7 +221,7 @@ def loading(bench: Bench) -> str:
     return table(header, loading_rows(bench.rounds))
 
 
-TABLES = [mlps, networks, general, overheads, products, member, decode, mask]
+TABLES = [mlps, networks, general, overheads, recheck, products, member, decode, mask]
 TABLES += [ranks, loading, accuracy]
 SECTIONS = {section.__name__: section for section in TABLES}
 

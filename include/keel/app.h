@@ -68,9 +68,9 @@ typedef struct keel_training {
     keel_events *events;
     /* Of the run: KEEL_RUN_FORMAT, or that of an older run which goes on from its checkpoint. */
     int64_t format_version;
-    /* From --keep-last, or the build function: the run's model is its last weights, and not those
-     * with the lowest held-out loss. */
-    bool keeps_last;
+    /* The build function sets it to nonzero if the held-out loss cannot tell the best weights, as a
+     * GAN's cannot. The run's model is then its last weights, as with --keep-last. */
+    int64_t keeps_last;
 } keel_training;
 
 typedef struct keel_recipe {

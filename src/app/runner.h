@@ -19,7 +19,7 @@ typedef struct keel_runner {
     int64_t threads, accumulate, save_every;
     double save_seconds;
     int64_t dtype, gradient_dtype;
-    bool eager, json, resume;
+    bool eager, json, resume, keeps_last;
     bool is_misused; /* the context's error is about the flags */
 
     json_t *description;

@@ -45,7 +45,7 @@ static const keel_flag shared_flags[] = {
     {"--memory-profile", "FILE", KEEL_FLAG_TEXT, FIELD(memory_profile),
      "keep a pprof profile of the memory up to date"},
     {"--json", NULL, KEEL_FLAG_SWITCH, FIELD(json), "print the result as one JSON object"},
-    {"--keep-last", NULL, KEEL_FLAG_SWITCH, FIELD(training.keeps_last),
+    {"--keep-last", NULL, KEEL_FLAG_SWITCH, FIELD(keeps_last),
      "make the last weights the run's model, and not the best"},
     {0},
 };
