@@ -19,7 +19,8 @@ bool keel_is_held_out_figure(const char *name) {
 }
 
 bool keel_keeps_best(const keel_runner *runner) {
-    return runner->training.format_version > 1 && !runner->training.keeps_last && !runner->keeps_last && runner->best;
+    return runner->training.format_version > 1 && !runner->training.keeps_last &&
+           !runner->keeps_last && runner->best;
 }
 
 static keel_path weights_in(const keel_runner *runner, bool in_best) {
