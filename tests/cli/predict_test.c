@@ -120,6 +120,16 @@ static void each_row_of_the_input_gets_one_prediction(void **state) {
     assert_predicts_as("coded", "V45,NA\n007,1\n007,2\n", "code,x\nV45,\n007,1\n007,2\n");
     assert_int_equal(json_array_size(run_json("keel predict coded --data new.csv --json")), 3);
 
+    write_text("colours.csv", "#f00,p\n#0f0,q\n#f00,q\n#0f0,p\n");
+    run_well("keel train mlp --data colours.csv --steps 2 --out colours");
+    assert_predicts_as("colours", "#f00\n#f00\n", "#f00,p\n#f00,p\n");
+    assert_predicts_as("colours", "#\n", "#00f,p\n");
+
+    write_text("sizes.csv", "x,z,y\n1,5,p\n4,2,q\n3,7,p\n");
+    run_well("keel train mlp --data sizes.csv --steps 2 --out sizes");
+    assert_predicts_as("sizes", "Sales,2024\nx,z\n1,2\n", "x,z\n1,2\n");
+    assert_predicts_as("sizes", "x,z\n1,2\nSource: a survey,\n", "x,z\n1,2\n");
+
     write_text("spaced.csv", "dose 1 in mg,dose 2 in mg,y\n1,5,p\n4,2,q\n3,7,p\n");
     run_well("keel train mlp --data spaced.csv --steps 2 --out spaced");
     write_text("new.csv", "dose 1 in mg,dose 2 in mg\n");

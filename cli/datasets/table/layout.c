@@ -6,6 +6,10 @@
 
 #include <inttypes.h>
 
+enum {
+    MOST_TITLES = 10
+};
+
 void keel_layout_clear(keel_layout *layout) {
     keel_memory *memory = layout->sample.memory;
     if (!memory)
@@ -16,10 +20,12 @@ void keel_layout_clear(keel_layout *layout) {
     keel_sample_clear(&layout->sample);
 }
 
-/* The later half of the rows is clear of titles and headers. */
-static void profile_columns(keel_layout *layout) {
+/* The later half of the rows is clear of titles and headers, unless there are only a few to predict
+ * for. */
+static void profile_columns(keel_layout *layout, const keel_layout_hints *hints) {
     const keel_sample *sample = &layout->sample;
     int64_t from = sample->rows.count / 2;
+    bool may_meet_header = hints->owes_rows && hints->model_had_header && from < MOST_TITLES;
     for (int64_t column = 0; column < sample->width; column++) {
         int64_t numbers = 0, texts = 0;
         for (int64_t row = from; row < sample->rows.count; row++) {
@@ -29,7 +35,7 @@ static void profile_columns(keel_layout *layout) {
                 continue;
             if (keel_is_number(cell))
                 numbers++;
-            else
+            else if (!may_meet_header || keel_find_name(hints->names, hints->name_count, cell) < 0)
                 texts += keel_cell_absence(keel_span_of(cell)) == KEEL_PRESENT;
             if (*cell)
                 layout->width = keel_larger(layout->width, column + 1);
@@ -140,12 +146,13 @@ bool keel_find_layout(keel_memory *memory, const char *path, keel_span text,
     layout->columns = keel_allocate_zeroed(memory, (size_t)widest + 1, sizeof *layout->columns);
     if (!layout->columns)
         return false;
-    profile_columns(layout);
+    profile_columns(layout, hints);
     int shift = keel_find_header(layout, hints);
     layout->has_row_names = shift < 0;
     /* A text in a category is no note, however many numbers stand around it. */
-    if (hints->owes_rows && strcmp(keel_kind_in_model(layout, hints, 0), "category") == 0)
-        layout->columns[0].is_numeric = false;
+    const char *kind = hints->owes_rows ? keel_kind_in_model(layout, hints, 0) : "";
+    if (strcmp(kind, "category") == 0 || strcmp(kind, "number") == 0)
+        layout->columns[0].is_numeric = strcmp(kind, "number") == 0;
     settle_width(layout, hints, shift);
     name_columns(layout, shift);
     keel_find_marks(layout, hints);

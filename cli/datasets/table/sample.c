@@ -57,6 +57,9 @@ static void find_width(keel_sample *sample) {
             sample->width = rows[i].count;
         }
     }
+    /* As in a column of colours, such as #ff0000. */
+    if (sample->width == 0 && sample->rows.count > 0)
+        sample->width = 1;
 }
 
 static keel_sample cut(keel_memory *memory, keel_span text, char separator, int64_t first_line) {
