@@ -111,6 +111,7 @@ static void gpt_refuses_conversations(void **state) {
         "{\"note\": null}\n{\"prompt\": \"Hi\", \"completion\": \" there\"}\n",
         "[{\"content\": [{\"type\": \"text\"}], \"role\": \"user\"}]\n",
         "{\"data\": [{\"chosen\": \"yes\", \"rejected\": \"no\"}]}",
+        "{\"id\": 4, \"dialog\": [\"Hi\", \"Hello\"]}\n",
     };
     write_text("plain.txt", "{curly} [text], about a \"role\": \"content\"\n");
     for (int i = 0; i < COUNT(refused); i++) {

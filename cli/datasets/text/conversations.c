@@ -4,6 +4,10 @@
 #include "report/json/cursor.h"
 #include "report/spans.h"
 
+#define ADVICE                                                                                     \
+    "gpt takes plain text, and would learn the braces; write them out as the text that the model " \
+    "is to see"
+
 enum {
     MOST_OBJECTS = 1000,
     MOST_DEPTH = 8
@@ -20,10 +24,14 @@ static const struct {
     {"|chosen|", "|rejected|"},
 };
 
+static const char lists_of_turns[] =
+    "|dialog|dialogue|conversation|conversations|messages|turns|utterances|chat|";
+
 typedef struct search {
     keel_json_cursor cursor;
     int64_t objects;
     keel_span keys[2]; /* that showed a conversation */
+    keel_span turns;   /* the key of a list of them that names no speakers */
     bool has_documents;
 } search;
 
@@ -39,6 +47,8 @@ static void search_object(search *self, int depth) {
     for (keel_span key; goes_on(self) && keel_json_next_key(&self->cursor, &key);) {
         bool has_words = strchr("\"[", *keel_json_after_space(self->cursor.at)) != NULL;
         self->has_documents |= has_words && depth <= 1 && keel_span_is(key, "text");
+        if (*keel_json_after_space(self->cursor.at) == '[' && keel_span_among(key, lists_of_turns))
+            self->turns = key;
         for (int i = 0; has_words && i < KEEL_COUNT(layouts); i++) {
             found[i][0] = keel_span_among(key, layouts[i].asking) ? key : found[i][0];
             found[i][1] = keel_span_among(key, layouts[i].answering) ? key : found[i][1];
@@ -71,11 +81,12 @@ void keel_refuse_records(keel_memory *memory, const char *path, const char *text
     }
     if (self.keys[0].text)
         (void)KEEL_BAD_DATA(memory,
-                            "%s: holds conversations, as JSON with \"%.*s\" and \"%.*s\". gpt "
-                            "takes plain text, and would learn the braces; write them out as the "
-                            "text that the model is to see",
+                            "%s: holds conversations, as JSON with \"%.*s\" and \"%.*s\". " ADVICE,
                             path, (int)self.keys[0].length, self.keys[0].text,
                             (int)self.keys[1].length, self.keys[1].text);
+    else if (self.turns.text)
+        (void)KEEL_BAD_DATA(memory, "%s: holds conversations, as JSON with \"%.*s\". " ADVICE, path,
+                            (int)self.turns.length, self.turns.text);
     else if (self.has_documents && self.objects > 1)
         (void)KEEL_BAD_DATA(memory,
                             "%s: holds documents, as JSON with \"text\". gpt takes plain text, and "
