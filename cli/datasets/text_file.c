@@ -29,6 +29,7 @@ struct keel_text_file {
     keel_error read_error;  /* held back until all that came before it is decoded */
     keel_encoding encoding; /* UTF-8 until it is settled */
     bool is_settled, is_told, has_converter, is_all_read, ended;
+    bool is_unknown; /* uchardet had no better answer than UTF-8, which the bytes are not */
     bool is_format_1, keeps_characters;
     int64_t *replaced; /* or NULL */
     iconv_t converter;
@@ -148,6 +149,7 @@ static void choose_encoding(keel_text_file *file) {
         settle(file, !is_marked && file->decoding && *file->decoding->of_training
                          ? keel_encoding_named(file->decoding->of_training)
                          : found);
+        file->is_unknown = is_utf8(file);
     }
 }
 
@@ -219,6 +221,11 @@ static void refuse_damage(const keel_text_file *file, keel_span bytes, size_t ta
     bool is_wide = keel_is_unicode(&file->encoding) && !is_utf8(file);
     if (!is_wide && memchr(bytes.text, 0, bytes.length))
         refuse_binary(file);
+    if (file->is_unknown)
+        (void)KEEL_BAD_DATA(file->memory,
+                            "%s: line %" PRId64 " is not UTF-8, and the encoding could not be "
+                            "told; name it with --encoding, as in --encoding windows-1251",
+                            file->path, file->lines + 1);
     (void)KEEL_BAD_DATA(file->memory,
                         "%s: the %s text is damaged or cut off at byte %" PRIu64
                         ", in line %" PRId64
@@ -230,9 +237,18 @@ static bool is_in_word(char byte) {
     return byte & 0x80 || (unsigned)((byte | 0x20) - 'a') < 26;
 }
 
-/* The first word that is not ASCII shows whether the encoding is right. */
+/* Where the first control character beyond ASCII is, which is what a wrong encoding often makes of
+ * a letter; or else the first character beyond ASCII. */
+static size_t find_telling_character(keel_span decoded) {
+    for (const char *at = decoded.text; (at = strchr(at, '\xC2')); at++)
+        if ((unsigned char)at[1] < 0xA0)
+            return (size_t)(at - decoded.text);
+    return keel_count_ascii(decoded);
+}
+
+/* One word shows whether the encoding is right. */
 static void tell_encoding(keel_text_file *file, keel_span decoded) {
-    size_t start = keel_count_ascii(decoded);
+    size_t start = find_telling_character(decoded);
     if (start == decoded.length && !keel_is_unicode(&file->encoding))
         return;
     for (start = start < decoded.length ? start : 0;

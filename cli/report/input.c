@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#define BYTES_FOR_A_CONTROL 50
+#define SHORTEST_HOLE 8 /* UTF-32 has up to six zero bytes in a row */
 
 void keel_input_warn(keel_report_input *input, const char *format, ...) {
     char warning[512];
@@ -15,17 +15,34 @@ void keel_input_warn(keel_report_input *input, const char *format, ...) {
     keel_lexicon_add(input->memory, &input->warnings, keel_span_of(warning));
 }
 
-/* Returns whether the rest is text. In random bytes, one in ten is a control character. */
-static bool drop_zeros(keel_text *text, int64_t from) {
-    int64_t kept = from, controls = 0;
-    for (int64_t i = from; i < text->count; i++) {
-        char character = text->items[i];
-        text->items[kept] = character;
-        kept += character != '\0';
-        controls += (unsigned char)character < ' ' && !strchr("\t\n\r\b\x1B", character);
+/* Text with no line end, such as a trace, is kept whole. */
+static char *after_last_line(const char *start, char *end) {
+    for (char *at = end; at > start; at--)
+        if (at[-1] == '\n' || at[-1] == '\r')
+            return at;
+    return end;
+}
+
+/* Cuts out the runs of zero bytes, each with the unfinished line before it, whose last number may
+ * lack digits. Returns false at a run that is too short for a crash to have left it. One at the end
+ * may go on in the next piece. */
+static bool drop_holes(keel_report_input *input, keel_text *text, int64_t from) {
+    char *start = text->items + from, *end = text->items + text->count, *kept = start;
+    for (const char *at = start; at < end;) {
+        size_t length = strlen(at), zeros = 0;
+        memmove(kept, at, length);
+        kept += length;
+        for (at += length; at < end && !*at; at++)
+            zeros++;
+        if (zeros > 0 && zeros < SHORTEST_HOLE && at < end && !input->ends_in_hole)
+            return false;
+        input->ends_in_hole = zeros > 0 && at == end;
+        if (zeros > 0)
+            start = kept = after_last_line(start, kept);
     }
-    text->items[text->count = kept] = '\0';
-    return controls <= (kept - from) / BYTES_FOR_A_CONTROL;
+    *kept = '\0';
+    text->count = kept - text->items;
+    return true;
 }
 
 bool keel_input_recover(keel_report_input *input, keel_lines *lines) {
@@ -37,16 +54,17 @@ bool keel_input_recover(keel_report_input *input, keel_lines *lines) {
     bool has_zeros = strstr(cause, "is not text") != NULL;
     if (!has_zeros && !strstr(cause, "cut off"))
         return false;
-    error->code = KEEL_OK;
-    bool is_text = drop_zeros(&lines->text, lines->next);
-    lines->ended = !has_zeros || !is_text;
-    if (!is_text)
+    if (!drop_holes(input, &lines->text, lines->next)) {
         lines->text.items[lines->text.count = lines->next] = '\0';
+        lines->ended = true;
+        return false;
+    }
+    error->code = KEEL_OK;
+    lines->ended = !has_zeros;
     keel_input_warn(input, "%s",
-                    !has_zeros ? cause
-                    : is_text ? "it holds zero bytes, which were passed over; if it is UTF-16 with "
-                                "no mark, give --encoding utf-16le or utf-16be"
-                              : "it holds binary data, at which reading stopped");
+                    has_zeros ? "it holds runs of zero bytes, which were passed over with any line "
+                                "that they cut short"
+                              : cause);
     return true;
 }
 

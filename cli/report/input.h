@@ -13,6 +13,7 @@ typedef struct keel_report_input {
     keel_regex *match;     /* or NULL, to keep everything */
     keel_lexicon warnings; /* without the path */
     int64_t line;          /* being read, from 1 */
+    bool ends_in_hole;     /* what was read last ended in zero bytes */
 } keel_report_input;
 
 static inline bool keel_input_keeps(const keel_report_input *input, keel_span text) {

@@ -68,6 +68,11 @@ static void encoding_is_shown_with_a_word_and_can_be_corrected(void **state) {
     assert_refused(TRAIN "towns.csv --encoding utf8", 1,
                    "towns.csv: the UTF-8 text is damaged or cut off at byte 0, in line 1");
     assert_refused(TRAIN "towns.csv --encoding klingon", 1, "knows no encoding \"klingon\"");
+    write_table("towns.csv", "CP1250",
+                &(language){"", "skład,x,y", {"a", "b", "Łódź"}, {"p", "q"}});
+    assert_holds(run_remarks(TRAIN "towns.csv --encoding iso-8859-2"), "as in \"Łód");
+    write_text("odd.csv", "x,y\n1,\x81\n2,q\n");
+    assert_refused(TRAIN "odd.csv", 1, "odd.csv: line 2 is not UTF-8, and the encoding could not");
 }
 
 static void run_reads_later_files_as_it_read_its_data(void **state) {
@@ -89,6 +94,13 @@ static void zero_bytes_are_refused_by_the_flag_that_reads_them(void **state) {
     write_as("bare.json", "UTF-16LE", "{\"größe\": 1}");
     assert_refused("keel inspect bare.json", 1, "--encoding");
     assert_holds(run_well("keel inspect bare.json --encoding utf-16le")->output, "größe");
+    const char *wide[] = {"UTF-16LE", "UTF-16BE", "UTF-32LE"};
+    for (int i = 0; i < COUNT(wide); i++) {
+        write_as("bare.log", wide[i], "step=1 loss=2 größe=4\nstep=2 loss=1 größe=5\n");
+        assert_refused("keel report bare.log", 1, "--encoding");
+        assert_holds(run_well(line_of("keel report bare.log --encoding %s", wide[i]))->output,
+                     "größe");
+    }
 }
 
 /* Each padding puts the first word at another place around the end of a piece of 128 KiB. */

@@ -120,6 +120,9 @@ static void a_log_is_read_as_crashes_and_spreadsheets_leave_it(void **state) {
     write_file("holes.log", log, sizeof log);
     assert_series(report_on("holes.log"), "loss", 2, 2, 2);
     assert_holds(run_remarks("keel report holes.log"), "zero bytes, which were passed over");
+    static const char cut[] = "step=1 loss=35\nstep=2 loss=2\0\0\0\0\0\0\0\0\0\0step=9 loss=14\n";
+    write_file("cut.log", cut, sizeof cut - 1);
+    assert_series(report_on("cut.log"), "loss", 2, 14, 9);
     assert_series(read_log("step;loss;lr\n1.490;0,5;1\n2 000;#REF!;1\n"), "loss", 1, 0.5, 1490);
     assert_holds(run_remarks("keel report train.log"), "line 3: a metric's cell is no number");
 }

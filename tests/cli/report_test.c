@@ -161,6 +161,8 @@ static void what_cannot_be_reported_gets_a_clear_message(void **state) {
     assert_refused("keel report what", 1, "(it is empty)");
     write_file("what", "\x89PNG\0\0\0\0", 8);
     assert_refused("keel report what --json", 1, "\n  gpu ");
+    write_file("what", "\x89PNG\r\n\x1A\n\0\0\0\rIHDR", 16);
+    assert_refused("keel report what", 1, "what: is not text");
     write_text("timing", "real 1.5\n");
     assert_refused("keel report timing nowhere --json", 1, "nowhere: cannot open");
     assert_refused("keel report timing --html no/page.html", 1, "no/page.html: cannot write");
