@@ -186,7 +186,8 @@ static void texts_past_their_limits_are_refused(void **state) {
     for (int i = 0; i <= 65536; i++)
         fprintf(file, "%d,class %d\n", i % 7, i);
     assert_int_equal(fclose(file), 0);
-    assert_refused(TRAIN("mlp") "classes.csv --task classify", 1, "over 65536 different values");
+    assert_refused(TRAIN("mlp") "classes.csv --task classify", 1,
+                   "too many different values to be classes: the limit is 65536");
 }
 
 /* Large enough to hold that many pixels, if `size` is. */

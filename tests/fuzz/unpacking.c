@@ -164,7 +164,7 @@ static void a_table_whose_cells_would_not_fit_is_refused_early(void **state) {
     cap_memory();
     write_bomb("table", BYTES("x,y\n"), BYTES("1,2\n3,4\n"), PAST_MEMORY);
     assert_refused(TRAIN("mlp") "table", 1,
-                   "table: stopped at byte 33554432: it unpacks to more than 3");
+                   "table: stopped at byte 33554432: it unpacks to more than 50");
 }
 
 /* As the end of a file of one member would, its last four bytes give the whole size. */
