@@ -113,6 +113,17 @@ bool keel_json_append(keel_memory *memory, keel_text *text, const json_t *value,
     return dump(memory, text, value, indented, 9);
 }
 
+size_t keel_json_token_length(const char *at) {
+    if (*at != '"') {
+        size_t length = strspn(at, "+-.0123456789eEINafinty");
+        return length + (length == 0);
+    }
+    size_t length = 1;
+    while (at[length] && at[length] != '"')
+        length += at[length] == '\\' && at[length + 1] ? 2 : 1;
+    return length + (at[length] == '"');
+}
+
 /* Jansson has only a fixed count of digits, which would make 0.3 into 0.29999999999999999. */
 bool keel_json_append_exactly(keel_memory *memory, keel_text *text, const json_t *value,
                               bool indented) {
@@ -121,15 +132,9 @@ bool keel_json_append_exactly(keel_memory *memory, keel_text *text, const json_t
     for (const char *at = all.items, *end; sound && *at; at = end) {
         keel_number_text number = {0};
         double real;
-        end = at + 1;
-        if (*at == '"') {
-            while (*end != '"')
-                end += 1 + (*end == '\\');
-            end++;
-        } else if (strchr("-0123456789", *at)) {
-            end += strspn(end, "+-.e0123456789");
+        end = at + keel_json_token_length(at);
+        if (strchr("-0123456789", *at))
             keel_format(number.text, sizeof number.text, "%.*s", (int)(end - at), at);
-        }
         if (strchr(number.text, '.') && keel_parse_real(number.text, &real)) {
             number = keel_shortest_double(real);
             sound = keel_text_append(memory, text, "%s%s", number.text,

@@ -45,6 +45,10 @@ bool keel_json_append(keel_memory *memory, keel_text *text, const json_t *value,
 bool keel_json_append_exactly(keel_memory *memory, keel_text *text, const json_t *value,
                               bool indented);
 
+/* Of what starts at `at` in JSON text: a whole string or number, Python's NaN and Infinity too; or
+ * else a byte or a few. It never passes the text's end, and `*at` must not be that. */
+size_t keel_json_token_length(const char *at);
+
 /* Replaces the file atomically with the indented value, exactly. */
 bool keel_json_save(keel_memory *memory, const char *path, const json_t *value);
 

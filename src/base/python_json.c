@@ -9,17 +9,6 @@ enum {
     SAFE_DIGITS = 18
 };
 
-static size_t token_length(const char *at) {
-    if (*at != '"') {
-        size_t length = strspn(at, "+-.0123456789eEINafinty");
-        return length + (length == 0);
-    }
-    size_t length = 1;
-    while (at[length] && at[length] != '"')
-        length += at[length] == '\\' && at[length + 1] ? 2 : 1;
-    return length + (at[length] == '"');
-}
-
 static bool is_too_large(keel_span number) {
     char digits[32];
     int64_t value;
@@ -43,7 +32,7 @@ json_t *keel_python_json_parse(keel_memory *memory, const char *source, const ch
     keel_text plain = {0};
     bool sound = keel_text_add(memory, &plain, "", 0);
     for (size_t length; sound && *text; text += length)
-        sound = respell(memory, &plain, (keel_span){text, length = token_length(text)});
+        sound = respell(memory, &plain, (keel_span){text, length = keel_json_token_length(text)});
     json_t *value =
         sound ? keel_json_parse(memory->error, source, plain.items, (size_t)plain.count) : NULL;
     keel_free(memory, plain.items);
