@@ -182,16 +182,6 @@ static int open_plain(const char *path) {
     return -1;
 }
 
-keel_contents *keel_contents_open(keel_memory *memory, const char *path, size_t most) {
-    if (memory->error->code != KEEL_OK)
-        return NULL;
-    int file = open_plain(path);
-    if (file < 0)
-        return read_all(memory, path, most, NULL);
-    keel_contents *held = keel_contents_hold(memory, path, file);
-    return held ? take_in(held, path, most) : NULL;
-}
-
 static bool leaves_descriptors(int file) {
     struct rlimit limit;
     return getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)file < limit.rlim_cur / 2;
@@ -207,17 +197,27 @@ static void wait_out_tick(struct timespec modified) {
         nanosleep(&(struct timespec){0, LONGEST_TICK}, NULL);
 }
 
-keel_contents *keel_contents_open_measured(keel_memory *memory, const char *path,
-                                           keel_measure *measure) {
+/* Only a file with a header to measure may be left where it is. */
+static keel_contents *open_contents(keel_memory *memory, const char *path, size_t most,
+                                    keel_measure *measure) {
     if (memory->error->code != KEEL_OK)
         return NULL;
     int file = open_plain(path);
     if (file < 0)
-        return read_all(memory, path, SIZE_MAX, measure);
+        return read_all(memory, path, most, measure);
     keel_contents *held = keel_contents_hold(memory, path, file);
-    if (held && (held->size <= LONGEST_READ_WHOLE || !leaves_descriptors(file)))
-        return take_in(held, path, SIZE_MAX);
+    if (held && (!measure || held->size <= LONGEST_READ_WHOLE || !leaves_descriptors(file)))
+        return take_in(held, path, most);
     if (held)
         wait_out_tick(held->modified);
     return held;
+}
+
+keel_contents *keel_contents_open(keel_memory *memory, const char *path, size_t most) {
+    return open_contents(memory, path, most, NULL);
+}
+
+keel_contents *keel_contents_open_measured(keel_memory *memory, const char *path,
+                                           keel_measure *measure) {
+    return open_contents(memory, path, SIZE_MAX, measure);
 }
