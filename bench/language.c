@@ -1,7 +1,7 @@
 /* Generating with GPT-2: one greedy token, and the mask of a constraint. */
-#include "base/clock.h"
 #include "base/integer.h"
-#include "hub/locate.h"
+#include "data/hub/locate.h"
+#include "os/clock.h"
 #include "workloads.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef KEEL_BENCH_MEASURE_H
 #define KEEL_BENCH_MEASURE_H
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 #include <stdbool.h>
 #include <stdint.h>

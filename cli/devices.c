@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "devices/claims.h"
 #include "devices/printing.h"
+#include "os/pages.h"
 
 #include <stdio.h>
 #include <unistd.h>

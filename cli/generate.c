@@ -1,9 +1,9 @@
 /* keel generate: text from a language model, or pictures from a generator's run. */
 #include "app/result.h"
-#include "base/run_files.h"
 #include "commands.h"
-#include "datasets/messages.h"
-#include "hub/locate.h"
+#include "data/hub/locate.h"
+#include "data/messages.h"
+#include "formats/run_files.h"
 #include "recipes/sheet.h"
 #include "writing.h"
 
@@ -97,6 +97,7 @@ static int generate(request *self) {
     options.threads = self->threads;
     options.device = self->device;
     keel_context *context = keel_context_new(&options);
+    keel_print_notes(context);
     keel_set_precision(context, (keel_dtype)self->dtype);
     keel_path folder = keel_locate_model(context, self->model, true);
     if (!keel_ok(context))

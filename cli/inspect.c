@@ -1,13 +1,13 @@
 /* keel inspect: what a file of tensors, or a run, holds. */
 #include "app/flags.h"
-#include "base/contents.h"
-#include "base/reader.h"
-#include "base/run_files.h"
 #include "commands.h"
-#include "datasets/bundle.h"
-#include "datasets/labelled.h"
-#include "datasets/messages.h"
+#include "data/bundle.h"
+#include "data/labelled.h"
+#include "data/messages.h"
+#include "formats/run_files.h"
 #include "inspect/tree.h"
+#include "os/contents.h"
+#include "os/reader.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -97,14 +97,14 @@ static void add_arrays(keel_tree *tree, const char *path) {
     keel_bundle bundle;
     keel_bundle_open(tree->context, path, &bundle);
     keel_error refusal = {0};
-    for (int64_t i = 0; i < keel_lexicon_count(&bundle.names); i++) {
+    for (int64_t i = 0; i < keel_vocabulary_count(&bundle.names); i++) {
         if (keel_bundle_read(&bundle, i) || keel_error_code(tree->context) != KEEL_ERROR_DTYPE)
             continue;
         /* The others are still worth showing. */
         refusal = *tree->memory->error;
         keel_clear_error(tree->context);
-        if (keel_lexicon_count(&bundle.names) > 1)
-            keel_remark(tree->memory, "%s", refusal.message);
+        if (keel_vocabulary_count(&bundle.names) > 1)
+            keel_add_note(tree->memory, "%s", refusal.message);
     }
     if (refusal.code != KEEL_OK && keel_dictionary_count(bundle.dictionary) == 0)
         keel_set_error(tree->context, refusal.code, refusal.message);
@@ -180,6 +180,7 @@ int keel_inspect_command(int count, char **arguments) {
         return keel_usage_error(COMMAND,
                                 "--json does not go with --dot or --graph, which print Graphviz");
     keel_context *context = keel_context_new(NULL);
+    keel_print_notes(context);
     if (keel_ok(context) && self.graph)
         print_graph(context, self.path);
     else if (keel_ok(context))

@@ -1,12 +1,12 @@
 /* keel predict: a run's predictions for a table, arrays or pictures. */
 #include "app/flags.h"
-#include "base/run_files.h"
 #include "commands.h"
-#include "datasets/array_files.h"
-#include "datasets/messages.h"
-#include "datasets/pictures/album.h"
-#include "datasets/table/batches.h"
-#include "datasets/text/stories.h"
+#include "data/array_files.h"
+#include "data/images/album.h"
+#include "data/messages.h"
+#include "data/table/batches.h"
+#include "data/text/stories.h"
+#include "formats/run_files.h"
 #include "predictions.h"
 #include "tagging.h"
 
@@ -64,7 +64,7 @@ static void predict_table(request *self) {
                                                    &batches.options));
             keel_scope_end(scope);
         }
-        keel_remark_on_layout(&batches.records, self->predictions.rows);
+        keel_note_on_layout(&batches.records, self->predictions.rows);
     }
     keel_table_batches_close(&batches);
 }
@@ -121,7 +121,7 @@ static void predict_pictures(request *self, keel_album *album) {
 }
 
 static void predict_answers(request *self) {
-    keel_lexicon words = {0};
+    keel_vocabulary words = {0};
     keel_story_settings settings = {
         &words,
         .most_memories = json_integer_value(keel_described(self->description, "model", "memories")),
@@ -132,7 +132,7 @@ static void predict_answers(request *self) {
         keel_read_stories(self->context,
                           keel_file_of_split(self->memory, self->data, KEEL_FOR_TEST).text,
                           &settings, tensors);
-    keel_lexicon_free(self->memory, &words);
+    keel_vocabulary_free(self->memory, &words);
     keel_set_grad_enabled(self->context, false);
     for (int64_t first = 0; first < keel_numel(tensors[1]); first += ROWS_AT_ONCE) {
         keel_scope scope = keel_scope_begin(self->context);
@@ -183,7 +183,7 @@ static void predict(request *self) {
     if (keel_sound(self->memory) && !tags)
         keel_print_predictions(&self->predictions, self->json);
     keel_predictions_clear(&self->predictions);
-    keel_lexicon_free(self->memory, &album.paths);
+    keel_vocabulary_free(self->memory, &album.paths);
     json_decref(run);
 }
 
@@ -211,6 +211,7 @@ int keel_predict_command(int count, char **arguments) {
     options.threads = self.threads;
     options.device = self.device;
     self.context = keel_context_new(&options);
+    keel_print_notes(self.context);
     self.predictor = keel_open_run(self.context, self.run);
     if (self.predictor) {
         self.memory = keel_context_memory(self.context);

@@ -1,8 +1,8 @@
 #include "predictions.h"
 
 #include "app/result.h"
-#include "base/cell.h"
 #include "base/number.h"
+#include "features/cell.h"
 
 #include <keel/keel.h>
 
@@ -98,7 +98,8 @@ void keel_print_predictions(const keel_predictions *predictions, bool json) {
         print_csv_header(predictions);
     for (int64_t row = 0; row < predictions->rows; row++) {
         const double *values = predictions->values.items + row * values_in_row(predictions);
-        const char *file = predictions->files ? keel_lexicon_text(predictions->files, row) : NULL;
+        const char *file =
+            predictions->files ? keel_vocabulary_text(predictions->files, row) : NULL;
         if (json)
             fputs(row == 0 ? "\n  " : ",\n  ", stdout);
         (json ? print_json_row : print_csv_row)(predictions, values, file);

@@ -2,14 +2,14 @@
 #ifndef KEEL_CLI_PREDICTIONS_H
 #define KEEL_CLI_PREDICTIONS_H
 
-#include "base/lexicon.h"
+#include "base/vocabulary.h"
 
 #include <keel/predict.h>
 
 typedef struct keel_predictions {
     keel_memory *memory;
     const keel_predictor_info *model;
-    const keel_lexicon *files; /* that the rows came from; or NULL */
+    const keel_vocabulary *files; /* that the rows came from; or NULL */
     int64_t rows;
     bool are_f64;
     /* Of each row: its class and that one's probability, or its outputs. */

@@ -1,8 +1,8 @@
 /* keel report: sums up and compares profiles, training logs, timings and samples of GPUs. */
 #include "app/flags.h"
-#include "base/writer.h"
 #include "commands.h"
-#include "datasets/table/layout.h"
+#include "data/table/layout.h"
+#include "os/writer.h"
 #include "report/views.h"
 
 #include <stdio.h>
@@ -57,8 +57,8 @@ static void fill_page(keel_page *page, const keel_file_report *reports, int64_t 
         keel_show_comparisons(page, reports, count);
     for (const keel_file_report *report = reports; report < reports + count; report++) {
         keel_view_of(report->kind)->show(page, report);
-        for (int64_t i = 0; page->is_html && i < keel_lexicon_count(&report->warnings); i++)
-            keel_page_note(page, "Warning: %s.", keel_lexicon_text(&report->warnings, i));
+        for (int64_t i = 0; page->is_html && i < keel_vocabulary_count(&report->warnings); i++)
+            keel_page_note(page, "Warning: %s.", keel_vocabulary_text(&report->warnings, i));
     }
     if (!page->is_html)
         keel_show_comparisons(page, reports, count);
@@ -103,9 +103,9 @@ static void report_on_files(keel_memory *memory, const request *self, keel_regex
                                    self -> gpus};
     for (int64_t i = 0; reports && i < self->files.count && keel_sound(memory); i++) {
         keel_read_file_report(memory, self->files.values[i], options, &reports[i]);
-        for (int64_t j = 0; j < keel_lexicon_count(&reports[i].warnings); j++)
-            keel_remark(memory, "%s: warning: %s", reports[i].name,
-                        keel_lexicon_text(&reports[i].warnings, j));
+        for (int64_t j = 0; j < keel_vocabulary_count(&reports[i].warnings); j++)
+            keel_add_note(memory, "%s: warning: %s", reports[i].name,
+                          keel_vocabulary_text(&reports[i].warnings, j));
     }
     if (reports && keel_sound(memory))
         give(memory, self, reports);
@@ -164,6 +164,7 @@ static int run(keel_memory *memory, request *self, int count, char **arguments) 
 
 int keel_report_command(int count, char **arguments) {
     keel_context *context = keel_context_new(NULL);
+    keel_print_notes(context);
     if (!keel_ok(context))
         return keel_end_command(context);
     keel_memory *memory = keel_context_memory(context);

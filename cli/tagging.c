@@ -2,8 +2,8 @@
 
 #include "app/result.h"
 #include "base/number.h"
-#include "datasets/messages.h"
-#include "datasets/text/sentences.h"
+#include "data/messages.h"
+#include "data/text/sentences.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -59,7 +59,7 @@ static void tag_batch(tagging *self, keel_tensor *features, const int64_t *sente
     keel_scope_end(scope);
 }
 
-static void tag_all(tagging *self, keel_context *context, const keel_lexicon *features) {
+static void tag_all(tagging *self, keel_context *context, const keel_vocabulary *features) {
     keel_loader_options options;
     keel_loader_options_init(&options, sizeof options);
     keel_loader *all =
@@ -83,7 +83,7 @@ static void print_json(const tagging *self) {
         keel_print_json_string(self->tagger->class_names[self->tags[i]]);
         printf(", \"probability\": %s, \"sentence\": %" PRId64 ", \"word\": ",
                keel_shortest(self->probabilities[i]).text, sentence + 1);
-        keel_print_json_string(keel_lexicon_text(&corpus->words, corpus->tokens.items[i].word));
+        keel_print_json_string(keel_vocabulary_text(&corpus->words, corpus->tokens.items[i].word));
         putchar('}');
     }
     puts(corpus->tokens.count > 0 ? "\n]" : "]");
@@ -108,9 +108,9 @@ static void print_sentences(const tagging *self) {
     const keel_corpus *corpus = &self->corpus;
     for (int64_t i = 0, sentence = 0; i < corpus->tokens.count; i++) {
         keel_token token = corpus->tokens.items[i];
-        printf("%s\t", keel_lexicon_text(&corpus->words, token.word));
+        printf("%s\t", keel_vocabulary_text(&corpus->words, token.word));
         if (corpus->format == KEEL_CORPUS_SLASHES)
-            printf("%s\t", token.tag < 0 ? "_" : keel_lexicon_text(&corpus->tags, token.tag));
+            printf("%s\t", token.tag < 0 ? "_" : keel_vocabulary_text(&corpus->tags, token.tag));
         bool is_last = i + 1 == corpus->ends.items[sentence];
         printf("%s\n%s", self->tagger->class_names[self->tags[i]], is_last ? "\n" : "");
         sentence += is_last;
@@ -130,9 +130,9 @@ static bool read_text(keel_memory *memory, const json_t *description, const char
     if (corpus->format < KEEL_CORPUS_SLASHES)
         keel_format(column, sizeof column, ", with the word in column %" PRId64,
                     corpus->settings.word_column);
-    keel_remark(memory, "%s: %" PRId64 " sentence%s, %" PRId64 " token%s; %s%s", path,
-                corpus->ends.count, keel_plural(corpus->ends.count), corpus->tokens.count,
-                keel_plural(corpus->tokens.count), keel_corpus_formats[corpus->format], column);
+    keel_add_note(memory, "%s: %" PRId64 " sentence%s, %" PRId64 " token%s; %s%s", path,
+                  corpus->ends.count, keel_plural(corpus->ends.count), corpus->tokens.count,
+                  keel_plural(corpus->tokens.count), keel_corpus_formats[corpus->format], column);
     return true;
 }
 
@@ -140,7 +140,7 @@ void keel_tag_file(const keel_predictor_info *tagger, const json_t *description,
                    keel_decoding *decoding, int64_t word_column, bool json) {
     keel_context *context = keel_module_context(tagger->module);
     keel_memory *memory = keel_context_memory(context);
-    keel_lexicon features = {0}, tags = {0};
+    keel_vocabulary features = {0}, tags = {0};
     tagging self = {tagger};
     keel_path file = keel_file_of_split(memory, path, KEEL_FOR_TEST);
     keel_read_strings(memory, keel_described(description, "inputs", "features"), &features);
@@ -163,6 +163,6 @@ void keel_tag_file(const keel_predictor_info *tagger, const json_t *description,
     keel_free(memory, self.tags);
     keel_free(memory, self.probabilities);
     keel_corpus_clear(&self.corpus);
-    keel_lexicon_free(memory, &features);
-    keel_lexicon_free(memory, &tags);
+    keel_vocabulary_free(memory, &features);
+    keel_vocabulary_free(memory, &tags);
 }

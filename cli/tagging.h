@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_TAGGING_H
 #define KEEL_CLI_TAGGING_H
 
-#include "datasets/decoding.h"
+#include "data/decoding.h"
 
 #include <keel/predict.h>
 

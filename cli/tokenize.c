@@ -1,8 +1,8 @@
 /* keel tokenize: a text's ids. */
 #include "app/flags.h"
 #include "commands.h"
-#include "datasets/text/tokens.h"
-#include "hub/locate.h"
+#include "data/hub/locate.h"
+#include "data/text/tokens.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -51,6 +51,7 @@ int keel_tokenize_command(int count, char **arguments) {
     if (!self.model)
         return keel_usage_error(COMMAND, "a model is needed");
     keel_context *context = keel_context_new(NULL);
+    keel_print_notes(context);
     keel_tokenizer *tokenizer =
         open_tokenizer(context, keel_locate_model(context, self.model, false).text);
     if (!tokenizer)

@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "commands.h"
 #include "devices/printing.h"
+#include "os/pages.h"
 #include "watch/request.h"
 #include "watch/sample_log.h"
 

@@ -1,8 +1,8 @@
 #include "writing.h"
 
 #include "base/integer.h"
-#include "datasets/messages.h"
-#include "datasets/text/tokens.h"
+#include "data/messages.h"
+#include "data/text/tokens.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -4,10 +4,8 @@ add_library(keel_app_objects OBJECT ${sources})
 keel_configure(keel_app_objects)
 target_link_libraries(keel_app_objects PRIVATE ZLIB::ZLIB Jansson::Jansson)
 
-# The shared libkeel hides src/base, so the shared libkeel-app carries a hidden copy of it.
-add_library(keel_app_shared SHARED $<TARGET_OBJECTS:keel_app_objects> $<TARGET_OBJECTS:keel_base>)
-target_link_libraries(keel_app_shared PUBLIC keel::keel PRIVATE ZLIB::ZLIB Jansson::Jansson Utf8proc::Utf8proc
-  Threads::Threads m ${CMAKE_DL_LIBS})
+add_library(keel_app_shared SHARED $<TARGET_OBJECTS:keel_app_objects>)
+target_link_libraries(keel_app_shared PUBLIC keel::keel PRIVATE keel_base_archive)
 set_target_properties(keel_app_shared PROPERTIES
   EXPORT_NAME app VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN)
 

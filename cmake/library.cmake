@@ -3,7 +3,7 @@ set(kernels ${keel_SOURCE_DIR}/src/devices/cpu/kernels)
 include(${keel_SOURCE_DIR}/cmake/templates.cmake)
 set(sources ${kernels}/integer.c ${kernels}/f64.c ${kernels}/scalar.c ${template_source})
 foreach(folder tensor graph graph/passes ops devices devices/cpu devices/gpu devices/cuda
-               devices/opencl nn io text models observe train language)
+               devices/opencl nn formats features loaders text models observe runs train language)
   file(GLOB found CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/${folder}/*.c)
   list(APPEND sources ${found})
 endforeach()
@@ -32,8 +32,17 @@ if(KEEL_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL Clang)
     -fsanitize-address-outline-instrumentation)
 endif()
 
-file(GLOB base CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/base/*.c)
+# What needs no context. The shared libkeel hides it, so each other library takes what it uses of
+# keel_base_archive as a hidden copy.
+file(GLOB base CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/base/*.c ${keel_SOURCE_DIR}/src/os/*.c)
+foreach(name features/categories features/cell features/spelling formats/npy_header formats/run_files)
+  list(APPEND base ${keel_SOURCE_DIR}/src/${name}.c)
+endforeach()
+list(REMOVE_ITEM sources ${base})
 add_library(keel_base OBJECT ${base})
+add_library(keel_base_archive STATIC $<TARGET_OBJECTS:keel_base>)
+target_link_libraries(keel_base_archive INTERFACE ZLIB::ZLIB Jansson::Jansson Utf8proc::Utf8proc
+  Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(keel_objects OBJECT ${sources})
 foreach(target keel_base keel_objects)
   keel_configure(${target})
@@ -55,6 +64,8 @@ endforeach()
 set_target_properties(keel_shared PROPERTIES
   EXPORT_NAME keel VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_target_properties(keel_static PROPERTIES EXPORT_NAME static)
-target_link_options(keel_shared PRIVATE LINKER:-Bsymbolic-functions)
+configure_file(${keel_SOURCE_DIR}/cmake/private.map.in private.map @ONLY)
+target_link_options(keel_shared PRIVATE
+  LINKER:-Bsymbolic-functions LINKER:--version-script=${keel_BINARY_DIR}/private.map)
 add_library(keel::keel ALIAS keel_shared)
 add_library(keel::static ALIAS keel_static)

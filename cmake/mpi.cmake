@@ -7,10 +7,9 @@ if(NOT MPI_FOUND)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/mpi/*.c)
-add_library(keel_mpi SHARED ${sources} $<TARGET_OBJECTS:keel_base>)
+add_library(keel_mpi SHARED ${sources})
 keel_configure(keel_mpi)
-target_link_libraries(keel_mpi PRIVATE MPI::MPI_C ZLIB::ZLIB Jansson::Jansson Utf8proc::Utf8proc
-  Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(keel_mpi PRIVATE MPI::MPI_C keel_base_archive)
 set_target_properties(keel_mpi PROPERTIES OUTPUT_NAME keel-mpi EXPORT_NAME mpi
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH_USE_LINK_PATH ON)
 add_library(keel::mpi ALIAS keel_mpi)

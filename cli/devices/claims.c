@@ -1,7 +1,7 @@
 #include "devices/claims.h"
 
 #include "base/number.h"
-#include "base/path.h"
+#include "os/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

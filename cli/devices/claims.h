@@ -3,8 +3,8 @@
 #ifndef KEEL_CLI_DEVICES_CLAIMS_H
 #define KEEL_CLI_DEVICES_CLAIMS_H
 
-#include "base/path.h"
 #include "devices/inventory.h"
+#include "os/path.h"
 
 /* Tells a command the file of the claim that it runs under. */
 #define KEEL_CLAIM_VARIABLE "KEEL_CLAIM"

@@ -1,11 +1,11 @@
 #include "devices/host.h"
 
-#include "base/cgroup.h"
-#include "base/clock.h"
-#include "base/cores.h"
-#include "base/system_file.h"
 #include "devices/inventory.h"
 #include "devices/processes.h"
+#include "os/cgroup.h"
+#include "os/clock.h"
+#include "os/cores.h"
+#include "os/system_file.h"
 
 #include <math.h>
 #include <stdio.h>

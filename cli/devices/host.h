@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_DEVICES_HOST_H
 #define KEEL_CLI_DEVICES_HOST_H
 
-#include "base/path.h"
+#include "os/path.h"
 
 /* A path such as "proc/meminfo" under the root, or under the folder that KEEL_SYSTEM_ROOT names. */
 keel_path keel_system_path(const char *path);

@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_DEVICES_NVML_API_H
 #define KEEL_CLI_DEVICES_NVML_API_H
 
-#include "base/bindings.h"
+#include "os/bindings.h"
 
 #include <stddef.h>
 

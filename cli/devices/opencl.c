@@ -1,6 +1,6 @@
 /* OpenCL names its devices, but cannot say who is using them. */
-#include "base/opencl.h"
 #include "devices/inventory.h"
+#include "devices/opencl/platforms.h"
 
 #include <stdio.h>
 

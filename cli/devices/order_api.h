@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_DEVICES_ORDER_API_H
 #define KEEL_CLI_DEVICES_ORDER_API_H
 
-#include "base/bindings.h"
+#include "os/bindings.h"
 
 struct keel_cuda_uuid {
     unsigned char bytes[16];

@@ -1,9 +1,9 @@
 /* Cloud TPUs. libtpu locks one file for all the chips of a machine, so they are one unit. The check
  * only asks about that lock: taking it even for a moment would fail a job that starts then. */
 #include "base/number.h"
-#include "base/system_file.h"
 #include "devices/host.h"
 #include "devices/inventory.h"
+#include "os/system_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* A nested JSON object as a tree. */
 #include "base/number.h"
-#include "datasets/messages.h"
-#include "datasets/text_file.h"
+#include "data/messages.h"
+#include "data/text_file.h"
 #include "inspect/tree.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/number.h"
-#include "datasets/messages.h"
+#include "data/messages.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -19,7 +19,7 @@ bool keel_tree_init(keel_tree *tree, keel_context *context, const char *title) {
 
 void keel_tree_clear(keel_tree *tree) {
     keel_names_free(tree->memory, &tree->strings);
-    keel_lexicon_free(tree->memory, &tree->keys);
+    keel_vocabulary_free(tree->memory, &tree->keys);
     keel_free(tree->memory, tree->nodes.items);
     json_decref(tree->notes);
 }
@@ -29,7 +29,7 @@ int64_t keel_tree_child(keel_tree *tree, int64_t parent, keel_span label) {
     int64_t number = 0;
     if (keel_sound(tree->memory) && keel_text_append(tree->memory, &key, "%" PRId64 " %.*s", parent,
                                                      (int)label.length, label.text))
-        number = keel_lexicon_add(tree->memory, &tree->keys, keel_span_of(key.items)) + 1;
+        number = keel_vocabulary_add(tree->memory, &tree->keys, keel_span_of(key.items)) + 1;
     if (key.items && number == tree->nodes.count) {
         const char *own = keel_intern(tree->memory, &tree->strings, strchr(key.items, ' ') + 1);
         const char *name = own ? keel_intern_joined(tree->memory, &tree->strings,
@@ -140,9 +140,9 @@ static void add_entry(keel_tree *tree, keel_dictionary *dictionary, int64_t inde
         return;
     tree->nodes.items[leaf].name = name;
     if (!entry->readable)
-        keel_remark(tree->memory,
-                    "\"%s\": the dtype %s is not supported, so its values are not read", name,
-                    entry->stored_as);
+        keel_add_note(tree->memory,
+                      "\"%s\": the dtype %s is not supported, so its values are not read", name,
+                      entry->stored_as);
     keel_scope scope = keel_scope_begin(tree->context);
     keel_array values =
         entry->readable ? keel_array_in(tree->context, dictionary, index, name) : (keel_array){0};

@@ -3,10 +3,10 @@
 #define KEEL_CLI_INSPECT_TREE_H
 
 #include "base/json.h"
-#include "base/lexicon.h"
 #include "base/names.h"
+#include "base/vocabulary.h"
 
-#include "datasets/array.h"
+#include "data/array.h"
 
 typedef struct keel_number {
     char text[32]; /* empty if there is none */
@@ -27,7 +27,7 @@ typedef struct keel_tree {
     keel_context *context;
     keel_memory *memory;
     keel_names strings;
-    keel_lexicon keys;                /* a node's parent and label, by its number less 1 */
+    keel_vocabulary keys;             /* a node's parent and label, by its number less 1 */
     KEEL_ARRAY(keel_tree_node) nodes; /* the root first */
     json_t *notes;
     const char *encoding; /* of a JSON file, if --encoding names it */

@@ -1,6 +1,6 @@
 /* A convolutional network on standardised pictures, with AdamW and cosine decay. */
 #include "base/integer.h"
-#include "datasets/messages.h"
+#include "data/messages.h"
 #include "recipes/recipes.h"
 #include "recipes/supervised.h"
 

@@ -1,8 +1,8 @@
 /* A generator and a discriminator that train against each other, each with its own Adam. */
 #include "base/integer.h"
 #include "base/number.h"
-#include "base/scale.h"
-#include "datasets/unlabelled.h"
+#include "data/unlabelled.h"
+#include "features/scale.h"
 #include "recipes/recipes.h"
 #include "recipes/sheet.h"
 

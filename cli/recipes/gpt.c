@@ -2,9 +2,9 @@
  */
 #include "base/integer.h"
 #include "base/number.h"
-#include "datasets/messages.h"
-#include "datasets/text/tokens.h"
-#include "hub/locate.h"
+#include "data/hub/locate.h"
+#include "data/messages.h"
+#include "data/text/tokens.h"
 #include "recipes/recipes.h"
 
 #include <inttypes.h>
@@ -137,9 +137,9 @@ static void remark_on_base(const keel_training *training, keel_module *model,
     keel_trainer *judge = keel_trainer_new(model, optimizer, loss, NULL);
     keel_trainer_set_eager(judge, true);
     if (keel_evaluate(judge, training->valid_data, "base"))
-        keel_remark(keel_context_memory(training->context),
-                    "before fine-tuning, the held-out loss is %.4f",
-                    keel_metric(judge, "base_loss"));
+        keel_add_note(keel_context_memory(training->context),
+                      "before fine-tuning, the held-out loss is %.4f",
+                      keel_metric(judge, "base_loss"));
     keel_trainer_free(judge);
 }
 

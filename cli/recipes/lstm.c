@@ -1,6 +1,6 @@
 /* A word-level language model, by truncated backpropagation through time, with SGD and clipping. */
 #include "base/integer.h"
-#include "datasets/text/words.h"
+#include "data/text/words.h"
 #include "recipes/recipes.h"
 
 enum {

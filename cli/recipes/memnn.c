@@ -1,7 +1,7 @@
 /* An end-to-end memory network that answers questions about stories. */
-#include "datasets/classes.h"
-#include "datasets/messages.h"
-#include "datasets/text/stories.h"
+#include "data/classes.h"
+#include "data/messages.h"
+#include "data/text/stories.h"
 #include "recipes/recipes.h"
 
 #include <inttypes.h>
@@ -44,15 +44,15 @@ static keel_loader *load(keel_context *context, const char *path,
     if (!*path || !keel_read_stories(context, path, settings, tensors) ||
         !keel_check_unknown_classes(memory, path, keel_data(tensors[1]), keel_numel(tensors[1])))
         return NULL;
-    keel_remark(memory, "%s: %" PRId64 " questions, on up to %" PRId64 " sentences", path,
-                keel_numel(tensors[1]), keel_size(tensors[0], 1) - 1);
+    keel_add_note(memory, "%s: %" PRId64 " questions, on up to %" PRId64 " sentences", path,
+                  keel_numel(tensors[1]), keel_size(tensors[0], 1) - 1);
     return keel_loader_new(2, tensors, NULL);
 }
 
 static void build(keel_training *training) {
     const memnn *self = training->user;
     keel_context *context = training->context;
-    keel_lexicon words = {0};
+    keel_vocabulary words = {0};
     keel_text_paths paths = keel_find_text_paths(training);
     keel_decoding decoding = {self->encoding, training->format_version};
     keel_story_settings settings = {&words, true, true, self->memories, &decoding};
@@ -70,7 +70,7 @@ static void build(keel_training *training) {
         training, description,
         json_pack("{ss sI sI sI}", "architecture", "memnn", "hops", (json_int_t)self->hops, "width",
                   (json_int_t)self->width, "memories", (json_int_t)self->memories));
-    keel_lexicon_free(keel_context_memory(context), &words);
+    keel_vocabulary_free(keel_context_memory(context), &words);
     if (!built)
         return;
     keel_optimizer *optimizer = keel_usual_optimizer(training, built->module);

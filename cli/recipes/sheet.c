@@ -2,7 +2,7 @@
 
 #include "base/compress.h"
 #include "base/integer.h"
-#include "base/writer.h"
+#include "os/writer.h"
 
 #include <keel/keel.h>
 

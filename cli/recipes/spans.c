@@ -1,6 +1,6 @@
 #include "recipes/spans.h"
 
-#include "datasets/text/tags.h"
+#include "data/text/tags.h"
 
 enum {
     FIRST_TAG = 2
@@ -12,11 +12,11 @@ typedef struct spans {
 
 static bool marks_spans(const keel_predictor_info *tagger) {
     keel_memory *memory = keel_context_memory(keel_module_context(tagger->module));
-    keel_lexicon tags = {0};
+    keel_vocabulary tags = {0};
     for (int64_t i = 0; i < tagger->class_count; i++)
-        keel_lexicon_add(memory, &tags, keel_span_of(tagger->class_names[i]));
+        keel_vocabulary_add(memory, &tags, keel_span_of(tagger->class_names[i]));
     bool does = keel_tags_mark_spans(&tags);
-    keel_lexicon_free(memory, &tags);
+    keel_vocabulary_free(memory, &tags);
     return does;
 }
 
@@ -52,18 +52,18 @@ keel_span_tags keel_score_spans(keel_trainer *trainer, const keel_predictor_info
         return tags;
     /* A tag that training lacks is a span that cannot be found. */
     kinds[0] = -1;
-    keel_lexicon names = {0};
+    keel_vocabulary names = {0};
     for (int64_t i = FIRST_TAG; i < count; i++) {
         const char *tag = tagger->class_names[i - FIRST_TAG];
         char letter = keel_span_letter(tag);
         if (letter == 'O' || !letter)
             continue;
-        kinds[i] = 1 + keel_lexicon_add(keel_context_memory(context), &names,
-                                        keel_span_of(tag + (tag[1] ? 2 : 1)));
+        kinds[i] = 1 + keel_vocabulary_add(keel_context_memory(context), &names,
+                                           keel_span_of(tag + (tag[1] ? 2 : 1)));
         begins[i] = strchr("BSU", letter) != NULL;
         ends[i] = strchr("ESLU", letter) != NULL;
     }
-    keel_lexicon_free(keel_context_memory(context), &names);
+    keel_vocabulary_free(keel_context_memory(context), &names);
     keel_derive_metric(trainer, "f1", f1, NULL);
     keel_derive_metric(trainer, "precision", precision, NULL);
     keel_derive_metric(trainer, "recall", recall, NULL);

@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_RECIPES_SUPERVISED_H
 #define KEEL_CLI_RECIPES_SUPERVISED_H
 
-#include "datasets/labelled.h"
+#include "data/labelled.h"
 
 typedef struct keel_supervised {
     keel_predictor *predictor;

@@ -1,5 +1,5 @@
 /* A BiLSTM and a CRF that give each word of a sentence a tag. */
-#include "datasets/text/sentences.h"
+#include "data/text/sentences.h"
 #include "recipes/recipes.h"
 #include "recipes/spans.h"
 

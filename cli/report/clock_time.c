@@ -1,6 +1,7 @@
 #include "report/clock_time.h"
 
-#include "report/spans.h"
+#include "base/spans.h"
+#include "features/cell.h"
 
 #include <time.h>
 

@@ -16,7 +16,7 @@ typedef struct comparison {
     int64_t count;
     const keel_file_report **reports;
     keel_figures *figures;
-    keel_lexicon names;
+    keel_vocabulary names;
     const char **labels;
     bool numbered;
 } comparison;
@@ -29,17 +29,17 @@ void keel_figures_add(keel_memory *memory, keel_figures *figures, keel_figure fi
     keel_format_list(name, sizeof name, format, arguments);
     va_end(arguments);
     if (isfinite(figure.value) && KEEL_RESERVE(memory, &figures->items, figures->items.count + 1) &&
-        keel_lexicon_add(memory, &figures->names, keel_span_of(name)) == figures->items.count)
+        keel_vocabulary_add(memory, &figures->names, keel_span_of(name)) == figures->items.count)
         figures->items.items[figures->items.count++] = figure;
 }
 
 static void free_figures(keel_memory *memory, keel_figures *figures) {
-    keel_lexicon_free(memory, &figures->names);
+    keel_vocabulary_free(memory, &figures->names);
     keel_free(memory, figures->items.items);
 }
 
 static keel_figure find_figure(const keel_figures *figures, keel_span name) {
-    int64_t number = keel_lexicon_find(&figures->names, name);
+    int64_t number = keel_vocabulary_find(&figures->names, name);
     return number < 0 ? (keel_figure){NAN} : figures->items.items[number];
 }
 
@@ -58,7 +58,7 @@ double keel_find_speedup(keel_memory *memory, const keel_file_report *first,
     keel_view_of(first->kind)->list_figures(memory, report, 0, &own);
     double speedup = NAN;
     for (int64_t i = 0; i < base.items.count && isnan(speedup); i++)
-        speedup = speedup_by(&base, &own, keel_lexicon_span(&base.names, i));
+        speedup = speedup_by(&base, &own, keel_vocabulary_span(&base.names, i));
     free_figures(memory, &base);
     free_figures(memory, &own);
     return speedup;
@@ -121,8 +121,8 @@ static void show_table(comparison *self, keel_range files) {
     }
     if (is_last)
         keel_grid_add_headings(memory, &grid, "mean|spread");
-    for (int64_t i = 0; i < keel_lexicon_count(&self->names); i++) {
-        keel_span name = keel_lexicon_span(&self->names, i);
+    for (int64_t i = 0; i < keel_vocabulary_count(&self->names); i++) {
+        keel_span name = keel_vocabulary_span(&self->names, i);
         keel_page_add_name(self->page, &grid, name.text);
         add_row(self, &grid, name, files, false);
         if (isnan(speedup_by(self->figures, self->figures, name)))
@@ -143,7 +143,8 @@ static void show_comparison(comparison *self, const keel_report_view *view) {
             for (int64_t i = 0; i < own->items.count; i++)
                 if (pass == 0 ? own->items.items[i].sense != KEEL_NO_SENSE
                               : !own->items.items[i].is_minor)
-                    keel_lexicon_add(page->memory, &self->names, keel_lexicon_span(&own->names, i));
+                    keel_vocabulary_add(page->memory, &self->names,
+                                        keel_vocabulary_span(&own->names, i));
     make_labels(self);
     keel_page_heading(page, "%" PRId64 " %s side by side", self->count, view->plural);
     for (int64_t i = 0; i < self->count && self->numbered; i++)
@@ -168,7 +169,7 @@ void keel_show_comparisons(keel_page *page, const keel_file_report *reports, int
             show_comparison(&self, keel_view_of(kind));
         for (int64_t i = 0; i < self.count; i++)
             free_figures(memory, &self.figures[i]);
-        keel_lexicon_free(memory, &self.names);
+        keel_vocabulary_free(memory, &self.names);
         keel_free(memory, self.reports);
         keel_free(memory, self.figures);
         keel_free(memory, self.labels);

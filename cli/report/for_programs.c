@@ -1,6 +1,6 @@
 /* Reports as JSON and as CSV. */
 #include "app/result.h"
-#include "base/cell.h"
+#include "features/cell.h"
 #include "report/views.h"
 
 #include <stdio.h>
@@ -47,9 +47,9 @@ void keel_print_reports_json(keel_memory *memory, const keel_file_report *report
         keel_put_number(memory, object, "speedup",
                         keel_find_speedup(memory, first[report->kind], report));
         json_t *warnings = keel_put_list(memory, object, "warnings");
-        for (int64_t i = 0; i < keel_lexicon_count(&report->warnings); i++)
+        for (int64_t i = 0; i < keel_vocabulary_count(&report->warnings); i++)
             keel_json_push(memory->error, warnings,
-                           keel_json_string(keel_lexicon_text(&report->warnings, i)));
+                           keel_json_string(keel_vocabulary_text(&report->warnings, i)));
     }
     /* Sums of nanoseconds need more digits than keel_json_append gives. */
     if (keel_sound(memory) &&
@@ -115,7 +115,7 @@ void keel_print_log_points(const keel_file_report *reports, int64_t count) {
             for (int64_t j = 0; series->is_shown && j < series->points.count; j++) {
                 keel_print_csv_text(report->name);
                 putchar(',');
-                keel_print_csv_text(keel_lexicon_text(&report->log.names, i));
+                keel_print_csv_text(keel_vocabulary_text(&report->log.names, i));
                 putchar(',');
                 print_number(series->points.items[j].x);
                 putchar(',');

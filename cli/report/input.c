@@ -12,7 +12,7 @@ void keel_input_warn(keel_report_input *input, const char *format, ...) {
     va_start(arguments, format);
     keel_format_list(warning, sizeof warning, format, arguments);
     va_end(arguments);
-    keel_lexicon_add(input->memory, &input->warnings, keel_span_of(warning));
+    keel_vocabulary_add(input->memory, &input->warnings, keel_span_of(warning));
 }
 
 /* Text with no line end, such as a trace, is kept whole. */

@@ -2,18 +2,18 @@
 #ifndef KEEL_CLI_REPORT_INPUT_H
 #define KEEL_CLI_REPORT_INPUT_H
 
-#include "base/lexicon.h"
-#include "datasets/messages.h"
-#include "datasets/text/lines.h"
+#include "base/vocabulary.h"
+#include "data/messages.h"
+#include "data/text/lines.h"
 #include "report/regex.h"
 
 typedef struct keel_report_input {
     keel_memory *memory;
     const char *path;
-    keel_regex *match;     /* or NULL, to keep everything */
-    keel_lexicon warnings; /* without the path */
-    int64_t line;          /* being read, from 1 */
-    bool ends_in_hole;     /* what was read last ended in zero bytes */
+    keel_regex *match;        /* or NULL, to keep everything */
+    keel_vocabulary warnings; /* without the path */
+    int64_t line;             /* being read, from 1 */
+    bool ends_in_hole;        /* what was read last ended in zero bytes */
 } keel_report_input;
 
 static inline bool keel_input_keeps(const keel_report_input *input, keel_span text) {

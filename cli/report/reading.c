@@ -1,12 +1,13 @@
 /* Tells a file's kind from its content, and hands it to the parsers. */
-#include "base/path.h"
-#include "base/reader.h"
-#include "base/run_files.h"
+#include "base/spans.h"
+#include "features/cell.h"
+#include "formats/run_files.h"
+#include "os/path.h"
+#include "os/reader.h"
 #include "report/log/reader.h"
 #include "report/profile/nsight.h"
 #include "report/profile/trace.h"
 #include "report/report.h"
-#include "report/spans.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -212,13 +213,13 @@ static keel_report_kind choose_kind(const reading *self) {
 
 static void refuse(const reading *self) {
     const keel_report_input *input = &self->input;
-    const keel_lexicon *warnings = &input->warnings;
-    bool has_cause = keel_lexicon_count(warnings) > 0;
+    const keel_vocabulary *warnings = &input->warnings;
+    bool has_cause = keel_vocabulary_count(warnings) > 0;
     (void)KEEL_BAD_DATA(input->memory, "%s: %s%s%s%s. The kinds are:\n" KINDS, input->path,
                         self->options.kind == KEEL_REPORT_UNKNOWN
                             ? "is of no kind that keel report knows"
                             : "holds nothing of the kind that --kind names",
-                        has_cause ? " (" : "", has_cause ? keel_lexicon_text(warnings, 0) : "",
+                        has_cause ? " (" : "", has_cause ? keel_vocabulary_text(warnings, 0) : "",
                         has_cause ? ")" : "");
 }
 
@@ -249,7 +250,7 @@ bool keel_read_file_report(keel_memory *memory, const char *name, keel_report_op
 }
 
 void keel_file_report_free(keel_memory *memory, keel_file_report *report) {
-    keel_lexicon_free(memory, &report->warnings);
+    keel_vocabulary_free(memory, &report->warnings);
     keel_totals_free(memory, &report->profile);
     keel_logbook_free(memory, &report->log);
     keel_free(memory, report->times.kept.items);

@@ -23,7 +23,7 @@ typedef enum keel_report_kind {
 typedef struct keel_file_report {
     const char *name; /* as the user gave it */
     keel_report_kind kind;
-    keel_lexicon warnings;
+    keel_vocabulary warnings;
     keel_profile_totals profile;
     keel_logbook log;
     keel_timed_runs times;

@@ -1,6 +1,7 @@
 #include "report/row.h"
 
-#include "report/spans.h"
+#include "base/spans.h"
+#include "features/cell.h"
 
 char keel_guess_separator(keel_span header) {
     char best = KEEL_AT_WIDE_GAPS;

@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_REPORT_ROW_H
 #define KEEL_CLI_REPORT_ROW_H
 
-#include "datasets/table/scanner.h"
+#include "data/table/scanner.h"
 
 enum {
     KEEL_AT_SPACES = ' ',

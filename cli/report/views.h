@@ -21,7 +21,7 @@ typedef struct keel_figure {
 /* Named numbers to compare files by. The first with a sense that two files share gives the
  * speed-up. A zeroed one is empty. */
 typedef struct keel_figures {
-    keel_lexicon names;
+    keel_vocabulary names;
     KEEL_ARRAY(keel_figure) items; /* by the name's number */
 } keel_figures;
 

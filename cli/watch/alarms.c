@@ -1,8 +1,8 @@
 #include "watch/alarms.h"
 
-#include "base/clock.h"
 #include "base/number.h"
 #include "devices/host.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_WATCH_ALARMS_H
 #define KEEL_CLI_WATCH_ALARMS_H
 
-#include "base/path.h"
+#include "os/path.h"
 #include "watch/courier.h"
 
 typedef struct keel_alarm {

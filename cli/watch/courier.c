@@ -1,9 +1,9 @@
 #include "watch/courier.h"
 
 #include "app/secrets.h"
-#include "base/clock.h"
 #include "base/escape.h"
-#include "hub/curl.h"
+#include "data/hub/curl.h"
+#include "os/clock.h"
 
 #include <math.h>
 #include <stdio.h>

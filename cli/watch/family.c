@@ -1,7 +1,7 @@
 #include "watch/family.h"
 
-#include "base/clock.h"
-#include "base/system_file.h"
+#include "os/clock.h"
+#include "os/system_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 
 #include "base/escape.h"
 #include "base/number.h"
-#include "base/path.h"
+#include "os/path.h"
 
 #include <strings.h>
 

@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_WATCH_REQUEST_H
 #define KEEL_CLI_WATCH_REQUEST_H
 
-#include "base/path.h"
+#include "os/path.h"
 #include "watch/notice.h"
 
 #define KEEL_WATCH "keel watch"

@@ -2,8 +2,8 @@
 
 #include "base/integer.h"
 #include "base/number.h"
-#include "base/writer.h"
 #include "devices/printing.h"
+#include "os/writer.h"
 #include "watch/request.h"
 
 #include <ctype.h>

@@ -3,8 +3,8 @@
 #ifndef KEEL_CLI_WATCH_SAMPLE_LOG_H
 #define KEEL_CLI_WATCH_SAMPLE_LOG_H
 
-#include "base/path.h"
 #include "devices/inventory.h"
+#include "os/path.h"
 
 #define KEEL_SAMPLE_HEADER                                                                         \
     "time_s,cpu_percent,rss_mib,processes,gpu,gpu_uuid,gpu_utilization_percent,"                   \

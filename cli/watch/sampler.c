@@ -1,6 +1,6 @@
 #include "watch/sampler.h"
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 #include <math.h>
 #include <sys/wait.h>

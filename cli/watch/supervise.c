@@ -2,10 +2,10 @@
  */
 #include "app/flags.h"
 #include "app/secrets.h"
-#include "base/clock.h"
 #include "base/number.h"
 #include "devices/claims.h"
 #include "devices/printing.h"
+#include "os/clock.h"
 #include "watch/alarms.h"
 #include "watch/sampler.h"
 #include "watch/transcript.h"

@@ -96,6 +96,10 @@ KEEL_API void keel_recipe_init(keel_recipe *recipe, size_t size);
  * function has returned ends the process at once. Only one call may be under way at a time. */
 KEEL_API int keel_app_main(const keel_recipe *recipe, int argc, char **argv);
 
+/* Makes a context print its notes and progress on standard error, on rank 0 alone. The context of
+ * a training does so already. */
+KEEL_API void keel_print_notes(keel_context *context);
+
 /* The rest are for the build function. */
 
 /* Whether the flag, such as "--epochs", was given now or when the run that is resumed began. */

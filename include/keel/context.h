@@ -62,8 +62,11 @@ KEEL_API const char *keel_error_message(const keel_context *context);
 /* Makes calls work again. What the failed ones returned stays NULL. */
 KEEL_API void keel_clear_error(keel_context *context);
 
-/* Raises an error from the caller's own code, unless one stands already. The text is copied. */
+/* Raises an error from the caller's own code, unless one stands already. The text is copied. The
+ * second makes it as printf would in the C locale, and returns false. */
 KEEL_API void keel_set_error(keel_context *context, keel_status code, const char *message);
+KEEL_API bool keel_set_errorf(keel_context *context, keel_status code, const char *format, ...)
+    KEEL_PRINTF(3);
 
 /* Makes the step that is running, or else the next, fail with KEEL_ERROR_INTERRUPTED, and so change
  * nothing. One that has begun its update ends first. This alone may be called from another thread,

@@ -30,6 +30,7 @@
 #include <keel/memory.h>
 #include <keel/models.h>
 #include <keel/module.h>
+#include <keel/notes.h>
 #include <keel/optimizer.h>
 #include <keel/precision.h>
 #include <keel/predict.h>

@@ -30,8 +30,10 @@
 
 #if defined(__GNUC__)
 #define KEEL_API __attribute__((visibility("default")))
+#define KEEL_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #else
 #define KEEL_API
+#define KEEL_PRINTF(format_index)
 #endif
 
 /* KEEL_SHAPE(2, 3) and KEEL_AXES(0, -1) each stand for two arguments: a count and an array. They

@@ -1,14 +1,14 @@
 /* curves.svg: the losses in one chart, and a chart for each other metric. */
 #include "app/chart.h"
 #include "app/log.h"
-#include "base/contents.h"
-#include "base/lexicon.h"
-#include "base/run_files.h"
-#include "base/writer.h"
+#include "base/vocabulary.h"
+#include "formats/run_files.h"
+#include "os/contents.h"
+#include "os/writer.h"
 
 typedef struct curves {
     keel_memory *memory;
-    keel_lexicon names;
+    keel_vocabulary names;
     KEEL_ARRAY(keel_series) series; /* by the name's number */
 } curves;
 
@@ -25,7 +25,7 @@ static void add_line(curves *self, json_t *line) {
         if (!json_is_number(value) || !is_drawn(key) ||
             !KEEL_RESERVE(self->memory, &self->series, self->series.count + 1))
             continue;
-        int64_t number = keel_lexicon_add(self->memory, &self->names, keel_span_of(key));
+        int64_t number = keel_vocabulary_add(self->memory, &self->names, keel_span_of(key));
         if (number == self->series.count)
             self->series.items[self->series.count++] = (keel_series){0};
         if (number >= 0)
@@ -53,7 +53,7 @@ bool keel_draw_curves(keel_memory *memory, const char *folder, const char *title
     read_log(&self, KEEL_PATH(folder, KEEL_RUN_METRICS));
     for (int64_t i = 0; i < self.series.count; i++) {
         keel_series *series = &self.series.items[i];
-        series->name = keel_lexicon_text(&self.names, i);
+        series->name = keel_vocabulary_text(&self.names, i);
         series->chart = keel_has_ending(series->name, "loss") ? "loss" : series->name;
     }
     keel_text svg = {0};
@@ -64,6 +64,6 @@ bool keel_draw_curves(keel_memory *memory, const char *folder, const char *title
         keel_free(memory, self.series.items[i].points.items);
     keel_free(memory, self.series.items);
     keel_free(memory, svg.items);
-    keel_lexicon_free(memory, &self.names);
+    keel_vocabulary_free(memory, &self.names);
     return drawn;
 }

@@ -1,7 +1,7 @@
 #include "app/folder.h"
 
-#include "base/run_files.h"
-#include "base/writer.h"
+#include "formats/run_files.h"
+#include "os/writer.h"
 
 #include <dirent.h>
 #include <errno.h>

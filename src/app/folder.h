@@ -3,7 +3,7 @@
 #define KEEL_APP_FOLDER_H
 
 #include "base/error.h"
-#include "base/path.h"
+#include "os/path.h"
 
 typedef struct keel_run_folder {
     keel_error *error;

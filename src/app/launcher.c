@@ -1,5 +1,7 @@
 #include "app/launcher.h"
 
+#include <keel/app.h>
+
 #include "base/number.h"
 
 #include <dlfcn.h>
@@ -101,4 +103,12 @@ const keel_communicator *keel_join_launched_ranks(keel_error *error) {
 
 bool keel_is_launched(void) {
     return find_launcher() != NULL;
+}
+
+static void print_note(const char *text, void *user) {
+    keel_say("%s\n", text);
+}
+
+void keel_print_notes(keel_context *context) {
+    keel_on_note(context, print_note, NULL);
 }

@@ -1,9 +1,9 @@
 #include "app/log.h"
 
-#include "base/contents.h"
 #include "base/integer.h"
-#include "base/run_files.h"
-#include "base/writer.h"
+#include "formats/run_files.h"
+#include "os/contents.h"
+#include "os/writer.h"
 
 #include <keel/memory.h>
 

@@ -4,7 +4,7 @@
 #define KEEL_APP_LOG_H
 
 #include "base/json.h"
-#include "base/path.h"
+#include "os/path.h"
 
 #include <keel/events.h>
 #include <keel/train.h>

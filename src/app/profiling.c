@@ -1,7 +1,7 @@
 /* --profile and --memory-profile. Rank 0 alone is profiled. */
 #include "app/runner.h"
 #include "base/number.h"
-#include "base/run_files.h"
+#include "formats/run_files.h"
 
 #include <stdio.h>
 

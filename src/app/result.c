@@ -1,8 +1,8 @@
 #include "app/result.h"
 
-#include "base/cell.h"
 #include "base/json.h"
 #include "base/number.h"
+#include "features/cell.h"
 
 #include <keel/memory.h>
 

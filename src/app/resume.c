@@ -1,7 +1,7 @@
 /* Going on with a run: what may differ from its start, and what may not. */
 #include "app/launcher.h"
 #include "app/runner.h"
-#include "base/run_files.h"
+#include "formats/run_files.h"
 
 #include <inttypes.h>
 

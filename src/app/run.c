@@ -5,7 +5,8 @@
 #include "app/secrets.h"
 #include "app/signals.h"
 #include "base/options.h"
-#include "base/run_files.h"
+#include "formats/run_files.h"
+#include "os/pages.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -114,6 +115,7 @@ static bool make_context(keel_runner *runner) {
     if (!keel_runner_ok(runner))
         return false;
     training->context = keel_context_new(&options);
+    keel_print_notes(training->context);
     return training->context || keel_error_set(&runner->error, KEEL_ERROR_MEMORY, "out of memory");
 }
 

@@ -2,9 +2,10 @@
 #include "app/launcher.h"
 #include "app/runner.h"
 #include "app/signals.h"
-#include "base/clock.h"
-#include "base/run_files.h"
-#include "base/writer.h"
+#include "formats/run_files.h"
+#include "os/clock.h"
+#include "os/json_file.h"
+#include "os/writer.h"
 
 #include <errno.h>
 #include <math.h>

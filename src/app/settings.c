@@ -1,7 +1,7 @@
 /* The flags that every recipe has. */
 #include "app/runner.h"
 #include "app/stored_text.h"
-#include "base/pool.h"
+#include "os/pool.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "app/signals.h"
 
-#include "base/clock.h"
 #include "base/error.h"
+#include "os/clock.h"
 
 #include <sched.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 #include "app/stored_text.h"
 
 #include "base/escape.h"
-#include "base/path.h"
+#include "os/path.h"
 
 #include <stdlib.h>
 #include <string.h>

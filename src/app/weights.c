@@ -1,9 +1,9 @@
 /* The weights that a run leaves: its best, and until there are any, its last. */
 #include "app/runner.h"
 #include "base/number.h"
-#include "base/reader.h"
-#include "base/run_files.h"
-#include "base/writer.h"
+#include "formats/run_files.h"
+#include "os/reader.h"
+#include "os/writer.h"
 
 #include <inttypes.h>
 #include <malloc.h>

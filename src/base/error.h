@@ -6,7 +6,9 @@
 
 #include <stdarg.h>
 
-#define KEEL_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+/* Of the few functions that the shared libkeel exports for libkeel-data alone. */
+#define KEEL_PRIVATE_API KEEL_API
+
 #define KEEL_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 typedef struct keel_error {

@@ -1,10 +1,7 @@
 #include "base/json.h"
 
-#include "base/contents.h"
 #include "base/escape.h"
 #include "base/number.h"
-#include "base/path.h"
-#include "base/writer.h"
 
 #include <errno.h>
 #include <math.h>
@@ -38,21 +35,6 @@ json_t *keel_json_parse(keel_error *error, const char *source, const char *text,
                        problem.line, problem.column, problem.text);
     json_decref(value);
     return NULL;
-}
-
-json_t *keel_json_load(keel_memory *memory, const char *path) {
-    keel_contents *file = keel_contents_open(memory, path, KEEL_MOST_JSON_BYTES);
-    json_t *value =
-        file ? keel_json_parse(memory->error, path, (char *)file->data, file->size) : NULL;
-    keel_contents_release(file);
-    return value;
-}
-
-json_t *keel_json_load_if_there(keel_memory *memory, const char *folder, const char *name) {
-    keel_path path = keel_join_path(folder, name);
-    return memory->error->code == KEEL_OK && keel_exists(path.text)
-               ? keel_json_load(memory, path.text)
-               : NULL;
 }
 
 json_t *keel_json_string(const char *text) {
@@ -145,15 +127,6 @@ bool keel_json_append_exactly(keel_memory *memory, keel_text *text, const json_t
     }
     keel_free(memory, all.items);
     return sound;
-}
-
-bool keel_json_save(keel_memory *memory, const char *path, const json_t *value) {
-    keel_text text = {0};
-    bool saved = keel_json_append_exactly(memory, &text, value, true) &&
-                 keel_text_append(memory, &text, "\n") &&
-                 keel_write_file(memory->error, path, text.items, (size_t)text.count);
-    keel_free(memory, text.items);
-    return saved;
 }
 
 bool keel_json_is_set(const json_t *object, const char *key) {

@@ -13,10 +13,6 @@ enum {
 /* An object, or NULL after an error that names `source` and the place. Duplicate keys are refused.
  */
 json_t *keel_json_parse(keel_error *error, const char *source, const char *text, size_t size);
-json_t *keel_json_load(keel_memory *memory, const char *path);
-
-/* The same for a file of a folder. If it is not there, the result is NULL with no error. */
-json_t *keel_json_load_if_there(keel_memory *memory, const char *folder, const char *name);
 
 /* A string, with U+FFFD for any bytes that are not UTF-8. */
 json_t *keel_json_string(const char *text);
@@ -48,8 +44,5 @@ bool keel_json_append_exactly(keel_memory *memory, keel_text *text, const json_t
 /* Of what starts at `at` in JSON text: a whole string or number, Python's NaN and Infinity too; or
  * else a byte or a few. It never passes the text's end, and `*at` must not be that. */
 size_t keel_json_token_length(const char *at);
-
-/* Replaces the file atomically with the indented value, exactly. */
-bool keel_json_save(keel_memory *memory, const char *path, const json_t *value);
 
 #endif

@@ -4,11 +4,21 @@
 
 #include "base/error.h"
 
+#include <keel/notes.h>
+
 enum {
     KEEL_ALIGNMENT = 64,
     KEEL_SIZE_CLASSES = 4 * 64
 };
 
+/* Where notes and progress go. Either function may be NULL. */
+typedef struct keel_listener {
+    keel_note_function note;
+    keel_progress_function progress;
+    void *note_user, *progress_user;
+} keel_listener;
+
+/* It also carries what code with no context needs of one: the error, and who listens. */
 typedef struct keel_memory {
     void *(*allocate)(void *user, size_t bytes, size_t alignment);
     void (*release)(void *user, void *block, size_t bytes);
@@ -17,11 +27,9 @@ typedef struct keel_memory {
     size_t used, peak, cached;
     bool keeps_no_blocks; /* so that every request reaches `allocate`, where a test can refuse it */
     struct keel_recorder *recorder; /* of the profiler that is at work in its context; or NULL */
+    keel_listener listener;
     struct keel_block *free_blocks[KEEL_SIZE_CLASSES];
 } keel_memory;
-
-void *keel_system_allocate(void *user, size_t bytes, size_t alignment);
-void keel_system_release(void *user, void *block, size_t bytes);
 
 /* Memory aligned to KEEL_ALIGNMENT. On failure these record an error and return NULL. */
 void *keel_allocate(keel_memory *memory, size_t bytes);
@@ -38,6 +46,6 @@ static inline keel_memory keel_memory_beside(const keel_memory *memory, keel_err
 void keel_memory_trim(keel_memory *memory);
 
 /* A context's memory, whose error is the context's. src/tensor implements it. */
-keel_memory *keel_context_memory(keel_context *context);
+KEEL_PRIVATE_API keel_memory *keel_context_memory(keel_context *context);
 
 #endif

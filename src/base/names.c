@@ -2,12 +2,12 @@
 
 const char *keel_intern(keel_memory *memory, keel_names *names, const char *text) {
     keel_span name = keel_span_of(text);
-    int64_t number = keel_lexicon_find(&names->lexicon, name);
+    int64_t number = keel_vocabulary_find(&names->vocabulary, name);
     if (number >= 0)
         return names->copies.items[number];
     char *copy = keel_allocate(memory, name.length + 1);
     if (!copy || !KEEL_RESERVE(memory, &names->copies, names->copies.count + 1) ||
-        keel_lexicon_add(memory, &names->lexicon, name) < 0) {
+        keel_vocabulary_add(memory, &names->vocabulary, name) < 0) {
         keel_free(memory, copy);
         return NULL;
     }
@@ -30,5 +30,5 @@ void keel_names_free(keel_memory *memory, keel_names *names) {
     for (int64_t i = 0; i < names->copies.count; i++)
         keel_free(memory, names->copies.items[i]);
     keel_free(memory, names->copies.items);
-    keel_lexicon_free(memory, &names->lexicon);
+    keel_vocabulary_free(memory, &names->vocabulary);
 }

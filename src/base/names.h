@@ -2,12 +2,12 @@
 #ifndef KEEL_BASE_NAMES_H
 #define KEEL_BASE_NAMES_H
 
-#include "base/lexicon.h"
+#include "base/vocabulary.h"
 
 /* A zeroed one is empty. */
 typedef struct keel_names {
-    keel_lexicon lexicon;
-    KEEL_ARRAY(char *) copies; /* by number; the lexicon's own strings move as it grows */
+    keel_vocabulary vocabulary;
+    KEEL_ARRAY(char *) copies; /* by number; the vocabulary's own strings move as it grows */
 } keel_names;
 
 /* NULL if memory runs out. */

@@ -1,9 +1,7 @@
 /* Jansson refuses such values, so they are respelled first. */
 #include "base/python_json.h"
 
-#include "base/contents.h"
 #include "base/number.h"
-#include "base/path.h"
 
 enum {
     SAFE_DIGITS = 18
@@ -36,22 +34,5 @@ json_t *keel_python_json_parse(keel_memory *memory, const char *source, const ch
     json_t *value =
         sound ? keel_json_parse(memory->error, source, plain.items, (size_t)plain.count) : NULL;
     keel_free(memory, plain.items);
-    return value;
-}
-
-json_t *keel_python_json_load(keel_memory *memory, const char *folder, const char *name) {
-    keel_path path = keel_join_path(folder, name);
-    if (memory->error->code != KEEL_OK || !keel_exists(path.text))
-        return NULL;
-    keel_contents *file = keel_contents_open(memory, path.text, KEEL_MOST_JSON_BYTES);
-    keel_text text = {0};
-    json_t *value = NULL;
-    if (file &&
-        keel_text_add(memory, &text, file->size ? (const char *)file->data : "", file->size))
-        value = strlen(text.items) == file->size
-                    ? keel_python_json_parse(memory, path.text, text.items)
-                    : keel_json_parse(memory->error, path.text, text.items, file->size);
-    keel_free(memory, text.items);
-    keel_contents_release(file);
     return value;
 }

@@ -4,11 +4,8 @@
 
 #include "base/json.h"
 
-/* As keel_json_load_if_there. A whole number past 64 bits becomes a real one, an infinity 1e308,
- * and NaN the string "NaN". */
-json_t *keel_python_json_load(keel_memory *memory, const char *folder, const char *name);
-
-/* As keel_json_parse, for a C string. */
+/* As keel_json_parse, for a C string. A whole number past 64 bits becomes a real one, an infinity
+ * 1e308, and NaN the string "NaN". */
 json_t *keel_python_json_parse(keel_memory *memory, const char *source, const char *text);
 
 #endif

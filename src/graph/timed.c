@@ -1,7 +1,7 @@
 /* Running a launch while a profiler records. */
-#include "base/clock.h"
 #include "graph/cost.h"
 #include "graph/exchange.h"
+#include "os/clock.h"
 
 enum {
     MOST_NAMED = 5

@@ -1,8 +1,8 @@
 /* A model's settings for generating: generation_config.json, or if there is none, config.json. Each
  * one that changes transformers' text is in the info, is applied by steering.c, or is listed as
  * unapplied. */
-#include "base/python_json.h"
 #include "language/model.h"
+#include "os/json_file.h"
 
 #include <math.h>
 

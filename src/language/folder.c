@@ -1,9 +1,9 @@
 /* A Hugging Face model's folder: reading the files beside the weights, and writing it all. */
-#include "base/path.h"
-#include "base/python_json.h"
-#include "base/replacement.h"
-#include "base/run_files.h"
+#include "formats/run_files.h"
 #include "language/model.h"
+#include "os/json_file.h"
+#include "os/path.h"
+#include "os/replacement.h"
 
 static const char *const companions[KEEL_COMPANIONS] = {"tokenizer.json",
                                                         "tokenizer_config.json",

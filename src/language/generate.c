@@ -1,10 +1,10 @@
 /* The loop that writes text. */
-#include "base/clock.h"
 #include "base/options.h"
 #include "language/model.h"
+#include "observe/timings.h"
+#include "os/clock.h"
 #include "text/constraint.h"
 #include "text/sampler.h"
-#include "train/timings.h"
 
 #include <math.h>
 

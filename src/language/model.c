@@ -2,10 +2,11 @@
 #include "language/model.h"
 
 #include "base/options.h"
-#include "base/path.h"
 #include "base/python_json.h"
-#include "base/replacement.h"
-#include "base/run_files.h"
+#include "formats/run_files.h"
+#include "os/json_file.h"
+#include "os/path.h"
+#include "os/replacement.h"
 
 enum {
     AS_STORED = -1

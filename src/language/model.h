@@ -2,8 +2,8 @@
 #ifndef KEEL_LANGUAGE_MODEL_H
 #define KEEL_LANGUAGE_MODEL_H
 
-#include "base/contents.h"
 #include "models/transformer.h"
+#include "os/contents.h"
 #include "text/tokenizer.h"
 
 /* The files beside the config and the weights, which go from a model's source to its export. */

@@ -1,14 +1,14 @@
 /* Loading the weights of a Hugging Face model, and checking them against its config. */
-#include "base/path.h"
-#include "base/run_files.h"
+#include "formats/run_files.h"
 #include "language/model.h"
+#include "os/path.h"
 
 typedef struct loading {
     keel_context *context;
     const char *folder;
     keel_dictionary *file;
     int64_t dtype;
-    keel_lexicon used;
+    keel_vocabulary used;
 } loading;
 
 /* A model that was saved without its head has names that lack their first part. */
@@ -33,7 +33,7 @@ static keel_tensor *load_weight(void *user, const char *name, int rank, const in
         return KEEL_FAIL(self->context, KEEL_ERROR_SHAPE,
                          "%s: \"%s\" is %s, but its config.json calls for %s", self->folder, stored,
                          KEEL_SHOW(&weight->view.shape), KEEL_SHOW(&shape));
-    keel_lexicon_add(&self->context->memory, &self->used, keel_span_of(stored));
+    keel_vocabulary_add(&self->context->memory, &self->used, keel_span_of(stored));
     keel_dtype dtype = self->dtype < 0 ? weight->view.dtype : (keel_dtype)self->dtype;
     return keel_to_device(keel_cast(weight, rank == 1 ? keel_compute_dtype(dtype) : dtype), NULL);
 }
@@ -44,7 +44,7 @@ static void check_all_used(const loading *self) {
                                           "*.rotary_emb.inv_freq", "lm_head.weight"};
     for (int64_t i = 0; keel_usable(self->context) && i < keel_dictionary_count(self->file); i++) {
         const keel_entry *entry = keel_dictionary_entry(self->file, i);
-        bool known = !entry || keel_lexicon_find(&self->used, keel_span_of(entry->name)) >= 0;
+        bool known = !entry || keel_vocabulary_find(&self->used, keel_span_of(entry->name)) >= 0;
         for (int j = 0; !known && j < KEEL_COUNT(derived); j++)
             known = keel_pattern_matches(derived[j], entry->name);
         if (!known)
@@ -106,5 +106,5 @@ void keel_load_weights(keel_language_model *model, const char *folder, int64_t d
     if (model->config.is_tied)
         check_tied_head(&self, model->config.is_llama);
     keel_dictionary_free(self.file);
-    keel_lexicon_free(&context->memory, &self.used);
+    keel_vocabulary_free(&context->memory, &self.used);
 }

@@ -1,7 +1,7 @@
 /* What the ranks of one machine share. */
-#include "base/cores.h"
 #include "base/integer.h"
 #include "mpi/link.h"
+#include "os/cores.h"
 
 #include <sched.h>
 

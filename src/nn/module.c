@@ -13,7 +13,7 @@ static void clear_module(keel_object *object) {
     }
     keel_free(&object->context->memory, module->members.items);
     keel_free(&object->context->memory, module->parameters.items);
-    keel_lexicon_free(&object->context->memory, &module->member_names);
+    keel_vocabulary_free(&object->context->memory, &module->member_names);
 }
 
 keel_module *keel_module_new(keel_context *context, keel_forward_function forward,
@@ -54,7 +54,7 @@ static keel_member *claim_member(keel_context *context, const char *call, keel_m
     keel_members *members = &module->members;
     int64_t index =
         name && KEEL_RESERVE(&context->memory, members, members->count + 1)
-            ? keel_lexicon_add(&context->memory, &module->member_names, keel_span_of(name))
+            ? keel_vocabulary_add(&context->memory, &module->member_names, keel_span_of(name))
             : -1;
     if (index == members->count)
         members->items[members->count++] = (keel_member){.name = name};

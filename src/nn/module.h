@@ -24,7 +24,7 @@ struct keel_module {
     int suspensions;  /* while there is one, it evaluates */
     const char *path; /* from the root; NULL for a root */
     keel_members members;
-    keel_lexicon member_names; /* numbered as the members are */
+    keel_vocabulary member_names; /* numbered as the members are */
 
     /* The parameters of the whole tree under their full names, as of the context's `listed_at`th
      * edit. The list holds no references. */

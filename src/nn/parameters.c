@@ -80,7 +80,7 @@ const char *keel_parameter_name(keel_module *module, int64_t index) {
 static const keel_member *find(const keel_module *module, const char *path) {
     size_t length = strcspn(path, ".");
     int64_t index =
-        module ? keel_lexicon_find(&module->member_names, (keel_span){path, length}) : -1;
+        module ? keel_vocabulary_find(&module->member_names, (keel_span){path, length}) : -1;
     if (index < 0)
         return NULL;
     const keel_member *member = &module->members.items[index];

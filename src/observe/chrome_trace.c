@@ -1,7 +1,7 @@
 /* A profiler's records as a Chrome trace, with the categories and arguments of PyTorch's. */
 #include "base/escape.h"
-#include "base/writer.h"
 #include "observe/profiler.h"
+#include "os/writer.h"
 
 #include <keel/tensor.h>
 

@@ -1,9 +1,9 @@
 /* TensorBoard's event files: records that each hold an Event message between two checksums. */
-#include "base/clock.h"
 #include "base/compress.h"
 #include "base/number.h"
-#include "base/writer.h"
 #include "observe/protobuf.h"
+#include "os/clock.h"
+#include "os/writer.h"
 #include "tensor/tensor.h"
 
 #include <keel/keel.h>

@@ -1,11 +1,11 @@
 /* The memory profile, in pprof's format. A sample's stack is its device, its kind, the modules
  * around it and its own name. Each string stands for a function and a location of its number too.
  */
-#include "base/clock.h"
 #include "base/compress.h"
-#include "base/lexicon.h"
-#include "base/writer.h"
+#include "base/vocabulary.h"
 #include "observe/protobuf.h"
+#include "os/clock.h"
+#include "os/writer.h"
 #include "tensor/tensor.h"
 
 #include <keel/memory.h>
@@ -25,12 +25,12 @@ enum {
 
 typedef struct profile {
     keel_message message;
-    keel_lexicon strings;
+    keel_vocabulary strings;
 } profile;
 
 static void put_string(profile *self, int field, keel_span text) {
     keel_put_integer(&self->message, field,
-                     keel_lexicon_add(self->message.memory, &self->strings, text));
+                     keel_vocabulary_add(self->message.memory, &self->strings, text));
 }
 
 static void put_pair(profile *self, int field, const char *first, keel_span second) {
@@ -98,7 +98,7 @@ static void put_device(profile *self, const keel_context *context, const keel_de
 
 static void put_tables(profile *self) {
     keel_message *message = &self->message;
-    for (int64_t i = 1; i < keel_lexicon_count(&self->strings); i++) {
+    for (int64_t i = 1; i < keel_vocabulary_count(&self->strings); i++) {
         int64_t location = keel_begin_field(message, PROFILE_LOCATION);
         keel_put_integer(message, LOCATION_ID, i);
         int64_t line = keel_begin_field(message, LOCATION_LINE);
@@ -110,8 +110,8 @@ static void put_tables(profile *self) {
         keel_put_integer(message, FUNCTION_NAME, i);
         keel_end_field(message, function);
     }
-    for (int64_t i = 0; i < keel_lexicon_count(&self->strings); i++)
-        keel_put_utf8(message, PROFILE_STRING, keel_lexicon_text(&self->strings, i));
+    for (int64_t i = 0; i < keel_vocabulary_count(&self->strings); i++)
+        keel_put_utf8(message, PROFILE_STRING, keel_vocabulary_text(&self->strings, i));
 }
 
 /* With memory of its own, so that it leaves what it measures as it is. It is not synced, since the
@@ -119,7 +119,7 @@ static void put_tables(profile *self) {
 static bool save(const keel_context *context, const char *path, keel_error *error) {
     keel_memory memory = keel_memory_beside(&context->memory, error);
     profile self = {{&memory}};
-    keel_lexicon_add(&memory, &self.strings, keel_span_of(""));
+    keel_vocabulary_add(&memory, &self.strings, keel_span_of(""));
     put_pair(&self, PROFILE_SAMPLE_TYPE, "allocations", keel_span_of("count"));
     put_pair(&self, PROFILE_SAMPLE_TYPE, "space", keel_span_of("bytes"));
     put_device(&self, context, context->cpu);
@@ -137,7 +137,7 @@ static bool save(const keel_context *context, const char *path, keel_error *erro
     keel_writer_append(&writer, packed.items, (size_t)packed.count);
     keel_free(&memory, packed.items);
     keel_free(&memory, bytes->items);
-    keel_lexicon_free(&memory, &self.strings);
+    keel_vocabulary_free(&memory, &self.strings);
     keel_memory_trim(&memory);
     return keel_writer_close(&writer);
 }

@@ -14,7 +14,7 @@ static int by_time(const void *a, const void *b) {
 /* An op counts where its work was done. All steps are one row. */
 static void sum_up(keel_profiler *profiler, keel_record_kind kind, bool by_module) {
     keel_memory *memory = &profiler->object.context->memory;
-    keel_lexicon keys = {0};
+    keel_vocabulary keys = {0};
     profiler->rows.count = 0;
     for (int64_t i = 0; i < profiler->recorder.records.count; i++) {
         const keel_event_record *record = &profiler->recorder.records.items[i];
@@ -26,7 +26,7 @@ static void sum_up(keel_profiler *profiler, keel_record_kind kind, bool by_modul
                                 by_module ? record->module : ""};
         const char *key[] = {row.name, row.op, row.pass, *row.module ? row.module : NULL};
         int64_t number =
-            keel_lexicon_add(memory, &keys, (keel_span){(const char *)key, sizeof key});
+            keel_vocabulary_add(memory, &keys, (keel_span){(const char *)key, sizeof key});
         if (number < 0 ||
             (number == profiler->rows.count && !KEEL_PUSH(memory, &profiler->rows, row)))
             break;
@@ -36,7 +36,7 @@ static void sum_up(keel_profiler *profiler, keel_record_kind kind, bool by_modul
         sum->flops += record->flops;
         sum->bytes += (double)record->bytes;
     }
-    keel_lexicon_free(memory, &keys);
+    keel_vocabulary_free(memory, &keys);
     if (profiler->rows.count > 0)
         qsort(profiler->rows.items, (size_t)profiler->rows.count, sizeof(keel_profile_row),
               by_time);

@@ -1,9 +1,9 @@
 /* The profiler's life and schedule. */
 #include "observe/profiler.h"
 
-#include "base/clock.h"
 #include "base/number.h"
 #include "base/options.h"
+#include "os/clock.h"
 
 #include <inttypes.h>
 

@@ -2,8 +2,8 @@
 #ifndef KEEL_OBSERVE_PROFILER_H
 #define KEEL_OBSERVE_PROFILER_H
 
-#include "base/recorder.h"
 #include "tensor/context.h"
+#include "tensor/recorder.h"
 
 struct keel_profiler {
     keel_object object;
@@ -25,7 +25,7 @@ static inline const char *keel_pass_name(int pass) {
 
 static inline const char *keel_record_name(const keel_profiler *profiler,
                                            const keel_event_record *record) {
-    return keel_lexicon_text(&profiler->recorder.names, record->name);
+    return keel_vocabulary_text(&profiler->recorder.names, record->name);
 }
 
 /* The two halves of keel_profiler_step, for a loop that does other work between steps. The first

@@ -1,7 +1,8 @@
 #include "tensor/context.h"
 
-#include "base/cores.h"
 #include "base/options.h"
+#include "os/cores.h"
+#include "os/pages.h"
 #include "tensor/tensor.h"
 
 #define TEXT(number) #number

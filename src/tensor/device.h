@@ -2,7 +2,7 @@
 #ifndef KEEL_TENSOR_DEVICE_H
 #define KEEL_TENSOR_DEVICE_H
 
-#include "base/pool.h"
+#include "os/pool.h"
 #include "tensor/launch.h"
 
 #include <keel/context.h>

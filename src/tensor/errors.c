@@ -62,3 +62,13 @@ bool keel_check_not_tracing(keel_context *context, const char *call, const char 
                    advice);
     return keel_usable(context);
 }
+
+bool keel_set_errorf(keel_context *context, keel_status code, const char *format, ...) {
+    char message[sizeof context->error.message];
+    va_list arguments;
+    va_start(arguments, format);
+    keel_format_list(message, sizeof message, format ? format : "", arguments);
+    va_end(arguments);
+    keel_set_error(context, code, message);
+    return false;
+}

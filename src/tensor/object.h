@@ -2,7 +2,7 @@
 #ifndef KEEL_TENSOR_OBJECT_H
 #define KEEL_TENSOR_OBJECT_H
 
-#include <keel/types.h>
+#include "base/error.h"
 
 /* The first member of each such object. */
 typedef struct keel_object {
@@ -13,14 +13,15 @@ typedef struct keel_object {
 } keel_object;
 
 /* `size` zeroed bytes that start with a keel_object, whose one reference is the context's. */
-void *keel_object_new(keel_context *context, size_t size, void (*clear)(keel_object *object));
+KEEL_PRIVATE_API void *keel_object_new(keel_context *context, size_t size,
+                                       void (*clear)(keel_object *object));
 
 /* These take any struct that starts with a keel_object, or NULL. */
-void keel_object_hold(void *object);
-void keel_object_release(void *object);
+KEEL_PRIVATE_API void keel_object_hold(void *object);
+KEEL_PRIVATE_API void keel_object_release(void *object);
 
 /* Drops the context's reference, if it still has one. */
-void keel_object_disown(void *object);
+KEEL_PRIVATE_API void keel_object_disown(void *object);
 
 /* Makes the context's reference to a new object the caller's, and returns the object. */
 void *keel_object_take(void *object);

@@ -1,5 +1,5 @@
-#include "base/recorder.h"
 #include "tensor/context.h"
+#include "tensor/recorder.h"
 
 static void begin(keel_context *context, const char *name, bool is_phase) {
     keel_ranges *ranges = context ? &context->ranges : NULL;

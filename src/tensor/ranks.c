@@ -1,5 +1,5 @@
-#include "base/clock.h"
 #include "base/options.h"
+#include "os/clock.h"
 #include "tensor/tensor.h"
 
 #include <string.h>

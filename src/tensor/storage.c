@@ -1,7 +1,7 @@
 #include "tensor/storage.h"
 
-#include "base/recorder.h"
 #include "tensor/context.h"
+#include "tensor/recorder.h"
 
 static keel_storage *new_record(keel_context *context, keel_device *device, size_t bytes) {
     keel_storage *storage = keel_allocate(&context->memory, sizeof *storage);

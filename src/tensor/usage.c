@@ -1,5 +1,5 @@
 /* How much memory is in use. */
-#include "base/system_file.h"
+#include "os/system_file.h"
 #include "tensor/context.h"
 
 #include <keel/memory.h>

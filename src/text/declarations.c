@@ -2,8 +2,9 @@
  * them. The order matters, since a new token takes the next free id, whatever id its file gives it.
  */
 #include "base/number.h"
-#include "base/path.h"
 #include "base/python_json.h"
+#include "os/json_file.h"
+#include "os/path.h"
 #include "text/tokenizer.h"
 
 #include <stdlib.h>

@@ -10,7 +10,7 @@ static int rising(const void *a, const void *b) {
     return *(const int32_t *)a - *(const int32_t *)b;
 }
 
-/* A set's members lie in a lexicon, and so are not aligned. */
+/* A set's members lie in a vocabulary, and so are not aligned. */
 static int32_t member_of(keel_span set, size_t index) {
     int32_t member;
     memcpy(&member, set.text + index * sizeof member, sizeof member);
@@ -18,11 +18,11 @@ static int32_t member_of(keel_span set, size_t index) {
 }
 
 static keel_span set_of(const keel_dfa *dfa, int32_t state) {
-    return keel_lexicon_span(&dfa->sets, state / dfa->class_count);
+    return keel_vocabulary_span(&dfa->sets, state / dfa->class_count);
 }
 
 static int32_t state_for(keel_dfa *dfa, keel_span set) {
-    int64_t row = keel_lexicon_add(dfa->memory, &dfa->sets, set) * dfa->class_count;
+    int64_t row = keel_vocabulary_add(dfa->memory, &dfa->sets, set) * dfa->class_count;
     if (keel_dfa_bytes(dfa) > MOST_BYTES)
         keel_error_set(dfa->memory->error, KEEL_ERROR_ARGUMENT,
                        "the pattern is too large: one token's choices take more than 256 MB of "
@@ -88,12 +88,12 @@ static void begin_states(keel_dfa *dfa) {
 
 int32_t keel_dfa_forget(keel_dfa *dfa, int32_t state) {
     keel_span set = set_of(dfa, state);
-    keel_lexicon old = dfa->sets;
-    dfa->sets = (keel_lexicon){0};
+    keel_vocabulary old = dfa->sets;
+    dfa->sets = (keel_vocabulary){0};
     dfa->moves.count = 0;
     begin_states(dfa);
     state = state_for(dfa, set);
-    keel_lexicon_free(dfa->memory, &old);
+    keel_vocabulary_free(dfa->memory, &old);
     return state;
 }
 
@@ -124,7 +124,7 @@ bool keel_dfa_compile(keel_dfa *dfa, keel_memory *memory, const char *pattern) {
 }
 
 void keel_dfa_clear(keel_dfa *dfa) {
-    keel_lexicon_free(dfa->memory, &dfa->sets);
+    keel_vocabulary_free(dfa->memory, &dfa->sets);
     void *blocks[] = {dfa->nfa.states.items, dfa->moves.items, dfa->members.items,
                       dfa->pending.items, dfa->seen};
     for (int i = 0; i < KEEL_COUNT(blocks); i++)

@@ -2,7 +2,7 @@
 #ifndef KEEL_TEXT_DFA_H
 #define KEEL_TEXT_DFA_H
 
-#include "base/lexicon.h"
+#include "base/vocabulary.h"
 #include "text/nfa.h"
 
 /* A state is the place of its row in the table of moves. */
@@ -16,7 +16,7 @@ typedef struct keel_dfa {
     keel_nfa nfa;
     uint8_t classes[256]; /* bytes that no state tells apart share a column */
     int32_t class_count;
-    keel_lexicon sets;
+    keel_vocabulary sets;
     KEEL_ARRAY(int32_t) moves;
     int32_t start;
 

@@ -75,7 +75,7 @@ static void merge_symbols(encoder *self) {
 
 static void encode_piece(encoder *self, keel_span piece) {
     int32_t whole =
-        self->tokenizer->takes_whole_pieces ? keel_vocabulary_id(self->tokenizer, piece) : -1;
+        self->tokenizer->takes_whole_pieces ? keel_token_of_bytes(self->tokenizer, piece) : -1;
     if (whole >= 0) {
         (void)KEEL_PUSH(self->memory, self->ids, whole);
         return;
@@ -203,7 +203,7 @@ static void encode_word(encoder *self, keel_span word) {
         return;
     int32_t id = keel_span_equal(word, keel_span_of("<eos>"))
                      ? 0
-                     : keel_vocabulary_id(self->tokenizer, with_space(self, word));
+                     : keel_token_of_bytes(self->tokenizer, with_space(self, word));
     note_unknown(self, id < 0 ? word.length : 0);
     (void)KEEL_PUSH(self->memory, self->ids, id < 0 ? 1 : id);
 }

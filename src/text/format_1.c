@@ -2,8 +2,8 @@
  * with the ids that its files give, no tokens that only their names declare, and PCRE2's patterns.
  */
 #include "base/number.h"
-#include "base/python_json.h"
-#include "base/run_files.h"
+#include "formats/run_files.h"
+#include "os/json_file.h"
 #include "text/tokenizer.h"
 
 #define END_OF_TEXT "<|endoftext|>"

@@ -6,7 +6,7 @@
 static void clear_tokenizer(keel_object *object) {
     keel_tokenizer *self = (keel_tokenizer *)object;
     keel_memory *memory = &object->context->memory;
-    keel_lexicon_free(memory, &self->spellings);
+    keel_vocabulary_free(memory, &self->spellings);
     for (int i = 0; i < self->splitter_count; i++)
         keel_pcre_clear(&self->splitters[i].pattern);
     keel_token_index_free(memory, self->index);
@@ -34,7 +34,7 @@ void keel_tokenizer_free(keel_tokenizer *tokenizer) {
 
 int64_t keel_add_spelling(keel_tokenizer *tokenizer, keel_span bytes) {
     keel_memory *memory = &tokenizer->object.context->memory;
-    int64_t spelling = keel_lexicon_add(memory, &tokenizer->spellings, bytes);
+    int64_t spelling = keel_vocabulary_add(memory, &tokenizer->spellings, bytes);
     return spelling == tokenizer->ids.count && !KEEL_PUSH(memory, &tokenizer->ids, -1) ? -1
                                                                                        : spelling;
 }
@@ -85,7 +85,7 @@ int64_t keel_find_token(const keel_tokenizer *tokenizer, const char *text) {
         if (keel_span_equal(keel_added_span(tokenizer, &tokenizer->added.items[i]),
                             keel_span_of(text)))
             return tokenizer->added.items[i].id;
-    return keel_vocabulary_id(tokenizer, keel_span_of(text));
+    return keel_token_of_bytes(tokenizer, keel_span_of(text));
 }
 
 struct keel_decoder {

@@ -3,7 +3,7 @@
 #define KEEL_TEXT_TOKENIZER_H
 
 #include "base/json.h"
-#include "base/lexicon.h"
+#include "base/vocabulary.h"
 #include "tensor/tensor.h"
 #include "text/pcre.h"
 
@@ -52,7 +52,7 @@ typedef enum keel_tokenizer_class {
 
 struct keel_tokenizer {
     keel_object object;
-    keel_lexicon spellings;
+    keel_vocabulary spellings;
     KEEL_ARRAY(int32_t) ids; /* by spelling: its id in the vocabulary proper, or -1 */
     KEEL_ARRAY(keel_token_entry) tokens;
     int32_t byte_ids[KEEL_BYTE_VALUES];
@@ -84,17 +84,18 @@ keel_tokenizer *keel_finish_tokenizer(keel_tokenizer *tokenizer);
 static inline keel_span keel_token_span(const keel_tokenizer *tokenizer, int64_t id) {
     int32_t spelling =
         id >= 0 && id < tokenizer->tokens.count ? tokenizer->tokens.items[id].spelling : 0;
-    return spelling ? keel_lexicon_span(&tokenizer->spellings, spelling - 1) : (keel_span){"", 0};
+    return spelling ? keel_vocabulary_span(&tokenizer->spellings, spelling - 1)
+                    : (keel_span){"", 0};
 }
 
 static inline keel_span keel_added_span(const keel_tokenizer *tokenizer,
                                         const keel_added_token *token) {
-    return keel_lexicon_span(&tokenizer->spellings, token->content);
+    return keel_vocabulary_span(&tokenizer->spellings, token->content);
 }
 
 /* The id of these bytes in the vocabulary proper, or -1. */
-static inline int32_t keel_vocabulary_id(const keel_tokenizer *tokenizer, keel_span bytes) {
-    int64_t spelling = keel_lexicon_find(&tokenizer->spellings, bytes);
+static inline int32_t keel_token_of_bytes(const keel_tokenizer *tokenizer, keel_span bytes) {
+    int64_t spelling = keel_vocabulary_find(&tokenizer->spellings, bytes);
     return spelling < 0 ? -1 : tokenizer->ids.items[spelling];
 }
 

@@ -1,7 +1,8 @@
 /* The files of a tokenizer. All lead to the content of a tokenizer.json. */
-#include "base/contents.h"
 #include "base/escape.h"
-#include "base/replacement.h"
+#include "os/contents.h"
+#include "os/json_file.h"
+#include "os/replacement.h"
 #include "text/tokenizer.h"
 
 enum {

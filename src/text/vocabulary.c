@@ -75,7 +75,7 @@ static bool read_tokens(reading *self, json_t *vocabulary) {
     }
     for (int byte = 0; byte < KEEL_BYTE_VALUES; byte++)
         self->tokenizer->byte_ids[byte] =
-            keel_vocabulary_id(self->tokenizer, (keel_span){&(char){(char)byte}, 1});
+            keel_token_of_bytes(self->tokenizer, (keel_span){&(char){(char)byte}, 1});
     return keel_usable(self->context);
 }
 
@@ -89,11 +89,11 @@ static bool read_merge(reading *self, const json_t *pair, keel_merge *merge) {
         !read_letters(self, (keel_span){left, space ? (size_t)(space - left) : strlen(left)}))
         return false;
     int64_t middle = self->bytes.count;
-    merge->left = keel_vocabulary_id(self->tokenizer, bytes_from(self, 0));
+    merge->left = keel_token_of_bytes(self->tokenizer, bytes_from(self, 0));
     if (!read_letters(self, keel_span_of(right)))
         return false;
-    merge->right = keel_vocabulary_id(self->tokenizer, bytes_from(self, middle));
-    merge->merged = keel_vocabulary_id(self->tokenizer, bytes_from(self, 0));
+    merge->right = keel_token_of_bytes(self->tokenizer, bytes_from(self, middle));
+    merge->merged = keel_token_of_bytes(self->tokenizer, bytes_from(self, 0));
     return merge->left >= 0 && merge->right >= 0 && merge->merged >= 0;
 }
 

@@ -1,7 +1,7 @@
 /* The training loop. */
-#include "base/clock.h"
 #include "base/options.h"
 #include "observe/profiler.h"
+#include "os/clock.h"
 #include "train/trainer.h"
 
 static const keel_train_options default_options = {.epochs = 1};

@@ -2,10 +2,10 @@
 #ifndef KEEL_TRAIN_TRAINER_H
 #define KEEL_TRAIN_TRAINER_H
 
-#include "io/loader.h"
+#include "loaders/loader.h"
 #include "nn/statistics.h"
-#include "train/checkpoint.h"
-#include "train/timings.h"
+#include "observe/timings.h"
+#include "runs/checkpoint.h"
 
 /* The outputs of a step. First come its figures: the count that its means are over, its loss, and
  * its metrics. Then the next carried state, and the count of all the parts so far. */

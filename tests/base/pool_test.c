@@ -1,6 +1,7 @@
 /* The thread pool, and the count of cores. */
-#include "base/cores.h"
-#include "base/pool.h"
+#include "os/cores.h"
+#include "os/pages.h"
+#include "os/pool.h"
 #include "support/harness.h"
 
 #include <limits.h>

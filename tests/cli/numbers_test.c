@@ -1,6 +1,6 @@
 /* The two readers of a table's numbers, against each other and the C library. */
-#include "../../cli/datasets/table/short_number.h"
-#include "base/cell.h"
+#include "data/table/short_number.h"
+#include "features/cell.h"
 #include "support/harness.h"
 
 static void both_readers_agree_with_strtod(void **state) {

@@ -1,5 +1,5 @@
 /* keel report on the files of Nsight Systems. A script stands in for nsys. */
-#include "base/bindings.h"
+#include "os/bindings.h"
 #include "support/command.h"
 #include "support/files.h"
 #include "support/gzip.h"

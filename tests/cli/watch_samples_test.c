@@ -1,6 +1,6 @@
 /* What keel watch measures, its log, and --repeat. */
-#include "base/path.h"
 #include "devices/processes.h"
+#include "os/path.h"
 #include "support/jobs.h"
 
 #include <signal.h>

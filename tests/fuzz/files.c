@@ -1,7 +1,7 @@
 /* Turning the parts of an input into files. */
-#include "base/path.h"
+#include "formats/safetensors.h"
 #include "fuzz.h"
-#include "io/safetensors.h"
+#include "os/path.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Running one input: its parts, its folder, and the checks afterwards. */
-#include "base/path.h"
 #include "fuzz.h"
+#include "os/path.h"
 
 #include <ftw.h>
 #include <stdio.h>

@@ -1,7 +1,8 @@
 /* Taking data as far as a model's input, and leaving a model's weights. */
 #include "app/runner.h"
-#include "datasets/labelled.h"
+#include "data/labelled.h"
 #include "fuzz.h"
+#include "os/json_file.h"
 
 #include <math.h>
 

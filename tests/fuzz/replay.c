@@ -1,6 +1,6 @@
 /* Runs every seed and every finding through its target, with no libFuzzer. */
-#include "base/path.h"
 #include "fuzz.h"
+#include "os/path.h"
 
 #include <glob.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 /* What keel asks of the system, replaced through the linker's --wrap. That reaches the contexts
  * that the commands make for themselves too. */
 #include "fuzz.h"
+#include "os/pages.h"
 
 #include <stdlib.h>
 

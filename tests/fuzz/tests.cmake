@@ -6,7 +6,6 @@ set_source_files_properties(${keel_SOURCE_DIR}/cli/main.c PROPERTIES
   COMPILE_OPTIONS "-Dmain=fuzz_keel_main;-Wno-missing-prototypes")
 keel_configure(fuzz_targets)
 target_include_directories(fuzz_targets PUBLIC fuzz)
-target_include_directories(fuzz_targets SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_link_libraries(fuzz_targets PUBLIC keel_commands ZLIB::ZLIB)
 foreach(name keel_system_allocate keel_system_release keel_usable_cores
              keel_read_process keel_list_processes keel_read_owner usleep)
@@ -16,7 +15,7 @@ endforeach()
 function(add_fuzz_program name source)
   add_executable(${name} ${source})
   keel_configure(${name})
-  target_link_libraries(${name} PRIVATE fuzz_targets keel_commands keel_hub)
+  target_link_libraries(${name} PRIVATE fuzz_targets keel_commands)
 endfunction()
 
 add_fuzz_program(test_fuzz_replay fuzz/replay.c)

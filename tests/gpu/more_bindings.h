@@ -3,7 +3,7 @@
 #ifndef KEEL_TESTS_GPU_MORE_BINDINGS_H
 #define KEEL_TESTS_GPU_MORE_BINDINGS_H
 
-#include "base/bindings.h"
+#include "os/bindings.h"
 
 /* clang-format off */
 #define CUSPARSE_API(TYPE, CONSTANT, CALL) \

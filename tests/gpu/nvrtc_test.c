@@ -1,6 +1,6 @@
 /* Every kernel that the other tests have left in the cache compiles for NVIDIA's GPUs. */
-#include "base/contents.h"
 #include "devices/cuda/nvrtc.h"
+#include "os/contents.h"
 #include "support/devices.h"
 
 #include <glob.h>

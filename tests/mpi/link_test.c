@@ -1,6 +1,6 @@
 /* libkeel-mpi in a host program. The test starts itself under mpirun, as five ranks in two groups.
  */
-#include "base/cores.h"
+#include "os/cores.h"
 #include "support/command.h"
 
 #include <keel/mpi.h>

@@ -34,7 +34,7 @@ check gpu/more_bindings.h cusparse.h cusolverDn.h
 try() {
     compile -DKEEL_CHECKS_BINDINGS 2>/dev/null <<END
 #include <stdlib.h>
-#include "base/bindings.h"
+#include "os/bindings.h"
 #define API(TYPE, CONSTANT, CALL) $1
 KEEL_BIND(libc, API)
 END

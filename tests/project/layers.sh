@@ -3,7 +3,7 @@
 # use the public headers, and of the library's insides only src/base.
 set -euo pipefail
 cd "$1"
-order=(base tensor graph ops devices nn io text models observe train language)
+order=(base os tensor graph ops devices nn formats features loaders text models observe runs train language)
 failed=0
 
 check() { # FOLDER, then the private folders that it may include
@@ -22,11 +22,12 @@ done
 check include none
 check examples none
 check src/models base models
-check src/app base app
-check src/mpi base mpi
-check cli base app recipes datasets inspect hub devices watch report manual
-check bench base app hub
+check src/app base os formats features app
+check src/mpi base os mpi
+check src/data base os formats features app data
+check cli base os formats features app data recipes inspect devices watch report manual
+check bench base os app data
 for folder in src/*; do
-    [[ " ${order[*]} app mpi " == *" ${folder#src/} "* ]] || { echo "$folder has no place" && failed=1; }
+    [[ " ${order[*]} app data mpi " == *" ${folder#src/} "* ]] || { echo "$folder has no place" && failed=1; }
 done
 exit $failed

@@ -1,6 +1,6 @@
 /* The training loop. */
+#include "observe/timings.h"
 #include "support/harness.h"
-#include "train/timings.h"
 
 enum {
     ROWS = 250,

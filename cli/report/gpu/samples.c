@@ -1,7 +1,8 @@
 #include "report/gpu/samples.h"
 
+#include "base/spans.h"
+#include "features/cell.h"
 #include "report/gpu/polls.h"
-#include "report/spans.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -41,8 +42,8 @@ void keel_gpu_samples_free(keel_memory *memory, keel_gpu_samples *samples) {
     keel_free(memory, samples->gpus.items);
     keel_free(memory, samples->host_cpu.items);
     keel_free(memory, samples->host_memory.items);
-    keel_lexicon_free(memory, &samples->ids);
-    keel_lexicon_free(memory, &samples->names);
+    keel_vocabulary_free(memory, &samples->ids);
+    keel_vocabulary_free(memory, &samples->names);
 }
 
 /* Without its unit. nvidia-smi puts words such as [N/A] where it knows none. */
@@ -60,14 +61,14 @@ static void add_point(keel_memory *memory, keel_points *points, double x, double
 static void add_to_gpu(keel_gpu_reader *self, keel_span id, const keel_gpu_row *row) {
     keel_memory *memory = self->input->memory;
     keel_gpu_samples *samples = self->samples;
-    int64_t number = keel_lexicon_find(&samples->ids, id);
+    int64_t number = keel_vocabulary_find(&samples->ids, id);
     if (number < 0 && samples->gpus.count == MOST_GPUS) {
         keel_input_warn(self->input, "GPUs past the limit of %d are left out", MOST_GPUS);
         return;
     }
     if (number < 0) {
         if (!KEEL_RESERVE(memory, &samples->gpus, samples->gpus.count + 1) ||
-            (number = keel_lexicon_add(memory, &samples->ids, id)) < 0)
+            (number = keel_vocabulary_add(memory, &samples->ids, id)) < 0)
             return;
         samples->gpus.items[samples->gpus.count++] = (keel_sampled_gpu){row->name};
     }
@@ -87,7 +88,7 @@ static void add_sample(keel_gpu_reader *self, const keel_span *cells, double sec
               called = cells[cells[KEEL_GPU_NAME].length > 0 ? KEEL_GPU_NAME : KEEL_GPU_UUID];
     for (int column = KEEL_GPU_BUS; column >= KEEL_GPU_INDEX; column--)
         id = cells[column].length > 0 && *cells[column].text != '[' ? cells[column] : id;
-    keel_gpu_row row = {seconds, .name = keel_lexicon_add(memory, &self->samples->names, called),
+    keel_gpu_row row = {seconds, .name = keel_vocabulary_add(memory, &self->samples->names, called),
                         self->samples->headers, .is_kept = is_kept};
     for (int figure = 0; figure < KEEL_GPU_FIGURES; figure++)
         row.figures[figure] = read_figure(cells[figure]);
@@ -101,20 +102,20 @@ static void add_sample(keel_gpu_reader *self, const keel_span *cells, double sec
 static void add_waiting_rows(keel_gpu_reader *self, int64_t told) {
     if (self->waiting.count == 0)
         return;
-    const keel_lexicon *names = &self->samples->names;
+    const keel_vocabulary *names = &self->samples->names;
     int64_t gpus = keel_find_polls(self->waiting.items, self->waiting.count, told);
     if (gpus == 0 && !self->samples->over_seconds)
         keel_input_warn(self->input, "its rows have no index or timestamp, so those of one name "
                                      "count as one GPU's; --gpus says how many take turns");
     for (int64_t i = 0; i < self->waiting.count; i++) {
         const keel_gpu_row *row = &self->waiting.items[i];
-        keel_span name = keel_lexicon_span(names, row->name);
+        keel_span name = keel_vocabulary_span(names, row->name);
         char slot[24];
         keel_format(slot, sizeof slot, "%" PRId64, row->slot);
         if (row->is_kept)
             add_to_gpu(self,
-                       name.length > 0 && gpus <= keel_lexicon_count(names) ? name
-                                                                            : keel_span_of(slot),
+                       name.length > 0 && gpus <= keel_vocabulary_count(names) ? name
+                                                                               : keel_span_of(slot),
                        row);
     }
 }

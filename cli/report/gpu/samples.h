@@ -35,7 +35,7 @@ typedef struct keel_sampled_gpu {
 /* A zeroed one is empty. */
 typedef struct keel_gpu_samples {
     const char *format; /* once there is a header or a table */
-    keel_lexicon ids, names;
+    keel_vocabulary ids, names;
     KEEL_ARRAY(keel_sampled_gpu) gpus; /* by the number of their ids */
     keel_points host_cpu, host_memory;
     bool is_table, over_seconds; /* without the second, points are over the sample's number */

@@ -40,8 +40,8 @@ static void show(keel_page *page, const keel_file_report *report) {
     keel_grid grid = {"llrrrrl"}, labels = {"l"};
     keel_grid_add_headings(page->memory, &grid, "||samples|mean|min|max|");
     for (int64_t i = 0; i < samples->gpus.count; i++) {
-        const char *id = keel_lexicon_text(&samples->ids, i);
-        const char *name = keel_lexicon_text(&samples->names, samples->gpus.items[i].name);
+        const char *id = keel_vocabulary_text(&samples->ids, i);
+        const char *name = keel_vocabulary_text(&samples->names, samples->gpus.items[i].name);
         bool adds_name = *name && strcmp(name, id) != 0;
         keel_grid_add(page->memory, &labels, "GPU %s%s%s", id, adds_name ? ": " : "",
                       adds_name ? name : "");
@@ -75,9 +75,9 @@ static void put_host(keel_memory *memory, json_t *object, const keel_gpu_samples
 static void list_gpus(keel_memory *memory, const keel_gpu_samples *samples, json_t *list) {
     for (int64_t i = 0; i < samples->gpus.count; i++) {
         const keel_sampled_gpu *gpu = &samples->gpus.items[i];
-        const char *name = keel_lexicon_text(&samples->names, gpu->name);
+        const char *name = keel_vocabulary_text(&samples->names, gpu->name);
         json_t *object = keel_push_object(memory, list);
-        keel_put_text(memory, object, "id", keel_lexicon_text(&samples->ids, i));
+        keel_put_text(memory, object, "id", keel_vocabulary_text(&samples->ids, i));
         keel_put_text(memory, object, "name", *name ? name : NULL);
         keel_put_number(memory, object, "samples", (double)gpu->samples);
         for (int figure = 0; figure < KEEL_GPU_FIGURES; figure++) {

@@ -2,8 +2,8 @@
 #ifndef KEEL_CLI_REPORT_JSON_STREAM_H
 #define KEEL_CLI_REPORT_JSON_STREAM_H
 
+#include "base/json_cursor.h"
 #include "report/input.h"
-#include "report/json/cursor.h"
 
 typedef struct keel_json_stream {
     keel_report_input *input;

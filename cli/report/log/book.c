@@ -1,6 +1,8 @@
 #include "report/log/book.h"
 
-#include "report/spans.h"
+#include "base/spans.h"
+
+#include <math.h>
 
 #define LARGEST_PLACE 1e15
 
@@ -35,8 +37,8 @@ static bool is_evaluation(const keel_log_entry *entry, bool *has_metric) {
         const keel_log_item *item = &entry->items.items[i];
         if (keel_is_metric(item->role)) {
             *has_metric = true;
-            all_held_out =
-                all_held_out && keel_is_of_held_out(keel_lexicon_span(&entry->names, item->name));
+            all_held_out = all_held_out &&
+                           keel_is_of_held_out(keel_vocabulary_span(&entry->names, item->name));
         }
     }
     return keel_names_held_out(keel_span_of(entry->tag)) || (*has_metric && all_held_out);
@@ -97,7 +99,7 @@ static bool move_to(keel_logbook *self, const keel_log_entry *entry, keel_log_pl
 
 static keel_log_series *find_series(keel_logbook *self, const keel_log_entry *entry,
                                     const keel_log_item *item) {
-    keel_span name = keel_lexicon_span(&entry->names, item->name);
+    keel_span name = keel_vocabulary_span(&entry->names, item->name);
     keel_role role = item->role;
     if (*entry->tag && !keel_span_starts(name, entry->tag)) {
         self->name.count = 0;
@@ -108,7 +110,7 @@ static keel_log_series *find_series(keel_logbook *self, const keel_log_entry *en
         if (role >= KEEL_ROLE_CLOCK && keel_names_held_out(keel_span_of(entry->tag)))
             role = KEEL_ROLE_NONE;
     }
-    int64_t number = keel_lexicon_find(&self->names, name);
+    int64_t number = keel_vocabulary_find(&self->names, name);
     if (number >= 0)
         return &self->series.items[number];
     /* Metrics have their own room, as they may come after any number of settings. */
@@ -118,7 +120,7 @@ static keel_log_series *find_series(keel_logbook *self, const keel_log_entry *en
         return NULL;
     }
     if (!KEEL_RESERVE(entry->memory, &self->series, self->series.count + 1) ||
-        (number = keel_lexicon_add(entry->memory, &self->names, name)) < 0)
+        (number = keel_vocabulary_add(entry->memory, &self->names, name)) < 0)
         return NULL;
     self->metrics += keel_is_metric(role);
     self->series.items[self->series.count++] = (keel_log_series){role, .is_stray = true};
@@ -197,6 +199,6 @@ void keel_logbook_free(keel_memory *memory, keel_logbook *self) {
     keel_free(memory, self->series.items);
     keel_free(memory, self->timestamps.items);
     keel_free(memory, self->name.items);
-    keel_lexicon_free(memory, &self->names);
+    keel_vocabulary_free(memory, &self->names);
     *self = (keel_logbook){0};
 }

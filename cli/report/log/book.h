@@ -44,7 +44,7 @@ typedef struct keel_log_series {
 
 /* A zeroed one is empty. */
 typedef struct keel_logbook {
-    keel_lexicon names;
+    keel_vocabulary names;
     KEEL_ARRAY(keel_log_series) series; /* by the name's number */
     keel_points timestamps;
     int64_t records;

@@ -1,6 +1,7 @@
 #include "report/log/columns.h"
 
-#include "report/spans.h"
+#include "base/spans.h"
+#include "features/cell.h"
 
 #include <stdlib.h>
 

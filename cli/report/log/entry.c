@@ -1,6 +1,9 @@
 #include "report/log/entry.h"
 
-#include "report/spans.h"
+#include "base/number.h"
+#include "base/spans.h"
+
+#include <math.h>
 
 enum {
     MOST_NAMES = 1 << 16,
@@ -14,13 +17,13 @@ void keel_entry_begin(keel_log_entry *entry) {
     entry->is_bar = entry->is_damaged = false;
     /* A log's sentences can hold any number of different words. */
     if (entry->roles.count >= MOST_NAMES) {
-        keel_lexicon_free(entry->memory, &entry->names);
+        keel_vocabulary_free(entry->memory, &entry->names);
         entry->roles.count = 0;
     }
 }
 
 void keel_entry_free(keel_log_entry *entry) {
-    keel_lexicon_free(entry->memory, &entry->names);
+    keel_vocabulary_free(entry->memory, &entry->names);
     keel_free(entry->memory, entry->items.items);
     keel_free(entry->memory, entry->roles.items);
     keel_free(entry->memory, entry->subject.items);
@@ -35,7 +38,7 @@ keel_log_item *keel_entry_add(keel_log_entry *entry, keel_span name, keel_log_va
     if (is_excess || name.length == 0 ||
         !KEEL_RESERVE(entry->memory, &entry->roles, entry->roles.count + 1))
         return NULL;
-    int64_t number = keel_lexicon_add(entry->memory, &entry->names, name);
+    int64_t number = keel_vocabulary_add(entry->memory, &entry->names, name);
     if (number == entry->roles.count)
         entry->roles.items[entry->roles.count++] = keel_role_of(name);
     if (number < 0 || !KEEL_PUSH(entry->memory, &entry->items,
@@ -60,7 +63,8 @@ void keel_entry_add_text(keel_log_entry *entry, keel_span name, keel_span text) 
 void keel_entry_name_value(keel_log_entry *entry) {
     for (int64_t i = 0; i < entry->items.count && entry->subject.count > 0; i++) {
         keel_log_item *item = &entry->items.items[i];
-        if (keel_span_among(keel_lexicon_span(&entry->names, item->name), "|value|metric_value|")) {
+        if (keel_span_among(keel_vocabulary_span(&entry->names, item->name),
+                            "|value|metric_value|")) {
             keel_log_value value = item->value;
             *item = entry->items.items[--entry->items.count];
             keel_entry_add(entry, (keel_span){entry->subject.items, (size_t)entry->subject.count},
@@ -147,7 +151,7 @@ static void settle_nulls(keel_log_entry *entry) {
     bool has_metric = false;
     for (int64_t i = 0; i < entry->items.count; i++) {
         const keel_log_item *item = &entry->items.items[i];
-        own_names += keel_span_among(keel_lexicon_span(&entry->names, item->name),
+        own_names += keel_span_among(keel_vocabulary_span(&entry->names, item->name),
                                      "|step|epoch|samples|seconds|");
         has_metric |= item->role == KEEL_ROLE_LOSS && !item->is_null;
     }

@@ -2,8 +2,8 @@
 #ifndef KEEL_CLI_REPORT_LOG_ENTRY_H
 #define KEEL_CLI_REPORT_LOG_ENTRY_H
 
-#include "base/lexicon.h"
-#include "report/json/cursor.h"
+#include "base/json_cursor.h"
+#include "base/vocabulary.h"
 #include "report/log/roles.h"
 #include "report/log/value.h"
 
@@ -31,7 +31,7 @@ typedef struct keel_log_entry {
     bool is_damaged;   /* a metric in it is no number */
 
     /* Kept from record to record. */
-    keel_lexicon names;
+    keel_vocabulary names;
     KEEL_ARRAY(keel_role) roles; /* by the name's number */
     keel_text path, unescaped;
     bool has_triples; /* of metrics */

@@ -31,7 +31,7 @@ static int64_t find_role(const keel_logbook *book, keel_role role) {
 
 static double seconds_in_unit(const keel_logbook *book, int64_t number) {
     double unit = book->series.items[number].unit;
-    return unit > 0 ? unit : keel_unit_in_name(keel_lexicon_span(&book->names, number));
+    return unit > 0 ? unit : keel_unit_in_name(keel_vocabulary_span(&book->names, number));
 }
 
 /* The median passes over the slow steps at the start, and those that include an evaluation. */

@@ -4,7 +4,7 @@
 
 /* It may well be in the thousands, unlike other metrics. */
 static bool is_perplexity(const keel_logbook *book, int64_t number) {
-    const char *name = keel_lexicon_text(&book->names, number);
+    const char *name = keel_vocabulary_text(&book->names, number);
     return strcasestr(name, "ppl") || strcasestr(name, "perplexity");
 }
 

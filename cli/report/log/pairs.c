@@ -1,6 +1,8 @@
 /* Names and values in a line of text: "loss=0.3", "loss: 0.3", "| valid loss 0.3 |". */
+#include "base/spans.h"
 #include "report/log/entry.h"
-#include "report/spans.h"
+
+#include <math.h>
 
 #define LEVELS "|info|debug|warn|warning|error|notice|"
 #define QUALIFIERS "|avg|average|mean|total|best|grad|gradient|learning|running|lm|batch|"

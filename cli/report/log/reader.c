@@ -1,7 +1,9 @@
 #include "report/log/reader.h"
 
+#include "base/spans.h"
 #include "report/log/marks.h"
-#include "report/spans.h"
+
+#include <math.h>
 
 enum {
     FEWEST_IN_A_CURVE = 3,
@@ -103,8 +105,9 @@ static int64_t choose_series(keel_logbook *book, keel_regex *match, int64_t fewe
     int64_t shown = 0;
     for (int64_t i = 0; i < book->series.count; i++) {
         keel_log_series *series = &book->series.items[i];
-        series->is_shown = series->points.count >= (series->is_stray ? fewest_stray : 1) &&
-                           (!match || keel_regex_find(match, keel_lexicon_span(&book->names, i)));
+        series->is_shown =
+            series->points.count >= (series->is_stray ? fewest_stray : 1) &&
+            (!match || keel_regex_find(match, keel_vocabulary_span(&book->names, i)));
         shown += series->is_shown;
     }
     return shown;
@@ -119,7 +122,7 @@ keel_log_evidence keel_log_reader_close(keel_log_reader *self, char decimal_mark
         keel_input_warn(input,
                         "the commas of %.100s are read as groups of thousands; if they are not, "
                         "give --decimal comma",
-                        keel_lexicon_text(&self->whole.names, unsure));
+                        keel_vocabulary_text(&self->whole.names, unsure));
     keel_log_evidence evidence = weigh(&self->whole);
     bool by_name =
         choose_series(&self->whole, input->match, input->match ? 1 : FEWEST_STRAY_POINTS) > 0 ||

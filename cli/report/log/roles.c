@@ -1,6 +1,6 @@
 #include "report/log/roles.h"
 
-#include "report/spans.h"
+#include "base/spans.h"
 
 #define LOSSES "|loss|losses|ppl|perplexity|nll|trl|tel|cost|mse|rmse|mae|xent|bpc|bpb|elbo|"
 #define SCORES                                                                                     \

@@ -1,7 +1,8 @@
 #include "report/log/value.h"
 
+#include "base/spans.h"
+#include "features/cell.h"
 #include "report/clock_time.h"
-#include "report/spans.h"
 
 #include <strings.h>
 

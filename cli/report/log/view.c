@@ -64,7 +64,7 @@ static void show_series(keel_page *page, const keel_logbook *book) {
             continue;
         keel_statistics statistics = keel_statistics_of_points(&series->points);
         keel_spikes spikes = keel_find_spikes(series);
-        keel_page_add_name(page, &grid, keel_lexicon_text(&book->names, i));
+        keel_page_add_name(page, &grid, keel_vocabulary_text(&book->names, i));
         keel_grid_add(page->memory, &grid, "%" PRId64, series->points.count);
         keel_grid_add(page->memory, &grid, "%s",
                       keel_number_for_people(series->points.items[0].y).text);
@@ -106,7 +106,7 @@ static void draw(keel_page *page, const keel_logbook *book) {
     for (int of_losses = 1; of_losses >= 0; of_losses--) {
         for (int64_t i = 0; i < book->series.count && drawn.count < MOST_CHARTS; i++) {
             const keel_log_series *series = &book->series.items[i];
-            const char *name = keel_lexicon_text(&book->names, i);
+            const char *name = keel_vocabulary_text(&book->names, i);
             bool is_loss = series->role == KEEL_ROLE_LOSS && strcasestr(name, "loss");
             if (is_drawn(series) && is_loss == of_losses)
                 (void)KEEL_PUSH(page->memory, &drawn,
@@ -126,7 +126,7 @@ static void show(keel_page *page, const keel_file_report *report) {
     int64_t diverged = keel_find_divergence(book);
     if (diverged >= 0)
         keel_page_note(page, "Diverged: %s was first not finite at %s.",
-                       keel_lexicon_text(&book->names, diverged),
+                       keel_vocabulary_text(&book->names, diverged),
                        name_place(book, book->series.items[diverged].first_nonfinite).text);
     show_series(page, book);
     draw(page, book);
@@ -176,7 +176,7 @@ static void describe(keel_memory *memory, const keel_file_report *report, int64_
         if (!book->series.items[i].is_shown)
             continue;
         keel_spikes spikes = keel_find_spikes(&book->series.items[i]);
-        json_t *series = keel_put_object(memory, all, keel_lexicon_text(&book->names, i));
+        json_t *series = keel_put_object(memory, all, keel_vocabulary_text(&book->names, i));
         put_series(memory, series, &book->series.items[i], &spikes);
         json_t *list = keel_put_list(memory, series, "spikes");
         for (int64_t j = 0; j < keel_smaller(spikes.count, KEEL_LISTED_SPIKES); j++) {
@@ -198,7 +198,7 @@ static void list_rows(keel_memory *memory, const keel_file_report *report, int64
             continue;
         keel_spikes spikes = keel_find_spikes(&book->series.items[i]);
         json_t *row = keel_push_object(memory, rows);
-        keel_put_text(memory, row, "series", keel_lexicon_text(&book->names, i));
+        keel_put_text(memory, row, "series", keel_vocabulary_text(&book->names, i));
         put_series(memory, row, &book->series.items[i], &spikes);
         put_findings(memory, row, pace, diverged);
     }
@@ -221,7 +221,7 @@ static void list_figures(keel_memory *memory, const keel_file_report *report, in
     for (int64_t i = 0; i < book->series.count; i++)
         if (book->series.items[i].is_shown)
             keel_figures_add(memory, figures, (keel_figure){last_value(&book->series.items[i])},
-                             "last %s", keel_lexicon_text(&book->names, i));
+                             "last %s", keel_vocabulary_text(&book->names, i));
 }
 
 /* Adds the series of that name from each file that has it, if there are several. */
@@ -231,7 +231,7 @@ static void add_shared(keel_page *page, const keel_file_report *const *reports,
     int64_t before = drawn->count;
     for (int64_t file = 0; file < count; file++) {
         const keel_logbook *book = &reports[file]->log;
-        int64_t number = keel_lexicon_find(&book->names, keel_span_of(name));
+        int64_t number = keel_vocabulary_find(&book->names, keel_span_of(name));
         if (number >= 0 && is_drawn(&book->series.items[number]))
             (void)KEEL_PUSH(page->memory, drawn,
                             (keel_series){labels[file], name, book->series.items[number].points,
@@ -242,21 +242,22 @@ static void add_shared(keel_page *page, const keel_file_report *const *reports,
 
 static void draw_together(keel_page *page, const keel_file_report *const *reports,
                           const char *const *labels, int64_t count) {
-    keel_lexicon seen = {0};
+    keel_vocabulary seen = {0};
     series_list drawn = {0};
     for (int64_t file = 0; file < count; file++) {
         const keel_logbook *book = &reports[file]->log;
         for (int64_t i = 0; i < book->series.count; i++) {
-            int64_t known = keel_lexicon_count(&seen);
+            int64_t known = keel_vocabulary_count(&seen);
             if (keel_is_metric(book->series.items[i].role) && known < MOST_CHARTS &&
-                keel_lexicon_add(page->memory, &seen, keel_lexicon_span(&book->names, i)) == known)
-                add_shared(page, reports, labels, count, keel_lexicon_text(&book->names, i),
+                keel_vocabulary_add(page->memory, &seen, keel_vocabulary_span(&book->names, i)) ==
+                    known)
+                add_shared(page, reports, labels, count, keel_vocabulary_text(&book->names, i),
                            &drawn);
         }
     }
     keel_page_charts(page, drawn.items, drawn.count);
     keel_free(page->memory, drawn.items);
-    keel_lexicon_free(page->memory, &seen);
+    keel_vocabulary_free(page->memory, &seen);
 }
 
 const keel_report_view keel_log_view = {"log",     "logs",       show,         describe,

@@ -1,8 +1,10 @@
-#include "base/contents.h"
-#include "base/path.h"
+#include "base/number.h"
+#include "base/spans.h"
+#include "os/contents.h"
+#include "os/path.h"
 #include "report/profile/nsight.h"
-#include "report/spans.h"
 
+#include <math.h>
 #include <sqlite3.h>
 
 #define ACTIVITY "CUPTI_ACTIVITY_KIND_"

@@ -1,7 +1,8 @@
 #include "base/escape.h"
-#include "base/path.h"
+#include "base/number.h"
+#include "base/spans.h"
+#include "os/path.h"
 #include "report/profile/nsight.h"
-#include "report/spans.h"
 
 #include <errno.h>
 #include <fcntl.h>

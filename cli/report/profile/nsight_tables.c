@@ -1,7 +1,8 @@
 /* Reports have changed their names from version to version, and in CSV have none. So a table is
  * known by its columns. */
+#include "base/spans.h"
+#include "features/cell.h"
 #include "report/profile/nsight.h"
-#include "report/spans.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,8 @@
 #include "report/profile/totals.h"
 
-#include "report/spans.h"
+#include "base/spans.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #define OTHER_NAMES "(other names)"
@@ -30,7 +31,7 @@ static keel_span direction_of(keel_span name) {
 /* NULL if the name is not kept. */
 static keel_tally_row *find_row(keel_report_input *input, keel_profile_totals *self,
                                 keel_tally *tally, keel_span name, bool is_kept) {
-    int64_t number = keel_lexicon_find(&tally->names, name), length = (int64_t)name.length;
+    int64_t number = keel_vocabulary_find(&tally->names, name), length = (int64_t)name.length;
     if (number >= 0)
         return tally->rows.items[number].kept ? &tally->rows.items[number] : NULL;
     is_kept = is_kept || keel_input_keeps(input, name);
@@ -41,7 +42,7 @@ static keel_tally_row *find_row(keel_report_input *input, keel_profile_totals *s
         return is_kept ? find_row(input, self, tally, keel_span_of(OTHER_NAMES), true) : NULL;
     self->name_bytes += length;
     if (!KEEL_RESERVE(input->memory, &tally->rows, tally->rows.count + 1) ||
-        (number = keel_lexicon_add(input->memory, &tally->names, name)) < 0)
+        (number = keel_vocabulary_add(input->memory, &tally->names, name)) < 0)
         return NULL;
     tally->rows.items[tally->rows.count++] = (keel_tally_row){.name = number, .kept = is_kept};
     return is_kept ? &tally->rows.items[number] : NULL;
@@ -113,7 +114,7 @@ void keel_totals_finish(keel_report_input *input, keel_profile_totals *self) {
 
 void keel_totals_free(keel_memory *memory, keel_profile_totals *self) {
     for (int kind = 0; kind < KEEL_WORK_KINDS; kind++) {
-        keel_lexicon_free(memory, &self->tallies[kind].names);
+        keel_vocabulary_free(memory, &self->tallies[kind].names);
         keel_free(memory, self->tallies[kind].rows.items);
     }
     keel_activity_free(memory, &self->activity);

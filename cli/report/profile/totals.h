@@ -37,7 +37,7 @@ typedef struct keel_tally_row {
 
 /* Work of one kind by name; copies by their direction. */
 typedef struct keel_tally {
-    keel_lexicon names;
+    keel_vocabulary names;
     KEEL_ARRAY(keel_tally_row) rows; /* once finished: only those kept, the longest first */
     keel_amount total;
     int64_t summary_rows; /* that it came from; names that nsys cut short can repeat */

@@ -1,6 +1,7 @@
 #include "report/profile/trace.h"
 
-#include "report/spans.h"
+#include "base/spans.h"
+#include "features/cell.h"
 
 #include <inttypes.h>
 

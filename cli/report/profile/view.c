@@ -18,7 +18,7 @@ static const struct {
                             {"ranges", "top_ranges", "range", "ranges"}};
 
 static const char *name_of(const keel_tally *tally, int64_t row) {
-    return keel_lexicon_text(&tally->names, tally->rows.items[row].name);
+    return keel_vocabulary_text(&tally->names, tally->rows.items[row].name);
 }
 
 static double bytes_of(const keel_tally *tally, keel_amount amount) {

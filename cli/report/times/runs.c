@@ -1,7 +1,8 @@
 #include "report/times/runs.h"
 
+#include "base/spans.h"
+#include "features/cell.h"
 #include "report/clock_time.h"
-#include "report/spans.h"
 
 #define NUMBER "(?<![\\d.,:])(\\d[\\d.,:]*+)"
 #define DURATION "[ \\t]+((?:\\d+h ?)?(?:\\d+m ?)?\\d[\\d.,:]*+s?)$"

@@ -3,7 +3,7 @@
 #ifndef KEEL_DEVICES_CUDA_API_H
 #define KEEL_DEVICES_CUDA_API_H
 
-#include "base/bindings.h"
+#include "os/bindings.h"
 
 /* clang-format off */
 #define KEEL_CUDA_API(TYPE, CONSTANT, CALL) \

@@ -1,11 +1,12 @@
 /* From a dispatch to its source, and the caches of compiled kernels in memory and on disk. */
-#include "base/contents.h"
 #include "base/number.h"
-#include "base/path.h"
-#include "base/recorder.h"
-#include "base/writer.h"
 #include "devices/gpu/gpu.h"
 #include "devices/gpu/templates.h"
+#include "os/contents.h"
+#include "os/pages.h"
+#include "os/path.h"
+#include "os/writer.h"
+#include "tensor/recorder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -139,7 +140,7 @@ static void *load_or_compile(keel_gpu *gpu, const char *source) {
 /* The definitions end with the template's name and any body, so they are the whole key. */
 void *keel_gpu_find_kernel(keel_gpu *gpu) {
     keel_span key = {gpu->dispatch.definitions.items, (size_t)gpu->dispatch.definitions.count};
-    int64_t number = keel_lexicon_find(&gpu->kernel_keys, key);
+    int64_t number = keel_vocabulary_find(&gpu->kernel_keys, key);
     if (number >= 0)
         return gpu->kernels.items[number].function;
     int64_t phase = keel_record_begin(gpu->memory->recorder, KEEL_RECORD_PHASE,
@@ -150,7 +151,7 @@ void *keel_gpu_find_kernel(keel_gpu *gpu) {
                          ? load_or_compile(gpu, source.items)
                          : NULL;
     keel_record_end(gpu->memory->recorder, phase);
-    if (function && keel_lexicon_add(gpu->memory, &gpu->kernel_keys, key) >= 0) {
+    if (function && keel_vocabulary_add(gpu->memory, &gpu->kernel_keys, key) >= 0) {
         gpu->kernels.items[gpu->kernels.count++] = (keel_gpu_kernel){function, source.items};
         return function;
     }
@@ -166,7 +167,7 @@ void keel_gpu_free_kernels(keel_gpu *gpu) {
         gpu->driver->unload(gpu, gpu->kernels.items[i].function);
         keel_free(gpu->memory, gpu->kernels.items[i].source);
     }
-    keel_lexicon_free(gpu->memory, &gpu->kernel_keys);
+    keel_vocabulary_free(gpu->memory, &gpu->kernel_keys);
     keel_dispatch *dispatch = &gpu->dispatch;
     void *blocks[] = {gpu->kernels.items, dispatch->definitions.items, dispatch->parameters.items,
                       dispatch->set_up.items, dispatch->words.items};

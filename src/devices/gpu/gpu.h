@@ -4,7 +4,7 @@
 #define KEEL_DEVICES_GPU_GPU_H
 
 #include "base/integer.h"
-#include "base/lexicon.h"
+#include "base/vocabulary.h"
 #include "tensor/storage.h"
 
 typedef struct keel_gpu keel_gpu;
@@ -146,7 +146,7 @@ struct keel_gpu {
     int branch;                /* that it runs on; 0 outside a graph */
     bool may_halt;             /* it can set the status */
     keel_dispatch dispatch;
-    keel_lexicon kernel_keys;
+    keel_vocabulary kernel_keys;
     KEEL_ARRAY(keel_gpu_kernel) kernels;
     keel_gpu_commands *recording; /* while it is set, commands go there */
     keel_gpu_timing timing;

@@ -1,9 +1,9 @@
 /* A GPU's own time for kernels and copies: a mark in the queue before and after each, read later so
  * that the host does not wait. A first mark, made while the queue is empty, ties them to the clock.
  */
-#include "base/clock.h"
-#include "base/recorder.h"
 #include "devices/gpu/gpu.h"
+#include "os/clock.h"
+#include "tensor/recorder.h"
 
 enum {
     MOST_SPANS = 2048

@@ -2,7 +2,7 @@
 #ifndef KEEL_DEVICES_OPENCL_API_H
 #define KEEL_DEVICES_OPENCL_API_H
 
-#include "base/opencl.h"
+#include "devices/opencl/platforms.h"
 
 /* clang-format off */
 #define KEEL_CLBLAST_API(TYPE, CONSTANT, CALL) \

@@ -1,5 +1,5 @@
 /* Arrays to train on: an npy, an npz, or a folder of npy or IDX files. */
-#include "datasets/unlabelled.h"
+#include "data/unlabelled.h"
 #include "fuzz.h"
 
 #include <zip.h>

@@ -1,8 +1,8 @@
 /* Text to train on, and text to hold out: tagged sentences, stories or running text. */
-#include "datasets/text/sentences.h"
-#include "datasets/text/stories.h"
-#include "datasets/text/tokens.h"
-#include "datasets/text/words.h"
+#include "data/text/sentences.h"
+#include "data/text/stories.h"
+#include "data/text/tokens.h"
+#include "data/text/words.h"
 #include "fuzz.h"
 
 enum {
@@ -18,9 +18,9 @@ enum {
 
 static void read_to_tag(keel_context *context, keel_corpus_settings settings) {
     keel_memory *memory = keel_context_memory(context);
-    keel_lexicon tags = {0}, features = {0};
-    keel_lexicon_add(memory, &tags, keel_span_of("O"));
-    keel_lexicon_add(memory, &tags, keel_span_of("NN"));
+    keel_vocabulary tags = {0}, features = {0};
+    keel_vocabulary_add(memory, &tags, keel_span_of("O"));
+    keel_vocabulary_add(memory, &tags, keel_span_of("NN"));
     settings = (keel_corpus_settings){settings.word_column, .known_tags = &tags,
                                       .is_plain = settings.tag_column == 1,
                                       .trained_column = settings.tag_column};
@@ -30,19 +30,19 @@ static void read_to_tag(keel_context *context, keel_corpus_settings settings) {
         keel_collect_features(&corpus, NULL, corpus.ends.count, &features))
         fuzz_take_batches(keel_sentence_loader(context, &corpus, &features, NULL, &lengths));
     keel_corpus_clear(&corpus);
-    keel_lexicon_free(memory, &tags);
-    keel_lexicon_free(memory, &features);
+    keel_vocabulary_free(memory, &tags);
+    keel_vocabulary_free(memory, &features);
 }
 
 static void read_stories(const keel_training *training) {
-    keel_lexicon words = {0};
+    keel_vocabulary words = {0};
     keel_tensor *tensors[2];
     if (keel_read_stories(training->context, training->data,
                           &(keel_story_settings){&words, true, true, 3}, tensors) &&
         training->valid)
         keel_read_stories(training->context, training->valid,
                           &(keel_story_settings){&words, false, false, 3}, tensors);
-    keel_lexicon_free(keel_context_memory(training->context), &words);
+    keel_vocabulary_free(keel_context_memory(training->context), &words);
 }
 
 /* A tokenizer of characters takes a pass over all of Unicode, so few inputs get one. */

@@ -1,11 +1,11 @@
 /* Short texts, a part each: the arguments of a command line, cells and numbers, and the files of
  * control groups. */
 #include "app/runner.h"
-#include "base/cell.h"
-#include "base/cgroup.h"
 #include "base/escape.h"
-#include "base/system_file.h"
+#include "features/cell.h"
 #include "fuzz.h"
+#include "os/cgroup.h"
+#include "os/system_file.h"
 
 enum {
     TRAINING_FLAGS,

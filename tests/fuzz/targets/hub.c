@@ -1,6 +1,6 @@
 /* The HTTP headers of the hub's answers, and a model's name. Nothing is connected to. */
+#include "data/hub/cache.h"
 #include "fuzz.h"
-#include "hub/cache.h"
 
 #include <stdlib.h>
 

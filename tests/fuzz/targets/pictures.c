@@ -1,6 +1,6 @@
 /* PNG and JPEG: one picture, or a folder with two classes. */
-#include "datasets/labelled.h"
-#include "datasets/pictures/picture.h"
+#include "data/images/picture.h"
+#include "data/labelled.h"
 #include "fuzz.h"
 
 #include <png.h>

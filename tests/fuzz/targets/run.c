@@ -2,6 +2,7 @@
  * makes weights that fit the description. */
 #include "base/json.h"
 #include "fuzz.h"
+#include "os/json_file.h"
 
 enum {
     PREDICT,

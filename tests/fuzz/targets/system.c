@@ -1,10 +1,10 @@
 /* What keel devices and keel watch read under /proc and /sys, from the input's own folder. */
-#include "base/cores.h"
-#include "base/path.h"
-#include "base/room.h"
 #include "devices/printing.h"
 #include "devices/processes.h"
 #include "fuzz.h"
+#include "os/cores.h"
+#include "os/memory_limit.h"
+#include "os/path.h"
 #include "watch/family.h"
 
 #include <stdio.h>

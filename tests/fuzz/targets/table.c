@@ -1,6 +1,6 @@
 /* A table to train on, one to hold out, one to predict for, and the values of --target, --ignore,
  * --numbers and --categories. */
-#include "datasets/labelled.h"
+#include "data/labelled.h"
 #include "fuzz.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Streams, events and graphs. A graph runs its latest ready node first, so that a missing
  * dependency shows. */
-#include "base/clock.h"
 #include "mock.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

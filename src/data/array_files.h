@@ -1,0 +1,17 @@
+/* Finding a split's inputs and targets among IDX files or NumPy arrays. */
+#ifndef KEEL_DATA_ARRAY_FILES_H
+#define KEEL_DATA_ARRAY_FILES_H
+
+#include "data/array.h"
+#include "data/labelled.h"
+
+typedef struct keel_arrays {
+    keel_array inputs;  /* with no context if the data set has no such split */
+    keel_array targets; /* with no values if they are not wanted, or there are only inputs */
+    bool is_idx;
+} keel_arrays;
+
+bool keel_read_arrays(keel_context *context, const char *path, keel_purpose purpose,
+                      bool wants_targets, keel_arrays *arrays);
+
+#endif

@@ -1,0 +1,290 @@
+/* Training on arrays: their targets, and their scaling. */
+#include "base/number.h"
+#include "data/array_files.h"
+#include "data/classes.h"
+#include "data/messages.h"
+#include "data/scaling.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum {
+    MOST_CHANNELS = 4,
+    ROWS_PER_CLASS = 10
+};
+
+typedef struct shape_text {
+    char text[KEEL_MAX_RANK * 24];
+} shape_text;
+
+static shape_text describe_row(int64_t rank, const int64_t *sizes) {
+    shape_text shape = {"1"};
+    for (int axis = 0, length = 0; axis < rank; axis++)
+        length += keel_format(shape.text + length, sizeof shape.text - (size_t)length, "%s%" PRId64,
+                              axis ? " x " : "", sizes[axis]);
+    return shape;
+}
+
+/* Leaves the inputs with two axes or more, and the targets as [rows, values]. */
+static bool check_arrays(keel_memory *memory, keel_arrays *arrays) {
+    keel_array *inputs = &arrays->inputs, *targets = &arrays->targets;
+    const char *source = inputs->source.text;
+    if (inputs->rank == 0 || keel_array_count(inputs) == 0)
+        return KEEL_BAD_DATA(memory, "%s: holds no rows of data", source);
+    int64_t rows = inputs->sizes[0];
+    if (!targets->values)
+        return KEEL_BAD_DATA(
+            memory,
+            "%s: has no targets. A lone array needs two axes, and a column of them; "
+            "or save an npz with x and y.",
+            source);
+    if (inputs->rank == 1)
+        inputs->sizes[inputs->rank++] = 1;
+    if (targets->rank < 1 || targets->rank > 2 || keel_array_count(targets) == 0)
+        return KEEL_BAD_DATA(
+            memory, "%s: labels must be one value or one list a row, but these have the shape %s",
+            targets->source.text, describe_row(targets->rank, targets->sizes).text);
+    if (targets->sizes[0] != rows)
+        return KEEL_BAD_DATA(memory, "%s has %" PRId64 " rows, but %s has %" PRId64 " labels",
+                             source, rows, targets->source.text, targets->sizes[0]);
+    *targets =
+        keel_array_of(keel_reshape(targets->values, KEEL_SHAPE(rows, -1)), targets->source.text);
+    return keel_check_finite(inputs) && keel_check_finite(targets);
+}
+
+static void take_targets(keel_arrays *arrays, int64_t column) {
+    arrays->targets =
+        keel_array_of(keel_take_column(&arrays->inputs, column), arrays->inputs.source.text);
+}
+
+static bool holds_everywhere(keel_tensor *condition) {
+    return keel_item(keel_min(condition, KEEL_ALL_AXES, false)) == 1;
+}
+
+static bool is_one_hot(keel_context *context, keel_tensor *targets) {
+    keel_scope scope = keel_scope_begin(context);
+    keel_tensor *values = keel_cast(targets, KEEL_F32), *one = keel_scalar(context, 1);
+    bool one_hot = keel_size(targets, 1) > 1 &&
+                   holds_everywhere(keel_eq(keel_mul(values, values), values)) &&
+                   holds_everywhere(keel_eq(keel_sum(values, KEEL_AXES(1), false), one));
+    keel_scope_end(scope);
+    return one_hot;
+}
+
+/* The distinct labels of some targets, as text, and which one each row has. */
+typedef struct labelling {
+    keel_vocabulary texts;
+    keel_tensor *numbers; /* i64; NULL if the targets cannot be classes */
+    bool is_whole;
+} labelling;
+
+/* With all its digits, but for a run of format 1, which took most for those of an f32. */
+static keel_number_text spell_label(const keel_labelled *labelled, double value,
+                                    const int64_t *whole) {
+    keel_number_text text = keel_shortest((float)value);
+    bool is_old = keel_is_of_format_1(labelled);
+    if (whole)
+        keel_format(text.text, sizeof text.text, "%" PRId64, *whole);
+    else if (!is_old && value == floor(value) && fabs(value) < 1e17)
+        keel_format(text.text, sizeof text.text, "%.0f", value);
+    else if ((float)value != value && is_old)
+        keel_format(text.text, sizeof text.text, "%.17g", value);
+    else if ((float)value != value)
+        text = keel_shortest_double(value);
+    return text;
+}
+
+static labelling read_labels(const keel_labelled *labelled, keel_tensor *targets) {
+    keel_context *context = labelled->context;
+    keel_memory *memory = labelled->memory;
+    if (is_one_hot(context, targets))
+        targets = keel_argmax(targets, KEEL_AXES(1), true);
+    labelling labels = {.is_whole = true};
+    int64_t rows = keel_size(targets, 0), row = 0;
+    keel_scope scope = keel_scope_begin(context);
+    keel_tensor *numbers = keel_zeros(context, KEEL_I64, 1, &rows);
+    int64_t *number = (int64_t *)keel_data(numbers);
+    const double *values = keel_size(targets, 1) == 1
+                               ? keel_data(keel_contiguous(keel_cast(targets, KEEL_F64)))
+                               : NULL;
+    const int64_t *wholes =
+        values && keel_tensor_dtype(targets) == KEEL_I64 && !keel_is_of_format_1(labelled)
+            ? keel_data(keel_contiguous(targets))
+            : NULL;
+    keel_vocabulary seen = {0};
+    for (; values && number && row < rows && keel_sound(memory); row++) {
+        double value = values[row] + 0.0;
+        const void *key = wholes ? (const void *)&wholes[row] : &value;
+        number[row] = keel_vocabulary_add(memory, &seen, (keel_span){key, sizeof value});
+        if (number[row] < keel_vocabulary_count(&labels.texts))
+            continue;
+        if (number[row] == KEEL_MOST_CLASSES)
+            break;
+        keel_vocabulary_add(memory, &labels.texts,
+                            keel_span_of(spell_label(labelled, value, wholes ? key : NULL).text));
+        labels.is_whole &= value == floor(value);
+    }
+    keel_vocabulary_free(memory, &seen);
+    labels.numbers = keel_scope_escape(scope, row == rows ? numbers : NULL);
+    return labels;
+}
+
+/* Integers can be many classes, as CIFAR-100's are, where each has enough rows. */
+static bool is_classified(const keel_labelled *labelled, const keel_arrays *arrays,
+                          const labelling *labels) {
+    if (labelled->settings->task != KEEL_TASK_AUTO)
+        return labelled->settings->task == KEEL_TASK_CLASSIFY;
+    int64_t count = keel_vocabulary_count(&labels->texts);
+    bool are_integers = arrays->targets.dtype >= KEEL_I64;
+    return labels->numbers && labels->is_whole &&
+           (arrays->is_idx || count <= KEEL_FEW_VALUES || arrays->targets.sizes[1] > 1 ||
+            (are_integers && count * ROWS_PER_CLASS <= keel_numel(labels->numbers)));
+}
+
+static json_t *list_classes(keel_memory *memory, const labelling *labels) {
+    KEEL_ARRAY(keel_label) list = {0};
+    for (int64_t i = 0; i < keel_vocabulary_count(&labels->texts); i++)
+        (void)KEEL_PUSH(memory, &list, (keel_label){keel_vocabulary_text(&labels->texts, i)});
+    json_t *classes = keel_list_classes(memory, list.items, list.count);
+    keel_free(memory, list.items);
+    return classes;
+}
+
+static keel_loader *open_loader(const keel_labelled *labelled, const keel_arrays *arrays,
+                                const labelling *labels) {
+    const json_t *classes = keel_described(labelled->description, "outputs", "classes");
+    const char *source = arrays->targets.source.text;
+    if (!classes)
+        return keel_array_loader(&arrays->inputs,
+                                 keel_regressed_values(labelled, arrays->targets.values));
+    int64_t *numbers = (int64_t *)keel_data(labels->numbers), rows = keel_numel(labels->numbers);
+    if (!numbers) {
+        (void)KEEL_BAD_DATA(labelled->memory,
+                            "%s: classes must be one label a row or one-hot, and at most %d",
+                            source, KEEL_MOST_CLASSES);
+        return NULL;
+    }
+    keel_class_finder finder = {labelled->memory, classes};
+    for (int64_t row = 0; row < rows && labels->texts.starts.items; row++)
+        numbers[row] = keel_find_class(
+            &finder, keel_span_of(keel_vocabulary_text(&labels->texts, numbers[row])));
+    keel_class_finder_clear(&finder);
+    keel_check_unknown_classes(labelled->memory, source, numbers, rows);
+    return keel_array_loader(&arrays->inputs, labels->numbers);
+}
+
+static json_t *describe_inputs(const keel_labelled *labelled, keel_arrays *arrays) {
+    keel_memory *memory = labelled->memory;
+    const char *target = labelled->settings->target;
+    json_t *inputs = json_pack("{ss s[]}", "dtype", keel_dtype_name(arrays->inputs.dtype), "shape");
+    int64_t width =
+                arrays->inputs.rank == 2 && !arrays->targets.values ? arrays->inputs.sizes[1] : 0,
+            column = width;
+    if (target && (!keel_parse_integer(target, &column) || column < 1 || column > width))
+        (void)KEEL_BAD_DATA(memory,
+                            "%s: there is no column \"%s\": --target takes a number from 1, for a "
+                            "lone array with two axes",
+                            arrays->inputs.source.text, target);
+    if (width > 1 && keel_sound(memory)) {
+        take_targets(arrays, column);
+        keel_json_set(memory->error, inputs, "target_column", json_integer(column));
+        keel_add_note(memory, "%s: column %" PRId64 " is the target", arrays->inputs.source.text,
+                      column);
+    }
+    if (keel_sound(memory) && check_arrays(memory, arrays))
+        for (int axis = 1; axis < arrays->inputs.rank; axis++)
+            keel_json_push(memory->error, json_object_get(inputs, "shape"),
+                           json_integer(arrays->inputs.sizes[axis]));
+    return inputs;
+}
+
+static void describe_outputs(keel_labelled *labelled, const keel_arrays *arrays,
+                             const labelling *labels) {
+    keel_memory *memory = labelled->memory;
+    char lead[PATH_MAX + 512];
+    int length = keel_format(lead, sizeof lead, "%s: %" PRId64 " rows of %s %s; the target is to ",
+                             labelled->training->data, arrays->inputs.sizes[0],
+                             describe_row(arrays->inputs.rank - 1, arrays->inputs.sizes + 1).text,
+                             keel_dtype_name(arrays->inputs.dtype));
+    json_t *classes = is_classified(labelled, arrays, labels) ? list_classes(memory, labels) : NULL;
+    keel_json_set(memory->error, labelled->description, "outputs",
+                  json_pack("{so*}", "classes", classes));
+    labelled->regressed_values = classes ? 0 : arrays->targets.sizes[1];
+    if (json_array_size(classes) == 1)
+        (void)KEEL_BAD_DATA(memory, "%s: every row has the same label",
+                            arrays->targets.source.text);
+    if ((size_t)length < sizeof lead)
+        keel_format(lead + length, sizeof lead - (size_t)length, classes ? "classify" : "regress");
+    if (classes && labels->numbers)
+        keel_note_on_classes(memory, lead, classes, "");
+    else if (!classes)
+        keel_add_note(memory, "%s", lead);
+}
+
+/* The columns of a table of floats have units of their own. Pixels share one, but for colours. */
+static bool scales_each_position(const keel_array *inputs) {
+    return inputs->rank == 2 ? inputs->dtype != KEEL_U8
+                             : inputs->rank == 4 && inputs->sizes[3] <= MOST_CHANNELS;
+}
+
+bool keel_load_arrays(keel_labelled *labelled) {
+    const char *path = labelled->training->data;
+    keel_arrays arrays;
+    if (!keel_read_arrays(labelled->context, path, KEEL_FOR_TRAINING, true, &arrays))
+        return false;
+    json_t *inputs = describe_inputs(labelled, &arrays);
+    if (!keel_json_set(labelled->memory->error, labelled->description, "inputs", inputs) ||
+        !keel_ok(labelled->context))
+        return false;
+    labelling labels = read_labels(labelled, arrays.targets.values);
+    describe_outputs(labelled, &arrays, &labels);
+    labelled->data = open_loader(labelled, &arrays, &labels);
+    keel_vocabulary_free(labelled->memory, &labels.texts);
+    json_t *outputs = json_object_get(labelled->description, "outputs");
+    if (!keel_is_of_format_1(labelled) && keel_check_resolution(&arrays.inputs) &&
+        labelled->regressed_values > 0)
+        keel_check_resolution(&arrays.targets);
+    return keel_hold_out(labelled, keel_load_more_arrays, NULL) &&
+           keel_fit_scaling(labelled, 0, scales_each_position(&arrays.inputs),
+                            arrays.inputs.source.text, inputs) &&
+           (json_object_get(outputs, "classes") ||
+            keel_fit_scaling(labelled, 1, true, arrays.targets.source.text, outputs));
+}
+
+static bool check_shapes(const keel_labelled *labelled, const keel_arrays *arrays) {
+    const json_t *sizes = keel_described(labelled->description, "inputs", "shape");
+    int64_t shape[KEEL_MAX_RANK] = {0}, rank = (int64_t)json_array_size(sizes);
+    for (int64_t axis = 0; axis < rank; axis++)
+        shape[axis] = json_integer_value(json_array_get(sizes, (size_t)axis));
+    shape_text own = describe_row(arrays->inputs.rank - 1, arrays->inputs.sizes + 1),
+               expected = describe_row(rank, shape);
+    int64_t values = labelled->regressed_values;
+    if (values > 0 && values != arrays->targets.sizes[1])
+        return KEEL_BAD_DATA(labelled->memory,
+                             "%s: has %" PRId64
+                             " targets a row, but the training data has %" PRId64,
+                             arrays->targets.source.text, arrays->targets.sizes[1], values);
+    return strcmp(own.text, expected.text) == 0 ||
+           KEEL_BAD_DATA(labelled->memory, "%s: its rows are %s, but those of %s are %s",
+                         arrays->inputs.source.text, own.text, labelled->training->data,
+                         expected.text);
+}
+
+keel_loader *keel_load_more_arrays(const keel_labelled *labelled, const char *path,
+                                   keel_purpose purpose) {
+    keel_arrays arrays;
+    if (!keel_read_arrays(labelled->context, path, purpose, true, &arrays) ||
+        !arrays.inputs.context)
+        return NULL;
+    int64_t column =
+        json_integer_value(keel_described(labelled->description, "inputs", "target_column"));
+    if (!arrays.targets.values && column > 0 && arrays.inputs.rank == 2 &&
+        column <= arrays.inputs.sizes[1])
+        take_targets(&arrays, column);
+    if (!check_arrays(labelled->memory, &arrays) || !check_shapes(labelled, &arrays))
+        return NULL;
+    labelling labels = read_labels(labelled, arrays.targets.values);
+    keel_loader *loader = open_loader(labelled, &arrays, &labels);
+    keel_vocabulary_free(labelled->memory, &labels.texts);
+    return loader;
+}

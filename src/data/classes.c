@@ -1,0 +1,138 @@
+#include "data/classes.h"
+
+#include "data/messages.h"
+#include "features/cell.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum {
+    MOST_NAMED = 6
+};
+
+/* A double cannot tell longer identifiers apart, so they stay words. */
+static double value_of(const char *text) {
+    double value = keel_any_number(keel_span_of(text));
+    return fabs(value) < 1e15 ? value : NAN;
+}
+
+static int compare_labels(const void *first, const void *second) {
+    const keel_label *a = first, *b = second;
+    if (!isnan(a->value) != !isnan(b->value))
+        return isnan(a->value) ? 1 : -1;
+    if (!isnan(a->value) && a->value != b->value)
+        return a->value < b->value ? -1 : 1;
+    int order = strcasecmp(a->text, b->text);
+    return order != 0 ? order : strcmp(a->text, b->text);
+}
+
+static void sort_labels(keel_label *labels, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        labels[i].value = value_of(labels[i].text);
+    if (count > 0)
+        qsort(labels, (size_t)count, sizeof *labels, compare_labels);
+}
+
+json_t *keel_list_classes(keel_memory *memory, keel_label *labels, int64_t count) {
+    sort_labels(labels, count);
+    json_t *classes = json_array();
+    for (int64_t i = 0; i < count; i++)
+        keel_json_push(memory->error, classes, keel_json_string(labels[i].text));
+    return classes;
+}
+
+static const char *class_name(const json_t *classes, size_t index) {
+    return json_string_value(json_array_get(classes, index));
+}
+
+static bool are_one_in_format_1(const keel_label *a, const keel_label *b) {
+    return a->value == b->value || (strlen(a->text) > 1 && strcasecmp(a->text, b->text) == 0);
+}
+
+json_t *keel_list_classes_of_format_1(keel_memory *memory, keel_label *labels, int64_t count) {
+    sort_labels(labels, count);
+    json_t *classes = json_array();
+    for (int64_t first = 0, end; first < count; first = end) {
+        const keel_label *commonest = &labels[first];
+        for (end = first + 1; end < count && are_one_in_format_1(&labels[first], &labels[end]);
+             end++)
+            commonest = labels[end].count > commonest->count ? &labels[end] : commonest;
+        keel_json_push(memory->error, classes, keel_json_string(commonest->text));
+    }
+    return classes;
+}
+
+static int64_t search_in_format_1(const json_t *classes, const char *text) {
+    keel_label wanted = {text, .value = value_of(text)};
+    for (size_t i = 0; i < json_array_size(classes); i++) {
+        const char *name = class_name(classes, i);
+        if (are_one_in_format_1(&wanted, &(keel_label){name, .value = value_of(name)}))
+            return (int64_t)i;
+    }
+    return KEEL_UNKNOWN_CLASS;
+}
+
+static int64_t search(keel_class_finder *finder, const char *text) {
+    keel_categories *categories = &finder->categories;
+    if (finder->is_of_format_1)
+        return search_in_format_1(finder->classes, text);
+    for (size_t i = (size_t)keel_vocabulary_count(&categories->names);
+         i < json_array_size(finder->classes); i++)
+        if (!keel_add_category(finder->memory, categories, class_name(finder->classes, i),
+                               &finder->room))
+            (void)KEEL_BAD_DATA(finder->memory, "two classes have the name \"%.200s\"",
+                                class_name(finder->classes, i));
+    int64_t position =
+        keel_find_category(finder->memory, categories, keel_span_of(text), 0, &finder->room);
+    return position < 0 ? KEEL_UNKNOWN_CLASS : position;
+}
+
+int64_t keel_find_class(keel_class_finder *finder, keel_span label) {
+    keel_memory *memory = finder->memory;
+    for (size_t i = (size_t)finder->numbers.count;
+         i < json_array_size(finder->classes) && keel_sound(memory); i++)
+        if (keel_vocabulary_add(memory, &finder->seen,
+                                keel_span_of(class_name(finder->classes, i))) ==
+            finder->numbers.count)
+            (void)KEEL_PUSH(memory, &finder->numbers, (int64_t)i);
+    int64_t number = keel_vocabulary_add(memory, &finder->seen, label);
+    if (number == finder->numbers.count)
+        (void)KEEL_PUSH(memory, &finder->numbers,
+                        search(finder, keel_vocabulary_text(&finder->seen, number)));
+    return keel_sound(memory) ? finder->numbers.items[number] : KEEL_UNKNOWN_CLASS;
+}
+
+void keel_class_finder_clear(keel_class_finder *finder) {
+    keel_categories_clear(finder->memory, &finder->categories);
+    keel_cell_room_clear(finder->memory, &finder->room);
+    keel_vocabulary_free(finder->memory, &finder->seen);
+    keel_free(finder->memory, finder->numbers.items);
+}
+
+bool keel_check_unknown_classes(keel_memory *memory, const char *source, const int64_t *classes,
+                                int64_t count) {
+    int64_t unknown = 0;
+    for (int64_t i = 0; i < count; i++)
+        unknown += classes[i] == KEEL_UNKNOWN_CLASS;
+    if (unknown == count)
+        return KEEL_BAD_DATA(memory, "%s: no row has one of the training data's classes", source);
+    if (unknown > 0)
+        keel_add_note(memory,
+                      "%s: %" PRId64 " of %" PRId64 " rows have a class that the training data "
+                      "lacks, and count as wrong",
+                      source, unknown, count);
+    return keel_sound(memory);
+}
+
+void keel_note_on_classes(keel_memory *memory, const char *lead, const json_t *classes,
+                          const char *tail) {
+    size_t count = json_array_size(classes);
+    keel_text list = {0};
+    for (size_t i = 0; i < count && i < MOST_NAMED; i++)
+        keel_text_append(memory, &list, "%s%.40s", i ? ", " : ": ", class_name(classes, i));
+    keel_add_note(memory, "%s, %zu value%s%s%s%s", lead, count, keel_plural((int64_t)count),
+                  list.items ? list.items : "", count > MOST_NAMED ? ", ..." : "", tail);
+    keel_free(memory, list.items);
+}

@@ -1,0 +1,53 @@
+/* The classes of a target, and the values of a category. */
+#ifndef KEEL_DATA_CLASSES_H
+#define KEEL_DATA_CLASSES_H
+
+#include "base/json.h"
+#include "features/categories.h"
+
+enum {
+    KEEL_MOST_CLASSES = 1 << 16,
+    /* A target of whole numbers with more values than this is regressed. */
+    KEEL_FEW_VALUES = 20,
+    /* The target of a held-out row whose class the model lacks. Cross-entropy ignores it. */
+    KEEL_UNKNOWN_CLASS = -100
+};
+
+typedef struct keel_label {
+    const char *text;
+    int64_t count;
+    double value; /* set by keel_list_classes; NaN for one that is no number */
+} keel_label;
+
+/* The labels, which must differ, in order: numbers rising, then words. It reorders them too. */
+json_t *keel_list_classes(keel_memory *memory, keel_label *labels, int64_t count);
+
+/* The same for a run of format 1, to which all spellings of one number, and of one word in ASCII's
+ * letter cases, are one class that the commonest names. */
+json_t *keel_list_classes_of_format_1(keel_memory *memory, keel_label *labels, int64_t count);
+
+typedef struct keel_class_finder {
+    keel_memory *memory;
+    const json_t *classes;
+    bool is_of_format_1;
+
+    keel_categories categories;
+    keel_cell_room room;
+    /* Each label that was looked for, and its class. */
+    keel_vocabulary seen;
+    KEEL_ARRAY(int64_t) numbers;
+} keel_class_finder;
+
+/* The position of a label's class in the list, or KEEL_UNKNOWN_CLASS. */
+int64_t keel_find_class(keel_class_finder *finder, keel_span label);
+void keel_class_finder_clear(keel_class_finder *finder);
+
+/* Says how many of a file's rows have a class that the model lacks. It is an error if all do. */
+bool keel_check_unknown_classes(keel_memory *memory, const char *source, const int64_t *classes,
+                                int64_t count);
+
+/* Prints how many there are and the first few, between two texts. */
+void keel_note_on_classes(keel_memory *memory, const char *lead, const json_t *classes,
+                          const char *tail);
+
+#endif

@@ -1,0 +1,42 @@
+/* A model's files in Hugging Face's own cache, which its Python libraries share:
+ *
+ *     models--ORG--NAME/refs/REVISION           holds a commit
+ *     models--ORG--NAME/snapshots/COMMIT/FILE   is a link to
+ *     models--ORG--NAME/blobs/TAG
+ *
+ * Where there are no links, the file itself is in the snapshot. */
+#ifndef KEEL_DATA_HUB_CACHE_H
+#define KEEL_DATA_HUB_CACHE_H
+
+#include "base/memory.h"
+#include "data/hub/transfer.h"
+
+enum {
+    KEEL_LONGEST_HUB_NAME = 200
+};
+
+typedef struct keel_hub_model {
+    keel_memory *memory;
+    keel_connection connection;
+    char name[KEEL_LONGEST_HUB_NAME + 1];
+    const char *revision;
+    char commit[KEEL_HASH_ROOM];
+    bool is_offline;
+    bool declares_absence;      /* the hub has said of some file that the model lacks it */
+    char doubted[NAME_MAX + 1]; /* a file that was withheld with no such word; or "" */
+    keel_path folder_name, folder, snapshot;
+} keel_hub_model;
+
+/* Whether it has the form NAME or ORG/NAME, with or without @REVISION, which may hold slashes. */
+bool keel_is_hub_name(const char *text);
+
+/* Finds the commit, from the hub or else from the cache. It must be closed even after a failure. */
+bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name);
+
+/* Puts a file in the snapshot. False with no error if the model has none of that name. */
+bool keel_hub_fetch(keel_hub_model *self, const char *file);
+
+/* Unless an error stands, notes that the revision is now this commit. */
+void keel_hub_close(keel_hub_model *self);
+
+#endif

@@ -1,0 +1,113 @@
+#include "data/hub/environment.h"
+
+#include "base/number.h"
+
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define WHITE_SPACE " \t\r\n"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+static const char *variable(const char *name, const char *usual) {
+    const char *value = getenv(name);
+    return value && *value ? value : usual;
+}
+
+static bool is_on(const char *name) {
+    const char *value = variable(name, "");
+    return strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0 ||
+           strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0;
+}
+
+static long seconds_in(const char *name) {
+    int64_t seconds;
+    return keel_parse_integer(variable(name, ""), &seconds) && seconds > 0 && seconds < 1000000
+               ? (long)seconds
+               : 0;
+}
+
+static void append(keel_path *path, const char *text, size_t length) {
+    size_t used = strlen(path->text);
+    keel_format(path->text + used, sizeof path->text - used, "%.*s", (int)length, text);
+}
+
+/* For "~" or "~USER"; or NULL. */
+static const char *home_of(const char *path) {
+    char user[256];
+    keel_format(user, sizeof user, "%.*s", (int)strcspn(path + 1, "/"), path + 1);
+    if (!*user && variable("HOME", NULL))
+        return getenv("HOME");
+    const struct passwd *account = *user ? getpwnam(user) : getpwuid(getuid());
+    return account ? account->pw_dir : NULL;
+}
+
+/* As Python's expanduser and expandvars, for a value that no shell has seen. */
+static keel_path expand(const char *path) {
+    keel_path whole = {""};
+    const char *home = *path == '~' ? home_of(path) : NULL;
+    if (home) {
+        append(&whole, home, strlen(home));
+        path += strcspn(path, "/");
+    }
+    for (size_t taken; *path; path += taken) {
+        size_t braces = *path == '$' && path[1] == '{';
+        size_t length = *path == '$' ? strspn(path + 1 + braces, NAME_CHARACTERS) : 0;
+        char name[256];
+        keel_format(name, sizeof name, "%.*s", (int)length, path + 1 + braces);
+        const char *value =
+            length > 0 && (!braces || path[length + 2] == '}') ? getenv(name) : NULL;
+        taken = value ? 1 + length + 2 * braces : 1;
+        append(&whole, value ? value : path, value ? strlen(value) : 1);
+    }
+    return whole;
+}
+
+static void keep_first_word(char *text) {
+    const char *start = text + strspn(text, WHITE_SPACE);
+    size_t length = strcspn(start, WHITE_SPACE);
+    memmove(text, start, length);
+    text[length] = '\0';
+}
+
+void keel_read_first_word(const char *path, char *word, size_t room) {
+    FILE *file = fopen(path, "re");
+    word[file ? fread(word, 1, room - 1, file) : 0] = '\0';
+    keep_first_word(word);
+    if (file)
+        fclose(file);
+}
+
+static void read_token(keel_hub_settings *self, const char *home) {
+    self->token_file = expand(variable("HF_TOKEN_PATH", KEEL_PATH(home, "token")));
+    self->withholds_token = is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN");
+    if (self->withholds_token)
+        return;
+    const char *name = variable("HF_TOKEN", NULL) ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN";
+    keel_format(self->token, sizeof self->token, "%s", variable(name, ""));
+    keep_first_word(self->token);
+    if (*self->token)
+        self->token_source = name;
+    else
+        keel_read_first_word(self->token_file.text, self->token, sizeof self->token);
+}
+
+void keel_read_hub_settings(keel_hub_settings *settings) {
+    keel_path home = expand(
+        variable("HF_HOME", KEEL_PATH(variable("XDG_CACHE_HOME", "~/.cache"), "huggingface")));
+    const char *offline =
+        variable("HF_HUB_OFFLINE", NULL) ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE";
+    *settings = (keel_hub_settings){
+        .endpoint = variable("HF_ENDPOINT", "https://huggingface.co"),
+        .cache = expand(variable("HF_HUB_CACHE",
+                                 variable("HUGGINGFACE_HUB_CACHE", KEEL_PATH(home.text, "hub")))),
+        .offline_variable = is_on(offline) ? offline : NULL,
+        .avoids_links = is_on("HF_HUB_DISABLE_SYMLINKS"),
+        .hides_progress = is_on("HF_HUB_DISABLE_PROGRESS_BARS"),
+        .asking_seconds = seconds_in("HF_HUB_ETAG_TIMEOUT"),
+        .stall_seconds = seconds_in("HF_HUB_DOWNLOAD_TIMEOUT")};
+    read_token(settings, home.text);
+}

@@ -1,0 +1,25 @@
+/* The variables that huggingface_hub reads, with its order among them. */
+#ifndef KEEL_DATA_HUB_ENVIRONMENT_H
+#define KEEL_DATA_HUB_ENVIRONMENT_H
+
+#include "os/path.h"
+
+#include <stddef.h>
+
+typedef struct keel_hub_settings {
+    const char *endpoint;
+    keel_path cache;
+    const char *offline_variable; /* the name of the one that forbids the network; or NULL */
+    char token[8192];             /* or "" */
+    const char *token_source;     /* the variable that gave it, or NULL for the file */
+    keel_path token_file;
+    bool withholds_token, avoids_links, hides_progress;
+    long asking_seconds, stall_seconds; /* 0 for keel's own limits */
+} keel_hub_settings;
+
+void keel_read_hub_settings(keel_hub_settings *settings);
+
+/* The first word of a file, or "". */
+void keel_read_first_word(const char *path, char *word, size_t room);
+
+#endif

@@ -1,0 +1,46 @@
+#include "data/hub/headers.h"
+
+#include "base/integer.h"
+#include "base/number.h"
+
+#include <nettle/sha1.h>
+#include <nettle/sha2.h>
+#include <stdio.h>
+#include <string.h>
+
+bool keel_is_hash(const char *text) {
+    size_t digits = strspn(text, "0123456789abcdef");
+    return !text[digits] &&
+           (digits == (size_t)2 * SHA1_DIGEST_SIZE || digits == (size_t)2 * SHA256_DIGEST_SIZE);
+}
+
+/* Such as: RateLimit: "resolvers";r=0;t=55 */
+static void read_rate_limit(keel_hub_answer *answer, const char *line) {
+    const char *rest = strchr(line, ';');
+    char digits[10];
+    if (rest && sscanf(rest, "; r = 0 ; t = %9[0-9]", digits) == 1)
+        keel_parse_integer(digits, &answer->reset_seconds);
+}
+
+bool keel_read_hub_header(keel_hub_answer *answer, keel_span header) {
+    char name[32] = "", value[KEEL_HASH_ROOM + 8] = "";
+    char line[sizeof name + sizeof value + 8];
+    keel_format(line, sizeof line, "%.*s", (int)keel_smaller((int64_t)header.length, sizeof line),
+                header.text);
+    if (sscanf(line, "%31[^:\r\n]:%*[ W/\"]%72[^\"\r\n]", name, value) < 2)
+        return !answer->is_linked || (*line != '\r' && *line != '\n');
+    bool is_linked = strcasecmp(name, "x-linked-etag") == 0;
+    if (strcasecmp(name, "x-repo-commit") == 0 && keel_is_hash(value))
+        keel_format(answer->file->commit, KEEL_HASH_ROOM, "%s", value);
+    if (keel_is_hash(value) && (is_linked || (!answer->is_linked && strcasecmp(name, "etag") == 0)))
+        keel_format(answer->file->tag, KEEL_HASH_ROOM, "%s", value);
+    int64_t size;
+    if (strcasecmp(name, "x-linked-size") == 0 && keel_parse_integer(value, &size) && size >= 0)
+        answer->file->size = size;
+    if (strcasecmp(name, "x-error-code") == 0)
+        keel_format(answer->error_code, sizeof answer->error_code, "%s", value);
+    if (strcasecmp(name, "ratelimit") == 0)
+        read_rate_limit(answer, line);
+    answer->is_linked |= is_linked;
+    return true;
+}

@@ -1,0 +1,67 @@
+#include "data/hub/locate.h"
+
+#include "base/number.h"
+#include "data/hub/cache.h"
+#include "os/json_file.h"
+
+#include <keel/keel.h>
+
+#define WEIGHTS "model.safetensors"
+
+static void fetch_settings(keel_hub_model *hub) {
+    static const char *const others[] = {"config.json",           "generation_config.json",
+                                         "tokenizer_config.json", "special_tokens_map.json",
+                                         "added_tokens.json",     "chat_template.jinja"};
+    for (int i = 0; i < KEEL_COUNT(others); i++)
+        keel_hub_fetch(hub, others[i]);
+    if (!keel_hub_fetch(hub, "tokenizer.json") && keel_hub_fetch(hub, "vocab.json"))
+        keel_hub_fetch(hub, "merges.txt");
+}
+
+static bool fetch_weights(keel_hub_model *hub) {
+    if (keel_hub_fetch(hub, WEIGHTS))
+        return true;
+    json_t *index =
+        keel_hub_fetch(hub, WEIGHTS ".index.json")
+            ? keel_python_json_load(hub->memory, hub->snapshot.text, WEIGHTS ".index.json")
+            : NULL;
+    json_t *shards = json_object_get(index, "weight_map"), *shard;
+    bool whole = shards;
+    const char *name;
+    json_object_foreach(shards, name, shard) {
+        whole = whole && json_is_string(shard) && keel_hub_fetch(hub, json_string_value(shard));
+    }
+    json_decref(index);
+    return whole;
+}
+
+/* "runs/typo" is a mistake, and no reason to go to the network. */
+static bool is_local(const char *name) {
+    keel_path first;
+    size_t length = strcspn(name, "/@");
+    keel_format(first.text, sizeof first.text, "%.*s", (int)length, name);
+    return keel_exists(name) || !keel_is_hub_name(name) ||
+           (name[length] == '/' && keel_is_folder(first.text));
+}
+
+keel_path keel_locate_model(keel_context *context, const char *name, bool with_weights) {
+    keel_path folder;
+    keel_format(folder.text, sizeof folder.text, "%s", name);
+    if (!keel_ok(context) || is_local(name))
+        return folder;
+    keel_memory *memory = keel_context_memory(context);
+    keel_hub_model hub;
+    if (keel_hub_open(&hub, memory, name))
+        fetch_settings(&hub);
+    bool is_cached = keel_exists(KEEL_PATH(hub.snapshot.text, WEIGHTS));
+    if (with_weights && !is_cached && keel_check_language_model(context, hub.snapshot.text) &&
+        !fetch_weights(&hub))
+        keel_error_set(
+            memory->error, KEEL_ERROR_FILE, "%s: %s", name,
+            hub.is_offline
+                ? "its weights are not in the cache. Run this once with the hub in reach, and "
+                  "HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE unset."
+                : "the hub gives no weights in safetensors, which is the format that keel reads");
+    keel_hub_close(&hub);
+    return hub.snapshot;
+}

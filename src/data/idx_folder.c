@@ -1,0 +1,135 @@
+#include "data/idx_folder.h"
+
+#include "data/messages.h"
+#include "os/path.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+typedef struct listing {
+    keel_memory *memory;
+    char folder[PATH_MAX]; /* empty, or with a slash at its end */
+    struct dirent **entries;
+    int count;
+} listing;
+
+bool keel_is_idx_name(const char *name) {
+    static const char *const endings[] = {"idx", "int", "float", "double", "short", "byte"};
+    size_t length = strlen(name) - (keel_has_ending(name, ".gz") ? strlen(".gz") : 0);
+    if (*name == '.' || (!strcasestr(name, "images") && !strcasestr(name, "labels")))
+        return false;
+    for (int i = 0; i < KEEL_COUNT(endings); i++)
+        if (length > strlen(endings[i]) &&
+            strncasecmp(name + length - strlen(endings[i]), endings[i], strlen(endings[i])) == 0)
+            return true;
+    return false;
+}
+
+static bool join(const listing *files, const char *name, char *path) {
+    return snprintf(path, PATH_MAX, "%s%s", files->folder, name) < PATH_MAX;
+}
+
+/* The length of what precedes `role` in the name of an IDX file, or -1 for any other entry. */
+static int stem_length(const listing *files, const char *name, const char *role) {
+    const char *found = strcasestr(name, role);
+    char path[PATH_MAX];
+    if (!found || !keel_is_idx_name(name) || !join(files, name, path) || keel_is_folder(path))
+        return -1;
+    return (int)(found - name);
+}
+
+/* Entries are in order of name, so a plain file is found before its gzipped twin. */
+static bool complete_pair(const listing *files, const char *images, int stem, keel_idx_pair *pair) {
+    for (int i = 0; i < files->count; i++) {
+        const char *name = files->entries[i]->d_name;
+        if (stem_length(files, name, "labels") == stem &&
+            strncasecmp(name, images, (size_t)stem) == 0)
+            return join(files, images, pair->images) && join(files, name, pair->labels);
+    }
+    return KEEL_BAD_DATA(
+        files->memory,
+        "%s%s: its labels are missing: there is no %.*slabels-idx1-ubyte or .gz beside it",
+        files->folder, images, stem, images);
+}
+
+static bool is_test_split(const char *name, int stem) {
+    const char *t10k = strcasestr(name, "t10k"), *test = strcasestr(name, "test");
+    return (t10k && t10k - name < stem) || (test && test - name < stem);
+}
+
+static bool has_images(const listing *files, const char *labels, int stem) {
+    for (int i = 0; i < files->count; i++)
+        if (stem_length(files, files->entries[i]->d_name, "images") == stem &&
+            strncasecmp(files->entries[i]->d_name, labels, (size_t)stem) == 0)
+            return true;
+    return KEEL_BAD_DATA(
+        files->memory,
+        "%s%s: its images are missing: there is no %.*simages-idx3-ubyte or .gz beside it",
+        files->folder, labels, stem, labels);
+}
+
+static bool pair_all(const listing *files, keel_idx_pair *train, keel_idx_pair *test) {
+    for (int i = 0; i < files->count; i++) {
+        const char *name = files->entries[i]->d_name;
+        int stem = stem_length(files, name, "images"),
+            label_stem = stem_length(files, name, "labels");
+        if (stem < 0 && label_stem >= 0 && !has_images(files, name, label_stem))
+            return false;
+        if (stem < 0)
+            continue;
+        keel_idx_pair *pair = is_test_split(name, stem) ? test : train;
+        const char *earlier = *pair->images ? pair->images + strlen(files->folder) : NULL;
+        if (earlier && strncasecmp(earlier, name, (size_t)stem + strlen("images")) != 0)
+            return KEEL_BAD_DATA(files->memory,
+                                 "%s: holds more than one data set, such as %s and %s; name the "
+                                 "file of images that you mean",
+                                 files->folder, earlier, name);
+        if (!earlier && !complete_pair(files, name, stem, pair))
+            return false;
+    }
+    return *train->images || *test->images ||
+           KEEL_BAD_DATA(files->memory,
+                         "%s: holds no IDX files, which have names such as "
+                         "train-images-idx3-ubyte.gz and train-labels-idx1-ubyte.gz",
+                         files->folder);
+}
+
+static bool pair_one(const listing *files, const char *name, keel_idx_pair *pair) {
+    int stem = stem_length(files, name, "images");
+    if (stem < 0)
+        return KEEL_BAD_DATA(files->memory,
+                             "%s%s: is neither a folder of IDX files nor a file with a name such "
+                             "as train-images-idx3-ubyte.gz",
+                             files->folder, name);
+    return complete_pair(files, name, stem, pair);
+}
+
+bool keel_find_idx_pairs(keel_context *context, const char *path, keel_idx_pair *train,
+                         keel_idx_pair *test) {
+    *train->images = *test->images = '\0';
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return KEEL_BAD_DATA(keel_context_memory(context), "%s: cannot open: %s", path,
+                             strerror(errno));
+    listing files = {keel_context_memory(context)};
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    bool is_folder = S_ISDIR(status.st_mode);
+    if (is_folder)
+        snprintf(files.folder, sizeof files.folder, "%s%s", path, *name ? "/" : "");
+    else
+        snprintf(files.folder, sizeof files.folder, "%.*s", (int)(name - path), path);
+    files.count = scandir(*files.folder ? files.folder : ".", &files.entries, NULL, alphasort);
+    if (files.count < 0)
+        return KEEL_BAD_DATA(keel_context_memory(context), "%s: cannot list: %s", files.folder,
+                             strerror(errno));
+    bool found = is_folder ? pair_all(&files, train, test) : pair_one(&files, name, train);
+    for (int i = 0; i < files.count; i++)
+        free(files.entries[i]);
+    free(files.entries);
+    return found;
+}

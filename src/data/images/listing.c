@@ -1,0 +1,163 @@
+/* Finding pictures in folders. */
+#include "data/images/album.h"
+#include "data/messages.h"
+#include "formats/run_files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum {
+    DEEPEST = 16
+};
+
+static int is_visible(const struct dirent *entry) {
+    const char *name = entry->d_name;
+    return *name != '.' && strcmp(name, "__MACOSX") != 0 && strcmp(name, "@eaDir") != 0 &&
+           strcasecmp(name, "Thumbs.db") != 0 && strcasecmp(name, "desktop.ini") != 0;
+}
+
+static bool has_any_ending(const char *name, const char *const *endings) {
+    while (*endings && !keel_has_ending(name, *endings))
+        endings++;
+    return *endings != NULL;
+}
+
+static bool has_picture_name(const char *name) {
+    static const char *const endings[] = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", NULL};
+    return has_any_ending(name, endings);
+}
+
+/* What comes with a set of pictures. Any other file could be a picture of some format. */
+static bool has_name_of_notes(const char *name) {
+    static const char *const endings[] = {".txt",   ".md",    ".csv",    ".tsv",  ".json", ".jsonl",
+                                          ".xml",   ".xmp",   ".yml",    ".yaml", ".log",  ".py",
+                                          ".ipynb", "README", "LICENSE", NULL};
+    return has_any_ending(name, endings);
+}
+
+/* By default a run's folder lies under the working folder, which may be that of the data. */
+static bool is_run(const keel_album *album, const char *path) {
+    return album->format_version != 1 && keel_exists(KEEL_PATH(path, KEEL_RUN_JSON)) &&
+           keel_exists(KEEL_PATH(path, KEEL_RUN_METRICS));
+}
+
+/* Adds the names of the folder's files and subfolders, each in order. Either list may be NULL. */
+static bool list_folder(keel_memory *memory, const char *path, keel_vocabulary *files,
+                        keel_vocabulary *folders) {
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_visible, alphasort);
+    if (count < 0)
+        return keel_error_set_system(memory->error, path, "list", errno);
+    for (int i = 0; i < count; i++) {
+        const struct dirent *entry = entries[i];
+        keel_vocabulary *list =
+            entry->d_type != DT_REG && keel_is_folder(KEEL_PATH(path, entry->d_name)) ? folders
+                                                                                      : files;
+        if (list)
+            keel_vocabulary_add(memory, list, keel_span_of(entry->d_name));
+        free(entries[i]);
+    }
+    free(entries);
+    return keel_sound(memory);
+}
+
+bool keel_list_subfolders(keel_memory *memory, const char *path, keel_vocabulary *names) {
+    return list_folder(memory, path, NULL, names);
+}
+
+static void add_tree(keel_album *album, const char *path, int depth) {
+    keel_memory *memory = keel_context_memory(album->context);
+    keel_vocabulary files = {0}, folders = {0};
+    if (depth > DEEPEST)
+        (void)KEEL_BAD_DATA(memory, "%s: lies more than %d folders deep; does a link lead back up?",
+                            path, DEEPEST);
+    else if (!is_run(album, path))
+        list_folder(memory, path, &files, &folders);
+    for (int64_t i = 0; i < keel_vocabulary_count(&files); i++) {
+        const char *name = keel_vocabulary_text(&files, i);
+        if (has_picture_name(name)) {
+            keel_vocabulary_add(memory, &album->paths, keel_span_of(KEEL_PATH(path, name)));
+            continue;
+        }
+        album->strays++;
+        if (!has_name_of_notes(name)) {
+            album->unread++;
+            album->last_unread = keel_join_path(path, name);
+        }
+    }
+    for (int64_t i = 0; i < keel_vocabulary_count(&folders) && keel_sound(memory); i++)
+        add_tree(album, KEEL_PATH(path, keel_vocabulary_text(&folders, i)), depth + 1);
+    keel_vocabulary_free(memory, &files);
+    keel_vocabulary_free(memory, &folders);
+}
+
+bool keel_list_pictures(keel_album *album, const char *path) {
+    if (keel_is_folder(path))
+        add_tree(album, path, 0);
+    else
+        keel_vocabulary_add(keel_context_memory(album->context), &album->paths, keel_span_of(path));
+    return keel_ok(album->context);
+}
+
+bool keel_check_album(const keel_album *album, const char *path) {
+    keel_memory *memory = keel_context_memory(album->context);
+    const char *lead = album->unread > 0 ? ", such as " : "";
+    if (keel_vocabulary_count(&album->paths) == 0)
+        return KEEL_BAD_DATA(memory,
+                             "%s: holds no IDX files, npy files, or PNG or JPEG pictures%s%s%s",
+                             path, *lead ? ", but other files" : "", lead, album->last_unread.text);
+    if (album->strays > 0 && keel_sound(memory))
+        keel_add_note(memory, "%s: passed over %" PRId64 " file%s not named as PNG or JPEG%s%s",
+                      path, album->strays, keel_plural(album->strays), lead,
+                      album->last_unread.text);
+    return keel_sound(memory);
+}
+
+int64_t keel_count_loose_pictures(keel_memory *memory, const char *path) {
+    keel_vocabulary files = {0};
+    int64_t count = 0;
+    list_folder(memory, path, &files, NULL);
+    for (int64_t i = 0; i < keel_vocabulary_count(&files); i++)
+        count += has_picture_name(keel_vocabulary_text(&files, i));
+    keel_vocabulary_free(memory, &files);
+    return count;
+}
+
+static const char *find_split(const keel_vocabulary *folders, keel_data_split split) {
+    for (int64_t i = 0; i < keel_vocabulary_count(folders); i++)
+        if (keel_names_split(keel_vocabulary_text(folders, i), split))
+            return keel_vocabulary_text(folders, i);
+    return NULL;
+}
+
+/* "train" is also a class, beside "bus" and "car", but then it has no subfolders of its own. */
+static bool has_subfolders(keel_memory *memory, const char *path) {
+    keel_vocabulary folders = {0};
+    bool has = keel_list_subfolders(memory, path, &folders) && keel_vocabulary_count(&folders) > 0;
+    keel_vocabulary_free(memory, &folders);
+    return has;
+}
+
+keel_path keel_folder_of_split(keel_memory *memory, const char *path, keel_purpose purpose) {
+    keel_vocabulary folders = {0};
+    keel_path chosen = {""};
+    const char *names[KEEL_SPLITS];
+    bool present[KEEL_SPLITS];
+    if (keel_is_folder(path))
+        keel_list_subfolders(memory, path, &folders);
+    for (keel_data_split split = 0; split < KEEL_SPLITS; split++) {
+        names[split] = find_split(&folders, split);
+        present[split] = names[split] && has_subfolders(memory, KEEL_PATH(path, names[split]));
+    }
+    keel_data_split split = keel_choose_split(purpose, present);
+    if (present[KEEL_MAIN_SPLIT] && split != KEEL_NO_SPLIT)
+        chosen = keel_join_path(path, names[split]);
+    else if (!keel_is_optional(purpose))
+        snprintf(chosen.text, sizeof chosen.text, "%s", path);
+    keel_vocabulary_free(memory, &folders);
+    return chosen;
+}

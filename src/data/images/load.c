@@ -1,0 +1,294 @@
+/* Training on a folder of pictures with a subfolder for each class. */
+#include "base/integer.h"
+#include "base/number.h"
+#include "data/classes.h"
+#include "data/images/album.h"
+#include "data/messages.h"
+#include "data/scaling.h"
+#include "os/path.h"
+
+#include <inttypes.h>
+
+enum {
+    DEFAULT_SIDE = 32,
+    LARGEST_SIDE = 4096
+};
+
+typedef struct sorted_album {
+    keel_album album;
+    keel_vocabulary folders;
+    KEEL_ARRAY(int64_t) ends; /* by folder: where its pictures end in the album */
+} sorted_album;
+
+static bool add_class(sorted_album *sorted, const char *path, const char *name) {
+    keel_album *album = &sorted->album;
+    keel_memory *memory = keel_context_memory(album->context);
+    int64_t pictures = keel_vocabulary_count(&album->paths), unread = album->unread;
+    if (!keel_list_pictures(album, KEEL_PATH(path, name)))
+        return false;
+    if (keel_vocabulary_count(&album->paths) == pictures && album->unread > unread &&
+        album->format_version != 1)
+        return KEEL_BAD_DATA(memory,
+                             "%s: the class \"%s\" has no PNG or JPEG, which are the formats that "
+                             "keel reads, but only files such as %s. Convert them, or move the "
+                             "folder away if it is no class.",
+                             path, name, album->last_unread.text);
+    return KEEL_PUSH(memory, &sorted->ends, keel_vocabulary_count(&album->paths));
+}
+
+static bool list_by_class(const keel_labelled *labelled, const char *path, sorted_album *sorted) {
+    *sorted = (sorted_album){{labelled->context, labelled->training->format_version}};
+    if (!keel_is_folder(path))
+        return KEEL_BAD_DATA(labelled->memory,
+                             "%s: is one picture; give a folder with a subfolder for each class",
+                             path);
+    keel_list_subfolders(labelled->memory, path, &sorted->folders);
+    for (int64_t i = 0; i < keel_vocabulary_count(&sorted->folders); i++)
+        if (!add_class(sorted, path, keel_vocabulary_text(&sorted->folders, i)))
+            return false;
+    if (keel_vocabulary_count(&sorted->album.paths) == 0)
+        return KEEL_BAD_DATA(
+            labelled->memory,
+            "%s: holds no IDX files, no npy files, and no subfolders of PNG or JPEG "
+            "pictures, one for each class. To train on a table, name its file.",
+            path);
+    int64_t loose = keel_count_loose_pictures(labelled->memory, path);
+    if (loose > 0)
+        keel_add_note(labelled->memory,
+                      "%s: passed over %" PRId64 " picture%s in no class's folder", path, loose,
+                      keel_plural(loose));
+    return keel_check_album(&sorted->album, path);
+}
+
+static void clear_sorted(keel_memory *memory, sorted_album *sorted) {
+    keel_vocabulary_free(memory, &sorted->album.paths);
+    keel_vocabulary_free(memory, &sorted->folders);
+    keel_free(memory, sorted->ends.items);
+}
+
+static int64_t start_of(const sorted_album *sorted, int64_t folder) {
+    return folder > 0 ? sorted->ends.items[folder - 1] : 0;
+}
+
+static json_t *list_classes(keel_memory *memory, const sorted_album *sorted, bool is_of_format_1) {
+    KEEL_ARRAY(keel_label) labels = {0};
+    for (int64_t i = 0; i < sorted->ends.count; i++)
+        if (sorted->ends.items[i] > start_of(sorted, i))
+            (void)KEEL_PUSH(memory, &labels,
+                            (keel_label){keel_vocabulary_text(&sorted->folders, i)});
+    json_t *classes = (is_of_format_1 ? keel_list_classes_of_format_1
+                                      : keel_list_classes)(memory, labels.items, labels.count);
+    keel_free(memory, labels.items);
+    return classes;
+}
+
+static keel_loader *decode(const keel_labelled *labelled, const sorted_album *sorted,
+                           const char *path, keel_picture_shape shape) {
+    int64_t count = keel_vocabulary_count(&sorted->album.paths);
+    keel_tensor *classes = keel_zeros(labelled->context, KEEL_I64, 1, &count);
+    int64_t *numbers = (int64_t *)keel_data(classes);
+    keel_class_finder finder = {labelled->memory,
+                                keel_described(labelled->description, "outputs", "classes"),
+                                keel_is_of_format_1(labelled)};
+    for (int64_t i = 0; numbers && i < sorted->ends.count; i++) {
+        /* Its name is UTF-8 in the list, whatever it is on the disk. */
+        json_t *name = keel_json_string(keel_vocabulary_text(&sorted->folders, i));
+        int64_t number =
+            keel_find_class(&finder, keel_span_of(name ? json_string_value(name) : ""));
+        json_decref(name);
+        for (int64_t row = start_of(sorted, i); row < sorted->ends.items[i]; row++)
+            numbers[row] = number;
+    }
+    keel_class_finder_clear(&finder);
+    return numbers && keel_check_unknown_classes(labelled->memory, path, numbers, count)
+               ? keel_decode_album(&sorted->album, path, shape, classes)
+               : NULL;
+}
+
+/* A camera of 8, 10, 12 or 14 bits fills only the lower part of 16. Among pictures that mostly have
+ * 8 bits, those with 16 are not taken for such a camera's. */
+static int64_t choose_white(const keel_picture_shape *shapes, int64_t count) {
+    int64_t deep = 0, brightest = 0, white = UINT8_MAX;
+    for (int64_t i = 0; i < count; i++) {
+        deep += shapes[i].white > 0;
+        brightest = keel_larger(brightest, shapes[i].white);
+    }
+    while (white < brightest)
+        white = white << 2 | 3;
+    return deep == 0 ? 0 : 2 * deep > count ? white : UINT16_MAX;
+}
+
+keel_picture_words keel_describe_pictures(keel_picture_shape shape) {
+    keel_picture_words words;
+    int length = keel_format(words.text, sizeof words.text, "%" PRId64 " x %" PRId64 " in %s",
+                             shape.width, shape.height, shape.channels == 1 ? "grey" : "colour");
+    if (shape.white)
+        keel_format(words.text + length, sizeof words.text - (size_t)length,
+                    " of 16 bits, with %" PRId64 " for white", shape.white);
+    return words;
+}
+
+keel_picture_shape keel_choose_picture_shape(const keel_album *album, int64_t side) {
+    keel_memory *memory = keel_context_memory(album->context);
+    if (side > LARGEST_SIDE)
+        (void)KEEL_BAD_DATA(memory, "--image-size takes at most %d", LARGEST_SIDE);
+    int64_t longest = 0;
+    keel_picture_shape *shapes = keel_sound(memory) ? keel_measure_album(album) : NULL,
+                       shape = shapes ? *shapes : (keel_picture_shape){0};
+    bool all_alike = true;
+    for (int64_t i = 0; shapes && i < keel_vocabulary_count(&album->paths); i++) {
+        all_alike &= shapes[i].height == shape.height && shapes[i].width == shape.width;
+        shape.channels = keel_larger(shape.channels, shapes[i].channels);
+        longest = keel_larger(longest, keel_larger(shapes[i].height, shapes[i].width));
+    }
+    shape.white = shapes ? choose_white(shapes, keel_vocabulary_count(&album->paths)) : 0;
+    keel_free(memory, shapes);
+    if (side > 0 || !all_alike || longest > KEEL_LARGEST_KEPT_SIDE)
+        shape.height = shape.width = side > 0 ? side : keel_smaller(longest, DEFAULT_SIDE);
+    return shape;
+}
+
+/* As in a download whose labels are in a table, beside the folders train and test. */
+static bool are_all_splits(const json_t *classes) {
+    size_t splits = 0;
+    for (keel_data_split split = 0; split < KEEL_SPLITS; split++) {
+        bool present = false;
+        for (size_t i = 0; i < json_array_size(classes); i++)
+            present |= keel_names_split(json_string_value(json_array_get(classes, i)), split);
+        splits += present;
+    }
+    return splits > 1 && splits == json_array_size(classes);
+}
+
+/* A byte that is not UTF-8 becomes U+FFFD in a class's name. */
+static void check_distinct(keel_memory *memory, const json_t *classes, const char *path) {
+    keel_vocabulary names = {0};
+    for (size_t i = 0; i < json_array_size(classes) && keel_sound(memory); i++) {
+        const char *name = json_string_value(json_array_get(classes, i));
+        if (keel_vocabulary_add(memory, &names, keel_span_of(name)) != (int64_t)i)
+            (void)KEEL_BAD_DATA(memory,
+                                "%s: two subfolders have names that are not UTF-8, and both read "
+                                "as \"%s\". Rename them.",
+                                path, name);
+    }
+    keel_vocabulary_free(memory, &names);
+}
+
+static void describe(keel_labelled *labelled, const sorted_album *sorted, const char *path,
+                     keel_picture_shape shape) {
+    keel_memory *memory = labelled->memory;
+    json_t *classes = list_classes(memory, sorted, keel_is_of_format_1(labelled));
+    if (json_array_size(classes) == 1)
+        (void)KEEL_BAD_DATA(memory,
+                            "%s: has pictures in only one subfolder, \"%s\", and so only one class",
+                            path, json_string_value(json_array_get(classes, 0)));
+    if (!keel_is_of_format_1(labelled))
+        check_distinct(memory, classes, path);
+    if (!keel_is_of_format_1(labelled) && are_all_splits(classes))
+        (void)KEEL_BAD_DATA(memory,
+                            "%s: its subfolders, such as \"%s\", are splits and not classes. Give "
+                            "each of them a subfolder for each class.",
+                            path, json_string_value(json_array_get(classes, 0)));
+    char lead[PATH_MAX + 192];
+    keel_format(lead, sizeof lead,
+                "%s: %" PRId64 " pictures, read as %s; the target is to classify", path,
+                keel_vocabulary_count(&sorted->album.paths), keel_describe_pictures(shape).text);
+    keel_note_on_classes(memory, lead, classes, "");
+    keel_json_set(memory->error, labelled->description, "inputs",
+                  json_pack("{ss s[III] so*}", "dtype", shape.white ? "u16" : "u8", "shape",
+                            (json_int_t)shape.height, (json_int_t)shape.width,
+                            (json_int_t)shape.channels, "white",
+                            shape.white ? json_integer(shape.white) : NULL));
+    keel_json_set(memory->error, labelled->description, "outputs",
+                  json_pack("{so}", "classes", classes));
+}
+
+static bool holds_pictures(const keel_labelled *labelled, const char *path) {
+    keel_album album = {labelled->context, labelled->training->format_version};
+    bool holds = keel_list_pictures(&album, path) && keel_vocabulary_count(&album.paths) > 0;
+    keel_vocabulary_free(labelled->memory, &album.paths);
+    return holds;
+}
+
+/* Beside a training split. With no other split and several of these, "train" may be a class. */
+static void check_other_folders(const keel_labelled *labelled, const char *train) {
+    keel_memory *memory = labelled->memory;
+    const char *path = labelled->training->data;
+    keel_path valid = keel_folder_of_split(memory, path, KEEL_FOR_OWN_VALID),
+              test = keel_folder_of_split(memory, path, KEEL_FOR_OWN_TEST);
+    keel_vocabulary folders = {0};
+    keel_list_subfolders(memory, path, &folders);
+    for (int64_t i = 0, others = 0; i < keel_vocabulary_count(&folders) && keel_sound(memory);
+         i++) {
+        const char *name = keel_vocabulary_text(&folders, i);
+        keel_path folder = keel_join_path(path, name);
+        if (strcmp(folder.text, train) == 0 || strcmp(folder.text, valid.text) == 0 ||
+            strcmp(folder.text, test.text) == 0 || !holds_pictures(labelled, folder.text))
+            continue;
+        others +=
+            !keel_names_split(name, KEEL_VALID_SPLIT) && !keel_names_split(name, KEEL_TEST_SPLIT);
+        if (others > 1 && !*valid.text && !*test.text)
+            (void)KEEL_BAD_DATA(
+                memory,
+                "%s: could be the training split, or a class beside \"%s\". Give it "
+                "as --data if it is the split, and rename it if it is a class.",
+                train, name);
+        else
+            keel_add_note(memory,
+                          "%s: passed over, as it is no split with a subfolder for each class",
+                          folder.text);
+    }
+    keel_vocabulary_free(memory, &folders);
+}
+
+bool keel_load_pictures(keel_labelled *labelled) {
+    keel_path folder =
+        keel_folder_of_split(labelled->memory, labelled->training->data, KEEL_FOR_TRAINING);
+    if (strcmp(folder.text, labelled->training->data) != 0 && !keel_is_of_format_1(labelled))
+        check_other_folders(labelled, folder.text);
+    sorted_album sorted;
+    if (list_by_class(labelled, folder.text, &sorted)) {
+        keel_picture_shape shape =
+            keel_choose_picture_shape(&sorted.album, labelled->settings->image_size);
+        describe(labelled, &sorted, folder.text, shape);
+        labelled->data = decode(labelled, &sorted, folder.text, shape);
+    }
+    clear_sorted(labelled->memory, &sorted);
+    return labelled->data && keel_hold_out(labelled, keel_load_more_pictures, NULL) &&
+           keel_fit_scaling(labelled, 0, true, folder.text,
+                            json_object_get(labelled->description, "inputs"));
+}
+
+bool keel_shape_for_model(keel_memory *memory, const json_t *description, const char *source,
+                          keel_picture_shape *shape) {
+    const json_t *inputs = json_object_get(description, "inputs"),
+                 *sizes = json_object_get(inputs, "shape");
+    size_t rank = json_array_size(sizes);
+    *shape = (keel_picture_shape){json_integer_value(json_array_get(sizes, 0)),
+                                  json_integer_value(json_array_get(sizes, 1)),
+                                  rank == 2 ? 1 : json_integer_value(json_array_get(sizes, 2)),
+                                  json_integer_value(json_object_get(inputs, "white"))};
+    return ((shape->channels == 1 || shape->channels == 3) && rank <= 3 && shape->white >= 0 &&
+            shape->white <= UINT16_MAX &&
+            strcmp(keel_json_text(inputs, "dtype"), shape->white ? "u16" : "u8") == 0) ||
+           KEEL_BAD_DATA(
+               memory,
+               "%s: is read as pictures, but the model's training data was not u8 of the shape "
+               "[height, width], or with 1 or 3 channels after those",
+               source);
+}
+
+keel_loader *keel_load_more_pictures(const keel_labelled *labelled, const char *path,
+                                     keel_purpose purpose) {
+    keel_path folder = keel_folder_of_split(labelled->memory, path, purpose);
+    keel_picture_shape shape;
+    if (!*folder.text ||
+        !keel_shape_for_model(labelled->memory, labelled->description, path, &shape))
+        return NULL;
+    sorted_album sorted;
+    keel_loader *loader = list_by_class(labelled, folder.text, &sorted)
+                              ? decode(labelled, &sorted, folder.text, shape)
+                              : NULL;
+    clear_sorted(labelled->memory, &sorted);
+    return loader;
+}

@@ -1,0 +1,35 @@
+/* A table for a model that exists already, in batches of raw cells as keel_predict_rows takes them.
+ */
+#ifndef KEEL_DATA_TABLE_BATCHES_H
+#define KEEL_DATA_TABLE_BATCHES_H
+
+#include "data/table/records.h"
+
+#include <keel/predict.h>
+
+typedef struct keel_table_batches {
+    keel_records records;
+    int64_t width;
+    const char **names;
+    int64_t target; /* its column, or -1 */
+    keel_rows_options options;
+
+    int64_t rows; /* in this batch */
+    KEEL_ARRAY(const char *) cells;
+    KEEL_ARRAY(int64_t) lines;
+    keel_text characters, marks;
+} keel_table_batches;
+
+/* Fills the struct, which must be closed even after a failure. Columns are matched by name, or by
+ * position if this table or the model's had no header. */
+bool keel_table_batches_open(keel_memory *memory, const char *path,
+                             const keel_predictor_info *model, bool model_had_header,
+                             keel_layout_hints hints, keel_table_batches *batches);
+
+/* It says which columns had categories that the model does not know. */
+void keel_table_batches_close(keel_table_batches *batches);
+
+/* False at the end, or after an error. */
+bool keel_next_table_batch(keel_table_batches *batches);
+
+#endif

@@ -1,0 +1,182 @@
+/* Making ready to read a table's columns, by its flags and its first rows. */
+#include "app/flags.h"
+#include "data/messages.h"
+#include "data/table/table.h"
+#include "features/spelling.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    /* Numbers that lie this many times further from 0 than from each other get an origin. */
+    FAR_FROM_ZERO = 64,
+    ROWS_PER_OUTLIER = 10
+};
+
+static int64_t find_column(const keel_layout *layout, const char *name) {
+    int64_t number, found = keel_find_name(layout->names, layout->width, name);
+    return found < 0 && keel_parse_integer(name, &number) && number >= 1 && number <= layout->width
+               ? number - 1
+               : found;
+}
+
+static keel_column *need_column(keel_table *table, const keel_layout *layout, const char *flag,
+                                const char *name) {
+    int64_t found = find_column(layout, name);
+    if (found >= 0)
+        return &table->columns[found];
+    keel_nearest nearest = {.word = name};
+    for (int64_t i = 0; i < layout->width; i++)
+        keel_consider(&nearest, layout->names[i]);
+    if (layout->header_row < 0 || keel_is_number(name))
+        (void)KEEL_BAD_DATA(
+            table->memory,
+            "%s: there is no column \"%s\" for %s: the %s are numbered 1 to %" PRId64, table->path,
+            name, flag, layout->header_row < 0 ? "file has no header, and its columns" : "columns",
+            layout->width);
+    else
+        (void)KEEL_BAD_DATA(table->memory,
+                            "%s: there is no column \"%s\" for %s. Did you mean \"%s\"?",
+                            table->path, name, flag, nearest.best);
+    return NULL;
+}
+
+/* --categories and --numbers say of the target how it is learnt. */
+static void apply_to_target(keel_table *table, const char *flag, keel_column_kind kind) {
+    int64_t task = kind == KEEL_COLUMN_CATEGORY ? KEEL_TASK_CLASSIFY : KEEL_TASK_REGRESS;
+    if (kind == KEEL_COLUMN_IGNORED)
+        (void)KEEL_BAD_DATA(
+            table->memory,
+            "%s: %s names column \"%s\", which is the target; --target names another", table->path,
+            flag, table->target->name);
+    else if (table->task != KEEL_TASK_AUTO && table->task != task)
+        (void)KEEL_BAD_DATA(table->memory,
+                            "%s: %s names the target \"%s\", but another flag says to %s it",
+                            table->path, flag, table->target->name,
+                            task == KEEL_TASK_CLASSIFY ? "regress" : "classify");
+    table->task = task;
+}
+
+/* A name may itself hold commas, so an item is the longest stretch of the list that names a column.
+ */
+static void apply_list(keel_table *table, const keel_layout *layout, const char *flag,
+                       const char *list, keel_column_kind kind) {
+    keel_text item = {0};
+    while (list && *list && keel_sound(table->memory)) {
+        item.count = 0;
+        if (!keel_text_add(table->memory, &item, list, strlen(list)))
+            break;
+        for (char *comma;
+             find_column(layout, item.items) < 0 && (comma = strrchr(item.items, ','));)
+            *comma = '\0';
+        keel_column *column = *item.items ? need_column(table, layout, flag, item.items) : NULL;
+        if (column && column == table->target)
+            apply_to_target(table, flag, kind);
+        else if (column && column->kind != KEEL_COLUMN_UNDECIDED && column->kind != kind)
+            (void)KEEL_BAD_DATA(
+                table->memory, "%s: %s names column \"%s\", but another flag makes it \"%s\"",
+                table->path, flag, column->name, keel_column_kind_name(column->kind));
+        else if (column)
+            column->kind = kind;
+        list += strlen(item.items);
+        list += *list == ',';
+    }
+    keel_free(table->memory, item.items);
+}
+
+static bool apply_flags(keel_table *table, const keel_layout *layout) {
+    const keel_data_settings *settings = table->settings;
+    table->task = settings->task;
+    table->target = settings->target ? need_column(table, layout, "--target", settings->target)
+                    : table->is_of_format_1 ? NULL
+                                            : &table->columns[table->width - 1];
+    apply_list(table, layout, "--ignore", settings->ignore, KEEL_COLUMN_IGNORED);
+    apply_list(table, layout, "--numbers", settings->numbers, KEEL_COLUMN_NUMBER);
+    apply_list(table, layout, "--categories", settings->categories, KEEL_COLUMN_CATEGORY);
+    if (!table->target)
+        table->target = keel_last_unflagged_column(table);
+    if (!table->target)
+        return KEEL_BAD_DATA(table->memory, "%s: the flags leave no column to be the target",
+                             table->path);
+    table->target->kind = KEEL_COLUMN_TARGET;
+    return keel_sound(table->memory);
+}
+
+static int rising(const void *first, const void *second) {
+    double a = *(const double *)first, b = *(const double *)second;
+    return (a > b) - (a < b);
+}
+
+/* The median, if most of the numbers lie near it. */
+static double find_origin(double *numbers, int64_t count) {
+    if (count == 0)
+        return NAN;
+    qsort(numbers, (size_t)count, sizeof *numbers, rising);
+    double median = numbers[count / 2], spread = numbers[count - 1 - count / ROWS_PER_OUTLIER] -
+                                                 numbers[count / ROWS_PER_OUTLIER];
+    return fabs(median) > FAR_FROM_ZERO * spread ? median : 0;
+}
+
+/* `numbers` has room for each row of the sample. */
+static void study_sample(keel_table *table, const keel_layout *layout, keel_column *column,
+                         double *numbers) {
+    const keel_sample *sample = &layout->sample;
+    int64_t count = 0;
+    bool has_names = false;
+    for (int64_t row = layout->first_row; row < sample->rows.count; row++) {
+        if (sample->rows.items[row].count < layout->width)
+            continue;
+        keel_span cell = keel_tidy(
+            table->memory, keel_span_of(keel_sample_cell(sample, row, column - table->columns)),
+            &table->room.tidy);
+        numbers[count] = keel_number_under(cell, column->mark, 0);
+        has_names |=
+            isnan(numbers[count]) ? keel_cell_absence(cell) == KEEL_PRESENT : keel_is_code(cell);
+        count += isfinite((float)numbers[count]);
+    }
+    column->origin = find_origin(numbers, count);
+    column->lists_numbers |= column->kind == KEEL_COLUMN_CATEGORY ||
+                             (column->kind == KEEL_COLUMN_UNDECIDED && has_names);
+}
+
+static void make_ready(keel_table *table, const keel_layout *layout, int64_t index,
+                       double *numbers) {
+    keel_column *column = &table->columns[index];
+    const keel_layout_column *own = &layout->columns[index];
+    column->mark = own->mark == ',' ? ',' : '.';
+    column->mark_is_settled = own->has_own_marks;
+    column->mark_is_guessed = own->mark == '?';
+    if (own->has_own_marks || table->is_of_format_1)
+        column->quick_mark = column->mark;
+    column->lists_numbers = column == table->target;
+    column->largest_offset = table->is_of_format_1 && column->kind == KEEL_COLUMN_CATEGORY
+                                 ? KEEL_LARGEST_EXACT
+                                 : INFINITY;
+    if (!table->is_of_format_1)
+        study_sample(table, layout, column, numbers);
+}
+
+bool keel_set_up_columns(keel_table *table, const keel_layout *layout) {
+    if (layout->width < 2)
+        return KEEL_BAD_DATA(table->memory,
+                             "%s: has only one column: no comma, semicolon, tab, bar or space "
+                             "separates the cells of its rows",
+                             table->path);
+    table->columns =
+        keel_allocate_zeroed(table->memory, (size_t)layout->width, sizeof *table->columns);
+    if (!table->columns)
+        return false;
+    table->width = layout->width;
+    for (int64_t i = 0; i < table->width; i++)
+        table->columns[i].name = layout->names[i];
+    double *numbers = apply_flags(table, layout)
+                          ? keel_allocate_zeroed(table->memory, (size_t)layout->sample.rows.count,
+                                                 sizeof *numbers)
+                          : NULL;
+    for (int64_t i = 0; numbers && i < table->width; i++)
+        if (table->columns[i].kind != KEEL_COLUMN_IGNORED &&
+            keel_check_mark(layout, table->path, i))
+            make_ready(table, layout, i, numbers);
+    keel_free(table->memory, numbers);
+    return keel_sound(table->memory);
+}

@@ -1,0 +1,120 @@
+/* Reading a table to score a model on, through the transforms that predicting uses. */
+#include "data/classes.h"
+#include "data/labelled.h"
+#include "data/messages.h"
+#include "data/scaling.h"
+#include "data/table/batches.h"
+#include "features/cell.h"
+#include "features/spelling.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+typedef struct gathering {
+    const keel_labelled *labelled;
+    keel_table_batches batches;
+    keel_class_finder finder; /* with no classes for regression */
+    keel_dtype dtype;         /* that keel_encode_rows gives */
+    KEEL_ARRAY(char) inputs;
+    KEEL_ARRAY(double) values;
+    KEEL_ARRAY(int64_t) classes;
+    int64_t rows, dropped;
+    keel_text room;
+} gathering;
+
+/* False for a row that has none. */
+static bool take_target(gathering *self, int64_t row) {
+    const keel_table_batches *batches = &self->batches;
+    keel_memory *memory = self->labelled->memory;
+    const char *text = batches->cells.items[row * batches->width + batches->target];
+    bool is_old = self->finder.is_of_format_1;
+    keel_span cell =
+        is_old ? keel_trim(keel_span_of(text)) : keel_tidy(memory, keel_span_of(text), &self->room);
+    keel_absence absence = keel_cell_absence(cell);
+    if (self->finder.classes) {
+        int64_t number = (is_old ? absence == KEEL_MISSING : cell.length == 0)
+                             ? KEEL_UNKNOWN_CLASS
+                             : keel_find_class(&self->finder, cell);
+        return (number != KEEL_UNKNOWN_CLASS || absence == KEEL_PRESENT) &&
+               KEEL_PUSH(memory, &self->classes, number);
+    }
+    char mark = batches->marks.items[batches->target];
+    double value;
+    bool is_number = keel_read_number(cell, mark == ',' ? ',' : '.', &value) ||
+                     (mark == '?' && keel_read_number(cell, ',', &value));
+    if (is_number && isfinite((float)value))
+        return KEEL_PUSH(memory, &self->values, value);
+    return absence == KEEL_PRESENT &&
+           KEEL_BAD_DATA(memory, "%s:%" PRId64 ": column \"%s\": \"%.200s\" is %s",
+                         batches->records.path, batches->lines.items[row],
+                         batches->names[batches->target], text,
+                         is_number ? KEEL_TOO_LARGE : "not a number");
+}
+
+static void take_batch(gathering *self, int64_t used) {
+    const keel_table_batches *batches = &self->batches;
+    keel_scope scope = keel_scope_begin(self->labelled->context);
+    keel_tensor *rows = keel_encode_rows(self->labelled->predictor, batches->width, batches->names,
+                                         batches->rows, batches->cells.items, &batches->options);
+    const char *encoded = keel_data(rows);
+    self->dtype = keel_tensor_dtype(rows);
+    int64_t size = used * (int64_t)keel_dtype_size(self->dtype);
+    for (int64_t row = 0; encoded && row < batches->rows; row++) {
+        if (take_target(self, row) &&
+            KEEL_RESERVE(self->labelled->memory, &self->inputs, (self->rows + 1) * size))
+            memcpy(self->inputs.items + self->rows++ * size, encoded + row * size, (size_t)size);
+        else
+            self->dropped++;
+    }
+    keel_scope_end(scope);
+}
+
+static keel_loader *gather(gathering *self, const char *path, int64_t used) {
+    keel_memory *memory = self->labelled->memory;
+    keel_context *context = self->labelled->context;
+    while (self->batches.target >= 0 && keel_next_table_batch(&self->batches))
+        take_batch(self, used);
+    if (self->rows == 0)
+        (void)KEEL_BAD_DATA(memory, "%s: has no %s, so it cannot be scored", path,
+                            self->batches.target < 0 ? "target column" : "row with a target");
+    if (self->dropped > 0)
+        keel_add_note(memory, "%s: left out %" PRId64 " row%s with no target", path, self->dropped,
+                      keel_plural(self->dropped));
+    if (!keel_sound(memory) ||
+        (self->finder.classes &&
+         !keel_check_unknown_classes(memory, path, self->classes.items, self->rows)))
+        return NULL;
+    keel_tensor *inputs =
+        keel_from_data(context, self->inputs.items, self->dtype, KEEL_SHAPE(self->rows, used));
+    keel_tensor *targets =
+        self->finder.classes
+            ? keel_from_data(context, self->classes.items, KEEL_I64, 1, &self->rows)
+            : keel_cast(
+                  keel_from_data(context, self->values.items, KEEL_F64, KEEL_SHAPE(self->rows, 1)),
+                  keel_dtype_of_targets(self->labelled));
+    return keel_loader_new(2, (keel_tensor *[]){inputs, targets}, NULL);
+}
+
+keel_loader *keel_load_more_table(const keel_labelled *labelled, const char *path,
+                                  keel_purpose purpose) {
+    const keel_predictor_info *model = keel_predictor_describe(labelled->predictor);
+    gathering self = {labelled,
+                      .finder = {labelled->memory,
+                                 keel_described(labelled->description, "outputs", "classes"),
+                                 keel_is_of_format_1(labelled)}};
+    keel_decoding decoding = labelled->decoding;
+    keel_layout_hints hints = {labelled->settings->header, labelled->settings->decimal,
+                               .decoding = &decoding};
+    bool had_header = json_is_true(keel_described(labelled->description, "inputs", "header"));
+    keel_loader *loader =
+        keel_table_batches_open(labelled->memory, path, model, had_header, hints, &self.batches)
+            ? gather(&self, path, model->shape[0])
+            : NULL;
+    keel_table_batches_close(&self.batches);
+    keel_class_finder_clear(&self.finder);
+    keel_free(labelled->memory, self.inputs.items);
+    keel_free(labelled->memory, self.values.items);
+    keel_free(labelled->memory, self.room.items);
+    keel_free(labelled->memory, self.classes.items);
+    return loader;
+}

@@ -1,0 +1,132 @@
+/* Loading a table to train on. */
+#include "data/messages.h"
+#include "data/table/table.h"
+
+/* A category is its text's number, since it has no codes before the rows are split. */
+static void read_rows(const keel_row_reader *reader, const int64_t *rows, int64_t count,
+                      double *values) {
+    const keel_table *table = reader->user;
+    for (int64_t i = 0; i < count; i++) {
+        const keel_cell *cells = keel_cell_at(table, &(keel_column){.slot = 0}, rows[i]);
+        for (const keel_column *column = table->columns; column < table->columns + table->width;
+             column++) {
+            if (!keel_is_used(column))
+                continue;
+            keel_cell cell = cells[column->slot * table->chunk_rows];
+            *values++ = column->kind == KEEL_COLUMN_NUMBER ? keel_number_of(column, cell)
+                                                           : (double)keel_unbox(cell);
+        }
+        if (reader->targets > 0)
+            *values++ =
+                keel_number_of(table->target, cells[table->target->slot * table->chunk_rows]);
+    }
+}
+
+static void hash_rows(const keel_row_reader *reader, int64_t compared, uint64_t *hashes) {
+    const keel_table *table = reader->user;
+    for (int64_t first = 0; first < table->rows; first += keel_stretch(table, first)) {
+        for (int64_t index = 0; index < table->width; index++) {
+            const keel_column *column = &table->columns[index];
+            if (!keel_is_used(column) && (column != table->target || compared == reader->inputs))
+                continue;
+            const keel_cell *cells = keel_cell_at(table, column, first);
+            for (int64_t i = 0, end = keel_stretch(table, first); i < end; i++) {
+                /* Once a list is full, a number that it has is kept as an offset too. */
+                keel_cell cell = cells[i];
+                if (column->texts.overflowed && !isnan(keel_number_of(column, cell)) &&
+                    keel_is_boxed(cell))
+                    cell.offset = (float)(keel_number_of(column, cell) - column->origin);
+                hashes[first + i] += keel_hash_value(cell.bits, index);
+            }
+        }
+    }
+}
+
+static bool hold_out(const keel_table *table, keel_labelled *labelled) {
+    int64_t class_count =
+        (int64_t)json_array_size(keel_described(labelled->description, "outputs", "classes"));
+    bool *is_category =
+        keel_allocate_zeroed(table->memory, (size_t)table->width, sizeof *is_category);
+    keel_row_reader reader = {.rows = table->rows,
+                              .targets = class_count == 0,
+                              .is_category = is_category,
+                              .read = read_rows,
+                              .user = table,
+                              .class_count = class_count,
+                              .hash = hash_rows};
+    for (int64_t i = 0; is_category && i < table->width; i++)
+        if (keel_is_used(&table->columns[i]))
+            is_category[reader.inputs++] = table->columns[i].kind == KEEL_COLUMN_CATEGORY;
+    keel_hold_out(labelled, NULL, &reader);
+    keel_free(table->memory, is_category);
+    return keel_sound(table->memory);
+}
+
+static bool *mark_training_rows(const keel_labelled *labelled, int64_t count) {
+    const int64_t *rows = labelled->training_rows ? keel_data(labelled->training_rows) : NULL;
+    bool *trains = keel_allocate(labelled->memory, (size_t)count);
+    if (trains)
+        memset(trains, !rows, (size_t)count);
+    for (int64_t i = 0, listed = keel_numel(labelled->training_rows); trains && rows && i < listed;
+         i++)
+        trains[rows[i]] = true;
+    return trains;
+}
+
+static void fit(keel_table *table, keel_labelled *labelled, bool has_header) {
+    keel_error *error = table->memory->error;
+    json_t *inputs = json_object(), *outputs = json_object();
+    keel_json_set(error, labelled->description, "inputs", inputs);
+    bool classifies =
+        keel_json_set(error, labelled->description, "outputs", outputs) && keel_decide_task(table);
+    if (!keel_decide_kinds(table) || (classifies && !keel_list_table_classes(table, outputs)) ||
+        !hold_out(table, labelled))
+        return;
+    bool *trains = mark_training_rows(labelled, table->rows);
+    json_t *columns = json_array();
+    for (int64_t i = 0; trains && i < table->width; i++)
+        keel_json_push(error, columns,
+                       keel_fit_column(table, labelled, &table->columns[i], trains));
+    keel_json_set(error, inputs, "columns", columns);
+    keel_json_set(error, inputs, "header", json_boolean(has_header));
+    keel_tensor *targets =
+        keel_sound(table->memory) ? keel_fit_target(table, labelled, trains) : NULL;
+    keel_free(table->memory, trains);
+    if (!targets)
+        return;
+    keel_note_on_columns(table, labelled->description);
+    keel_trim_memory(labelled->context);
+    labelled->data =
+        keel_loader_new(2, (keel_tensor *[]){keel_encode_table(table, labelled), targets}, NULL);
+}
+
+static bool read_again(keel_table *table, const keel_layout_hints *hints) {
+    keel_records records;
+    if (keel_records_open(table->memory, table->path, hints, &records) &&
+        (records.layout.width == table->width ||
+         KEEL_BAD_DATA(table->memory, "%s: changed while it was read", table->path)))
+        keel_read_rows(table, &records);
+    keel_records_close(&records);
+    return keel_sound(table->memory);
+}
+
+bool keel_load_table(keel_labelled *labelled) {
+    const keel_data_settings *settings = labelled->settings;
+    keel_layout_hints hints = {settings->header, settings->decimal, &settings->target,
+                               settings->target != NULL, .decoding = &labelled->decoding};
+    keel_table table = {labelled->memory, labelled->training->data, settings,
+                        keel_is_of_format_1(labelled)};
+    keel_records records;
+    if (keel_records_open(table.memory, table.path, &hints, &records) &&
+        keel_set_up_columns(&table, &records.layout) && keel_read_rows(&table, &records) &&
+        (!keel_needs_second_reading(&table) || read_again(&table, &hints)) &&
+        (table.rows > 0 ||
+         KEEL_BAD_DATA(table.memory, "%s: has a header, but no rows", table.path))) {
+        keel_note_on_layout(&records, table.rows);
+        table.rows_read = table.rows;
+        fit(&table, labelled, records.layout.header_row >= 0);
+    }
+    keel_table_clear(&table);
+    keel_records_close(&records);
+    return keel_sound(table.memory);
+}

@@ -1,0 +1,91 @@
+/* Saying what was decided about a table's columns. */
+#include "base/integer.h"
+#include "data/messages.h"
+#include "data/table/table.h"
+
+#include <inttypes.h>
+
+enum {
+    MOST_COLUMNS_SHOWN = 60,
+    MOST_LONE_SHOWN = 5,
+    WIDEST_NAME = 30,
+    USUAL_DIGITS = 6,
+    MOST_DIGITS = 17
+};
+
+void keel_note_on_lone_texts(const keel_table *table, const keel_column *column,
+                             const json_t *names) {
+    const keel_census *census = &column->census;
+    if (census->texts < KEEL_ROWS_PER_USUAL_VALUE * census->distinct_texts)
+        return;
+    for (int64_t i = 0, shown = 0; i < column->values.count && shown < MOST_LONE_SHOWN; i++) {
+        const keel_value *value = &column->values.items[i];
+        const char *text = keel_text_of(column, value).text,
+                   *name = value->code >= 0
+                               ? json_string_value(json_array_get(names, (size_t)value->code))
+                               : NULL;
+        if (value->count != 1 || !keel_is_word(value) || (name && strcmp(name, text) != 0))
+            continue;
+        keel_add_note(table->memory,
+                      "%s:%" PRId64
+                      ": warning: column \"%s\": \"%.100s\" occurs only here; is it misspelt?",
+                      table->path, value->line, column->name, text);
+        shown++;
+    }
+}
+
+/* Enough that the least and the most differ. */
+static int digits_to_show(const keel_census *census) {
+    double ratio = fmax(census->most, -census->least) / (census->most - census->least);
+    return ratio > 10 && isfinite(ratio) ? (int)fmin(USUAL_DIGITS + log10(ratio), MOST_DIGITS)
+                                         : USUAL_DIGITS;
+}
+
+static void remark_on_column(const keel_table *table, const keel_column *column,
+                             const json_t *described, const json_t *outputs, int name_width) {
+    const json_t *classes = json_object_get(outputs, "classes");
+    bool is_target = column == table->target;
+    char lead[256], tail[96] = "";
+    keel_format(lead, sizeof lead, "  %-*.120s  %s", name_width, column->name,
+                !is_target ? keel_column_kind_name(column->kind)
+                : classes  ? "target, to classify"
+                           : "target, to regress");
+    if (!is_target && column->census.missing > 0)
+        keel_format(tail, sizeof tail, "; %" PRId64 " missing", column->census.missing);
+    if (column->lone_values > 0)
+        keel_format(tail + strlen(tail), sizeof tail - strlen(tail),
+                    "; left out %" PRId64 " more that stand once", column->lone_values);
+    int digits = digits_to_show(&column->census);
+    if (is_target ? classes != NULL : column->kind == KEEL_COLUMN_CATEGORY)
+        keel_note_on_classes(table->memory, lead,
+                             is_target ? classes : json_object_get(described, "values"), tail);
+    else if (is_target || column->kind == KEEL_COLUMN_NUMBER)
+        keel_add_note(table->memory, "%s, %.*g to %.*g%s%s", lead, digits, column->census.least,
+                      digits, column->census.most, column->mark == ',' ? "; decimal commas" : "",
+                      tail);
+    else
+        keel_add_note(table->memory, "%s, left out", lead);
+}
+
+/* Of a wide table, only the first columns and those that are not plain numbers are listed. */
+void keel_note_on_columns(const keel_table *table, const json_t *description) {
+    const json_t *columns = keel_described(description, "inputs", "columns");
+    int64_t name_width = 0, unlisted = 0;
+    for (int64_t i = 0; i < table->width; i++)
+        name_width = keel_larger(
+            name_width, keel_smaller((int64_t)strlen(table->columns[i].name), WIDEST_NAME));
+    for (int64_t i = 0; i < table->width; i++)
+        if (table->columns[i].kind == KEEL_COLUMN_CATEGORY)
+            keel_note_on_lone_texts(table, &table->columns[i],
+                                    json_object_get(json_array_get(columns, (size_t)i), "values"));
+    for (int64_t i = 0; i < table->width; i++) {
+        if (i >= MOST_COLUMNS_SHOWN && table->columns[i].kind == KEEL_COLUMN_NUMBER)
+            unlisted++;
+        else
+            remark_on_column(table, &table->columns[i], json_array_get(columns, (size_t)i),
+                             json_object_get(description, "outputs"), (int)name_width);
+    }
+    if (unlisted > 0)
+        keel_add_note(table->memory, "  and %" PRId64 " more column%s of numbers", unlisted,
+                      keel_plural(unlisted));
+}

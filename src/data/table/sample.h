@@ -1,0 +1,39 @@
+/* The first rows of a table, from which its layout is worked out. */
+#ifndef KEEL_DATA_TABLE_SAMPLE_H
+#define KEEL_DATA_TABLE_SAMPLE_H
+
+#include "base/text.h"
+
+typedef struct keel_sample_row {
+    int64_t line;
+    int64_t first, count; /* of its cells */
+    int64_t filled;       /* the cells that are not empty */
+    int64_t reach;        /* the cells up to the last of those */
+} keel_sample_row;
+
+typedef struct keel_sample {
+    keel_memory *memory;
+    char separator;
+    int64_t first_line;               /* after one that names the separator */
+    int64_t width;                    /* the commonest count of cells */
+    int64_t regular;                  /* the rows that have it */
+    KEEL_ARRAY(keel_sample_row) rows; /* none is blank */
+    KEEL_ARRAY(int64_t) starts;
+    keel_text characters;
+} keel_sample;
+
+/* Cuts the text, which is as a keel_scanner needs it, by the separator that brings out the most of
+ * the `names`, or else suits it best. */
+bool keel_take_sample(keel_memory *memory, keel_span text, bool is_one_column,
+                      const char *const *names, int64_t name_count, keel_sample *sample);
+void keel_sample_clear(keel_sample *sample);
+
+/* Trimmed. It is empty past the row's end. */
+static inline const char *keel_sample_cell(const keel_sample *sample, int64_t row, int64_t column) {
+    const keel_sample_row *cells = &sample->rows.items[row];
+    return column < cells->count
+               ? sample->characters.items + sample->starts.items[cells->first + column]
+               : "";
+}
+
+#endif

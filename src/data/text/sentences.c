@@ -1,0 +1,223 @@
+#include "data/text/sentences.h"
+
+#include "base/integer.h"
+#include "data/messages.h"
+#include "data/text/tags.h"
+
+#include <inttypes.h>
+
+enum {
+    LONGEST_PIECE = 256,
+    SHORTEST_BUCKET = 8,
+    PADDING = -1,
+    UNKNOWN_TAG = -2
+};
+
+typedef struct sentences {
+    keel_memory *memory;
+    keel_tensor *table;
+    int64_t *words, *tags; /* of the tokens */
+    KEEL_ARRAY(int64_t) ends;
+} sentences;
+
+/* 8, 12, 16, 24, 32, ...: few shapes, and so few plans, for a third more work at worst. */
+static int64_t bucket_for(int64_t length) {
+    int64_t size = SHORTEST_BUCKET;
+    while (size < length)
+        size += size & (size - 1) ? size / 3 : size / 2;
+    return size;
+}
+
+static int64_t start_of(const sentences *self, int64_t row) {
+    return row > 0 ? self->ends.items[row - 1] : 0;
+}
+
+static void fetch(keel_context *context, int64_t count, const int64_t *rows, int64_t epoch,
+                  keel_tensor **batch, void *user) {
+    const sentences *self = user;
+    int64_t time = 0;
+    for (int64_t i = 0; i < count; i++)
+        time = keel_larger(time, bucket_for(self->ends.items[rows[i]] - start_of(self, rows[i])));
+    keel_tensor *words = keel_full(context, (double)keel_size(self->table, 0) - 1, KEEL_I64,
+                                   KEEL_SHAPE(count * time));
+    batch[1] = self->tags ? keel_full(context, PADDING, KEEL_I64, KEEL_SHAPE(count, time))
+                          : keel_from_data(context, rows, KEEL_I64, 1, &count);
+    int64_t *word_numbers = (int64_t *)keel_data(words),
+            *tag_numbers = (int64_t *)keel_data(batch[1]);
+    for (int64_t i = 0; word_numbers && tag_numbers && i < count; i++) {
+        int64_t start = start_of(self, rows[i]);
+        size_t bytes = (size_t)(self->ends.items[rows[i]] - start) * sizeof(int64_t);
+        memcpy(word_numbers + i * time, self->words + start, bytes);
+        if (self->tags)
+            memcpy(tag_numbers + i * time, self->tags + start, bytes);
+    }
+    batch[0] = keel_reshape(keel_index_select(self->table, 0, words),
+                            KEEL_SHAPE(count, time, KEEL_FEATURES));
+}
+
+static void release(void *user) {
+    sentences *self = user;
+    keel_free(self->memory, self->words);
+    keel_free(self->memory, self->tags);
+    keel_free(self->memory, self->ends.items);
+    keel_free(self->memory, self);
+}
+
+/* In equal pieces, so that none is left with only a few words. */
+static void cut_sentences(const keel_corpus *corpus, int64_t longest, sentences *self) {
+    for (int64_t sentence = 0; sentence < corpus->ends.count; sentence++) {
+        int64_t start = keel_sentence_start(corpus, sentence),
+                length = corpus->ends.items[sentence] - start;
+        for (int64_t piece = 0, pieces = keel_divide_up(length, longest); piece < pieces; piece++)
+            (void)KEEL_PUSH(self->memory, &self->ends,
+                            start + keel_share(length, 1, piece, pieces).end);
+    }
+}
+
+keel_loader *keel_sentence_loader(keel_context *context, const keel_corpus *corpus,
+                                  const keel_vocabulary *features, const keel_vocabulary *tags,
+                                  keel_tensor **lengths) {
+    keel_memory *memory = corpus->memory;
+    sentences *self = keel_sound(memory) ? keel_allocate(memory, sizeof *self) : NULL;
+    if (!self)
+        return NULL;
+    size_t bytes = (size_t)corpus->tokens.count * sizeof(int64_t);
+    *self = (sentences){memory, keel_retain(keel_number_features(context, corpus, features)),
+                        keel_allocate(memory, bytes), tags ? keel_allocate(memory, bytes) : NULL};
+    for (int64_t i = 0; i < corpus->tokens.count && keel_sound(memory); i++) {
+        keel_token token = corpus->tokens.items[i];
+        self->words[i] = token.word;
+        int64_t tag = tags ? keel_vocabulary_find(
+                                 tags, keel_span_of(keel_vocabulary_text(&corpus->tags, token.tag)))
+                           : 0;
+        if (tags)
+            self->tags[i] = tag < 0 ? UNKNOWN_TAG : tag;
+    }
+    cut_sentences(corpus, tags ? LONGEST_PIECE : INT64_MAX, self);
+    *lengths = keel_zeros(context, KEEL_I64, 1, &self->ends.count);
+    int64_t *sizes = (int64_t *)keel_data(*lengths);
+    for (int64_t row = 0; sizes && row < self->ends.count; row++)
+        sizes[row] = bucket_for(self->ends.items[row] - start_of(self, row));
+    return keel_loader_from(context, self->ends.count, 2, fetch, release, self, NULL);
+}
+
+typedef struct loading {
+    keel_training *training;
+    keel_memory *memory;
+    keel_corpus_settings settings;
+    keel_vocabulary features, tags;
+} loading;
+
+static keel_loader *in_buckets(const loading *self, keel_loader *all, keel_tensor *lengths,
+                               keel_tensor *rows, bool shuffle) {
+    keel_loader_options options;
+    keel_loader_options_init(&options, sizeof options);
+    options.batch_size = self->training->batch;
+    options.seed = (uint64_t)self->training->seed;
+    options.shuffle = shuffle;
+    options.rows = rows;
+    options.lengths = lengths;
+    return keel_loader_over(all, &options);
+}
+
+static bool read_corpus(const loading *self, const char *path, keel_corpus *corpus) {
+    if (!keel_read_corpus(self->memory, path, self->settings, corpus))
+        return false;
+    if (!keel_reads_as_format_1(corpus))
+        keel_mend_tags(corpus, keel_vocabulary_count(&self->tags) > 0 ? &self->tags : NULL);
+    if (!keel_sound(self->memory))
+        return false;
+    keel_text columns = {0};
+    if (corpus->format < KEEL_CORPUS_SLASHES)
+        keel_text_append(self->memory, &columns,
+                         ", with the word in column %" PRId64 " and the tag in column %" PRId64,
+                         corpus->settings.word_column, corpus->settings.tag_column);
+    keel_add_note(self->memory,
+                  "%s: %" PRId64 " sentences, %" PRId64 " tokens, %" PRId64 " tags; %s%s", path,
+                  corpus->ends.count, corpus->tokens.count, keel_vocabulary_count(&corpus->tags),
+                  keel_corpus_formats[corpus->format], columns.items ? columns.items : "");
+    keel_free(self->memory, columns.items);
+    return true;
+}
+
+static keel_loader *load_held_out(const loading *self, const char *path) {
+    keel_corpus corpus = {0};
+    keel_tensor *lengths = NULL;
+    keel_loader *all = *path && read_corpus(self, path, &corpus)
+                           ? keel_sentence_loader(self->training->context, &corpus, &self->features,
+                                                  &self->tags, &lengths)
+                           : NULL;
+    int64_t unknown = 0;
+    for (int64_t i = 0; all && i < keel_vocabulary_count(&corpus.tags); i++)
+        unknown += keel_vocabulary_find(&self->tags,
+                                        keel_span_of(keel_vocabulary_text(&corpus.tags, i))) < 0;
+    if (unknown > 0 && unknown == keel_vocabulary_count(&corpus.tags))
+        (void)KEEL_BAD_DATA(self->memory, "%s: has none of the training data's tags", path);
+    if (unknown > 0)
+        keel_add_note(self->memory,
+                      "%s: has %" PRId64
+                      " tag%s that the training data lacks, whose tokens count as wrong",
+                      path, unknown, keel_plural(unknown));
+    keel_corpus_clear(&corpus);
+    return in_buckets(self, all, lengths, NULL, false);
+}
+
+static void load_training(loading *self, keel_corpus *corpus, bool holds_out_tenth) {
+    keel_training *training = self->training;
+    /* The pieces are sentences from here on, so that the tenth is of them. */
+    sentences pieces = {self->memory};
+    cut_sentences(corpus, LONGEST_PIECE, &pieces);
+    keel_free(self->memory, corpus->ends.items);
+    memcpy(&corpus->ends, &pieces.ends, sizeof corpus->ends);
+    int64_t count = corpus->ends.count;
+    if (keel_vocabulary_count(&corpus->tags) < 2)
+        (void)KEEL_BAD_DATA(self->memory,
+                            "%s: every token has the tag \"%s\"; --tag-column names another column",
+                            corpus->path, keel_vocabulary_text(&corpus->tags, 0));
+    if (holds_out_tenth && count < 2)
+        (void)KEEL_BAD_DATA(self->memory,
+                            "%s: one sentence is too few to train on and hold some out; empty "
+                            "lines separate sentences",
+                            corpus->path);
+    keel_note_on_stray_tags(corpus);
+    keel_tensor *rows = holds_out_tenth ? keel_split_rows(training, count, false) : NULL,
+                *lengths = NULL;
+    for (int64_t i = 0; i < keel_vocabulary_count(&corpus->tags); i++)
+        keel_vocabulary_add(self->memory, &self->tags,
+                            keel_span_of(keel_vocabulary_text(&corpus->tags, i)));
+    if (keel_sound(self->memory))
+        keel_collect_features(corpus, keel_data(rows), rows ? keel_numel(rows) : count,
+                              &self->features);
+    keel_loader *all =
+        keel_sentence_loader(training->context, corpus, &self->features, &self->tags, &lengths);
+    training->train_data = in_buckets(self, all, lengths, rows, true);
+    if (holds_out_tenth)
+        training->valid_data =
+            in_buckets(self, all, lengths, keel_split_rows(training, count, true), false);
+}
+
+json_t *keel_load_sentences(keel_training *training, keel_corpus_settings settings) {
+    loading self = {training, keel_context_memory(training->context), settings};
+    keel_text_paths paths = keel_find_text_paths(training);
+    keel_corpus corpus = {0};
+    if (read_corpus(&self, paths.train.text, &corpus))
+        load_training(&self, &corpus, !*paths.valid.text);
+    keel_error_blame_file(self.memory->error, paths.train.text);
+    const char *format = keel_corpus_formats[corpus.format];
+    keel_corpus_clear(&corpus);
+    if (*paths.valid.text)
+        training->valid_data = load_held_out(&self, paths.valid.text);
+    training->test_data = load_held_out(&self, paths.test.text);
+    json_t *description = json_pack("{s{so} s{so}}", "inputs", "features",
+                                    keel_list_strings(self.memory, &self.features), "outputs",
+                                    "classes", keel_list_strings(self.memory, &self.tags));
+    if (description && settings.word_column > 0) {
+        json_t *inputs = json_object_get(description, "inputs");
+        keel_json_set(self.memory->error, inputs, "format", json_string(format));
+        keel_json_set(self.memory->error, inputs, "word_column",
+                      json_integer(settings.word_column));
+    }
+    keel_vocabulary_free(self.memory, &self.features);
+    keel_vocabulary_free(self.memory, &self.tags);
+    return description;
+}

@@ -1,0 +1,202 @@
+#include "data/text/stories.h"
+
+#include "base/integer.h"
+#include "data/classes.h"
+#include "data/messages.h"
+#include "data/text/plain.h"
+#include "features/cell.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    LONGEST_SENTENCE = 1000
+};
+
+typedef struct question {
+    keel_range words;
+    keel_range story; /* among the statements */
+    int64_t answer;
+} question;
+
+typedef struct reading {
+    keel_memory *memory;
+    const keel_story_settings *settings;
+    keel_lines lines;
+    keel_text word;
+    KEEL_ARRAY(int64_t) words;
+    KEEL_ARRAY(keel_range) statements;
+    KEEL_ARRAY(question) questions;
+    int64_t story_start, last_number, longest, unknown;
+} reading;
+
+static int64_t number_word(reading *self, keel_span word) {
+    self->word.count = 0;
+    if (!keel_text_add(self->memory, &self->word, word.text, word.length))
+        return -1;
+    keel_lower_case(self->word.items);
+    word.text = self->word.items;
+    return self->settings->adds_words
+               ? keel_vocabulary_add(self->memory, self->settings->vocabulary, word)
+               : keel_vocabulary_find(self->settings->vocabulary, word);
+}
+
+static keel_range read_sentence(reading *self, keel_span text) {
+    int64_t first = self->words.count;
+    for (keel_span word; keel_next_word(&text, &word);) {
+        while (word.length > 0 && strchr(".?!,;:", word.text[word.length - 1]))
+            word.length--;
+        int64_t number = word.length > 0 ? number_word(self, word) : -1;
+        self->unknown += word.length > 0 && number < 0;
+        if (number >= 0)
+            (void)KEEL_PUSH(self->memory, &self->words, number);
+    }
+    self->longest = keel_larger(self->longest, self->words.count - first);
+    return (keel_range){first, self->words.count};
+}
+
+static void refuse(const reading *self, const char *cause) {
+    (void)KEEL_BAD_DATA(
+        self->memory, "%s:%" PRId64 ": %s: %.*s", self->lines.path, self->lines.number, cause,
+        (int)keel_smaller((int64_t)self->lines.line.length, 100), self->lines.line.text);
+}
+
+static void add_sentence(reading *self, keel_span text, bool asks) {
+    keel_range words = read_sentence(self, text);
+    if (words.end - words.begin > LONGEST_SENTENCE)
+        refuse(self, "the sentence has more than 1000 words");
+    keel_range story = {
+        keel_larger(self->story_start, self->statements.count - self->settings->most_memories),
+        self->statements.count};
+    if (asks)
+        (void)KEEL_PUSH(self->memory, &self->questions,
+                        (question){words, story, KEEL_UNKNOWN_CLASS});
+    else
+        (void)KEEL_PUSH(self->memory, &self->statements, words);
+}
+
+/* Takes a sentence off the front, with the marks that end it. */
+static keel_span take_sentence(keel_span *rest) {
+    const char *start = rest->text, *end = start + rest->length;
+    for (keel_span word; keel_next_word(rest, &word);) {
+        const char *mark = memchr(word.text, '?', word.length);
+        if (mark) {
+            while (mark < end && strchr("?!", *mark))
+                mark++;
+            *rest = (keel_span){mark, (size_t)(end - mark)};
+        }
+        if (mark || (strchr(".!", word.text[word.length - 1]) &&
+                     (word.length == 1 || keel_find_cut(word) > 0)))
+            break;
+    }
+    return (keel_span){start, (size_t)(rest->text - start)};
+}
+
+/* With `is_answered`, the last is a question even if it has no mark. */
+static void add_sentences(reading *self, keel_span text, bool is_answered) {
+    while (text.length > 0) {
+        keel_span sentence = take_sentence(&text);
+        bool asks = memchr(sentence.text, '?', sentence.length) != NULL,
+             has_answer = is_answered && text.length == 0;
+        if (asks && !has_answer && self->settings->needs_answers)
+            refuse(self, "the question has no answer after it");
+        add_sentence(self, sentence, asks || has_answer);
+    }
+}
+
+/* One word, which only the numbers of the facts that support it may follow before the next tab. */
+static void read_answer(reading *self, keel_span text) {
+    while (text.length > 0 && *text.text == ' ')
+        text = (keel_span){text.text + 1, text.length - 1};
+    if (text.length > 0 && *text.text == '\t')
+        text = (keel_span){text.text + 1, text.length - 1};
+    const char *tab = memchr(text.text, '\t', text.length);
+    text.length = tab ? (size_t)(tab - text.text) : text.length;
+    keel_span answer, more;
+    if (!keel_next_word(&text, &answer))
+        refuse(self, "the question has no answer after it");
+    while (keel_next_word(&text, &more))
+        if (tab || (unsigned)(*more.text - '0') >= 10)
+            refuse(self, "the answer has more than one word");
+    int64_t known = keel_sound(self->memory) ? number_word(self, answer) : -1;
+    if (known >= 0)
+        self->questions.items[self->questions.count - 1].answer = known;
+}
+
+/* Where an answer starts: after the last question mark, or else at a tab. NULL if there is none. */
+static const char *find_answer(const reading *self, keel_span text) {
+    const char *end = text.text + text.length, *mark = memrchr(text.text, '?', text.length);
+    if (!mark)
+        return memchr(text.text, '\t', text.length);
+    bool statement_follows = !self->settings->needs_answers && strchr(".!", end[-1]) &&
+                             !memchr(mark, '\t', (size_t)(end - mark));
+    return statement_follows ? NULL : mark + 1;
+}
+
+static void read_line(reading *self) {
+    bool is_strict = self->settings->needs_answers;
+    keel_span rest = keel_trim(self->lines.line);
+    char *after = (char *)rest.text;
+    int64_t number =
+        rest.length > 0 && (unsigned)(*rest.text - '0') < 10 ? strtoll(rest.text, &after, 10) : 0;
+    if (number == 1 || (rest.length == 0 && !is_strict))
+        self->story_start = self->statements.count;
+    if (rest.length == 0)
+        return;
+    if (is_strict && number != 1 && number != self->last_number + 1)
+        refuse(self, number == 0 ? "the line does not start with its number"
+                                 : "the line's number is neither 1 nor the next");
+    self->last_number = number;
+    rest = keel_trim((keel_span){after, rest.length - (size_t)(after - rest.text)});
+    const char *end = rest.text + rest.length, *answer = find_answer(self, rest);
+    add_sentences(self,
+                  keel_trim((keel_span){rest.text, (size_t)((answer ? answer : end) - rest.text)}),
+                  answer != NULL);
+    if (answer && is_strict)
+        read_answer(self, (keel_span){answer, (size_t)(end - answer)});
+}
+
+static void lay_out(const reading *self, keel_context *context, keel_tensor *tensors[2]) {
+    int64_t count = self->questions.count, slots = 1, length = keel_larger(self->longest, 1);
+    for (const question *asked = self->questions.items; asked < self->questions.items + count;
+         asked++)
+        slots = keel_larger(slots, asked->story.end - asked->story.begin);
+    tensors[0] = keel_full(context, -1, KEEL_I32, KEEL_SHAPE(count, 1 + slots, length));
+    tensors[1] = keel_zeros(context, KEEL_I64, 1, &count);
+    int32_t *words = (int32_t *)keel_data(tensors[0]);
+    int64_t *answers = (int64_t *)keel_data(tensors[1]);
+    for (int64_t i = 0; words && answers && i < count; i++) {
+        const question *asked = &self->questions.items[i];
+        answers[i] = asked->answer;
+        for (int64_t slot = 0; slot <= asked->story.end - asked->story.begin; slot++) {
+            keel_range sentence =
+                slot == 0 ? asked->words : self->statements.items[asked->story.end - slot];
+            for (int64_t word = sentence.begin; word < sentence.end; word++)
+                words[(i * (1 + slots) + slot) * length + word - sentence.begin] =
+                    (int32_t)self->words.items[word];
+        }
+    }
+}
+
+bool keel_read_stories(keel_context *context, const char *path, const keel_story_settings *settings,
+                       keel_tensor *tensors[2]) {
+    keel_memory *memory = keel_context_memory(context);
+    reading self = {memory, settings, keel_lines_open(memory, path, settings->decoding)};
+    keel_text_file_note_all_held(self.lines.file);
+    while (keel_next_line(&self.lines))
+        read_line(&self);
+    if (self.questions.count == 0)
+        (void)KEEL_BAD_DATA(
+            memory, "%s: has no questions, which are lines such as \"3 Where is Mary?\"", path);
+    else
+        lay_out(&self, context, tensors);
+    if (self.unknown > 0)
+        keel_add_note(memory, "%s: left out %" PRId64 " word%s that training never saw", path,
+                      self.unknown, keel_plural(self.unknown));
+    keel_lines_close(&self.lines);
+    keel_free(memory, self.word.items);
+    keel_free(memory, self.words.items);
+    keel_free(memory, self.statements.items);
+    keel_free(memory, self.questions.items);
+    return keel_sound(memory);
+}

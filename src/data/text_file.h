@@ -1,0 +1,29 @@
+/* A text file as UTF-8, a piece at a time. It may be gzipped, and in any encoding that iconv
+ * knows; one that is not UTF-8 gets a remark. Byte order marks are dropped. */
+#ifndef KEEL_DATA_TEXT_FILE_H
+#define KEEL_DATA_TEXT_FILE_H
+
+#include "base/text.h"
+#include "data/decoding.h"
+
+typedef struct keel_text_file keel_text_file;
+
+/* `path` and `decoding` must outlive the file. `decoding` may be NULL. */
+keel_text_file *keel_text_file_open(keel_memory *memory, const char *path, keel_decoding *decoding);
+void keel_text_file_close(keel_text_file *file);
+
+/* Appends the next piece. False at the end, or after an error. */
+bool keel_text_file_read(keel_text_file *file, keel_text *text);
+
+/* Says how much memory the caller holds for what it has read so far, or that it keeps all of the
+ * text. A gzipped file that would at that rate not fit is refused early. Both accept NULL. */
+void keel_text_file_note_held(keel_text_file *file, int64_t bytes);
+void keel_text_file_note_all_held(keel_text_file *file);
+
+/* Makes it drop only a mark at the very start, and keep DOS's end of text. It accepts NULL. */
+void keel_text_file_keep_characters(keel_text_file *file);
+
+/* Makes it put U+FFFD for a byte that is no character, and count those. It accepts NULL. */
+void keel_text_file_replace_damage(keel_text_file *file, int64_t *count);
+
+#endif

@@ -1,0 +1,157 @@
+/* Saving shards over an older model. Replacing the index switches from one model to the other, so
+ * until then the new shards go under names that the old index does not use. They get the usual
+ * names afterwards, as links, and the index is replaced once more. */
+#include "base/number.h"
+#include "formats/safetensors.h"
+#include "os/replacement.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct saving {
+    keel_dictionary *dictionary;
+    keel_context *context;
+    const char *folder;
+    int lock;
+    int64_t shard_bytes, shards;
+} saving;
+
+typedef struct shard_name {
+    char text[96];
+} shard_name;
+
+/* Spelling 0 is the usual one. */
+static shard_name name_shard(const saving *self, int64_t shard, int spelling) {
+    shard_name name;
+    keel_format(name.text, sizeof name.text,
+                "model-%05" PRId64 "-of-%05" PRId64 "%s%.0d.safetensors", shard, self->shards,
+                spelling ? "." : "", spelling);
+    return name;
+}
+
+static keel_range shard_from(const saving *self, int64_t begin) {
+    int64_t end = begin, room = self->shard_bytes;
+    while (end < self->dictionary->records.count &&
+           (end == begin || keel_written_bytes(self->dictionary, end) <= room))
+        room -= keel_written_bytes(self->dictionary, end++);
+    return (keel_range){begin, end};
+}
+
+static int free_spelling(const saving *self) {
+    int spelling = 0;
+    for (int64_t shard = 1; shard <= self->shards; shard++) {
+        if (keel_exists(KEEL_PATH(self->folder, name_shard(self, shard, spelling).text))) {
+            spelling++;
+            shard = 0;
+        }
+    }
+    return spelling;
+}
+
+/* Gives whether the index is now the new one, which it can be in spite of an error. */
+static bool write_index(const saving *self, int spelling) {
+    keel_context *context = self->context;
+    json_t *map = json_object();
+    json_int_t total = 0;
+    for (int64_t shard = 1, next = 0; shard <= self->shards; shard++)
+        for (int64_t end = shard_from(self, next).end; next < end;
+             total += keel_written_bytes(self->dictionary, next++))
+            keel_json_set(&context->error, map,
+                          keel_vocabulary_text(&self->dictionary->names, next),
+                          json_string(name_shard(self, shard, spelling).text));
+    json_t *index = json_pack("{s{sI} so}", "metadata", "total_size", total, "weight_map", map);
+    keel_text text = {0};
+    keel_path path = keel_join_path(self->folder, KEEL_SHARD_INDEX);
+    keel_writer writer;
+    keel_writer_open(&writer, &context->error, path.text);
+    if (keel_json_append(&context->memory, &text, index, true) &&
+        keel_text_append(&context->memory, &text, "\n"))
+        keel_writer_append(&writer, text.items, (size_t)text.count);
+    keel_writer_close(&writer);
+    keel_free(&context->memory, text.items);
+    json_decref(index);
+    return writer.has_replaced;
+}
+
+/* Whether it names a shard, or what a crash left of one, that is not of the set with that spelling.
+ */
+static bool is_stale(const saving *self, const char *name, int spelling) {
+    if (*name == '.')
+        return keel_has_ending(name, KEEL_PARTIAL_ENDING) &&
+               (strstr(name, "-of-") || strstr(name, KEEL_SHARD_INDEX)) &&
+               strncmp(name, ".model", strlen(".model")) == 0;
+    char digits[19] = "";
+    int end = 0;
+    int64_t shard;
+    if (sscanf(name, "model-%18[0-9]-of-%*[0-9]%*[.0-9]safetensors%n", digits, &end) != 1 ||
+        name[end] != '\0' || !keel_parse_integer(digits, &shard))
+        return false;
+    return shard > self->shards || strcmp(name, name_shard(self, shard, spelling).text) != 0;
+}
+
+static void remove_stale(const saving *self, int spelling) {
+    DIR *listing = opendir(self->folder);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (is_stale(self, entry->d_name, spelling))
+            unlinkat(self->lock, entry->d_name, 0);
+    closedir(listing);
+}
+
+/* Where the file system has no links, the shards keep their other names, which serve as well. */
+static bool link_usual_names(const saving *self, int spelling) {
+    for (int64_t shard = 1; shard <= self->shards; shard++)
+        if (linkat(self->lock, name_shard(self, shard, spelling).text, self->lock,
+                   name_shard(self, shard, 0).text, 0) != 0)
+            return false;
+    return keel_sync_folder(self->lock);
+}
+
+static void save(const saving *self) {
+    keel_context *context = self->context;
+    int spelling = free_spelling(self);
+    for (int64_t shard = 1, next = 0; shard <= self->shards; shard++) {
+        keel_range entries = shard_from(self, next);
+        keel_write_entries(self->dictionary, entries,
+                           KEEL_PATH(self->folder, name_shard(self, shard, spelling).text));
+        next = entries.end;
+    }
+    if (!keel_usable(context) || !write_index(self, spelling)) {
+        for (int64_t shard = 1; shard <= self->shards; shard++)
+            unlinkat(self->lock, name_shard(self, shard, spelling).text, 0);
+        return;
+    }
+    /* Loaders prefer a single file to the index, so an earlier one has to go. */
+    if (keel_usable(context) &&
+        ((unlinkat(self->lock, KEEL_SINGLE_FILE, 0) != 0 && errno != ENOENT) ||
+         !keel_sync_folder(self->lock)))
+        keel_error_set_system(&context->error, KEEL_PATH(self->folder, KEEL_SINGLE_FILE), "remove",
+                              errno);
+    if (!keel_usable(context))
+        return;
+    remove_stale(self, spelling);
+    if (spelling > 0 && link_usual_names(self, spelling) && write_index(self, 0) &&
+        keel_usable(context))
+        remove_stale(self, 0);
+}
+
+bool keel_save_shards(keel_dictionary *dictionary, const char *folder, int64_t shard_bytes) {
+    keel_context *context = keel_usable_dictionary(dictionary);
+    if (!context || !folder || shard_bytes < 1)
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
+                           "save_shards: needs a folder, and a size of 1 or more");
+    if (!keel_make_folders(folder))
+        return keel_error_set_system(&context->error, folder, "make the folder", errno);
+    saving self = {dictionary, context, folder, keel_lock_for_saving(folder), shard_bytes};
+    if (self.lock < 0)
+        return keel_error_set_system(&context->error, folder, "open", errno);
+    for (int64_t next = 0; next < dictionary->records.count; self.shards++)
+        next = shard_from(&self, next).end;
+    save(&self);
+    close(self.lock);
+    return keel_usable(context);
+}

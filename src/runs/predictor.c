@@ -1,0 +1,138 @@
+/* Making a predictor from a description, and opening a run. */
+#include "runs/predictor.h"
+
+#include "formats/run_files.h"
+#include "formats/state.h"
+#include "os/path.h"
+
+static void clear_predictor(keel_object *object) {
+    keel_predictor *predictor = (keel_predictor *)object;
+    keel_object_release(predictor->info.module);
+    keel_clear_transform(object->context, &predictor->inputs);
+    keel_clear_scaling(&predictor->targets);
+    keel_free(&object->context->memory, predictor->classes.items);
+    json_decref(predictor->description);
+}
+
+void keel_predictor_free(keel_predictor *predictor) {
+    keel_object_disown(predictor);
+}
+
+static bool read_outputs(keel_predictor *predictor, const char *source) {
+    keel_context *context = predictor->object.context;
+    const json_t *outputs = json_object_get(predictor->description, "outputs"),
+                 *classes = json_object_get(outputs, "classes");
+    keel_predictor_info *info = &predictor->info;
+    info->output_count =
+        (int64_t)json_array_size(classes ? classes : json_object_get(outputs, "mean"));
+    if (info->output_count == 0)
+        return KEEL_REFUSE(context, KEEL_ERROR_FORMAT,
+                           "%s: the outputs need \"classes\" or a \"mean\"", source);
+    if (!classes)
+        return keel_read_scaling(context, source, outputs, info->output_count, info->format_version,
+                                 &predictor->targets);
+    for (size_t i = 0; i < json_array_size(classes); i++) {
+        const char *name = json_string_value(json_array_get(classes, i));
+        if (!name || !KEEL_PUSH(&context->memory, &predictor->classes, name))
+            return KEEL_REFUSE(context, KEEL_ERROR_FORMAT, "%s: the classes must be strings",
+                               source);
+    }
+    info->class_count = predictor->classes.count;
+    info->class_names = predictor->classes.items;
+    return true;
+}
+
+static void build(keel_predictor *predictor, const char *source) {
+    keel_context *context = predictor->object.context;
+    const json_t *model = json_object_get(predictor->description, "model");
+    keel_predictor_info *info = &predictor->info;
+    const keel_transform *inputs = &predictor->inputs;
+    info->architecture = keel_json_text(model, "architecture");
+    predictor->architecture = keel_find_architecture(info->architecture);
+    if (!*info->architecture)
+        keel_raise(
+            context, KEEL_ERROR_FORMAT,
+            "%s: names no architecture, as the run of a program's own model does not. Build that "
+            "model, and give it the run's weights with keel_load_module.",
+            source);
+    if (!predictor->architecture)
+        keel_raise(context, KEEL_ERROR_FORMAT, "%s: this keel has no architecture \"%s\"", source,
+                   info->architecture);
+    if (!predictor->architecture)
+        return;
+    const json_t *described = json_object_get(predictor->description, "inputs");
+    bool takes_rows = predictor->architecture->diet != KEEL_TAKES_ITS_OWN;
+    if (((takes_rows || json_object_get(predictor->description, "outputs")) &&
+         !read_outputs(predictor, source)) ||
+        (takes_rows && !keel_read_transform(context, source, described, info->format_version,
+                                            &predictor->inputs)))
+        return;
+    info->column_count = inputs->names.count;
+    info->column_names = inputs->names.items;
+    info->column_kinds = inputs->kinds.items;
+    info->rank = inputs->shape.rank;
+    memcpy(info->shape, inputs->shape.sizes, sizeof info->shape);
+    info->module = keel_object_take(predictor->architecture->build(
+        &(keel_blueprint){context, source, model, described, info, inputs->features}));
+    /* A build that fails may leave layers that never got a parent. */
+    while (context->objects != &predictor->object)
+        keel_object_disown(context->objects);
+}
+
+static keel_predictor *finish(keel_predictor *predictor) {
+    if (keel_usable_predictor(predictor))
+        return predictor;
+    keel_predictor_free(predictor);
+    return NULL;
+}
+
+static keel_predictor *from_description(keel_context *context, json_t *description,
+                                        int64_t format_version, const char *source) {
+    keel_predictor *predictor =
+        keel_usable(context) ? keel_object_new(context, sizeof *predictor, clear_predictor) : NULL;
+    if (predictor) {
+        predictor->description = json_incref(description);
+        predictor->info.format_version = format_version;
+        build(predictor, source);
+        keel_error_blame_file(&context->error, source);
+    }
+    return finish(predictor);
+}
+
+keel_predictor *keel_predictor_new(keel_context *context, const char *description) {
+    if (!keel_usable(context) || !description)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "predictor: the description is NULL");
+    const char *source = "the description";
+    json_t *parsed = keel_json_parse(&context->error, source, description, strlen(description));
+    bool is_old = json_integer_value(json_object_get(parsed, "format_version")) == 1;
+    keel_predictor *predictor =
+        from_description(context, parsed, is_old ? 1 : KEEL_RUN_FORMAT, source);
+    json_decref(parsed);
+    return predictor;
+}
+
+keel_predictor *keel_open_run(keel_context *context, const char *folder) {
+    if (!keel_usable(context) || !folder)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "open_run: the folder is NULL");
+    json_t *run = keel_load_run_json(&context->memory, folder);
+    /* The first weights are thrown away, so they should not use up the caller's random numbers. */
+    uint64_t next_stream = context->random.next_stream;
+    keel_predictor *predictor =
+        from_description(context, json_object_get(run, "description"), keel_run_format(run),
+                         KEEL_PATH(folder, KEEL_RUN_JSON));
+    context->random.next_stream = next_stream;
+    json_decref(run);
+    if (!predictor)
+        return NULL;
+    keel_path path = keel_join_path(folder, KEEL_RUN_MODEL);
+    if (!keel_exists(path.text))
+        keel_raise(context, KEEL_ERROR_FILE,
+                   "%s: the run has saved no weights yet; train it with --resume", folder);
+    keel_fill_new_module(predictor->info.module, path.text);
+    keel_set_training(predictor->info.module, false);
+    return finish(predictor);
+}
+
+const keel_predictor_info *keel_predictor_describe(const keel_predictor *predictor) {
+    return predictor ? &predictor->info : NULL;
+}
