@@ -4,6 +4,7 @@
 #include "data/bundle.h"
 #include "data/labelled.h"
 #include "data/messages.h"
+#include "encoding_flag.h"
 #include "formats/run_files.h"
 #include "inspect/tree.h"
 #include "os/contents.h"

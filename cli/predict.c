@@ -6,6 +6,7 @@
 #include "data/messages.h"
 #include "data/table/batches.h"
 #include "data/text/stories.h"
+#include "encoding_flag.h"
 #include "formats/run_files.h"
 #include "predictions.h"
 #include "tagging.h"

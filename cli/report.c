@@ -2,6 +2,7 @@
 #include "app/flags.h"
 #include "commands.h"
 #include "data/table/layout.h"
+#include "encoding_flag.h"
 #include "os/writer.h"
 #include "report/views.h"
 

@@ -2,22 +2,22 @@
 #include "app/flags.h"
 #include "commands.h"
 #include "data/hub/locate.h"
-#include "data/text/tokens.h"
+#include "encoding_flag.h"
 
 #include <inttypes.h>
+#include <keel/text_file.h>
 #include <stdio.h>
 
 #define COMMAND "keel tokenize"
 
 typedef struct request {
-    const char *model, *text;
-    keel_decoding decoding;
+    const char *model, *text, *encoding;
     bool json;
 } request;
 
 static const keel_flag flags[] = {
     {"--text", "TEXT", KEEL_FLAG_FREE_TEXT, offsetof(request, text), "default: standard input"},
-    KEEL_ENCODING_FLAG(offsetof(request, decoding.encoding)),
+    KEEL_ENCODING_FLAG(offsetof(request, encoding)),
     {"--json", NULL, KEEL_FLAG_SWITCH, offsetof(request, json), "print one JSON array"},
     {0},
 };
@@ -30,6 +30,20 @@ static keel_tokenizer *open_tokenizer(keel_context *context, const char *folder)
     const keel_language_info *info =
         keel_language_model_describe(keel_open_language_model(context, folder, NULL));
     return info ? info->tokenizer : NULL;
+}
+
+static const char *read_input(keel_context *context, const char *encoding) {
+    keel_text_options options;
+    keel_text_options_init(&options, sizeof options);
+    options.encoding = encoding;
+    return keel_data(keel_load_text(context, "/dev/stdin", &options));
+}
+
+static keel_tensor *encode(keel_tokenizer *tokenizer, const char *text) {
+    keel_encode_options options;
+    keel_encode_options_init(&options, sizeof options);
+    options.name = "the text";
+    return keel_encode(tokenizer, text, text ? strlen(text) : 0, &options);
 }
 
 keel_command keel_tokenize_syntax(void *fields) {
@@ -56,11 +70,8 @@ int keel_tokenize_command(int count, char **arguments) {
         open_tokenizer(context, keel_locate_model(context, self.model, false).text);
     if (!tokenizer)
         return keel_end_command(context);
-    keel_text input = {0};
-    if (!self.text)
-        keel_read_whole_text(keel_context_memory(context), "/dev/stdin", &self.decoding, &input);
-    keel_tensor *tokens = keel_encode_and_remark(context, tokenizer, "the text",
-                                                 self.text ? self.text : input.items, true);
+    keel_tensor *tokens =
+        encode(tokenizer, self.text ? self.text : read_input(context, self.encoding));
     const int64_t *ids = keel_data(tokens);
     if (keel_ok(context)) {
         fputs(self.json ? "[" : "", stdout);
@@ -68,6 +79,5 @@ int keel_tokenize_command(int count, char **arguments) {
             printf("%s%" PRId64, i == 0 ? "" : self.json ? ", " : " ", ids[i]);
         puts(self.json ? "]" : "");
     }
-    keel_free(keel_context_memory(context), input.items);
     return keel_end_command(context);
 }

@@ -2,7 +2,6 @@
 
 #include "base/integer.h"
 #include "data/messages.h"
-#include "data/text/tokens.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -75,10 +74,13 @@ static void take_advice(keel_memory *memory, const keel_language_info *info, int
 static keel_tensor *encode_prompt(keel_context *context, keel_language_model *model,
                                   const keel_writing_request *request) {
     keel_tokenizer *tokenizer = keel_language_model_describe(model)->tokenizer;
+    keel_encode_options options;
+    keel_encode_options_init(&options, sizeof options);
+    options.name = "the system message";
     if (request->system)
-        keel_encode_and_remark(context, tokenizer, "the system message", request->system, false);
-    keel_tensor *plain =
-        keel_encode_and_remark(context, tokenizer, "the prompt", request->prompt, true);
+        keel_encode(tokenizer, request->system, strlen(request->system), &options);
+    options.name = "the prompt";
+    keel_tensor *plain = keel_encode(tokenizer, request->prompt, strlen(request->prompt), &options);
     const char *roles[] = {"system", "user"}, *messages[] = {request->system, request->prompt};
     int first = request->system ? 0 : 1;
     return request->chat

@@ -5,6 +5,7 @@
 #include "data/hub/locate.h"
 #include "data/messages.h"
 #include "data/text/tokens.h"
+#include "encoding_flag.h"
 #include "recipes/recipes.h"
 
 #include <inttypes.h>

@@ -1,6 +1,7 @@
 /* A word-level language model, by truncated backpropagation through time, with SGD and clipping. */
 #include "base/integer.h"
 #include "data/text/words.h"
+#include "encoding_flag.h"
 #include "recipes/recipes.h"
 
 enum {

@@ -2,6 +2,7 @@
 #include "data/classes.h"
 #include "data/messages.h"
 #include "data/text/stories.h"
+#include "encoding_flag.h"
 #include "recipes/recipes.h"
 
 #include <inttypes.h>

@@ -1,4 +1,5 @@
 /* A multilayer perceptron on standardised inputs, with AdamW and cosine decay. */
+#include "encoding_flag.h"
 #include "recipes/recipes.h"
 #include "recipes/supervised.h"
 

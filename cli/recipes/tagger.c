@@ -1,5 +1,6 @@
 /* A BiLSTM and a CRF that give each word of a sentence a tag. */
 #include "data/text/sentences.h"
+#include "encoding_flag.h"
 #include "recipes/recipes.h"
 #include "recipes/spans.h"
 

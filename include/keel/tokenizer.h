@@ -31,6 +31,8 @@ typedef struct keel_encode_options {
     int64_t special; /* nonzero, the default, to read the text of a special token as that token */
     /* A count that goes up with each byte that has no token, and is left out; or NULL. */
     int64_t *unknown;
+    /* What a note on such bytes calls the text, such as "the prompt"; or NULL for no note. */
+    const char *name;
 } keel_encode_options;
 
 KEEL_API void keel_encode_options_init(keel_encode_options *options, size_t size);

@@ -4,18 +4,12 @@
 
 #include "base/json.h"
 
-#include <keel/app.h>
-
 typedef struct keel_decoding {
     const char *encoding;   /* that --encoding names; or NULL */
     int64_t format_version; /* of the run; or 0 if there is none */
     /* That of the training data, if it was no form of Unicode; else "". Reading it sets this. */
     char of_training[40];
 } keel_decoding;
-
-/* A row of a table of flags, for the `encoding` at that offset. */
-#define KEEL_ENCODING_FLAG(offset)                                                                 \
-    { "--encoding", "NAME", KEEL_FLAG_TEXT, offset, "of the text, such as gbk; default: detected" }
 
 /* Between a decoding and a run's description, so that predicting reads as training did. */
 bool keel_store_decoding(keel_memory *memory, const keel_decoding *decoding, json_t *description);

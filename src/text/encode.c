@@ -5,6 +5,8 @@
 #include "base/options.h"
 #include "text/tokenizer.h"
 
+#include <inttypes.h>
+#include <keel/notes.h>
 #include <keel/tensor.h>
 
 /* A token of the piece, in a list. One that has merged into the one before it has the id -1. */
@@ -265,11 +267,18 @@ keel_tensor *keel_encode(keel_tokenizer *tokenizer, const char *text, size_t siz
         !keel_check_utf8(context, "encode: the text", whole))
         return NULL;
     keel_ids ids = {0};
+    int64_t unknown = 0, *total_unknown = given.unknown;
+    given.unknown = &unknown;
     if (given.frame)
         add_frame(&context->memory, &ids, &tokenizer->before);
     if (keel_encode_into(tokenizer, whole, &given, &ids) && given.frame)
         add_frame(&context->memory, &ids, &tokenizer->after);
     keel_tensor *result = keel_from_data(context, ids.items, KEEL_I64, 1, &ids.count);
     keel_free(&context->memory, ids.items);
+    if (total_unknown)
+        *total_unknown += unknown;
+    if (given.name && unknown > 0)
+        keel_note(context, "%s has %" PRId64 " byte%s that the model has no token for", given.name,
+                  unknown, unknown == 1 ? "" : "s");
     return result;
 }

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "data/messages.h"
 #include "data/text/conversations.h"
+#include "data/text/whole_text.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -27,34 +28,6 @@ typedef struct windows {
     bool is_ring;
 } windows;
 
-/* `start` is where the last line so far starts. */
-static void check_lines(keel_memory *memory, const char *path, const keel_text *text, int64_t from,
-                        int64_t *start, int64_t *number) {
-    for (const char *at = text->items + from;; at++) {
-        at += strcspn(at, "\r\n");
-        if (!keel_check_line_length(memory, path, *number, at - text->items - *start) || !*at)
-            return;
-        *number += *at == '\r' || at == text->items || at[-1] != '\r';
-        *start = at + 1 - text->items;
-    }
-}
-
-bool keel_read_whole_text(keel_memory *memory, const char *path, keel_decoding *decoding,
-                          keel_text *text) {
-    keel_text_file *file = keel_sound(memory) && keel_text_add(memory, text, "", 0)
-                               ? keel_text_file_open(memory, path, decoding)
-                               : NULL;
-    keel_text_file_keep_characters(file);
-    keel_text_file_note_all_held(file);
-    int64_t start = text->count, number = 1;
-    for (int64_t from = start; keel_text_file_read(file, text); from = text->count)
-        if (!decoding || decoding->format_version != 1)
-            check_lines(memory, path, text, from, &start, &number);
-    keel_text_file_close(file);
-    keel_error_blame_file(memory->error, path);
-    return keel_sound(memory);
-}
-
 keel_texts keel_read_texts(const keel_training *training, keel_decoding *decoding) {
     keel_memory *memory = keel_context_memory(training->context);
     keel_texts texts = {.paths = keel_find_text_paths(training)};
@@ -68,7 +41,7 @@ keel_texts keel_read_texts(const keel_training *training, keel_decoding *decodin
     keel_error_blame_file(memory->error, paths[0]);
     for (int i = 0; i < KEEL_COUNT(paths); i++) {
         int64_t start = texts.all.count;
-        if (*paths[i] && keel_read_whole_text(memory, paths[i], decoding, &texts.all)) {
+        if (*paths[i] && keel_read_whole_text(memory, paths[i], decoding, 0, &texts.all)) {
             if (texts.all.count == start)
                 (void)KEEL_BAD_DATA(memory, "%s: has no text", paths[i]);
             if (training->format_version != 1)
@@ -77,21 +50,6 @@ keel_texts keel_read_texts(const keel_training *training, keel_decoding *decodin
         texts.ends[i] = texts.all.count;
     }
     return texts;
-}
-
-keel_tensor *keel_encode_and_remark(keel_context *context, keel_tokenizer *tokenizer,
-                                    const char *what, const char *text, bool framed) {
-    int64_t unknown = 0;
-    keel_encode_options options;
-    keel_encode_options_init(&options, sizeof options);
-    options.frame = framed;
-    options.unknown = &unknown;
-    keel_tensor *ids = keel_encode(tokenizer, text, text ? strlen(text) : 0, &options);
-    if (ids && unknown > 0)
-        keel_add_note(keel_context_memory(context),
-                      "%s has %" PRId64 " byte%s that the model has no token for", what, unknown,
-                      keel_plural(unknown));
-    return ids;
 }
 
 static int64_t token_at(const token_list *tokens, int64_t place) {
@@ -133,7 +91,11 @@ static token_list encode_text(keel_context *context, keel_tokenizer *tokenizer, 
         return tokens;
     }
     keel_scope scope = keel_scope_begin(context);
-    keel_tensor *ids = keel_encode_and_remark(context, tokenizer, what, text, false);
+    keel_encode_options options;
+    keel_encode_options_init(&options, sizeof options);
+    options.frame = false;
+    options.name = what;
+    keel_tensor *ids = keel_encode(tokenizer, text, strlen(text), &options);
     if (ids)
         tokens.bytes =
             keel_allocate(keel_context_memory(context), (size_t)(keel_numel(ids) * tokens.width));

@@ -16,16 +16,8 @@ typedef struct keel_texts {
                         */
 } keel_texts;
 
-/* Appends a file. The text is a C string afterwards. */
-bool keel_read_whole_text(keel_memory *memory, const char *path, keel_decoding *decoding,
-                          keel_text *text);
-
 /* The caller frees the items of `all`. */
 keel_texts keel_read_texts(const keel_training *training, keel_decoding *decoding);
-
-/* keel_encode, with a remark on what the tokenizer lacks. */
-keel_tensor *keel_encode_and_remark(keel_context *context, keel_tokenizer *tokenizer,
-                                    const char *what, const char *text, bool framed);
 
 /* Sets the training's loaders, and holds out the last tenth unless there is other held-out text. A
  * batch is tokens and the tokens after them, i64 [rows, span]. */
