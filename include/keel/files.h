@@ -46,6 +46,20 @@ KEEL_API bool keel_dictionary_add_npy(keel_dictionary *dictionary, const char *n
                                       const char *source, void *data, size_t size,
                                       keel_release_function release, void *user);
 
+/* Makes bytes in memory readable under a path of your choice, with no copy. Every call that reads a
+ * path in this context, in libkeel-data too, finds them there before it looks on disk: a table, an
+ * image, weights, or the files of a run. Slashes make folders, so "pets/cat/1.jpg" and
+ * "pets/dog/1.jpg" are a folder of images, "pets". What keel writes always goes to disk.
+ *
+ * It replaces an earlier file of that path. keel never changes the bytes, and nor may you until it
+ * calls `release`, which may be NULL. It does so exactly once: when this call fails, or else when
+ * the file has been removed or the context freed, and nothing reads from it any longer. */
+KEEL_API bool keel_add_memory_file(keel_context *context, const char *path, const void *bytes,
+                                   size_t size, keel_release_function release, void *user);
+
+/* Removes such a file, or all those in such a folder. It never touches the disk. */
+KEEL_API void keel_remove_memory_files(keel_context *context, const char *path);
+
 KEEL_END_DECLARATIONS
 
 #endif

@@ -18,7 +18,7 @@ typedef struct keel_listener {
     void *note_user, *progress_user;
 } keel_listener;
 
-/* It also carries what code with no context needs of one: the error, and who listens. */
+/* It also carries what code with no context needs of one: the error, who listens, and its files. */
 typedef struct keel_memory {
     void *(*allocate)(void *user, size_t bytes, size_t alignment);
     void (*release)(void *user, void *block, size_t bytes);
@@ -28,6 +28,7 @@ typedef struct keel_memory {
     bool keeps_no_blocks; /* so that every request reaches `allocate`, where a test can refuse it */
     struct keel_recorder *recorder; /* of the profiler that is at work in its context; or NULL */
     keel_listener listener;
+    struct keel_memory_files *files; /* that readers find before the disk's; or NULL */
     struct keel_block *free_blocks[KEEL_SIZE_CLASSES];
 } keel_memory;
 
@@ -36,10 +37,14 @@ void *keel_allocate(keel_memory *memory, size_t bytes);
 void *keel_allocate_zeroed(keel_memory *memory, size_t count, size_t size);
 void keel_free(keel_memory *memory, void *data);
 
-/* Another memory over the same allocator. */
+/* Another memory over the same allocator and files. */
 static inline keel_memory keel_memory_beside(const keel_memory *memory, keel_error *error) {
-    return (keel_memory){memory->allocate, memory->release, memory->user, error,
-                         .keeps_no_blocks = memory->keeps_no_blocks};
+    return (keel_memory){memory->allocate,
+                         memory->release,
+                         memory->user,
+                         error,
+                         .keeps_no_blocks = memory->keeps_no_blocks,
+                         .files = memory->files};
 }
 
 /* Hands every cached block back. */

@@ -5,6 +5,7 @@
 #include "data/idx_folder.h"
 #include "data/messages.h"
 #include "features/cell.h"
+#include "os/lookup.h"
 
 static const char *const input_words[] = {"x",        "images", "data", "inputs",
                                           "features", "arr_0",  NULL};
@@ -15,7 +16,7 @@ static bool read_idx(keel_context *context, const char *path, keel_purpose purpo
                      bool wants_targets, keel_arrays *arrays) {
     keel_idx_pair pairs[KEEL_SPLITS] = {0};
     arrays->is_idx = true;
-    if (!wants_targets && !keel_is_folder(path))
+    if (!wants_targets && !keel_finds_folder(keel_context_memory(context), path))
         keel_format(pairs[KEEL_MAIN_SPLIT].images, PATH_MAX, "%s", path);
     else if (!keel_find_idx_pairs(context, path, &pairs[KEEL_MAIN_SPLIT], &pairs[KEEL_TEST_SPLIT]))
         return false;

@@ -4,14 +4,15 @@
 #include "data/messages.h"
 #include "data/spool.h"
 #include "formats/npy_header.h"
+#include "os/lookup.h"
+#include "os/memory_files.h"
+#include "os/reader.h"
 #include "os/writer.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <zip.h>
 
@@ -34,18 +35,12 @@ static bool is_array_file(const char *path) {
 }
 
 static void list_folder(keel_bundle *bundle) {
-    struct dirent **entries;
-    int count = scandir(bundle->path, &entries, NULL, alphasort);
-    if (count < 0) {
-        keel_error_set_system(memory_of(bundle)->error, bundle->path, "list", errno);
-        return;
-    }
-    for (int i = 0; i < count; i++) {
-        if (is_array_file(entries[i]->d_name))
-            add_place(bundle, entries[i]->d_name);
-        free(entries[i]);
-    }
-    free(entries);
+    keel_folder_listing listing;
+    keel_list_folder(memory_of(bundle), bundle->path, &listing);
+    for (int64_t i = 0; i < keel_vocabulary_count(&listing.files); i++)
+        if (is_array_file(keel_vocabulary_text(&listing.files, i)))
+            add_place(bundle, keel_vocabulary_text(&listing.files, i));
+    keel_folder_listing_free(memory_of(bundle), &listing);
 }
 
 static void list_archive(keel_bundle *bundle) {
@@ -64,45 +59,54 @@ static void list_archive(keel_bundle *bundle) {
                                 : "is a zip archive with no npy file in it; unpack it first");
 }
 
-static bool starts_like_zip(const char *path) {
+static bool starts_like_zip(const keel_bundle *bundle) {
     char start[2] = "";
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return false;
-    bool is_zip =
-        fread(start, 1, sizeof start, file) == sizeof start && memcmp(start, "PK", 2) == 0;
-    fclose(file);
-    return is_zip;
+    keel_reader *reader = keel_look_up(memory_of(bundle), bundle->path).kind == KEEL_PLAIN_FILE
+                              ? keel_reader_open(memory_of(bundle), bundle->path)
+                              : NULL;
+    if (reader)
+        keel_reader_read(reader, start, sizeof start);
+    keel_reader_close(reader);
+    return memcmp(start, "PK", sizeof start) == 0;
+}
+
+static void open_archive(keel_bundle *bundle) {
+    zip_error_t error;
+    zip_error_init(&error);
+    keel_memory_file *file = bundle->in_memory =
+        keel_hold_memory_file(memory_of(bundle), bundle->path);
+    zip_source_t *source = file ? zip_source_buffer_create(file->bytes, file->size, 0, &error)
+                                : zip_source_file_create(bundle->path, 0, -1, &error);
+    bundle->archive = source ? zip_open_from_source(source, ZIP_RDONLY, &error) : NULL;
+    if (bundle->archive) {
+        list_archive(bundle);
+    } else {
+        zip_source_free(source);
+        (void)KEEL_BAD_DATA(memory_of(bundle), "%s: cannot open: %s", bundle->path,
+                            zip_error_code_zip(&error) == ZIP_ER_NOZIP && starts_like_zip(bundle)
+                                ? "the file is cut off or damaged: it lacks a zip archive's end"
+                                : zip_error_strerror(&error));
+    }
+    zip_error_fini(&error);
 }
 
 bool keel_bundle_open(keel_context *context, const char *path, keel_bundle *bundle) {
-    *bundle = (keel_bundle){context, path, .is_folder = keel_is_folder(path),
+    *bundle = (keel_bundle){context, path,
+                            .is_folder = keel_finds_folder(keel_context_memory(context), path),
                             .dictionary = keel_dictionary_new(context)};
-    if (bundle->is_folder) {
+    if (bundle->is_folder)
         list_folder(bundle);
-    } else if (keel_has_ending(path, ".npz") || starts_like_zip(path)) {
-        int code;
-        zip_error_t error;
-        bundle->archive = zip_open(path, ZIP_RDONLY, &code);
-        if (bundle->archive) {
-            list_archive(bundle);
-        } else {
-            zip_error_init_with_code(&error, code);
-            (void)KEEL_BAD_DATA(memory_of(bundle), "%s: cannot open: %s", path,
-                                code == ZIP_ER_NOZIP && starts_like_zip(path)
-                                    ? "the file is cut off or damaged: it lacks a zip archive's end"
-                                    : zip_error_strerror(&error));
-            zip_error_fini(&error);
-        }
-    } else {
+    else if (keel_has_ending(path, ".npz") || starts_like_zip(bundle))
+        open_archive(bundle);
+    else
         add_place(bundle, keel_name_of(path));
-    }
     return keel_ok(context);
 }
 
 void keel_bundle_close(keel_bundle *bundle) {
     if (bundle->archive)
         zip_discard(bundle->archive);
+    keel_release_memory_file(bundle->in_memory);
     keel_vocabulary_free(memory_of(bundle), &bundle->names);
     keel_vocabulary_free(memory_of(bundle), &bundle->places);
     if (!bundle->is_drawn_on)
@@ -138,8 +142,7 @@ static bool copy_member(keel_memory *memory, zip_file_t *member, uint64_t size, 
 }
 
 static bool claims_too_much(const keel_bundle *bundle, const zip_stat_t *status) {
-    struct stat archive;
-    return stat(bundle->path, &archive) != 0 || status->comp_size > (uint64_t)archive.st_size ||
+    return status->comp_size > (uint64_t)keel_look_up(memory_of(bundle), bundle->path).size ||
            status->size / (status->comp_method == ZIP_CM_STORE ? 1 : DEFLATE_BEST_RATIO) >
                status->comp_size;
 }

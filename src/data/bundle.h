@@ -8,7 +8,8 @@
 typedef struct keel_bundle {
     keel_context *context;
     const char *path;
-    struct zip *archive; /* or NULL */
+    struct zip *archive;                /* or NULL */
+    struct keel_memory_file *in_memory; /* the archive's bytes; or NULL */
     bool is_folder;
     keel_vocabulary names;       /* without ".npy" */
     keel_vocabulary places;      /* by the name's number: its member or file */

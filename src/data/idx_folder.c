@@ -1,21 +1,18 @@
 #include "data/idx_folder.h"
 
 #include "data/messages.h"
+#include "os/lookup.h"
 #include "os/path.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 typedef struct listing {
     keel_memory *memory;
     char folder[PATH_MAX]; /* empty, or with a slash at its end */
-    struct dirent **entries;
-    int count;
+    keel_folder_listing entries;
 } listing;
 
 bool keel_is_idx_name(const char *name) {
@@ -35,20 +32,16 @@ static bool join(const listing *files, const char *name, char *path) {
 }
 
 /* The length of what precedes `role` in the name of an IDX file, or -1 for any other entry. */
-static int stem_length(const listing *files, const char *name, const char *role) {
+static int stem_length(const char *name, const char *role) {
     const char *found = strcasestr(name, role);
-    char path[PATH_MAX];
-    if (!found || !keel_is_idx_name(name) || !join(files, name, path) || keel_is_folder(path))
-        return -1;
-    return (int)(found - name);
+    return found && keel_is_idx_name(name) ? (int)(found - name) : -1;
 }
 
 /* Entries are in order of name, so a plain file is found before its gzipped twin. */
 static bool complete_pair(const listing *files, const char *images, int stem, keel_idx_pair *pair) {
-    for (int i = 0; i < files->count; i++) {
-        const char *name = files->entries[i]->d_name;
-        if (stem_length(files, name, "labels") == stem &&
-            strncasecmp(name, images, (size_t)stem) == 0)
+    for (int64_t i = 0; i < keel_vocabulary_count(&files->entries.files); i++) {
+        const char *name = keel_vocabulary_text(&files->entries.files, i);
+        if (stem_length(name, "labels") == stem && strncasecmp(name, images, (size_t)stem) == 0)
             return join(files, images, pair->images) && join(files, name, pair->labels);
     }
     return KEEL_BAD_DATA(
@@ -63,9 +56,9 @@ static bool is_test_split(const char *name, int stem) {
 }
 
 static bool has_images(const listing *files, const char *labels, int stem) {
-    for (int i = 0; i < files->count; i++)
-        if (stem_length(files, files->entries[i]->d_name, "images") == stem &&
-            strncasecmp(files->entries[i]->d_name, labels, (size_t)stem) == 0)
+    for (int64_t i = 0; i < keel_vocabulary_count(&files->entries.files); i++)
+        if (stem_length(keel_vocabulary_text(&files->entries.files, i), "images") == stem &&
+            strncasecmp(keel_vocabulary_text(&files->entries.files, i), labels, (size_t)stem) == 0)
             return true;
     return KEEL_BAD_DATA(
         files->memory,
@@ -74,10 +67,9 @@ static bool has_images(const listing *files, const char *labels, int stem) {
 }
 
 static bool pair_all(const listing *files, keel_idx_pair *train, keel_idx_pair *test) {
-    for (int i = 0; i < files->count; i++) {
-        const char *name = files->entries[i]->d_name;
-        int stem = stem_length(files, name, "images"),
-            label_stem = stem_length(files, name, "labels");
+    for (int64_t i = 0; i < keel_vocabulary_count(&files->entries.files); i++) {
+        const char *name = keel_vocabulary_text(&files->entries.files, i);
+        int stem = stem_length(name, "images"), label_stem = stem_length(name, "labels");
         if (stem < 0 && label_stem >= 0 && !has_images(files, name, label_stem))
             return false;
         if (stem < 0)
@@ -100,7 +92,7 @@ static bool pair_all(const listing *files, keel_idx_pair *train, keel_idx_pair *
 }
 
 static bool pair_one(const listing *files, const char *name, keel_idx_pair *pair) {
-    int stem = stem_length(files, name, "images");
+    int stem = stem_length(name, "images");
     if (stem < 0)
         return KEEL_BAD_DATA(files->memory,
                              "%s%s: is neither a folder of IDX files nor a file with a name such "
@@ -112,24 +104,19 @@ static bool pair_one(const listing *files, const char *name, keel_idx_pair *pair
 bool keel_find_idx_pairs(keel_context *context, const char *path, keel_idx_pair *train,
                          keel_idx_pair *test) {
     *train->images = *test->images = '\0';
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return KEEL_BAD_DATA(keel_context_memory(context), "%s: cannot open: %s", path,
-                             strerror(errno));
-    listing files = {keel_context_memory(context)};
+    listing files = {.memory = keel_context_memory(context)};
+    keel_file_kind kind = keel_look_up(files.memory, path).kind;
+    if (kind == KEEL_NO_FILE)
+        return KEEL_BAD_DATA(files.memory, "%s: cannot open: %s", path, strerror(errno));
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    bool is_folder = S_ISDIR(status.st_mode);
+    bool is_folder = kind == KEEL_FOLDER;
     if (is_folder)
         snprintf(files.folder, sizeof files.folder, "%s%s", path, *name ? "/" : "");
     else
         snprintf(files.folder, sizeof files.folder, "%.*s", (int)(name - path), path);
-    files.count = scandir(*files.folder ? files.folder : ".", &files.entries, NULL, alphasort);
-    if (files.count < 0)
-        return KEEL_BAD_DATA(keel_context_memory(context), "%s: cannot list: %s", files.folder,
-                             strerror(errno));
-    bool found = is_folder ? pair_all(&files, train, test) : pair_one(&files, name, train);
-    for (int i = 0; i < files.count; i++)
-        free(files.entries[i]);
-    free(files.entries);
+    bool found =
+        keel_list_folder(files.memory, *files.folder ? files.folder : ".", &files.entries) &&
+        (is_folder ? pair_all(&files, train, test) : pair_one(&files, name, train));
+    keel_folder_listing_free(files.memory, &files.entries);
     return found;
 }

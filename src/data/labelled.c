@@ -2,12 +2,11 @@
 
 #include "data/idx_folder.h"
 #include "data/messages.h"
+#include "os/lookup.h"
 #include "os/path.h"
 #include "os/reader.h"
 
 #include <ctype.h>
-#include <dirent.h>
-#include <sys/stat.h>
 
 enum {
     /* Indented, it must still fit in a run.json that can be opened. */
@@ -26,29 +25,26 @@ static const struct {
 };
 
 /* One npy file beside subfolders is a stray. */
-static keel_data_kind kind_of_folder(const char *path) {
-    DIR *listing = opendir(path);
-    if (!listing)
-        return KEEL_DATA_PICTURES;
-    bool has_idx = false, has_folders = false;
+static keel_data_kind kind_of_folder(keel_memory *memory, const char *path) {
+    keel_folder_listing listing;
+    keel_list_folder(memory, path, &listing);
+    bool has_idx = false, has_folders = keel_vocabulary_count(&listing.folders) > 0;
     int64_t arrays = 0;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        has_idx |= keel_is_idx_name(entry->d_name);
-        has_folders |= *entry->d_name != '.' && entry->d_type == DT_DIR;
-        arrays += *entry->d_name != '.' && keel_has_ending(entry->d_name, ".npy");
+    for (int64_t i = 0; i < keel_vocabulary_count(&listing.files); i++) {
+        has_idx |= keel_is_idx_name(keel_vocabulary_text(&listing.files, i));
+        arrays += keel_has_ending(keel_vocabulary_text(&listing.files, i), ".npy");
     }
-    closedir(listing);
+    keel_folder_listing_free(memory, &listing);
     return has_idx ? KEEL_DATA_IDX : arrays > has_folders ? KEEL_DATA_NUMPY : KEEL_DATA_PICTURES;
 }
 
 keel_data_kind keel_kind_of_data(keel_memory *memory, const char *path) {
-    struct stat status;
-    if (keel_is_folder(path))
-        return kind_of_folder(path);
+    keel_file_kind kind = keel_look_up(memory, path).kind;
+    if (kind == KEEL_FOLDER)
+        return kind_of_folder(memory, path);
     /* A pipe can be read only once. */
     uint8_t start[6] = {1};
-    keel_reader *reader =
-        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? keel_reader_open(memory, path) : NULL;
+    keel_reader *reader = kind == KEEL_PLAIN_FILE ? keel_reader_open(memory, path) : NULL;
     if (reader)
         keel_reader_read(reader, start, sizeof start);
     keel_reader_close(reader);
@@ -94,10 +90,10 @@ bool keel_names_split(const char *name, keel_data_split split) {
 bool keel_check_kind(keel_memory *memory, const json_t *description, const char *path,
                      keel_data_kind kind) {
     bool takes_table = keel_described(description, "inputs", "columns") != NULL;
-    if (!keel_exists(path) || takes_table == (kind == KEEL_DATA_TABLE))
+    if (!keel_finds(memory, path) || takes_table == (kind == KEEL_DATA_TABLE))
         return keel_sound(memory);
     return KEEL_BAD_DATA(memory, "%s: is read as %s, but the model's training data is %s", path,
-                         keel_is_folder(path) ? "a folder" : readers[kind].name,
+                         keel_finds_folder(memory, path) ? "a folder" : readers[kind].name,
                          takes_table ? "a table" : "arrays or pictures");
 }
 
@@ -123,7 +119,7 @@ static bool check_flags(const keel_labelled *labelled, keel_data_kind kind) {
                        : settings->task == KEEL_TASK_REGRESS && kind == KEEL_DATA_PICTURES
                            ? "--task regress"
                            : NULL;
-    return !flag || !keel_exists(labelled->training->data) ||
+    return !flag || !keel_finds(labelled->memory, labelled->training->data) ||
            KEEL_BAD_DATA(labelled->memory, "%s: is read as %s, to which %s does not apply",
                          labelled->training->data, readers[kind].name, flag);
 }

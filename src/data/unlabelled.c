@@ -2,6 +2,7 @@
 
 #include "data/array_files.h"
 #include "data/messages.h"
+#include "os/lookup.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -74,7 +75,7 @@ static keel_loader *load(const keel_training *training, const char *path, keel_p
     if (!path || !keel_sound(memory))
         return NULL;
     keel_data_kind kind = keel_kind_of_data(memory, path);
-    if (kind == KEEL_DATA_PICTURES || !keel_exists(path))
+    if (kind == KEEL_DATA_PICTURES || !keel_finds(keel_context_memory(training->context), path))
         return load_files(training, path, purpose, image_size, pictures);
     if (kind == KEEL_DATA_TABLE || (image_size > 0 && purpose == KEEL_FOR_TRAINING))
         (void)KEEL_BAD_DATA(memory, "%s: %s", path,

@@ -1,17 +1,18 @@
 #include "formats/run_files.h"
 
 #include "os/json_file.h"
+#include "os/lookup.h"
 #include "os/path.h"
 
 #include <keel/predict.h>
 
 json_t *keel_load_run_json(keel_memory *memory, const char *folder) {
     keel_path path = keel_join_path(folder, KEEL_RUN_JSON);
-    if (!keel_exists(path.text)) {
+    if (!keel_finds(memory, path.text)) {
         keel_error_set(memory->error, KEEL_ERROR_FILE, "%s: is not a run folder: %s", folder,
-                       keel_is_folder(folder) ? "it has no " KEEL_RUN_JSON
-                       : keel_exists(folder)  ? "it is a file"
-                                              : "there is no such folder");
+                       keel_finds_folder(memory, folder) ? "it has no " KEEL_RUN_JSON
+                       : keel_finds(memory, folder)      ? "it is a file"
+                                                         : "there is no such folder");
         return NULL;
     }
     json_t *run = keel_json_load(memory, path.text);

@@ -2,11 +2,11 @@
 
 #include "base/integer.h"
 #include "os/json_file.h"
+#include "os/lookup.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <zlib.h>
 
 enum {
@@ -205,8 +205,7 @@ static bool read_file(keel_dictionary *dictionary, const char *path, bool verifi
 
 static void read_shards(keel_dictionary *dictionary, const char *path, bool verifies) {
     keel_context *context = dictionary->object.context;
-    struct stat before = {0}, after = {0};
-    stat(path, &before);
+    uint64_t version = keel_look_up(&context->memory, path).version;
     json_t *index = keel_json_load(&context->memory, path),
            *map = json_object_get(index, "weight_map"), *value;
     if (!json_is_object(map))
@@ -231,10 +230,7 @@ static void read_shards(keel_dictionary *dictionary, const char *path, bool veri
     keel_vocabulary_free(&context->memory, &opened);
     json_decref(index);
     /* A save replaces the index before any shard that it names. */
-    stat(path, &after);
-    if (S_ISREG(before.st_mode) &&
-        (before.st_ino != after.st_ino ||
-         memcmp(&before.st_mtim, &after.st_mtim, sizeof after.st_mtim) != 0))
+    if (keel_look_up(&context->memory, path).version != version)
         keel_raise(context, KEEL_ERROR_FILE, "%s: the model was replaced while it was being read",
                    path);
 }
@@ -243,9 +239,9 @@ static keel_dictionary *load(keel_context *context, const char *path, bool verif
     if (!keel_usable(context) || !path)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "load_safetensors: the path is NULL");
     keel_path file = keel_join_path(path, "");
-    if (keel_is_folder(path)) {
-        bool sharded = !keel_exists(KEEL_PATH(path, KEEL_SINGLE_FILE)) &&
-                       keel_exists(KEEL_PATH(path, KEEL_SHARD_INDEX));
+    if (keel_finds_folder(&context->memory, path)) {
+        bool sharded = !keel_finds(&context->memory, KEEL_PATH(path, KEEL_SINGLE_FILE)) &&
+                       keel_finds(&context->memory, KEEL_PATH(path, KEEL_SHARD_INDEX));
         file = keel_join_path(path, sharded ? KEEL_SHARD_INDEX : KEEL_SINGLE_FILE);
     }
     const char *source = keel_intern(&context->memory, &context->names, file.text);

@@ -2,6 +2,7 @@
 #include "formats/run_files.h"
 #include "language/model.h"
 #include "os/json_file.h"
+#include "os/lookup.h"
 #include "os/path.h"
 #include "os/replacement.h"
 
@@ -25,7 +26,7 @@ bool keel_read_companions(keel_language_model *model, const char *folder, json_t
     keel_memory *memory = &model->object.context->memory;
     for (int i = 0; i < KEEL_COMPANIONS; i++) {
         keel_path path = keel_join_path(folder, companions[i]);
-        keel_contents *file = keel_exists(path.text)
+        keel_contents *file = keel_finds(memory, path.text)
                                   ? keel_contents_open(memory, path.text, KEEL_MOST_JSON_BYTES)
                                   : NULL;
         if (file && file->size > 0)

@@ -5,6 +5,7 @@
 #include "base/python_json.h"
 #include "formats/run_files.h"
 #include "os/json_file.h"
+#include "os/lookup.h"
 #include "os/path.h"
 #include "os/replacement.h"
 
@@ -91,11 +92,12 @@ static bool read_settings(keel_language_model *self, const char *folder,
                           keel_language_options *options) {
     keel_context *context = self->object.context;
     keel_path path = keel_join_path(folder, "config.json");
-    if (!keel_exists(path.text))
+    if (!keel_finds(&context->memory, path.text))
         return KEEL_REFUSE(context, KEEL_ERROR_FILE, "%s: is not a model's folder: %s", folder,
-                           keel_is_folder(folder) ? "it has no config.json"
-                           : keel_exists(folder)  ? "it is a file; name the folder that holds it"
-                                                  : "there is no such folder");
+                           keel_finds_folder(&context->memory, folder) ? "it has no config.json"
+                           : keel_finds(&context->memory, folder)
+                               ? "it is a file; name the folder that holds it"
+                               : "there is no such folder");
     if (options->run_format == 0 && keel_is_format_1_run(&context->memory, folder))
         options->run_format = 1;
     json_t *file = keel_python_json_load(&context->memory, folder, "config.json");
@@ -131,8 +133,8 @@ keel_language_model *keel_open_language_model(keel_context *context, const char 
     keel_language_model *self = begin(context, folder, options, &given);
     if (!self || !keel_finish_replacement(&context->error, folder, "config.json"))
         return finish(self);
-    if (keel_exists(KEEL_PATH(folder, KEEL_RUN_JSON)) &&
-        !keel_exists(KEEL_PATH(folder, "config.json")))
+    if (keel_finds(&context->memory, KEEL_PATH(folder, KEEL_RUN_JSON)) &&
+        !keel_finds(&context->memory, KEEL_PATH(folder, "config.json")))
         open_recurrent(self, folder);
     else if (read_settings(self, folder, &given))
         keel_load_weights(self, folder, given.weights);

@@ -1,6 +1,7 @@
 /* Loading the weights of a Hugging Face model, and checking them against its config. */
 #include "formats/run_files.h"
 #include "language/model.h"
+#include "os/lookup.h"
 #include "os/path.h"
 
 typedef struct loading {
@@ -79,9 +80,9 @@ static void check_tied_head(const loading *self, bool is_llama) {
 }
 
 static keel_dictionary *open_weights(keel_context *context, const char *folder) {
-    bool is_run = keel_exists(KEEL_PATH(folder, KEEL_RUN_JSON));
-    if (!keel_exists(KEEL_PATH(folder, KEEL_RUN_MODEL)) &&
-        !keel_exists(KEEL_PATH(folder, KEEL_RUN_MODEL ".index.json")))
+    bool is_run = keel_finds(&context->memory, KEEL_PATH(folder, KEEL_RUN_JSON));
+    if (!keel_finds(&context->memory, KEEL_PATH(folder, KEEL_RUN_MODEL)) &&
+        !keel_finds(&context->memory, KEEL_PATH(folder, KEEL_RUN_MODEL ".index.json")))
         return KEEL_FAIL(context, KEEL_ERROR_FILE, "%s: %s", folder,
                          is_run ? "the run has saved no weights yet; train it with --resume"
                                 : "has no model.safetensors. Download that; or if there is only "

@@ -1,6 +1,8 @@
 #include "os/contents.h"
 
 #include "base/array.h"
+#include "os/lookup.h"
+#include "os/memory_files.h"
 #include "os/memory_limit.h"
 #include "os/reader.h"
 #include "os/writer.h"
@@ -170,12 +172,11 @@ static keel_contents *read_all(keel_memory *memory, const char *path, size_t mos
 
 /* -1 unless it is a plain file and not gzipped. A pipe must be opened only once, and the reader
  * reports what is wrong with anything else. */
-static int open_plain(const char *path) {
-    struct stat status;
+static int open_plain(const keel_memory *memory, const char *path) {
+    keel_file_status status = keel_look_up(memory, path);
     uint8_t start[KEEL_GZIP_SIGNS];
-    int file = stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0
-                   ? open(path, O_RDONLY | O_CLOEXEC)
-                   : -1;
+    int file =
+        status.kind == KEEL_PLAIN_FILE && status.size > 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (file < 0 || (keel_read_at(file, 0, start, sizeof start) && !keel_starts_gzip(start)))
         return file;
     close(file);
@@ -197,12 +198,29 @@ static void wait_out_tick(struct timespec modified) {
         nanosleep(&(struct timespec){0, LONGEST_TICK}, NULL);
 }
 
+/* The bytes stay the caller's, so no tensor may lie in them. */
+static keel_contents *open_in_memory(keel_memory *memory, const char *path, keel_memory_file *file,
+                                     size_t most, keel_measure *measure) {
+    if (file->size > most || (file->size >= KEEL_GZIP_SIGNS && keel_starts_gzip(file->bytes))) {
+        keel_release_memory_file(file);
+        return read_all(memory, path, most, measure);
+    }
+    keel_contents *contents = keel_contents_adopt(memory, (void *)file->bytes, file->size,
+                                                  keel_release_memory_file, file);
+    if (contents)
+        contents->lends = false;
+    return contents;
+}
+
 /* Only a file with a header to measure may be left where it is. */
 static keel_contents *open_contents(keel_memory *memory, const char *path, size_t most,
                                     keel_measure *measure) {
     if (memory->error->code != KEEL_OK)
         return NULL;
-    int file = open_plain(path);
+    keel_memory_file *in_memory = keel_hold_memory_file(memory, path);
+    if (in_memory)
+        return open_in_memory(memory, path, in_memory, most, measure);
+    int file = open_plain(memory, path);
     if (file < 0)
         return read_all(memory, path, most, measure);
     keel_contents *held = keel_contents_hold(memory, path, file);

@@ -2,6 +2,7 @@
 
 #include "base/python_json.h"
 #include "os/contents.h"
+#include "os/lookup.h"
 #include "os/path.h"
 #include "os/writer.h"
 
@@ -15,14 +16,14 @@ json_t *keel_json_load(keel_memory *memory, const char *path) {
 
 json_t *keel_json_load_if_there(keel_memory *memory, const char *folder, const char *name) {
     keel_path path = keel_join_path(folder, name);
-    return memory->error->code == KEEL_OK && keel_exists(path.text)
+    return memory->error->code == KEEL_OK && keel_finds(memory, path.text)
                ? keel_json_load(memory, path.text)
                : NULL;
 }
 
 json_t *keel_python_json_load(keel_memory *memory, const char *folder, const char *name) {
     keel_path path = keel_join_path(folder, name);
-    if (memory->error->code != KEEL_OK || !keel_exists(path.text))
+    if (memory->error->code != KEEL_OK || !keel_finds(memory, path.text))
         return NULL;
     keel_contents *file = keel_contents_open(memory, path.text, KEEL_MOST_JSON_BYTES);
     keel_text text = {0};

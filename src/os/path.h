@@ -21,6 +21,7 @@ const char *keel_name_of(const char *path);
 /* Whatever the letter case. */
 bool keel_has_ending(const char *path, const char *ending);
 
+/* On disk alone, for code that writes there. Readers ask lookup.h. */
 bool keel_exists(const char *path);
 bool keel_is_folder(const char *path);
 

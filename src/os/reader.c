@@ -1,5 +1,6 @@
 #include "os/reader.h"
 
+#include "os/memory_files.h"
 #include "os/memory_limit.h"
 
 #include <endian.h>
@@ -20,12 +21,13 @@
 struct keel_reader {
     keel_memory *memory;
     const char *path;
-    int file;
+    int file;                    /* or -1 */
+    keel_memory_file *in_memory; /* or NULL */
     bool compressed, between_members;
     uint64_t limit, delivered;
     uint64_t packed_size, packed_read; /* the first is 0 for a pipe */
     uint64_t counted;                  /* the unpacked size; or 0 until that is needed */
-    int64_t room;                      /* likewise */
+    int64_t usable;                    /* likewise */
     double cost;
     z_stream stream; /* its input fields also track the buffer of a plain file */
     unsigned char buffer[60000];
@@ -39,10 +41,19 @@ static void free_for_zlib(void *memory, void *block) {
     keel_free(memory, block);
 }
 
+static size_t copy_from_memory(const keel_memory_file *file, uint64_t offset, void *destination,
+                               size_t most) {
+    size_t bytes = file->size - offset < most ? file->size - offset : most;
+    memcpy(destination, file->bytes + offset, bytes);
+    return bytes;
+}
+
 /* Fills the empty buffer. False at the end of the file or on an error. */
 static bool refill(keel_reader *reader) {
-    size_t filled = 0;
-    while (filled < sizeof reader->buffer) {
+    size_t filled = reader->in_memory ? copy_from_memory(reader->in_memory, reader->packed_read,
+                                                         reader->buffer, sizeof reader->buffer)
+                                      : 0;
+    while (reader->file >= 0 && filled < sizeof reader->buffer) {
         ssize_t got = read(reader->file, reader->buffer + filled, sizeof reader->buffer - filled);
         if (got == 0)
             break;
@@ -59,9 +70,12 @@ static bool refill(keel_reader *reader) {
 
 static void detect_compression(keel_reader *reader) {
     struct stat status;
-    bool sized = fstat(reader->file, &status) == 0 && S_ISREG(status.st_mode);
-    reader->packed_size = sized ? (uint64_t)status.st_size : 0;
-    reader->limit = sized ? reader->packed_size : UINT64_MAX;
+    if (reader->in_memory)
+        reader->limit = reader->packed_size = reader->in_memory->size;
+    else if (fstat(reader->file, &status) == 0 && S_ISREG(status.st_mode))
+        reader->limit = reader->packed_size = (uint64_t)status.st_size;
+    else
+        reader->limit = UINT64_MAX;
     if (!refill(reader) || reader->stream.avail_in < KEEL_GZIP_SIGNS ||
         !keel_starts_gzip(reader->buffer))
         return;
@@ -83,9 +97,11 @@ keel_reader *keel_reader_open(keel_memory *memory, const char *path) {
     reader->memory = memory;
     reader->path = path;
     reader->cost = LEAST_COST;
-    reader->file = open(path, O_RDONLY | O_CLOEXEC);
-    if (reader->file < 0)
-        keel_error_set_system(memory->error, path, "open", errno);
+    reader->in_memory = keel_hold_memory_file(memory, path);
+    bool is_folder = !reader->in_memory && keel_is_memory_folder(memory, path);
+    reader->file = reader->in_memory || is_folder ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    if (!reader->in_memory && reader->file < 0)
+        keel_error_set_system(memory->error, path, "open", is_folder ? EISDIR : errno);
     else
         detect_compression(reader);
     if (memory->error->code == KEEL_OK)
@@ -103,6 +119,7 @@ void keel_reader_close(keel_reader *reader) {
         inflateEnd(&reader->stream);
     if (reader->file >= 0)
         close(reader->file);
+    keel_release_memory_file(reader->in_memory);
     keel_free(reader->memory, reader);
 }
 
@@ -171,31 +188,34 @@ static bool unpacks_past(keel_reader *reader, uint64_t most) {
         (double)reader->delivered / (double)(reader->packed_read - reader->stream.avail_in);
     if (ratio * (double)reader->packed_size <= (double)most)
         return false;
-    uint32_t stated;
-    if (pread(reader->file, &stated, sizeof stated, (off_t)(reader->packed_size - sizeof stated)) ==
-            sizeof stated &&
-        le32toh(stated) > most)
+    uint32_t stated = 0;
+    uint64_t last = reader->packed_size - sizeof stated;
+    if (reader->in_memory)
+        copy_from_memory(reader->in_memory, last, &stated, sizeof stated);
+    else if (pread(reader->file, &stated, sizeof stated, (off_t)last) != sizeof stated)
+        stated = 0;
+    if (le32toh(stated) > most)
         return true;
     reader->counted = count_content(reader, most);
     return reader->counted > most;
 }
 
-static int64_t room_of(keel_reader *reader) {
-    if (reader->room == 0)
-        reader->room = keel_usable_memory();
-    return reader->room;
+static int64_t usable_memory(keel_reader *reader) {
+    if (reader->usable == 0)
+        reader->usable = keel_usable_memory();
+    return reader->usable;
 }
 
 static bool check_unpacked_size(keel_reader *reader) {
     if (!reader->compressed || reader->delivered < KEEL_UNCHECKED_BYTES)
         return true;
-    uint64_t most = (uint64_t)fmin((double)room_of(reader) / reader->cost, 0x1p63);
+    uint64_t most = (uint64_t)fmin((double)usable_memory(reader) / reader->cost, 0x1p63);
     return !unpacks_past(reader, most) ||
            keel_error_set(reader->memory->error, KEEL_ERROR_MEMORY,
                           "%s: stopped at byte %" PRIu64 ": it unpacks to more than %" PRIu64
                           " bytes, the limit for a process that may use %" PRId64
                           " bytes of memory",
-                          reader->path, reader->delivered, most, reader->room);
+                          reader->path, reader->delivered, most, reader->usable);
 }
 
 void keel_reader_set_cost(keel_reader *reader, double cost) {

@@ -120,6 +120,7 @@ bool keel_replacement_begin(keel_replacement *replacement, keel_memory *memory, 
 static bool holds(const keel_memory *owner, const char *path, const void *data, size_t bytes) {
     keel_error error = {0};
     keel_memory memory = keel_memory_beside(owner, &error);
+    memory.files = NULL; /* it is the disk's that is to be replaced */
     keel_contents *old = keel_contents_open(&memory, path, bytes);
     bool same = old && old->size == bytes && memcmp(old->data, data, bytes) == 0;
     keel_contents_release(old);

@@ -3,6 +3,7 @@
 
 #include "formats/run_files.h"
 #include "formats/state.h"
+#include "os/lookup.h"
 #include "os/path.h"
 
 static void clear_predictor(keel_object *object) {
@@ -125,7 +126,7 @@ keel_predictor *keel_open_run(keel_context *context, const char *folder) {
     if (!predictor)
         return NULL;
     keel_path path = keel_join_path(folder, KEEL_RUN_MODEL);
-    if (!keel_exists(path.text))
+    if (!keel_finds(&context->memory, path.text))
         keel_raise(context, KEEL_ERROR_FILE,
                    "%s: the run has saved no weights yet; train it with --resume", folder);
     keel_fill_new_module(predictor->info.module, path.text);

@@ -71,6 +71,7 @@ keel_context *keel_context_new(const keel_context_options *options) {
         .checks_divergence = true,
         .origin = {.module = ""},
     };
+    context->memory.files = &context->memory_files;
     keel_start_ranks(context, settings.communicator);
     if (keel_usable(context))
         start(context, &settings);
@@ -95,6 +96,7 @@ void keel_context_free(keel_context *context) {
     if (context->cpu)
         context->cpu->interface->close(context->cpu);
     keel_pool_free(context->pool);
+    keel_clear_memory_files(&context->memory);
     keel_free(&context->memory, context->scopes.items);
     keel_free(&context->memory, context->report);
     keel_names_free(&context->memory, &context->names);

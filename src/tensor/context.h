@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "base/names.h"
+#include "os/memory_files.h"
 #include "tensor/device.h"
 #include "tensor/object.h"
 #include "tensor/ranges.h"
@@ -28,6 +29,7 @@ struct keel_context {
     keel_error error;
     bool unusable; /* its making failed, so the error stays */
     keel_memory memory;
+    keel_memory_files memory_files;
     keel_names names;
     keel_pool *pool;
     keel_device *cpu, *gpu;      /* the second is NULL until it is named */

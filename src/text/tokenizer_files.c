@@ -2,6 +2,7 @@
 #include "base/escape.h"
 #include "os/contents.h"
 #include "os/json_file.h"
+#include "os/lookup.h"
 #include "os/replacement.h"
 #include "text/tokenizer.h"
 
@@ -82,10 +83,10 @@ static json_t *load_pair(keel_memory *memory, const char *folder) {
 
 keel_tokenizer *keel_load_folder_tokenizer(keel_context *context, const char *folder,
                                            bool is_format_1) {
-    bool is_pair = !keel_exists(KEEL_PATH(folder, "tokenizer.json"));
-    if (is_pair && !(keel_exists(KEEL_PATH(folder, "vocab.json")) &&
-                     keel_exists(KEEL_PATH(folder, "merges.txt")))) {
-        if (keel_exists(KEEL_PATH(folder, "tokenizer.model")))
+    bool is_pair = !keel_finds(&context->memory, KEEL_PATH(folder, "tokenizer.json"));
+    if (is_pair && !(keel_finds(&context->memory, KEEL_PATH(folder, "vocab.json")) &&
+                     keel_finds(&context->memory, KEEL_PATH(folder, "merges.txt")))) {
+        if (keel_finds(&context->memory, KEEL_PATH(folder, "tokenizer.model")))
             keel_error_set_lack(&context->error, folder, "SentencePiece, for its",
                                 "tokenizer.model");
         return KEEL_FAIL(context, KEEL_ERROR_FILE,
@@ -114,7 +115,7 @@ keel_tokenizer *keel_load_tokenizer(keel_context *context, const char *path) {
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "load_tokenizer: the path is NULL");
     if (!keel_finish_replacement(&context->error, path, "config.json"))
         return NULL;
-    if (keel_is_folder(path))
+    if (keel_finds_folder(&context->memory, path))
         return keel_load_folder_tokenizer(context, path,
                                           keel_is_format_1_run(&context->memory, path));
     json_t *file = keel_json_load(&context->memory, path);

@@ -54,7 +54,8 @@ static bool decode_one(const work *self, keel_memory *memory, int64_t index) {
 static void work_through(void *argument, int part, int parts) {
     work *self = argument;
     failure *own = &self->failures[part];
-    keel_memory memory = {keel_system_allocate, keel_system_release, .error = &own->error};
+    keel_memory memory = {keel_system_allocate, keel_system_release, .error = &own->error,
+                          .files = keel_context_memory(self->album->context)->files};
     while (!self->failed &&
            (own->index = self->next++) < keel_vocabulary_count(&self->album->paths)) {
         if (!(self->shapes ? measure_one : decode_one)(self, &memory, own->index))

@@ -2,9 +2,8 @@
 #include "data/images/album.h"
 #include "data/messages.h"
 #include "formats/run_files.h"
+#include "os/lookup.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,9 +13,8 @@ enum {
     DEEPEST = 16
 };
 
-static int is_visible(const struct dirent *entry) {
-    const char *name = entry->d_name;
-    return *name != '.' && strcmp(name, "__MACOSX") != 0 && strcmp(name, "@eaDir") != 0 &&
+static bool is_visible(const char *name) {
+    return strcmp(name, "__MACOSX") != 0 && strcmp(name, "@eaDir") != 0 &&
            strcasecmp(name, "Thumbs.db") != 0 && strcasecmp(name, "desktop.ini") != 0;
 }
 
@@ -41,27 +39,26 @@ static bool has_name_of_notes(const char *name) {
 
 /* By default a run's folder lies under the working folder, which may be that of the data. */
 static bool is_run(const keel_album *album, const char *path) {
-    return album->format_version != 1 && keel_exists(KEEL_PATH(path, KEEL_RUN_JSON)) &&
-           keel_exists(KEEL_PATH(path, KEEL_RUN_METRICS));
+    const keel_memory *memory = keel_context_memory(album->context);
+    return album->format_version != 1 && keel_finds(memory, KEEL_PATH(path, KEEL_RUN_JSON)) &&
+           keel_finds(memory, KEEL_PATH(path, KEEL_RUN_METRICS));
+}
+
+static void add_visible(keel_memory *memory, const keel_vocabulary *names, keel_vocabulary *to) {
+    for (int64_t i = 0; to && i < keel_vocabulary_count(names); i++)
+        if (is_visible(keel_vocabulary_text(names, i)))
+            keel_vocabulary_add(memory, to, keel_vocabulary_span(names, i));
 }
 
 /* Adds the names of the folder's files and subfolders, each in order. Either list may be NULL. */
 static bool list_folder(keel_memory *memory, const char *path, keel_vocabulary *files,
                         keel_vocabulary *folders) {
-    struct dirent **entries;
-    int count = scandir(path, &entries, is_visible, alphasort);
-    if (count < 0)
-        return keel_error_set_system(memory->error, path, "list", errno);
-    for (int i = 0; i < count; i++) {
-        const struct dirent *entry = entries[i];
-        keel_vocabulary *list =
-            entry->d_type != DT_REG && keel_is_folder(KEEL_PATH(path, entry->d_name)) ? folders
-                                                                                      : files;
-        if (list)
-            keel_vocabulary_add(memory, list, keel_span_of(entry->d_name));
-        free(entries[i]);
+    keel_folder_listing listing;
+    if (keel_list_folder(memory, path, &listing)) {
+        add_visible(memory, &listing.files, files);
+        add_visible(memory, &listing.folders, folders);
     }
-    free(entries);
+    keel_folder_listing_free(memory, &listing);
     return keel_sound(memory);
 }
 
@@ -96,7 +93,7 @@ static void add_tree(keel_album *album, const char *path, int depth) {
 }
 
 bool keel_list_pictures(keel_album *album, const char *path) {
-    if (keel_is_folder(path))
+    if (keel_finds_folder(keel_context_memory(album->context), path))
         add_tree(album, path, 0);
     else
         keel_vocabulary_add(keel_context_memory(album->context), &album->paths, keel_span_of(path));
@@ -147,7 +144,7 @@ keel_path keel_folder_of_split(keel_memory *memory, const char *path, keel_purpo
     keel_path chosen = {""};
     const char *names[KEEL_SPLITS];
     bool present[KEEL_SPLITS];
-    if (keel_is_folder(path))
+    if (keel_finds_folder(memory, path))
         keel_list_subfolders(memory, path, &folders);
     for (keel_data_split split = 0; split < KEEL_SPLITS; split++) {
         names[split] = find_split(&folders, split);

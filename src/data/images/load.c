@@ -5,6 +5,7 @@
 #include "data/images/album.h"
 #include "data/messages.h"
 #include "data/scaling.h"
+#include "os/lookup.h"
 #include "os/path.h"
 
 #include <inttypes.h>
@@ -38,7 +39,7 @@ static bool add_class(sorted_album *sorted, const char *path, const char *name) 
 
 static bool list_by_class(const keel_labelled *labelled, const char *path, sorted_album *sorted) {
     *sorted = (sorted_album){{labelled->context, labelled->training->format_version}};
-    if (!keel_is_folder(path))
+    if (!keel_finds_folder(labelled->memory, path))
         return KEEL_BAD_DATA(labelled->memory,
                              "%s: is one picture; give a folder with a subfolder for each class",
                              path);

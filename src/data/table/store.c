@@ -4,8 +4,7 @@
 #include "data/table/short_number.h"
 #include "data/table/table.h"
 #include "features/spelling.h"
-
-#include <sys/stat.h>
+#include "os/lookup.h"
 
 enum {
     /* With the allocator's header, a little under 4 MB: a mapping that is given back when freed. */
@@ -148,9 +147,8 @@ static bool has_plain_numbers(const keel_table *table, const keel_column *column
 }
 
 bool keel_needs_second_reading(keel_table *table) {
-    struct stat status;
     bool needs = false;
-    if (table->is_of_format_1 || stat(table->path, &status) != 0 || !S_ISREG(status.st_mode))
+    if (table->is_of_format_1 || keel_look_up(table->memory, table->path).kind != KEEL_PLAIN_FILE)
         return false;
     for (keel_column *column = table->columns; column < table->columns + table->width; column++) {
         if (column->kind == KEEL_COLUMN_UNDECIDED && !column->texts.overflowed &&

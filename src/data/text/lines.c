@@ -2,9 +2,8 @@
 
 #include "base/escape.h"
 #include "data/messages.h"
+#include "os/lookup.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,14 +67,13 @@ bool keel_next_word(keel_span *rest, keel_span *word) {
 }
 
 static keel_path choose_file(keel_memory *memory, const char *path, keel_purpose purpose,
-                             struct dirent **entries, int count) {
+                             const keel_vocabulary *files) {
     const char *names[KEEL_SPLITS][2] = {0};
     bool present[KEEL_SPLITS] = {0};
-    for (int i = 0; i < count; i++) {
-        for (keel_data_split split = 0; split < KEEL_SPLITS && *entries[i]->d_name != '.';
-             split++) {
-            if (keel_names_split(entries[i]->d_name, split)) {
-                names[split][present[split]] = entries[i]->d_name;
+    for (int64_t i = 0; i < keel_vocabulary_count(files); i++) {
+        for (keel_data_split split = 0; split < KEEL_SPLITS; split++) {
+            if (keel_names_split(keel_vocabulary_text(files, i), split)) {
+                names[split][present[split]] = keel_vocabulary_text(files, i);
                 present[split] = true;
             }
         }
@@ -98,21 +96,15 @@ static keel_path choose_file(keel_memory *memory, const char *path, keel_purpose
 
 keel_path keel_file_of_split(keel_memory *memory, const char *path, keel_purpose purpose) {
     keel_path chosen = {""};
-    if (!path || !keel_is_folder(path)) {
+    if (!path || !keel_finds_folder(memory, path)) {
         snprintf(chosen.text, sizeof chosen.text, "%s",
                  path && !keel_is_optional(purpose) ? path : "");
         return chosen;
     }
-    struct dirent **entries;
-    int count = scandir(path, &entries, NULL, alphasort);
-    if (count < 0) {
-        keel_error_set_system(memory->error, path, "list", errno);
-        return chosen;
-    }
-    chosen = choose_file(memory, path, purpose, entries, count);
-    for (int i = 0; i < count; i++)
-        free(entries[i]);
-    free(entries);
+    keel_folder_listing listing;
+    if (keel_list_folder(memory, path, &listing))
+        chosen = choose_file(memory, path, purpose, &listing.files);
+    keel_folder_listing_free(memory, &listing);
     return chosen;
 }
 

@@ -4,9 +4,9 @@
 #include "data/messages.h"
 #include "data/text/conversations.h"
 #include "data/text/whole_text.h"
+#include "os/lookup.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 enum {
     IGNORED = -100,
@@ -34,9 +34,8 @@ keel_texts keel_read_texts(const keel_training *training, keel_decoding *decodin
     const char *paths[] = {texts.paths.train.text, texts.paths.valid.text, texts.paths.test.text};
     /* Growing would take three times the room. */
     int64_t bytes = BYTES_AT_ONCE;
-    struct stat status;
     for (int i = 0; i < KEEL_COUNT(paths); i++)
-        bytes += stat(paths[i], &status) == 0 ? status.st_size : 0;
+        bytes += keel_look_up(memory, paths[i]).size;
     (void)KEEL_RESERVE(memory, &texts.all, bytes);
     keel_error_blame_file(memory->error, paths[0]);
     for (int i = 0; i < KEEL_COUNT(paths); i++) {
