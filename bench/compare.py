@@ -15,7 +15,7 @@ from accuracy import DTYPES, accuracy_table
 from general import general_rows
 from loading import loading_rows
 from ranks import ranks
-from turns import Bench, median, ratio, table, three_digits
+from turns import Bench, median, median_round, ratio, spread, table, three_digits
 
 PAGE = Path("docs/benchmarks.md")
 PRODUCTS = [(2048, 2048, 2048), (100, 1000, 1000), (256, 768, 3072)]
@@ -78,20 +78,20 @@ def step_row(bench: Bench, workload: str, dtype: str) -> list[str]:
         }
 
     rounds = bench.in_turns(measure)
-    times = [median(rounds, key) for key in ("torch eager", "torch compiled", "eager", "captured")]
-    ratios = [ratio(rounds, "peer", key) for key in ("eager", "captured")]
-    ratios += [ratio(rounds, "captured", "floor")] if workload in NETWORKS else []
+    ms = median_round(rounds, "peer", "captured")
     return [
         f"`{workload}`",
         dtype,
-        *(three_digits(x) for x in times),
-        *(f"{x:.2f}×" for x in ratios),
+        *(three_digits(ms[key]) for key in ("torch eager", "torch compiled", "eager", "captured")),
+        *(f"{ms['peer'] / ms[key]:.2f}×" for key in ("eager", "captured")),
+        spread(rounds, "peer", "captured"),
+        *([f"{ms['captured'] / ms['floor']:.2f}×"] if workload in NETWORKS else []),
     ]
 
 
 def step_table(bench: Bench, workloads: Iterable[str], *more: str) -> str:
-    header = ["workload", "dtype", "PyTorch eager", "`torch.compile`", "keel eager", "keel"]
-    header += ["eager is faster by", "keel is faster by", *more]
+    header = ["workload", "dtype", "PyTorch eager, ms", "`torch.compile`, ms", "keel eager, ms"]
+    header += ["keel captured, ms", "eager speedup", "captured speedup", "range", *more]
     dtypes = DTYPES[: 2 if instruction_set(bench) == "avx512bf16" else 1]
     return table(header, [step_row(bench, w, dtype) for w in workloads for dtype in dtypes])
 
@@ -101,7 +101,7 @@ def mlps(bench: Bench) -> str:
 
 
 def networks(bench: Bench) -> str:
-    return step_table(bench, NETWORKS, "over its floor")
+    return step_table(bench, NETWORKS, "time / lower bound")
 
 
 def general(bench: Bench) -> str:
@@ -155,9 +155,10 @@ def member(bench: Bench) -> str:
         return {"peer": peer["eager"], "keel": bench.keel("member", seconds=bench.seconds)["ms"]}
 
     rounds = bench.in_turns(measure)
-    times = [three_digits(median(rounds, key)) for key in ("peer", "keel")]
-    header = ["PyTorch, ms", "keel, ms", "keel is faster by"]
-    return table(header, [[*times, f"{ratio(rounds, 'peer', 'keel'):.1f}×"]])
+    ms = median_round(rounds, "peer", "keel")
+    row = [three_digits(ms["peer"]), three_digits(ms["keel"]), f"{ms['peer'] / ms['keel']:.1f}×"]
+    header = ["PyTorch, ms", "keel, ms", "speedup", "range"]
+    return table(header, [[*row, spread(rounds, "peer", "keel")]])
 
 
 def decode(bench: Bench) -> str:
@@ -167,12 +168,15 @@ def decode(bench: Bench) -> str:
             rate = 1e-6 * DECODED_WEIGHTS * (4 if dtype == "f32" else 2) / ms
             return {"ms": ms, "rate": rate} | measure_limits(bench)
 
-        rounds = bench.in_turns(measure)
-        figures = [three_digits(median(rounds, key)) for key in ("ms", "rate")]
-        shares = [f"{ratio(rounds, 'rate', limit):.0%}" for limit in ("bandwidth", "reading")]
-        return [dtype, *figures, *shares]
+        found = median_round(bench.in_turns(measure), "rate", "bandwidth")
+        limits = [
+            f"{three_digits(found[limit])}, {found['rate'] / found[limit]:.0%}"
+            for limit in ("bandwidth", "reading")
+        ]
+        return [dtype, three_digits(found["ms"]), three_digits(found["rate"]), *limits]
 
-    header = ["weights", "ms a token", "weights read, GB/s", "of the bandwidth", "of reading alone"]
+    header = ["weights", "ms per token", "weights read, GB/s"]
+    header += ["bandwidth, GB/s, and share", "read-only loop, GB/s, and share"]
     return table(header, [row(dtype) for dtype in DTYPES])
 
 
@@ -193,10 +197,10 @@ def product_cell(bench: Bench, kind: str, shape: tuple[int, int, int], transpose
         own = bench.keel("gemm", *flags, seconds=seconds, **variables)
         return {"peer": peer["ms"], "keel": own["ms"]}
 
-    rounds = bench.in_turns(measure)
+    ms = median_round(bench.in_turns(measure), "peer", "keel")
     megaflops = 2e-6 * shape[0] * shape[1] * shape[2]
-    rates = [f"{megaflops / median(rounds, key):.0f}" for key in ("keel", "peer")]
-    return f"{rates[0]} / {rates[1]}, {ratio(rounds, 'peer', 'keel'):.0%}"
+    rates = [f"{megaflops / ms[key]:.0f}" for key in ("keel", "peer")]
+    return f"{rates[0]} / {rates[1]}, {ms['peer'] / ms['keel']:.0%}"
 
 
 def products(bench: Bench) -> str:

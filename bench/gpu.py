@@ -9,7 +9,7 @@ from pathlib import Path
 
 from accuracy import accuracy_table
 from compare import MLPS, NETWORKS
-from turns import Bench, median, ratio, table, three_digits
+from turns import Bench, median_round, table, three_digits
 
 
 def row(bench: Bench, workload: str, tokens: str, device: str, peer_device: str) -> list[str]:
@@ -20,10 +20,10 @@ def row(bench: Bench, workload: str, tokens: str, device: str, peer_device: str)
         own = bench.keel(workload, *flags, device, seconds=bench.seconds)
         return {"eager": torch["eager"], "compiled": torch["compiled"], "keel": own["ms"]}
 
-    rounds = bench.in_turns(measure)
-    times = [three_digits(median(rounds, key)) for key in ("eager", "compiled", "keel")]
+    ms = median_round(bench.in_turns(measure), "compiled", "keel")
+    times = [three_digits(ms[key]) for key in ("eager", "compiled", "keel")]
     name = f"`{workload}`" + (f", {tokens.replace(',', ' × ')}" if workload == "gpt2" else "")
-    return [name, *times, *(f"{ratio(rounds, key, 'keel'):.2f}×" for key in ("eager", "compiled"))]
+    return [name, *times, *(f"{ms[key] / ms['keel']:.2f}×" for key in ("eager", "compiled"))]
 
 
 def main() -> None:

@@ -2,13 +2,13 @@
 
 import json
 import os
-import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from turns import median_round
 
 ROWS = 1_000_000
 COLUMNS = 20
@@ -30,17 +30,19 @@ def loading_row(name: str, cell_format: str, scale: float, rounds: int) -> list[
         formats = [cell_format] * (COLUMNS - 1) + ["%d"]
         np.savetxt(path, values, formats, ",", header=header, comments="")
         train = ["build/keel", "train", "mlp", "--data", str(path), "--steps", "1", "--json"]
-        turns = [
-            (timed(["wc", "-w", str(path)])[0], *timed([*train, "--out", f"{folder}/{turn}"]))
-            for turn in range(rounds)
-        ]
+
+        def measure(turn: int) -> dict[str, float]:
+            peer = timed(["wc", "-w", str(path)])[0]
+            own, result = timed([*train, "--out", f"{folder}/{turn}"])
+            return {"peer": peer, "keel": own, "peak": json.loads(result)["peak_rss_mb"]}
+
+        found = median_round([measure(turn) for turn in range(rounds)], "keel", "peer")
+        figures = (found["peer"], found["keel"], found["keel"] / found["peer"])
         return [
             name,
             f"{path.stat().st_size / 1e6:.0f}",
-            f"{statistics.median(peer for peer, _, _ in turns):.2f}",
-            f"{statistics.median(own for _, own, _ in turns):.2f}",
-            f"{statistics.median(own / peer for peer, own, _ in turns):.2f}",
-            f"{json.loads(turns[0][2])['peak_rss_mb']:.0f}",
+            *(f"{figure:.2f}" for figure in figures),
+            f"{found['peak']:.0f}",
         ]
 
 

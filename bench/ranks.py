@@ -6,7 +6,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-from turns import Bench, median, ratio, table, three_digits
+from turns import Bench, median, median_round, table, three_digits
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]
 MPIRUN += ["--mca", "btl", "self,vader"]
@@ -44,18 +44,22 @@ def measure(bench: Bench, workload: str) -> dict[str, float]:
     return times
 
 
+def measured_row(name: str, rounds: list[dict[str, float]]) -> list[str]:
+    own, peer = median_round(rounds, "one", "two"), median_round(rounds, "torch one", "torch two")
+    return [
+        f"`{name}`",
+        *(three_digits(own[key]) for key in ("one", "apart", "two", "predicted")),
+        f"{2 * own['one'] / own['two']:.2f}×",
+        *(three_digits(peer[key]) for key in ("torch one", "torch two")),
+        f"{2 * peer['torch one'] / peer['torch two']:.2f}×",
+    ]
+
+
 def ranks(bench: Bench) -> str:
     runs = {name: [measure(bench, name) for _ in range(bench.rounds)] for name in PARAMETERS}
-    header = ["workload", "one rank", "apart", "two ranks", "predicted", "speed-up"]
-    header += ["PyTorch, one", "two", "its speed-up"]
-    measured = [
-        [f"`{name}`"]
-        + [three_digits(median(rounds, key)) for key in ("one", "apart", "two", "predicted")]
-        + [f"{2 * ratio(rounds, 'one', 'two'):.2f}×"]
-        + [three_digits(median(rounds, key)) for key in ("torch one", "torch two")]
-        + [f"{2 * ratio(rounds, 'torch one', 'torch two'):.2f}×"]
-        for name, rounds in runs.items()
-    ]
+    header = ["workload", "one rank", "apart", "two ranks", "predicted", "speedup"]
+    header += ["PyTorch, one", "two", "its speedup"]
+    measured = [measured_row(name, rounds) for name, rounds in runs.items()]
     cases = [(network, count) for network in NETWORKS for count in (8, 64)]
     alone = {name: median(rounds, "one") for name, rounds in runs.items()}
     predicted = [

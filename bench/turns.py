@@ -44,6 +44,17 @@ def ratio(rounds: list[dict[str, float]], slower: str, faster: str) -> float:
     return statistics.median(times[slower] / times[faster] for times in rounds)
 
 
+def median_round(rounds: list[dict[str, float]], slower: str, faster: str) -> dict[str, float]:
+    """The round with the median ratio. A row that shows times shows one round's, so that its ratios
+    are the quotients of those times."""
+    return sorted(rounds, key=lambda times: times[slower] / times[faster])[(len(rounds) - 1) // 2]
+
+
+def spread(rounds: list[dict[str, float]], slower: str, faster: str) -> str:
+    ratios = [times[slower] / times[faster] for times in rounds]
+    return f"{min(ratios):.2f}–{max(ratios):.2f}×"
+
+
 def three_digits(value: float) -> str:
     """With no exponent for a thousand or more."""
     return f"{float(f'{value:.3g}'):g}"
