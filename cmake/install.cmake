@@ -12,7 +12,7 @@ install(DIRECTORY include/keel TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 if(KEEL_BUILD_TOOLS)
   install(TARGETS keel_cli)
-  install(FILES README.md CONTRIBUTING.md TYPE DOC)
+  install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
   install(DIRECTORY docs examples TYPE DOC PATTERN *.awk EXCLUDE)
 endif()
 

@@ -83,11 +83,13 @@ if(KEEL_BUILD_TOOLS)
   endforeach()
 endif()
 
-# Checks of the project as a whole, which one plain build is enough for.
-if(KEEL_BUILD_TOOLS AND NOT KEEL_SANITIZE)
-  file(GLOB scripts CONFIGURE_DEPENDS project/*.sh)
-  foreach(script ${scripts})
-    get_filename_component(name ${script} NAME_WE)
-    add_test(NAME project/${name} COMMAND bash ${script} ${keel_SOURCE_DIR} ${keel_BINARY_DIR})
-  endforeach()
+include(project/tests.cmake)
+
+if(KEEL_NO_SKIPS)
+  get_directory_property(names TESTS)
+  set_tests_properties(${names} PROPERTIES
+    FAIL_REGULAR_EXPRESSION "skipped for want of" SKIP_RETURN_CODE -1)
+  if(KEEL_BUILD_TOOLS AND NOT KEEL_SANITIZE AND NOT TEST gpu/mock-nccl)
+    message(FATAL_ERROR "KEEL_NO_SKIPS: the tests of ranks and of CUDA need MPI and OpenCL's headers")
+  endif()
 endif()

@@ -10,7 +10,7 @@
 
 static void numbers_ignore_a_locale_with_decimal_commas(void **state) {
     if (!setlocale(LC_ALL, "de_DE.UTF-8")) {
-        print_message("skipped: there is no German locale; scripts/test makes one\n");
+        print_message("skipped for want of a German locale, which scripts/test makes\n");
         skip();
     }
     char text[16];

@@ -47,7 +47,7 @@ static void the_real_cpu_and_opencl_devices_are_listed(void **state) {
                 number(cpu, "memory_used") < number(cpu, "memory_total"));
     assert_true(number(cpu, "utilization") >= 0 && number(cpu, "utilization") <= 100);
     if (strcmp(text(json_array_get(list, 1), "kind"), "opencl") != 0) {
-        print_message("skipped: there is no OpenCL device to list\n");
+        print_message("skipped for want of an OpenCL device\n");
         return;
     }
     const json_t *opencl = device(list, "opencl:0");

@@ -10,8 +10,8 @@ static double figure_after(const char *output, const char *label) {
 }
 
 static void the_resnet_learns_fashion_mnist(void **state) {
-    if (access(FASHION_MNIST, R_OK) != 0 || SANITIZED) {
-        print_message("skipped: it needs Debian's dataset-fashion-mnist, and no sanitizer\n");
+    if (access(FASHION_MNIST, R_OK) != 0) {
+        print_message("skipped for want of Debian's dataset-fashion-mnist\n");
         skip();
     }
     assert_true(figure_after(run_well("examples/resnet f32 50")->output, "accuracy") > 0.55);

@@ -32,7 +32,7 @@ static void write_pair(const char *stem, const char *ending, int rows, int width
 
 static void need_fashion_mnist(void) {
     if (access(FASHION_MNIST, R_OK) != 0) {
-        print_message("skipped: Debian's dataset-fashion-mnist is not installed\n");
+        print_message("skipped for want of Debian's dataset-fashion-mnist\n");
         skip();
     }
 }

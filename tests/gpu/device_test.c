@@ -353,7 +353,7 @@ static void four_threads_train_at_once(void **state) {
 static void kernels_compile_in_a_locale_with_decimal_commas(void **state) {
     use_gpu();
     if (!setlocale(LC_ALL, "de_DE.UTF-8")) {
-        print_message("skipped: there is no German locale; scripts/test makes one\n");
+        print_message("skipped for want of a German locale, which scripts/test makes\n");
         skip();
     }
     keel_tensor *y = keel_leaky_relu(on_gpu(FLOATS(-2, 1.5)), 0.25);

@@ -31,8 +31,7 @@ static void kernels_compile_with_no_spills(void **state) {
     glob_t files;
     if (!keel_load_nvrtc(&(keel_error){0}, KEEL_NVRTC_FILES, &nvrtc) ||
         glob(pattern, 0, NULL, &files) != 0) {
-        print_message(
-            "skipped compiling with NVRTC: it is not installed, or there are no kernels\n");
+        print_message("skipped for want of NVRTC, or of kernels to compile\n");
         skip();
         return;
     }

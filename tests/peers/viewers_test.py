@@ -36,7 +36,7 @@ def picture(event):
 
 def read_tags(case, path, *flags):
     if not shutil.which("go"):
-        print("\nskipped: pprof comes with Go, which is not installed")
+        print("\nskipped for want of Go, which has pprof")
         case.skipTest("no pprof")
     command = ["go", "tool", "pprof", "-tags", "-unit=B", *flags, path]
     blocks = subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -7,7 +7,7 @@ cuda=${CUDA_HOME:-/usr/local/cuda}/include
 # nvml.h declares the older versions of its calls only when asked.
 compile() {
     cc -std=c11 -fsyntax-only -D_GNU_SOURCE -I"$source_folder/include" -I"$source_folder/src" \
-        -I"$source_folder/tests" -I"$source_folder/cli" -isystem "$cuda" \
+        -I"$source_folder/tests" -I"$source_folder/cli" -isystem "$cuda" -idirafter "${KEEL_NVML_HEADERS:-$cuda}" \
         -DCL_TARGET_OPENCL_VERSION=120 -DNVML_NO_UNVERSIONED_FUNC_DEFS -x c "$@" -
 }
 
@@ -17,14 +17,14 @@ check() {
     shift
     includes=$(printf '#include <%s>\n' "$@")
     if ! compile <<<"$includes" 2>/dev/null; then
-        echo "skipped the check of $list, which needs $*"
+        echo "skipped for want of $*, to check $list against"
         return
     fi
     compile -Werror=implicit-function-declaration <<<"#include \"$list\""
     compile -DKEEL_CHECKS_BINDINGS <<<"$includes"$'\n'"#include \"$list\""
 }
 
-check base/opencl.h CL/cl.h
+check devices/opencl/platforms.h CL/cl.h
 check devices/opencl/api.h CL/cl.h clblast_c.h
 check devices/cuda/api.h cuda.h nvrtc.h cublas_v2.h nccl.h
 check devices/nvml_api.h nvml.h

@@ -2,7 +2,7 @@
 # The Go example builds against an installed keel, and learns in each precision.
 set -euo pipefail
 if ! command -v go >/dev/null; then
-    echo "skipped: Go is not installed"
+    echo "skipped for want of Go"
     exit 0
 fi
 outside=$(mktemp -d)

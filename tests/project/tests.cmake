@@ -1,4 +1,12 @@
-# The checks that take more than the two folders that every tests/project/*.sh is given.
+# Checks of the project as a whole, which one plain build is enough for.
+if(KEEL_BUILD_TOOLS AND NOT KEEL_SANITIZE)
+  file(GLOB scripts CONFIGURE_DEPENDS project/*.sh)
+  foreach(script ${scripts})
+    get_filename_component(name ${script} NAME_WE)
+    add_test(NAME project/${name} COMMAND bash ${script} ${keel_SOURCE_DIR} ${keel_BINARY_DIR})
+  endforeach()
+endif()
+
 if(TARGET test_cli_stored_runs)
   target_link_libraries(test_cli_stored_runs PRIVATE PNG::PNG)
   add_dependencies(test_cli_stored_runs keel_cli)

@@ -16,7 +16,7 @@ void use_gpu(void) {
         return;
     if (getenv("KEEL_TEST_DEVICE"))
         fail_msg("%s", keel_error_message(context));
-    print_message("skipped the tests of a GPU: there is no OpenCL device\n");
+    print_message("skipped for want of an OpenCL device\n");
     keel_clear_error(context);
     skip();
 }
