@@ -108,6 +108,9 @@ static void report_on_files(keel_memory *memory, const request *self, keel_regex
             keel_add_note(memory, "%s: warning: %s", reports[i].name,
                           keel_vocabulary_text(&reports[i].warnings, j));
     }
+    if (match && *match->failure)
+        keel_add_note(memory, "warning: --match gave up on some text, and so left it out: %s",
+                      match->failure);
     if (reports && keel_sound(memory))
         give(memory, self, reports);
     for (int64_t i = 0; reports && i < self->files.count; i++)
@@ -153,10 +156,12 @@ static int run(keel_memory *memory, request *self, int count, char **arguments) 
         return keel_usage_error(COMMAND, "--html would replace %s, which is no page to write",
                                 self->html);
     keel_regex match = {0};
-    keel_error mistake = {0};
+    if (self->match)
+        keel_regex_compile(&match, memory, KEEL_REGEX_ANY_BYTES, self->match);
     status = KEEL_EXIT_DONE;
-    if (self->match && !keel_regex_compile(&match, &mistake, self->match))
-        status = keel_usage_error(COMMAND, "--match \"%s\": %s", self->match, mistake.message);
+    if (*match.failure)
+        status = keel_usage_error(COMMAND, "--match \"%s\": %s, at character %zu", self->match,
+                                  match.failure, match.failure_place);
     else
         report_on_files(memory, self, self->match ? &match : NULL);
     keel_regex_clear(&match);

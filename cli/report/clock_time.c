@@ -29,9 +29,9 @@ double keel_read_duration(keel_span text) {
 }
 
 /* A time with no year before it counts only at the start, lest it be a duration or a forecast. */
-void keel_timestamps_init(keel_timestamps *self, keel_error *error) {
+void keel_timestamps_init(keel_timestamps *self, keel_memory *memory) {
     *self = (keel_timestamps){0};
-    keel_regex_compile(&self->form, error,
+    keel_regex_compile(&self->form, memory, KEEL_REGEX_ANY_BYTES,
                        "(?:(?<![\\d/-])(\\d{4})[-/](\\d\\d)[-/](\\d\\d)[ T_]"
                        "|^[\\[ ]*(?:[IWE]\\d{4} |\\d\\d[-/.]\\d\\d(?:[-/.]\\d{2,4})? )?)"
                        "(\\d\\d:\\d\\d:\\d\\d(?:[.,]\\d+)?)(?:Z|[+-]\\d\\d:?\\d\\d)?");

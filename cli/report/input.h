@@ -5,7 +5,7 @@
 #include "base/vocabulary.h"
 #include "data/messages.h"
 #include "data/text/lines.h"
-#include "report/regex.h"
+#include "text/regex.h"
 
 typedef struct keel_report_input {
     keel_memory *memory;

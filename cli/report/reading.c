@@ -252,7 +252,7 @@ bool keel_read_file_report(keel_memory *memory, const char *name, keel_report_op
 void keel_file_report_free(keel_memory *memory, keel_file_report *report) {
     keel_vocabulary_free(memory, &report->warnings);
     keel_totals_free(memory, &report->profile);
-    keel_logbook_free(memory, &report->log);
+    keel_log_history_free(memory, &report->log);
     keel_free(memory, report->times.kept.items);
     keel_gpu_samples_free(memory, &report->gpus);
 }

@@ -3,7 +3,7 @@
 #define KEEL_CLI_REPORT_REPORT_H
 
 #include "report/gpu/samples.h"
-#include "report/log/book.h"
+#include "report/log/history.h"
 #include "report/profile/totals.h"
 #include "report/times/runs.h"
 
@@ -25,7 +25,7 @@ typedef struct keel_file_report {
     keel_report_kind kind;
     keel_vocabulary warnings;
     keel_profile_totals profile;
-    keel_logbook log;
+    keel_log_history log;
     keel_timed_runs times;
     keel_gpu_samples gpus;
 } keel_file_report;

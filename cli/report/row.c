@@ -1,21 +1,31 @@
 #include "report/row.h"
 
 #include "base/spans.h"
+#include "data/table/sample.h"
 #include "features/cell.h"
 
-char keel_guess_separator(keel_span header) {
-    char best = KEEL_AT_WIDE_GAPS;
-    int64_t most = 0;
-    for (const char *separator = "\t|;,"; *separator; separator++) {
-        int64_t count = 0;
-        for (size_t i = 0; i < header.length; i++)
-            count += header.text[i] == *separator;
-        if (count > most) {
-            most = count;
-            best = *separator;
-        }
-    }
-    return best;
+/* As a keel_scanner needs it. */
+static bool copy_line(keel_memory *memory, keel_row *row, keel_span line) {
+    row->count = row->line.count = row->scanner.cells.count = 0;
+    return KEEL_RESERVE(memory, &row->line, (int64_t)line.length + 2 + KEEL_SCANNER_PADDING) &&
+           keel_text_add(memory, &row->line, line.text, line.length) &&
+           keel_text_add(memory, &row->line, "\n", 1);
+}
+
+char keel_row_separator(keel_memory *memory, keel_row *row, keel_span header) {
+    /* Most lines of a log have one of them at most, and are spared being cut by each. */
+    char present[sizeof KEEL_SEPARATORS] = {KEEL_AT_WIDE_GAPS}, *end = present;
+    for (const char *separator = KEEL_SEPARATORS; *separator != ' '; separator++)
+        if (memchr(header.text, *separator, header.length))
+            *end++ = *separator;
+    if (end - present < 2 || !copy_line(memory, row, header))
+        return *present;
+    keel_sample sample;
+    keel_take_sample(memory, (keel_span){row->line.items, (size_t)row->line.count}, present, NULL,
+                     KEEL_ANY_NAME, &sample);
+    char separator = sample.separator;
+    keel_sample_clear(&sample);
+    return separator;
 }
 
 static void split_at_gaps(keel_memory *memory, keel_row *row, size_t least_gap) {
@@ -35,11 +45,8 @@ static void split_at_gaps(keel_memory *memory, keel_row *row, size_t least_gap) 
 
 void keel_row_split(keel_memory *memory, keel_row *row, keel_span line, char separator) {
     keel_scanner *scanner = &row->scanner;
-    row->count = row->line.count = scanner->cells.count = 0;
-    if (!KEEL_RESERVE(memory, &row->line, (int64_t)line.length + 2 + KEEL_SCANNER_PADDING))
+    if (!copy_line(memory, row, line))
         return;
-    keel_text_add(memory, &row->line, line.text, line.length);
-    keel_text_add(memory, &row->line, "\n", 1);
     if (separator == KEEL_AT_SPACES || separator == KEEL_AT_WIDE_GAPS) {
         split_at_gaps(memory, row, separator == KEEL_AT_SPACES ? 1 : 2);
     } else {

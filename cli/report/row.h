@@ -17,8 +17,9 @@ typedef struct keel_row {
     keel_scanner scanner;
 } keel_row;
 
-/* Whichever of tab, bar, semicolon and comma a header has most of; else KEEL_AT_WIDE_GAPS. */
-char keel_guess_separator(keel_span header);
+/* What the reader of tables would cut the header by, spaces aside; or KEEL_AT_WIDE_GAPS. It empties
+ * the row. */
+char keel_row_separator(keel_memory *memory, keel_row *row, keel_span header);
 
 void keel_row_split(keel_memory *memory, keel_row *row, keel_span line, char separator);
 void keel_row_free(keel_memory *memory, keel_row *row);

@@ -1,7 +1,7 @@
 #include "text/characters.h"
 
 #include "base/escape.h"
-#include "text/pcre.h"
+#include "text/regex.h"
 
 #include <stdlib.h>
 
@@ -60,18 +60,23 @@ void keel_add_other_cases(keel_memory *memory, keel_characters *set, int64_t sta
     for (int64_t i = start; i < set->count; i++)
         keel_text_append(memory, &pattern, "\\x{%X}-\\x{%X}", set->items[i].first,
                          set->items[i].last);
-    keel_pcre matcher = {0};
+    keel_regex matcher = {0};
     if (keel_text_append(memory, &pattern, "]+") &&
-        keel_pcre_compile(&matcher, memory, "the pattern", pattern.items)) {
-        keel_span all = {cased->items, (size_t)cased->count}, run;
+        keel_regex_compile(&matcher, memory, KEEL_REGEX_UNICODE, pattern.items)) {
+        keel_span all = {cased->items, (size_t)cased->count};
         for (const char *at = all.text;
-             keel_pcre_find(&matcher, all, (size_t)(at - all.text), &run);) {
+             keel_regex_find_from(&matcher, all, (size_t)(at - all.text));) {
+            keel_span run = keel_regex_group(&matcher, 0);
             for (at = run.text; at < run.text + run.length;) {
                 uint32_t point = keel_read_character(&at);
                 (void)KEEL_PUSH(memory, set, (keel_character_range){point, point});
             }
         }
     }
-    keel_pcre_clear(&matcher);
+    if (*matcher.failure)
+        keel_error_set(memory->error, KEEL_ERROR_FORMAT,
+                       "the pattern: cannot find the other cases of its letters: %s",
+                       matcher.failure);
+    keel_regex_clear(&matcher);
     keel_free(memory, pattern.items);
 }

@@ -77,7 +77,7 @@ static void merge_symbols(encoder *self) {
 
 static void encode_piece(encoder *self, keel_span piece) {
     int32_t whole =
-        self->tokenizer->takes_whole_pieces ? keel_token_of_bytes(self->tokenizer, piece) : -1;
+        self->tokenizer->ignore_merges ? keel_token_of_bytes(self->tokenizer, piece) : -1;
     if (whole >= 0) {
         (void)KEEL_PUSH(self->memory, self->ids, whole);
         return;
@@ -111,18 +111,19 @@ static keel_span with_space(encoder *self, keel_span text) {
 static void split(encoder *self, keel_span text, int step) {
     if (text.length == 0)
         return;
-    if (step == self->tokenizer->splitter_count) {
+    if (step == self->tokenizer->pre_tokenizer_count) {
         encode_piece(self, text);
         return;
     }
-    const keel_splitter *splitter = &self->tokenizer->splitters[step];
-    if (splitter->adds_space && *text.text != ' ')
+    keel_pre_tokenizer *pre_tokenizer = &self->tokenizer->pre_tokenizers[step];
+    if (pre_tokenizer->add_prefix_space && *text.text != ' ')
         text = with_space(self, text);
     size_t done = 0, from = 0;
-    for (keel_span match; splitter->pattern.code && from < text.length && is_sound(self) &&
-                          keel_pcre_find(&splitter->pattern, text, from, &match);) {
+    keel_regex *pattern = &pre_tokenizer->pattern;
+    while (from < text.length && is_sound(self) && keel_regex_find_from(pattern, text, from)) {
+        keel_span match = keel_regex_group(pattern, 0);
         size_t start = (size_t)(match.text - text.text);
-        split(self, (keel_span){text.text + done, splitter->drops_gaps ? 0 : start - done},
+        split(self, (keel_span){text.text + done, pre_tokenizer->drops_gaps ? 0 : start - done},
               step + 1);
         split(self, match, step + 1);
         from = done = start + match.length;
@@ -130,7 +131,11 @@ static void split(encoder *self, keel_span text, int step) {
         while (match.length == 0 && ++from < text.length && (text.text[from] & 0xC0) == 0x80)
             continue;
     }
-    split(self, (keel_span){text.text + done, splitter->drops_gaps ? 0 : text.length - done},
+    if (*pattern->failure)
+        keel_error_set(self->memory->error, KEEL_ERROR_FORMAT, "encode: cannot split the text: %s",
+                       pattern->failure);
+    *pattern->failure = '\0';
+    split(self, (keel_span){text.text + done, pre_tokenizer->drops_gaps ? 0 : text.length - done},
           step + 1);
 }
 
@@ -148,7 +153,7 @@ static const char *strip_end(const char *start, const char *end) {
     return end;
 }
 
-static const keel_added_token *longest_added(const encoder *self, keel_span text, bool late) {
+static const keel_added_token *longest_added(const encoder *self, keel_span text, bool normalized) {
     const keel_tokenizer *tokenizer = self->tokenizer;
     const keel_added_token *best = NULL;
     size_t longest = 0;
@@ -156,8 +161,8 @@ static const keel_added_token *longest_added(const encoder *self, keel_span text
          tokenizer->starts_added[(unsigned char)*text.text] && i < tokenizer->added.count; i++) {
         const keel_added_token *token = &tokenizer->added.items[i];
         keel_span bytes = keel_added_span(tokenizer, token);
-        if (token->is_late == late && bytes.length > longest && bytes.length <= text.length &&
-            memcmp(bytes.text, text.text, bytes.length) == 0) {
+        if (token->normalized == normalized && bytes.length > longest &&
+            bytes.length <= text.length && memcmp(bytes.text, text.text, bytes.length) == 0) {
             best = token;
             longest = bytes.length;
         }
@@ -168,12 +173,12 @@ static const keel_added_token *longest_added(const encoder *self, keel_span text
 /* Moves to the next added token, or the end. No other is looked for inside a special one that is
  * read as text. */
 static const keel_added_token *next_added(const encoder *self, const char **at, const char *end,
-                                          bool late) {
+                                          bool normalized) {
     const keel_tokenizer *tokenizer = self->tokenizer;
-    bool takes_special = self->options->special && !tokenizer->splits_special;
+    bool takes_special = self->options->special && !tokenizer->split_special_tokens;
     while (*at < end) {
         const keel_added_token *token =
-            longest_added(self, (keel_span){*at, (size_t)(end - *at)}, late);
+            longest_added(self, (keel_span){*at, (size_t)(end - *at)}, normalized);
         if (token && (takes_special || !tokenizer->tokens.items[token->id].is_special))
             return token;
         *at += token ? keel_added_span(tokenizer, token).length : 1;
@@ -181,20 +186,20 @@ static const keel_added_token *next_added(const encoder *self, const char **at, 
     return NULL;
 }
 
-static void cut_out_added(encoder *self, keel_span text, bool late) {
+static void cut_out_added(encoder *self, keel_span text, bool normalized) {
     const char *start = text.text, *end = start + text.length;
     for (const char *at = start; is_sound(self);) {
-        const keel_added_token *token = next_added(self, &at, end, late);
-        keel_span before = {
-            start, (size_t)((token && token->strips_left ? strip_end(start, at) : at) - start)};
-        if (late)
+        const keel_added_token *token = next_added(self, &at, end, normalized);
+        keel_span before = {start,
+                            (size_t)((token && token->lstrip ? strip_end(start, at) : at) - start)};
+        if (normalized)
             split(self, before, 0);
         else
             cut_out_added(self, before, true);
         if (!token || !KEEL_PUSH(self->memory, self->ids, token->id))
             return;
         at += keel_added_span(self->tokenizer, token).length;
-        while (token->strips_right && at < end && is_white(at))
+        while (token->rstrip && at < end && is_white(at))
             at += keel_character_length(at);
         start = at;
     }

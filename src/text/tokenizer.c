@@ -6,9 +6,9 @@
 static void clear_tokenizer(keel_object *object) {
     keel_tokenizer *self = (keel_tokenizer *)object;
     keel_memory *memory = &object->context->memory;
-    keel_vocabulary_free(memory, &self->spellings);
-    for (int i = 0; i < self->splitter_count; i++)
-        keel_pcre_clear(&self->splitters[i].pattern);
+    keel_vocabulary_free(memory, &self->strings);
+    for (int i = 0; i < self->pre_tokenizer_count; i++)
+        keel_regex_clear(&self->pre_tokenizers[i].pattern);
     keel_token_index_free(memory, self->index);
     void *blocks[] = {self->ids.items,   self->tokens.items, self->merges,
                       self->added.items, self->before.items, self->after.items};
@@ -32,11 +32,10 @@ void keel_tokenizer_free(keel_tokenizer *tokenizer) {
     keel_object_disown(tokenizer);
 }
 
-int64_t keel_add_spelling(keel_tokenizer *tokenizer, keel_span bytes) {
+int64_t keel_add_token_string(keel_tokenizer *tokenizer, keel_span bytes) {
     keel_memory *memory = &tokenizer->object.context->memory;
-    int64_t spelling = keel_vocabulary_add(memory, &tokenizer->spellings, bytes);
-    return spelling == tokenizer->ids.count && !KEEL_PUSH(memory, &tokenizer->ids, -1) ? -1
-                                                                                       : spelling;
+    int64_t string = keel_vocabulary_add(memory, &tokenizer->strings, bytes);
+    return string == tokenizer->ids.count && !KEEL_PUSH(memory, &tokenizer->ids, -1) ? -1 : string;
 }
 
 bool keel_set_token(keel_tokenizer *tokenizer, int64_t id, keel_span bytes, bool in_vocabulary) {
@@ -44,12 +43,12 @@ bool keel_set_token(keel_tokenizer *tokenizer, int64_t id, keel_span bytes, bool
     while (tokenizer->tokens.count <= id)
         if (!KEEL_PUSH(memory, &tokenizer->tokens, (keel_token_entry){0}))
             return false;
-    int64_t spelling = keel_add_spelling(tokenizer, bytes);
-    if (spelling < 0)
+    int64_t string = keel_add_token_string(tokenizer, bytes);
+    if (string < 0)
         return false;
-    tokenizer->tokens.items[id].spelling = (int32_t)spelling + 1;
+    tokenizer->tokens.items[id].string = (int32_t)string + 1;
     if (in_vocabulary)
-        tokenizer->ids.items[spelling] = (int32_t)id;
+        tokenizer->ids.items[string] = (int32_t)id;
     return true;
 }
 

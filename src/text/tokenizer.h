@@ -5,29 +5,29 @@
 #include "base/json.h"
 #include "base/vocabulary.h"
 #include "tensor/tensor.h"
-#include "text/pcre.h"
+#include "text/regex.h"
 
 #include <keel/tokenizer.h>
 
 enum {
     KEEL_MOST_TOKENS = 1 << 22,
-    KEEL_MOST_SPLITTERS = 16,
+    KEEL_MOST_PRE_TOKENIZERS = 16,
     KEEL_BYTE_VALUES = 256
 };
 
 typedef KEEL_ARRAY(int64_t) keel_ids;
 
 typedef struct keel_token_entry {
-    int32_t spelling; /* its number among the spellings, plus 1; or 0 for an id with no token */
+    int32_t string; /* its number among the strings, plus 1; or 0 for an id with no token */
     bool is_special;
 } keel_token_entry;
 
 /* A token that is cut out of the text before anything else. */
 typedef struct keel_added_token {
     int32_t id;
-    int32_t content; /* among the spellings. Its id may have another in the vocabulary */
-    bool is_late;    /* Hugging Face's "normalized": it is looked for only between the others */
-    bool strips_left, strips_right;
+    int32_t content; /* among the strings. Its id may have another in the vocabulary */
+    bool normalized; /* it is looked for only between those that are not */
+    bool lstrip, rstrip;
 } keel_added_token;
 
 typedef struct keel_merge {
@@ -35,11 +35,11 @@ typedef struct keel_merge {
 } keel_merge;
 
 /* A step that cuts text into pieces, which no merge crosses. */
-typedef struct keel_splitter {
-    keel_pcre pattern; /* with no code if it cuts nowhere */
-    bool adds_space;   /* before a piece that has none */
-    bool drops_gaps;   /* between the matches */
-} keel_splitter;
+typedef struct keel_pre_tokenizer {
+    keel_regex pattern;    /* with no code if it cuts nowhere */
+    bool add_prefix_space; /* before a piece that has none */
+    bool drops_gaps;       /* between the matches */
+} keel_pre_tokenizer;
 
 /* The class that transformers would load a folder's tokenizer with. */
 typedef enum keel_tokenizer_class {
@@ -52,20 +52,20 @@ typedef enum keel_tokenizer_class {
 
 struct keel_tokenizer {
     keel_object object;
-    keel_vocabulary spellings;
-    KEEL_ARRAY(int32_t) ids; /* by spelling: its id in the vocabulary proper, or -1 */
+    keel_vocabulary strings;
+    KEEL_ARRAY(int32_t) ids; /* by string: its id in the vocabulary proper, or -1 */
     KEEL_ARRAY(keel_token_entry) tokens;
     int32_t byte_ids[KEEL_BYTE_VALUES];
     keel_merge *merges; /* a hash table */
     int64_t merge_slots;
-    bool takes_whole_pieces; /* where they are tokens, with no merging */
+    bool ignore_merges; /* for a piece that is a token as a whole */
     KEEL_ARRAY(keel_added_token) added;
     bool starts_added[KEEL_BYTE_VALUES];
-    keel_splitter splitters[KEEL_MOST_SPLITTERS];
-    int splitter_count;
+    keel_pre_tokenizer pre_tokenizers[KEEL_MOST_PRE_TOKENIZERS];
+    int pre_tokenizer_count;
     keel_ids before, after; /* the frame around a text */
     keel_tokenizer_class kind;
-    bool splits_special; /* as if they were text */
+    bool split_special_tokens; /* as if they were text */
     bool is_format_1;
     bool is_words;                  /* see keel_tokenizer_of_words */
     struct keel_token_index *index; /* made by the first constraint */
@@ -75,28 +75,27 @@ struct keel_tokenizer {
 keel_tokenizer *keel_tokenizer_new(keel_context *context);
 bool keel_set_token(keel_tokenizer *tokenizer, int64_t id, keel_span bytes, bool in_vocabulary);
 
-/* The number of these bytes among the spellings, which they join if need be; or -1. */
-int64_t keel_add_spelling(keel_tokenizer *tokenizer, keel_span bytes);
+/* The number of these bytes among the strings, which they join if need be; or -1. */
+int64_t keel_add_token_string(keel_tokenizer *tokenizer, keel_span bytes);
 
 /* Returns the tokenizer, or frees it if an error stands. */
 keel_tokenizer *keel_finish_tokenizer(keel_tokenizer *tokenizer);
 
 static inline keel_span keel_token_span(const keel_tokenizer *tokenizer, int64_t id) {
-    int32_t spelling =
-        id >= 0 && id < tokenizer->tokens.count ? tokenizer->tokens.items[id].spelling : 0;
-    return spelling ? keel_vocabulary_span(&tokenizer->spellings, spelling - 1)
-                    : (keel_span){"", 0};
+    int32_t string =
+        id >= 0 && id < tokenizer->tokens.count ? tokenizer->tokens.items[id].string : 0;
+    return string ? keel_vocabulary_span(&tokenizer->strings, string - 1) : (keel_span){"", 0};
 }
 
 static inline keel_span keel_added_span(const keel_tokenizer *tokenizer,
                                         const keel_added_token *token) {
-    return keel_vocabulary_span(&tokenizer->spellings, token->content);
+    return keel_vocabulary_span(&tokenizer->strings, token->content);
 }
 
 /* The id of these bytes in the vocabulary proper, or -1. */
 static inline int32_t keel_token_of_bytes(const keel_tokenizer *tokenizer, keel_span bytes) {
-    int64_t spelling = keel_vocabulary_find(&tokenizer->spellings, bytes);
-    return spelling < 0 ? -1 : tokenizer->ids.items[spelling];
+    int64_t string = keel_vocabulary_find(&tokenizer->strings, bytes);
+    return string < 0 ? -1 : tokenizer->ids.items[string];
 }
 
 /* The slot that holds the pair's merge, or the empty one where it belongs. */
@@ -116,26 +115,26 @@ bool keel_encode_into(keel_tokenizer *tokenizer, keel_span text, const keel_enco
 /* Raises an error that names the first bad byte, unless the text is UTF-8. */
 bool keel_check_utf8(keel_context *context, const char *what, keel_span text);
 
-/* From the content of a tokenizer.json, which `source` names. The next two read its steps and its
- * model. */
+/* From the content of a tokenizer.json, which `source` names. The next two read its pipeline and
+ * its model. */
 keel_tokenizer *keel_read_tokenizer(keel_context *context, const char *source, const json_t *file);
-bool keel_read_steps(keel_tokenizer *tokenizer, const char *source, const json_t *file);
-bool keel_read_vocabulary(keel_tokenizer *tokenizer, const char *source, const json_t *file);
+bool keel_read_pipeline(keel_tokenizer *tokenizer, const char *source, const json_t *file);
+bool keel_read_bpe_model(keel_tokenizer *tokenizer, const char *source, const json_t *file);
 
 keel_tokenizer *keel_load_folder_tokenizer(keel_context *context, const char *folder,
                                            bool is_format_1);
 
-/* declarations.c. Reads the steps and the model of `file`, with what the folder's other files say.
- * `is_pair` if it was made from vocab.json and merges.txt. */
-void keel_read_declared(keel_tokenizer *tokenizer, const char *folder, const char *source,
-                        json_t *file, bool is_pair);
+/* tokenizer_config.c. Reads the steps and the model of `file`, with what the folder's other files
+ * say. `is_pair` if it was made from vocab.json and merges.txt. */
+void keel_read_tokenizer_config(keel_tokenizer *tokenizer, const char *folder, const char *source,
+                                json_t *file, bool is_pair);
 
 /* Where the class in the text of a tokenizer_config.json would make transformers split otherwise
  * than keel does, rewrites it. */
 bool keel_restate_class(const keel_tokenizer *tokenizer, keel_text *settings);
 
-/* format_1.c. The second stands in for keel_read_declared, and the third for the translation of a
- * pattern; it is false for one that cuts nowhere. */
+/* format_1.c. The second stands in for keel_read_tokenizer_config, and the third for the
+ * translation of a pattern; it is false for one that cuts nowhere. */
 bool keel_is_format_1_run(keel_memory *memory, const char *folder);
 void keel_read_as_format_1(keel_tokenizer *tokenizer, const char *folder, const char *source,
                            json_t *file, bool is_pair);

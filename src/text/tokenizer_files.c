@@ -14,13 +14,13 @@ keel_tokenizer *keel_read_tokenizer(keel_context *context, const char *source, c
     if (!file)
         keel_raise(context, KEEL_ERROR_MEMORY, "out of memory for JSON");
     keel_tokenizer *tokenizer = keel_tokenizer_new(context);
-    if (tokenizer && keel_read_steps(tokenizer, source, file))
-        keel_read_vocabulary(tokenizer, source, file);
+    if (tokenizer && keel_read_pipeline(tokenizer, source, file))
+        keel_read_bpe_model(tokenizer, source, file);
     return keel_finish_tokenizer(tokenizer);
 }
 
-static json_t *byte_level(bool adds_space, bool splits) {
-    return json_pack("{ss sb sb sb}", "type", "ByteLevel", "add_prefix_space", adds_space,
+static json_t *byte_level(bool add_prefix_space, bool splits) {
+    return json_pack("{ss sb sb sb}", "type", "ByteLevel", "add_prefix_space", add_prefix_space,
                      "trim_offsets", true, "use_regex", splits);
 }
 
@@ -103,8 +103,8 @@ keel_tokenizer *keel_load_folder_tokenizer(keel_context *context, const char *fo
     keel_tokenizer *tokenizer = keel_tokenizer_new(context);
     if (tokenizer) {
         tokenizer->is_format_1 = is_format_1;
-        (is_format_1 ? keel_read_as_format_1 : keel_read_declared)(tokenizer, folder, source.text,
-                                                                   file, is_pair);
+        (is_format_1 ? keel_read_as_format_1
+                     : keel_read_tokenizer_config)(tokenizer, folder, source.text, file, is_pair);
     }
     json_decref(file);
     return keel_finish_tokenizer(tokenizer);

@@ -185,6 +185,8 @@ static void match_keeps_names_or_else_lines(void **state) {
     report = report_on("ranks.log --match rank0");
     assert_int_equal(count_series(report), 2);
     assert_series(report, "loss", 1, 2, 1);
+    write_text("long.log", "step 1 loss 2 aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!\n");
+    assert_holds(run_remarks("keel report long.log --match (a+)+$"), "--match gave up");
     assert_holds(run_well("keel report ranks.log --match x")->output, "No series and no line");
 }
 

@@ -15,6 +15,14 @@ static double figure(const json_t *report, const char *series, const char *key) 
     return number(json_object_get(json_object_get(report, "series"), series), key);
 }
 
+static void a_header_is_cut_by_the_separator_that_gives_most_names(void **state) {
+    static const char *const logs[] = {
+        "step,loss,a|b;c\n1,0.5,7\n2,0.25,7\n", "step;loss;a,b\n1;0.5;7\n2;0.25;7\n",
+        "| step | loss | a, b |\n| 1 | 0.5 | 7 |\n| 2 | 0.25 | 7 |\n"};
+    for (int i = 0; i < COUNT(logs); i++)
+        assert_close(figure(report_on(logs[i], ""), "loss", "last"), 0.25, 0);
+}
+
 typedef struct log_style {
     const char *before, *line, *after; /* with the epoch, the count and the total as 1, 2 and 3 */
     int first_epoch, first_count;
@@ -193,7 +201,8 @@ static void gpus_with_no_index_are_told_apart_by_their_turns(void **state) {
     assert_holds(run_remarks("keel report input"), "--gpus says how many take turns");
 }
 
-RUN_TESTS(TEST(counts_that_start_again_become_consecutive_steps),
+RUN_TESTS(TEST(a_header_is_cut_by_the_separator_that_gives_most_names),
+          TEST(counts_that_start_again_become_consecutive_steps),
           TEST(steps_go_back_only_for_a_resume_or_a_late_rank),
           TEST(whole_log_tells_a_decimal_comma_from_thousands),
           TEST(value_beside_its_name_goes_to_that_series),

@@ -25,7 +25,7 @@ check src/models base models
 check src/app base os formats features app
 check src/mpi base os mpi
 check src/data base os formats features app data
-check cli base os formats features app data recipes inspect devices watch report manual
+check cli base os formats features text app data recipes inspect devices watch report manual
 check bench base os app data
 for folder in src/*; do
     [[ " ${order[*]} app data mpi " == *" ${folder#src/} "* ]] || { echo "$folder has no place" && failed=1; }

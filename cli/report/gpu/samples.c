@@ -27,11 +27,10 @@ static const char *const headings[KEEL_GPU_COLUMNS] = {
 void keel_gpu_reader_open(keel_gpu_reader *self, keel_report_input *input,
                           keel_gpu_samples *samples) {
     *self = (keel_gpu_reader){input, samples, .first_time = NAN, .latest_time = NAN};
-    keel_error *error = input->memory->error;
-    keel_timestamps_init(&self->timestamps, error);
-    keel_regex_compile(&self->title_row, error,
+    keel_timestamps_init(&self->timestamps, input->memory);
+    keel_regex_compile(&self->title_row, input->memory, KEEL_REGEX_ANY_BYTES,
                        "\\| ++(\\d++) ++([^|]{1,60}?) ++[^ |]++ *+\\| *+[[:xdigit:]]++:\\w\\w:");
-    keel_regex_compile(&self->figure_row, error,
+    keel_regex_compile(&self->figure_row, input->memory, KEEL_REGEX_ANY_BYTES,
                        "\\|[^|]{0,60}? (\\S++) ++/[^|]*+\\| *+(\\S++)[^|]*+\\| *+(\\S++)");
 }
 
@@ -182,7 +181,8 @@ static bool take_header(keel_gpu_reader *self, keel_span line) {
     /* The command that wrote the file may stand above it. */
     if (keel_span_holds(line, "="))
         return false;
-    int separator = is_monitor ? KEEL_AT_SPACES : keel_guess_separator(line);
+    int separator =
+        is_monitor ? KEEL_AT_SPACES : keel_row_separator(self->input->memory, &self->row, line);
     separator = separator == KEEL_AT_WIDE_GAPS ? ',' : separator;
     keel_row_split(self->input->memory, &self->row,
                    (keel_span){line.text + is_monitor, line.length - is_monitor}, (char)separator);

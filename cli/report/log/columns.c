@@ -115,7 +115,8 @@ static bool take_row(keel_log_columns *self, const keel_log_header *header, keel
 /* Names may hold single spaces, unless the row shows that those part them. */
 static bool take_first_row(keel_log_columns *self, keel_log_entry *entry, keel_span line) {
     keel_span candidate = {self->candidate.items, (size_t)self->candidate.count};
-    const char separators[] = {keel_guess_separator(candidate), KEEL_AT_WIDE_GAPS, KEEL_AT_SPACES};
+    const char separators[] = {keel_row_separator(entry->memory, &self->trial.names, candidate),
+                               KEEL_AT_WIDE_GAPS, KEEL_AT_SPACES};
     for (int i = 0; i < KEEL_COUNT(separators); i++) {
         self->trial.separator = separators[i];
         keel_row_split(entry->memory, &self->trial.names, candidate, separators[i]);

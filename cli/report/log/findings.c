@@ -19,26 +19,26 @@ enum {
 #define FALL_MARGIN 0.5
 
 /* The longest series in that role; or -1. */
-static int64_t find_role(const keel_logbook *book, keel_role role) {
+static int64_t find_role(const keel_log_history *history, keel_role role) {
     int64_t best = -1;
-    for (int64_t i = 0; i < book->series.count; i++)
-        if (book->series.items[i].role == role &&
+    for (int64_t i = 0; i < history->series.count; i++)
+        if (history->series.items[i].role == role &&
             (best < 0 ||
-             book->series.items[i].points.count > book->series.items[best].points.count))
+             history->series.items[i].points.count > history->series.items[best].points.count))
             best = i;
     return best;
 }
 
-static double seconds_in_unit(const keel_logbook *book, int64_t number) {
-    double unit = book->series.items[number].unit;
-    return unit > 0 ? unit : keel_unit_in_name(keel_vocabulary_span(&book->names, number));
+static double seconds_in_unit(const keel_log_history *history, int64_t number) {
+    double unit = history->series.items[number].unit;
+    return unit > 0 ? unit : keel_unit_in_name(keel_vocabulary_span(&history->names, number));
 }
 
 /* The median passes over the slow steps at the start, and those that include an evaluation. */
-static double typical_value(keel_memory *memory, const keel_logbook *book, int64_t number) {
+static double typical_value(keel_memory *memory, const keel_log_history *history, int64_t number) {
     if (number < 0)
         return NAN;
-    const keel_points *points = &book->series.items[number].points;
+    const keel_points *points = &history->series.items[number].points;
     double *values = keel_allocate_zeroed(memory, (size_t)points->count + 1, sizeof *values);
     int64_t count = 0;
     for (int64_t i = 0; values && i < points->count; i++)
@@ -76,51 +76,57 @@ static rise rise_of(const keel_points *points) {
     return best;
 }
 
-static double seconds_by_role(keel_memory *memory, const keel_logbook *book, keel_role role) {
-    int64_t number = find_role(book, role);
+static double seconds_by_role(keel_memory *memory, const keel_log_history *history,
+                              keel_role role) {
+    int64_t number = find_role(history, role);
     if (number < 0)
         return NAN;
-    const keel_points *points = &book->series.items[number].points;
-    double unit = seconds_in_unit(book, number);
+    const keel_points *points = &history->series.items[number].points;
+    double unit = seconds_in_unit(history, number);
     rise found = rise_of(points);
     if (found.restarts <= points->count / 10 &&
         (role == KEEL_ROLE_CLOCK || found.growth > 1.5 || points->items[0].y > 1e9))
         return unit * found.slope;
     /* It is no clock, so it is the time of one epoch or, if that short, of one step. */
-    return book->axis == KEEL_BY_EPOCH || unit < 1 ? unit * typical_value(memory, book, number)
-                                                   : NAN;
+    return history->axis == KEEL_BY_EPOCH || unit < 1
+               ? unit * typical_value(memory, history, number)
+               : NAN;
 }
 
 /* Of one step or epoch, whichever the axis counts. */
-static double seconds_by_clocks(keel_memory *memory, const keel_logbook *book) {
-    double seconds = seconds_by_role(memory, book, KEEL_ROLE_CLOCK);
+static double seconds_by_clocks(keel_memory *memory, const keel_log_history *history) {
+    double seconds = seconds_by_role(memory, history, KEEL_ROLE_CLOCK);
     if (isnan(seconds))
-        seconds = seconds_by_role(memory, book, KEEL_ROLE_TIME);
-    return isnan(seconds) ? rise_of(&book->timestamps).slope : seconds;
+        seconds = seconds_by_role(memory, history, KEEL_ROLE_TIME);
+    return isnan(seconds) ? rise_of(&history->timestamps).slope : seconds;
 }
 
 /* A rate that the log states is better than one worked out from it. */
-keel_pace keel_find_pace(keel_memory *memory, const keel_logbook *book) {
-    keel_pace pace = {typical_value(memory, book, find_role(book, KEEL_ROLE_SAMPLE_RATE)),
-                      typical_value(memory, book, find_role(book, KEEL_ROLE_TOKEN_RATE)),
-                      typical_value(memory, book, find_role(book, KEEL_ROLE_STEP_RATE)), NAN};
-    int64_t step_time = find_role(book, KEEL_ROLE_STEP_TIME);
-    if (isnan(pace.steps) && step_time >= 0)
-        pace.steps =
-            1 / (seconds_in_unit(book, step_time) * typical_value(memory, book, step_time));
-    double by_clocks = book->axis == KEEL_BY_RECORD ? NAN : 1 / seconds_by_clocks(memory, book);
-    if (book->axis == KEEL_BY_EPOCH)
-        pace.epochs = by_clocks;
-    else if (isnan(pace.steps))
-        pace.steps = by_clocks;
-    int64_t samples = find_role(book, KEEL_ROLE_SAMPLES);
-    if (isnan(pace.samples) && samples >= 0)
-        pace.samples = rise_of(&book->series.items[samples].points).slope *
-                       (book->axis == KEEL_BY_EPOCH ? pace.epochs : pace.steps);
-    if (isnan(pace.samples))
-        pace.samples =
-            pace.steps * typical_value(memory, book, find_role(book, KEEL_ROLE_BATCH_SIZE));
-    return pace;
+keel_throughput keel_find_throughput(keel_memory *memory, const keel_log_history *history) {
+    keel_throughput throughput = {
+        typical_value(memory, history, find_role(history, KEEL_ROLE_SAMPLE_RATE)),
+        typical_value(memory, history, find_role(history, KEEL_ROLE_TOKEN_RATE)),
+        typical_value(memory, history, find_role(history, KEEL_ROLE_STEP_RATE)), NAN};
+    int64_t step_time = find_role(history, KEEL_ROLE_STEP_TIME);
+    if (isnan(throughput.steps) && step_time >= 0)
+        throughput.steps =
+            1 / (seconds_in_unit(history, step_time) * typical_value(memory, history, step_time));
+    double by_clocks =
+        history->axis == KEEL_BY_RECORD ? NAN : 1 / seconds_by_clocks(memory, history);
+    if (history->axis == KEEL_BY_EPOCH)
+        throughput.epochs = by_clocks;
+    else if (isnan(throughput.steps))
+        throughput.steps = by_clocks;
+    int64_t samples = find_role(history, KEEL_ROLE_SAMPLES);
+    if (isnan(throughput.samples) && samples >= 0)
+        throughput.samples =
+            rise_of(&history->series.items[samples].points).slope *
+            (history->axis == KEEL_BY_EPOCH ? throughput.epochs : throughput.steps);
+    if (isnan(throughput.samples))
+        throughput.samples =
+            throughput.steps *
+            typical_value(memory, history, find_role(history, KEEL_ROLE_BATCH_SIZE));
+    return throughput;
 }
 
 /* Whether the point stands out from those before it. `*level` gets their median. */
@@ -196,11 +202,11 @@ static bool stops_being_finite(const keel_log_series *series) {
 }
 
 /* Only a loss tells, if there is one: with loss scaling, an infinite gradient norm is routine. */
-int64_t keel_find_divergence(const keel_logbook *book) {
-    bool has_loss = find_role(book, KEEL_ROLE_LOSS) >= 0;
+int64_t keel_find_divergence(const keel_log_history *history) {
+    bool has_loss = find_role(history, KEEL_ROLE_LOSS) >= 0;
     int64_t first = -1;
-    for (int64_t i = 0; i < book->series.count; i++) {
-        const keel_log_series *series = &book->series.items[i];
+    for (int64_t i = 0; i < history->series.count; i++) {
+        const keel_log_series *series = &history->series.items[i];
         const keel_points *points = &series->points;
         bool tells = has_loss ? series->role == KEEL_ROLE_LOSS
                               : series->role < KEEL_ROLE_CLOCK && !series->is_stray &&
@@ -208,7 +214,7 @@ int64_t keel_find_divergence(const keel_logbook *book) {
                                     !isfinite(points->items[points->count - 1].y);
         if (tells && stops_being_finite(series) &&
             (first < 0 ||
-             series->first_nonfinite.step < book->series.items[first].first_nonfinite.step))
+             series->first_nonfinite.step < history->series.items[first].first_nonfinite.step))
             first = i;
     }
     return first;

@@ -244,15 +244,15 @@ static void take_number(scanner *self) {
 
 /* Sentences have numbers after words too. They count only on a line that tells of the training. */
 static void drop_loose_items(keel_log_entry *entry) {
-    bool has_metric = false, has_place = false, has_firm_value = false, has_pace = false;
+    bool has_metric = false, has_place = false, has_firm_value = false, has_timing = false;
     for (int64_t i = 0; i < entry->items.count; i++) {
         const keel_log_item *item = &entry->items.items[i];
         has_metric |= keel_is_metric(item->role);
         has_place |= item->role == KEEL_ROLE_STEP || item->role == KEEL_ROLE_EPOCH;
         has_firm_value |= !item->is_loose && !keel_is_place(item->role);
-        has_pace |= item->role >= KEEL_ROLE_CLOCK;
+        has_timing |= item->role >= KEEL_ROLE_CLOCK;
     }
-    if (has_metric || (has_place && (has_firm_value || has_pace)))
+    if (has_metric || (has_place && (has_firm_value || has_timing)))
         return;
     int64_t kept = 0;
     for (int64_t i = 0; i < entry->items.count; i++) {

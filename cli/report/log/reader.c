@@ -1,7 +1,7 @@
 #include "report/log/reader.h"
 
 #include "base/spans.h"
-#include "report/log/marks.h"
+#include "report/log/decimal_marks.h"
 
 #include <math.h>
 
@@ -13,16 +13,16 @@ enum {
 
 void keel_log_reader_open(keel_log_reader *self, keel_report_input *input) {
     *self = (keel_log_reader){input, .entry = {input->memory}};
-    keel_timestamps_init(&self->timestamps, input->memory->error);
+    keel_timestamps_init(&self->timestamps, input->memory);
 }
 
 static void add_entry(keel_log_reader *self, keel_span text) {
     if (self->entry.items.count == 0)
         return;
     keel_entry_name_value(&self->entry);
-    keel_logbook_add(&self->whole, &self->entry);
+    keel_log_history_add(&self->whole, &self->entry);
     if (self->input->match && keel_input_keeps(self->input, text))
-        keel_logbook_add(&self->matching, &self->entry);
+        keel_log_history_add(&self->matching, &self->entry);
 }
 
 /* An object may follow a logger's prefix, which is then left as all of the line. */
@@ -91,33 +91,33 @@ static keel_log_evidence weigh_series(const keel_log_series *series, keel_log_ax
     return tells ? KEEL_SOME_SERIES : KEEL_NO_LOG;
 }
 
-static keel_log_evidence weigh(const keel_logbook *book) {
+static keel_log_evidence weigh(const keel_log_history *history) {
     keel_log_evidence best = KEEL_NO_LOG;
-    for (int64_t i = 0; i < book->series.count; i++) {
-        keel_log_evidence evidence = weigh_series(&book->series.items[i], book->axis);
+    for (int64_t i = 0; i < history->series.count; i++) {
+        keel_log_evidence evidence = weigh_series(&history->series.items[i], history->axis);
         best = evidence > best ? evidence : best;
     }
     return best;
 }
 
 /* Returns how many are shown. `match` may be NULL. */
-static int64_t choose_series(keel_logbook *book, keel_regex *match, int64_t fewest_stray) {
+static int64_t choose_series(keel_log_history *history, keel_regex *match, int64_t fewest_stray) {
     int64_t shown = 0;
-    for (int64_t i = 0; i < book->series.count; i++) {
-        keel_log_series *series = &book->series.items[i];
+    for (int64_t i = 0; i < history->series.count; i++) {
+        keel_log_series *series = &history->series.items[i];
         series->is_shown =
             series->points.count >= (series->is_stray ? fewest_stray : 1) &&
-            (!match || keel_regex_find(match, keel_vocabulary_span(&book->names, i)));
+            (!match || keel_regex_find(match, keel_vocabulary_span(&history->names, i)));
         shown += series->is_shown;
     }
     return shown;
 }
 
 keel_log_evidence keel_log_reader_close(keel_log_reader *self, char decimal_mark,
-                                        keel_logbook *book) {
+                                        keel_log_history *history) {
     keel_report_input *input = self->input;
-    int64_t unsure = keel_settle_marks(&self->whole, decimal_mark);
-    keel_settle_marks(&self->matching, decimal_mark);
+    int64_t unsure = keel_settle_decimal_marks(&self->whole, decimal_mark);
+    keel_settle_decimal_marks(&self->matching, decimal_mark);
     if (unsure >= 0)
         keel_input_warn(input,
                         "the commas of %.100s are read as groups of thousands; if they are not, "
@@ -128,11 +128,11 @@ keel_log_evidence keel_log_reader_close(keel_log_reader *self, char decimal_mark
         choose_series(&self->whole, input->match, input->match ? 1 : FEWEST_STRAY_POINTS) > 0 ||
         !input->match;
     choose_series(&self->matching, NULL, 1);
-    *book = by_name ? self->whole : self->matching;
-    keel_logbook_free(input->memory, by_name ? &self->matching : &self->whole);
+    *history = by_name ? self->whole : self->matching;
+    keel_log_history_free(input->memory, by_name ? &self->matching : &self->whole);
     keel_warn_of_bad_lines(input, self->bad_objects, "left out, as its JSON is cut off or damaged");
     keel_warn_of_bad_lines(input, self->bad_rows, "a metric's cell is no number, and is left out");
-    if (book->is_full && evidence > KEEL_SOME_SERIES)
+    if (history->is_full && evidence > KEEL_SOME_SERIES)
         keel_input_warn(input,
                         "it has too many series; those past the limit of %d metrics and as many "
                         "others are left out",

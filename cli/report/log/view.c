@@ -22,31 +22,31 @@ typedef struct place_text {
     char text[128];
 } place_text;
 
-static place_text name_place(const keel_logbook *book, keel_log_place place) {
+static place_text name_place(const keel_log_history *history, keel_log_place place) {
     place_text name;
-    int length = keel_format(name.text, sizeof name.text, "%s %.15g", keel_axis_name(book->axis),
+    int length = keel_format(name.text, sizeof name.text, "%s %.15g", keel_axis_name(history->axis),
                              place.step);
     char *end = name.text + length;
     size_t room = sizeof name.text - (size_t)length;
     if (!isnan(place.batch))
         keel_format(end, room, " (epoch %g, batch %.15g)", place.epoch, place.batch);
-    else if (!isnan(place.epoch) && book->axis == KEEL_BY_STEP)
+    else if (!isnan(place.epoch) && history->axis == KEEL_BY_STEP)
         keel_format(end, room, " (epoch %g)", place.epoch);
     return name;
 }
 
-static void add_remarks(keel_page *page, keel_grid *grid, const keel_logbook *book,
+static void add_remarks(keel_page *page, keel_grid *grid, const keel_log_history *history,
                         const keel_log_series *series, const keel_spikes *spikes) {
     keel_memory *memory = page->memory;
     keel_text text = {0};
     keel_text_add(memory, &text, "", 0);
     if (series->nonfinite > 0)
         keel_text_append(memory, &text, "%" PRId64 " not finite, first at %s%s", series->nonfinite,
-                         name_place(book, series->first_nonfinite).text,
+                         name_place(history, series->first_nonfinite).text,
                          spikes->count > 0 ? "; " : "");
     if (spikes->count > 0)
         keel_text_append(memory, &text, "spike%s at %s", keel_plural(spikes->count),
-                         keel_axis_name(book->axis));
+                         keel_axis_name(history->axis));
     for (int64_t i = 0; i < keel_smaller(spikes->count, SPIKES_IN_A_CELL); i++)
         keel_text_append(memory, &text, "%s %.15g", i > 0 ? "," : "", spikes->first[i].x);
     if (spikes->count > SPIKES_IN_A_CELL)
@@ -55,16 +55,16 @@ static void add_remarks(keel_page *page, keel_grid *grid, const keel_logbook *bo
     keel_free(memory, text.items);
 }
 
-static void show_series(keel_page *page, const keel_logbook *book) {
+static void show_series(keel_page *page, const keel_log_history *history) {
     keel_grid grid = {"lrrrrrll"};
     keel_grid_add_headings(page->memory, &grid, "series|count|first|last|min|max||");
-    for (int64_t i = 0; i < book->series.count; i++) {
-        const keel_log_series *series = &book->series.items[i];
+    for (int64_t i = 0; i < history->series.count; i++) {
+        const keel_log_series *series = &history->series.items[i];
         if (!series->is_shown)
             continue;
         keel_statistics statistics = keel_statistics_of_points(&series->points);
         keel_spikes spikes = keel_find_spikes(series);
-        keel_page_add_name(page, &grid, keel_vocabulary_text(&book->names, i));
+        keel_page_add_name(page, &grid, keel_vocabulary_text(&history->names, i));
         keel_grid_add(page->memory, &grid, "%" PRId64, series->points.count);
         keel_grid_add(page->memory, &grid, "%s",
                       keel_number_for_people(series->points.items[0].y).text);
@@ -73,7 +73,7 @@ static void show_series(keel_page *page, const keel_logbook *book) {
         keel_page_add_number(page, &grid, statistics.max);
         keel_page_add_sparkline(page, &grid, &series->points,
                                 spikes.count > 0 ? KEEL_SPARK_HIGHEST : KEEL_SPARK_MEANS);
-        add_remarks(page, &grid, book, series, &spikes);
+        add_remarks(page, &grid, history, series, &spikes);
     }
     if (grid.starts.count > (int64_t)strlen(grid.alignment))
         keel_page_table(page, &grid, NULL);
@@ -82,9 +82,10 @@ static void show_series(keel_page *page, const keel_logbook *book) {
     keel_grid_free(page->memory, &grid);
 }
 
-static void show_pace(keel_page *page, const keel_logbook *book) {
-    keel_pace pace = keel_find_pace(page->memory, book);
-    const double rates[] = {pace.steps, pace.samples, pace.tokens, pace.epochs};
+static void show_throughput(keel_page *page, const keel_log_history *history) {
+    keel_throughput throughput = keel_find_throughput(page->memory, history);
+    const double rates[] = {throughput.steps, throughput.samples, throughput.tokens,
+                            throughput.epochs};
     static const char *const units[] = {"steps", "samples", "tokens", "epochs"};
     keel_text text = {0};
     for (int i = 0; i < KEEL_COUNT(rates); i++)
@@ -101,17 +102,17 @@ static bool is_drawn(const keel_log_series *series) {
            series->role != KEEL_ROLE_SAMPLES;
 }
 
-static void draw(keel_page *page, const keel_logbook *book) {
+static void draw(keel_page *page, const keel_log_history *history) {
     series_list drawn = {0};
     for (int of_losses = 1; of_losses >= 0; of_losses--) {
-        for (int64_t i = 0; i < book->series.count && drawn.count < MOST_CHARTS; i++) {
-            const keel_log_series *series = &book->series.items[i];
-            const char *name = keel_vocabulary_text(&book->names, i);
+        for (int64_t i = 0; i < history->series.count && drawn.count < MOST_CHARTS; i++) {
+            const keel_log_series *series = &history->series.items[i];
+            const char *name = keel_vocabulary_text(&history->names, i);
             bool is_loss = series->role == KEEL_ROLE_LOSS && strcasestr(name, "loss");
             if (is_drawn(series) && is_loss == of_losses)
                 (void)KEEL_PUSH(page->memory, &drawn,
                                 (keel_series){name, is_loss ? "" : name, series->points,
-                                              keel_axis_name(book->axis)});
+                                              keel_axis_name(history->axis)});
         }
     }
     keel_page_charts(page, drawn.items, drawn.count);
@@ -119,17 +120,17 @@ static void draw(keel_page *page, const keel_logbook *book) {
 }
 
 static void show(keel_page *page, const keel_file_report *report) {
-    const keel_logbook *book = &report->log;
-    keel_page_heading(page, "%s: log, %" PRId64 " record%s", report->name, book->records,
-                      keel_plural(book->records));
-    show_pace(page, book);
-    int64_t diverged = keel_find_divergence(book);
+    const keel_log_history *history = &report->log;
+    keel_page_heading(page, "%s: log, %" PRId64 " record%s", report->name, history->records,
+                      keel_plural(history->records));
+    show_throughput(page, history);
+    int64_t diverged = keel_find_divergence(history);
     if (diverged >= 0)
         keel_page_note(page, "Diverged: %s was first not finite at %s.",
-                       keel_vocabulary_text(&book->names, diverged),
-                       name_place(book, book->series.items[diverged].first_nonfinite).text);
-    show_series(page, book);
-    draw(page, book);
+                       keel_vocabulary_text(&history->names, diverged),
+                       name_place(history, history->series.items[diverged].first_nonfinite).text);
+    show_series(page, history);
+    draw(page, history);
 }
 
 static void put_series(keel_memory *memory, json_t *object, const keel_log_series *series,
@@ -158,26 +159,27 @@ static void put_series(keel_memory *memory, json_t *object, const keel_log_serie
         keel_put_number(memory, object, members[i].key, members[i].value);
 }
 
-static void put_findings(keel_memory *memory, json_t *object, keel_pace pace, bool diverged) {
+static void put_findings(keel_memory *memory, json_t *object, keel_throughput throughput,
+                         bool diverged) {
     keel_json_set(memory->error, object, "diverged", json_boolean(diverged));
-    keel_put_number(memory, object, "steps_per_s", pace.steps);
-    keel_put_number(memory, object, "samples_per_s", pace.samples);
-    keel_put_number(memory, object, "tokens_per_s", pace.tokens);
-    keel_put_number(memory, object, "epochs_per_s", pace.epochs);
+    keel_put_number(memory, object, "steps_per_s", throughput.steps);
+    keel_put_number(memory, object, "samples_per_s", throughput.samples);
+    keel_put_number(memory, object, "tokens_per_s", throughput.tokens);
+    keel_put_number(memory, object, "epochs_per_s", throughput.epochs);
 }
 
 static void describe(keel_memory *memory, const keel_file_report *report, int64_t top,
                      json_t *object) {
-    const keel_logbook *book = &report->log;
-    keel_put_number(memory, object, "records", (double)book->records);
-    keel_put_text(memory, object, "axis", keel_axis_name(book->axis));
+    const keel_log_history *history = &report->log;
+    keel_put_number(memory, object, "records", (double)history->records);
+    keel_put_text(memory, object, "axis", keel_axis_name(history->axis));
     json_t *all = keel_put_object(memory, object, "series");
-    for (int64_t i = 0; i < book->series.count; i++) {
-        if (!book->series.items[i].is_shown)
+    for (int64_t i = 0; i < history->series.count; i++) {
+        if (!history->series.items[i].is_shown)
             continue;
-        keel_spikes spikes = keel_find_spikes(&book->series.items[i]);
-        json_t *series = keel_put_object(memory, all, keel_vocabulary_text(&book->names, i));
-        put_series(memory, series, &book->series.items[i], &spikes);
+        keel_spikes spikes = keel_find_spikes(&history->series.items[i]);
+        json_t *series = keel_put_object(memory, all, keel_vocabulary_text(&history->names, i));
+        put_series(memory, series, &history->series.items[i], &spikes);
         json_t *list = keel_put_list(memory, series, "spikes");
         for (int64_t j = 0; j < keel_smaller(spikes.count, KEEL_LISTED_SPIKES); j++) {
             json_t *spike = keel_push_object(memory, list);
@@ -185,43 +187,45 @@ static void describe(keel_memory *memory, const keel_file_report *report, int64_
             keel_put_number(memory, spike, "value", spikes.first[j].y);
         }
     }
-    put_findings(memory, object, keel_find_pace(memory, book), keel_find_divergence(book) >= 0);
+    put_findings(memory, object, keel_find_throughput(memory, history),
+                 keel_find_divergence(history) >= 0);
 }
 
 static void list_rows(keel_memory *memory, const keel_file_report *report, int64_t top,
                       json_t *rows) {
-    const keel_logbook *book = &report->log;
-    keel_pace pace = keel_find_pace(memory, book);
-    bool diverged = keel_find_divergence(book) >= 0;
-    for (int64_t i = 0; i < book->series.count; i++) {
-        if (!book->series.items[i].is_shown)
+    const keel_log_history *history = &report->log;
+    keel_throughput throughput = keel_find_throughput(memory, history);
+    bool diverged = keel_find_divergence(history) >= 0;
+    for (int64_t i = 0; i < history->series.count; i++) {
+        if (!history->series.items[i].is_shown)
             continue;
-        keel_spikes spikes = keel_find_spikes(&book->series.items[i]);
+        keel_spikes spikes = keel_find_spikes(&history->series.items[i]);
         json_t *row = keel_push_object(memory, rows);
-        keel_put_text(memory, row, "series", keel_vocabulary_text(&book->names, i));
-        put_series(memory, row, &book->series.items[i], &spikes);
-        put_findings(memory, row, pace, diverged);
+        keel_put_text(memory, row, "series", keel_vocabulary_text(&history->names, i));
+        put_series(memory, row, &history->series.items[i], &spikes);
+        put_findings(memory, row, throughput, diverged);
     }
 }
 
 static void list_figures(keel_memory *memory, const keel_file_report *report, int64_t top,
                          keel_figures *figures) {
-    const keel_logbook *book = &report->log;
-    keel_pace pace = keel_find_pace(memory, book);
-    const double rates[] = {pace.samples, pace.tokens, pace.steps, pace.epochs};
+    const keel_log_history *history = &report->log;
+    keel_throughput throughput = keel_find_throughput(memory, history);
+    const double rates[] = {throughput.samples, throughput.tokens, throughput.steps,
+                            throughput.epochs};
     static const char *const names[] = {"samples/s", "tokens/s", "steps/s", "epochs/s"};
     for (int i = 0; i < KEEL_COUNT(rates); i++)
         keel_figures_add(memory, figures, (keel_figure){rates[i], KEEL_MORE_IS_FASTER}, "%s",
                          names[i]);
-    int64_t diverged = keel_find_divergence(book);
+    int64_t diverged = keel_find_divergence(history);
     if (diverged >= 0)
         keel_figures_add(memory, figures,
-                         (keel_figure){book->series.items[diverged].first_nonfinite.step},
-                         "diverged at %s", keel_axis_name(book->axis));
-    for (int64_t i = 0; i < book->series.count; i++)
-        if (book->series.items[i].is_shown)
-            keel_figures_add(memory, figures, (keel_figure){last_value(&book->series.items[i])},
-                             "last %s", keel_vocabulary_text(&book->names, i));
+                         (keel_figure){history->series.items[diverged].first_nonfinite.step},
+                         "diverged at %s", keel_axis_name(history->axis));
+    for (int64_t i = 0; i < history->series.count; i++)
+        if (history->series.items[i].is_shown)
+            keel_figures_add(memory, figures, (keel_figure){last_value(&history->series.items[i])},
+                             "last %s", keel_vocabulary_text(&history->names, i));
 }
 
 /* Adds the series of that name from each file that has it, if there are several. */
@@ -230,12 +234,12 @@ static void add_shared(keel_page *page, const keel_file_report *const *reports,
                        series_list *drawn) {
     int64_t before = drawn->count;
     for (int64_t file = 0; file < count; file++) {
-        const keel_logbook *book = &reports[file]->log;
-        int64_t number = keel_vocabulary_find(&book->names, keel_span_of(name));
-        if (number >= 0 && is_drawn(&book->series.items[number]))
+        const keel_log_history *history = &reports[file]->log;
+        int64_t number = keel_vocabulary_find(&history->names, keel_span_of(name));
+        if (number >= 0 && is_drawn(&history->series.items[number]))
             (void)KEEL_PUSH(page->memory, drawn,
-                            (keel_series){labels[file], name, book->series.items[number].points,
-                                          keel_axis_name(book->axis), name});
+                            (keel_series){labels[file], name, history->series.items[number].points,
+                                          keel_axis_name(history->axis), name});
     }
     drawn->count = drawn->count - before > 1 ? drawn->count : before;
 }
@@ -245,13 +249,13 @@ static void draw_together(keel_page *page, const keel_file_report *const *report
     keel_vocabulary seen = {0};
     series_list drawn = {0};
     for (int64_t file = 0; file < count; file++) {
-        const keel_logbook *book = &reports[file]->log;
-        for (int64_t i = 0; i < book->series.count; i++) {
+        const keel_log_history *history = &reports[file]->log;
+        for (int64_t i = 0; i < history->series.count; i++) {
             int64_t known = keel_vocabulary_count(&seen);
-            if (keel_is_metric(book->series.items[i].role) && known < MOST_CHARTS &&
-                keel_vocabulary_add(page->memory, &seen, keel_vocabulary_span(&book->names, i)) ==
-                    known)
-                add_shared(page, reports, labels, count, keel_vocabulary_text(&book->names, i),
+            if (keel_is_metric(history->series.items[i].role) && known < MOST_CHARTS &&
+                keel_vocabulary_add(page->memory, &seen,
+                                    keel_vocabulary_span(&history->names, i)) == known)
+                add_shared(page, reports, labels, count, keel_vocabulary_text(&history->names, i),
                            &drawn);
         }
     }

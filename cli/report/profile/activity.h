@@ -5,22 +5,22 @@
 
 #include "app/chart.h"
 
-typedef struct keel_stretch {
+typedef struct keel_interval {
     int64_t device;
     double start, end;
-    double idle; /* inside it, once stretches have been joined across gaps to save memory */
-} keel_stretch;
+    double idle; /* inside it, once intervals have been joined across gaps to save memory */
+} keel_interval;
 
 /* From the start of a GPU's first work to the end of its last. */
 typedef struct keel_gpu_use {
-    keel_stretch whole;
+    keel_interval whole;
     keel_points busy; /* percent, over milliseconds from the first work of any GPU */
 } keel_gpu_use;
 
 /* A zeroed one is empty. */
 typedef struct keel_activity {
-    KEEL_ARRAY(keel_stretch) stretches;
-    bool is_estimate; /* work fell into a stretch whose gaps were no longer known */
+    KEEL_ARRAY(keel_interval) intervals;
+    bool is_estimate; /* work fell into an interval whose gaps were no longer known */
     KEEL_ARRAY(keel_gpu_use) gpus;
 } keel_activity;
 

@@ -71,7 +71,7 @@ static bool take_header(keel_nsight_tables *self, keel_span line) {
         !(keel_span_holds(line, "Name") || keel_span_holds(line, "Operation") ||
           keel_span_holds(line, "Range")))
         return false;
-    char separator = keel_guess_separator(line);
+    char separator = keel_row_separator(self->input->memory, &self->row, line);
     keel_row_split(self->input->memory, &self->row, line, separator);
     keel_nsight_tables next = *self;
     find_columns(&next);

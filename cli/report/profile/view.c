@@ -214,7 +214,7 @@ static void describe(keel_memory *memory, const keel_file_report *report, int64_
                   json_boolean(profile->activity.is_estimate));
     json_t *devices = keel_put_list(memory, object, "devices");
     for (int64_t i = 0; i < profile->activity.gpus.count; i++) {
-        keel_stretch whole = profile->activity.gpus.items[i].whole;
+        keel_interval whole = profile->activity.gpus.items[i].whole;
         json_t *device = keel_push_object(memory, devices);
         keel_put_number(memory, device, "id", (double)whole.device);
         keel_put_number(memory, device, "span_ms", (whole.end - whole.start) / MILLISECOND);

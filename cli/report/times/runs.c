@@ -78,7 +78,8 @@ static int find_form(keel_time_reader *self, keel_span line) {
         if (!keel_span_holds(line, forms[i].sign))
             continue;
         if (!self->forms[i].code)
-            keel_regex_compile(&self->forms[i], self->input->memory->error, forms[i].pattern);
+            keel_regex_compile(&self->forms[i], self->input->memory, KEEL_REGEX_ANY_BYTES,
+                               forms[i].pattern);
         if (keel_regex_find(&self->forms[i], line))
             return i;
     }

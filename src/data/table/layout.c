@@ -127,12 +127,13 @@ static bool cuts_values(const keel_sample *sample, const keel_layout_hints *hint
 bool keel_find_layout(keel_memory *memory, const char *path, keel_span text,
                       const keel_layout_hints *hints, keel_layout *layout) {
     const keel_sample *sample = &layout->sample;
-    if (!keel_take_sample(memory, text, is_one_name(memory, text, hints), hints->names,
+    const char *separators = is_one_name(memory, text, hints) ? KEEL_ONE_COLUMN : KEEL_SEPARATORS;
+    if (!keel_take_sample(memory, text, separators, hints->names,
                           hints->owes_rows ? hints->name_count : 0, &layout->sample))
         return false;
     if (sample->rows.count > 0 && cuts_values(sample, hints)) {
         keel_sample_clear(&layout->sample);
-        if (!keel_take_sample(memory, text, true, NULL, 0, &layout->sample))
+        if (!keel_take_sample(memory, text, KEEL_ONE_COLUMN, NULL, 0, &layout->sample))
             return false;
     }
     if (sample->rows.count == 0)

@@ -14,10 +14,6 @@ enum {
     LEADING_CELLS = 20
 };
 
-/* Where two cut equally well the earlier wins: the later ones are likelier to occur inside cells.
- */
-static const char separators[] = "\t;|, ";
-
 void keel_sample_clear(keel_sample *sample) {
     keel_free(sample->memory, sample->rows.items);
     keel_free(sample->memory, sample->starts.items);
@@ -84,12 +80,13 @@ static int64_t count_numbers(const keel_sample *sample) {
 /* Of the row that has the most, if they are most of its cells. */
 static int64_t count_names(const keel_sample *sample, const char *const *names, int64_t count) {
     int64_t most = 0;
-    for (int64_t row = 0; count > 0 && row < keel_smaller(sample->rows.count, LEADING_ROWS);
+    for (int64_t row = 0; count != 0 && row < keel_smaller(sample->rows.count, LEADING_ROWS);
          row++) {
         int64_t known = 0, cells = keel_smaller(sample->rows.items[row].count, LEADING_CELLS);
         for (int64_t column = 0; column < cells; column++) {
             const char *cell = keel_sample_cell(sample, row, column);
-            known += *cell && !keel_is_number(cell) && keel_find_name(names, count, cell) >= 0;
+            known += *cell && !keel_is_number(cell) &&
+                     (count == KEEL_ANY_NAME || keel_find_name(names, count, cell) >= 0);
         }
         if (known > 1 && 2 * known >= cells)
             most = keel_larger(most, known);
@@ -113,7 +110,7 @@ static bool is_better(const keel_sample *candidate, const keel_sample *best) {
            count_numbers(best) == 0;
 }
 
-bool keel_take_sample(keel_memory *memory, keel_span text, bool is_one_column,
+bool keel_take_sample(keel_memory *memory, keel_span text, const char *separators,
                       const char *const *names, int64_t name_count, keel_sample *sample) {
     /* Excel's way to name the separator. */
     if (text.length > 5 && strncasecmp(text.text, "sep=", 4) == 0 && strchr("\r\n", text.text[5])) {
@@ -122,7 +119,7 @@ bool keel_take_sample(keel_memory *memory, keel_span text, bool is_one_column,
     }
     *sample = cut(memory, text, *separators, 1);
     int64_t most_names = count_names(sample, names, name_count);
-    for (const char *separator = separators + 1; *separator && !is_one_column; separator++) {
+    for (const char *separator = separators + 1; *separator; separator++) {
         keel_sample candidate = cut(memory, text, *separator, 1);
         int64_t named = count_names(&candidate, names, name_count);
         /* A single column is read as CSV. */

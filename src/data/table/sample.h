@@ -22,9 +22,18 @@ typedef struct keel_sample {
     keel_text characters;
 } keel_sample;
 
-/* Cuts the text, which is as a keel_scanner needs it, by the separator that brings out the most of
- * the `names`, or else suits it best. */
-bool keel_take_sample(keel_memory *memory, keel_span text, bool is_one_column,
+/* Where two cut equally well the earlier wins: the later ones are likelier to occur inside cells.
+ */
+#define KEEL_SEPARATORS "\t;|, "
+#define KEEL_ONE_COLUMN "\t"
+
+enum {
+    KEEL_ANY_NAME = -1 /* a `name_count` for a header alone, in which any text is a name */
+};
+
+/* Cuts the text, which is as a keel_scanner needs it, by that one of the `separators` which brings
+ * out the most of the `names`, or else suits it best. */
+bool keel_take_sample(keel_memory *memory, keel_span text, const char *separators,
                       const char *const *names, int64_t name_count, keel_sample *sample);
 void keel_sample_clear(keel_sample *sample);
 

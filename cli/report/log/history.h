@@ -1,6 +1,6 @@
 /* The series of a training log, gathered from its records. */
-#ifndef KEEL_CLI_REPORT_LOG_BOOK_H
-#define KEEL_CLI_REPORT_LOG_BOOK_H
+#ifndef KEEL_CLI_REPORT_LOG_HISTORY_H
+#define KEEL_CLI_REPORT_LOG_HISTORY_H
 
 #include "app/chart.h"
 #include "report/log/entry.h"
@@ -43,7 +43,7 @@ typedef struct keel_log_series {
 } keel_log_series;
 
 /* A zeroed one is empty. */
-typedef struct keel_logbook {
+typedef struct keel_log_history {
     keel_vocabulary names;
     KEEL_ARRAY(keel_log_series) series; /* by the name's number */
     keel_points timestamps;
@@ -57,10 +57,10 @@ typedef struct keel_logbook {
     double epoch, step;
     keel_log_steps steps;
     keel_text name;
-} keel_logbook;
+} keel_log_history;
 
-void keel_logbook_add(keel_logbook *self, const keel_log_entry *entry);
-void keel_logbook_free(keel_memory *memory, keel_logbook *self);
+void keel_log_history_add(keel_log_history *self, const keel_log_entry *entry);
+void keel_log_history_free(keel_memory *memory, keel_log_history *self);
 
 static inline const char *keel_axis_name(keel_log_axis axis) {
     return axis == KEEL_BY_STEP ? "step" : axis == KEEL_BY_EPOCH ? "epoch" : "record";

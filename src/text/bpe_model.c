@@ -138,21 +138,20 @@ static bool read_added(reading *self, const json_t *entry) {
         return true;
     if (!json_object_get(self->places, content)) {
         int64_t id = find_id(self, entry, content),
-                spelling = keel_add_spelling(tokenizer, keel_span_of(content));
+                string = keel_add_token_string(tokenizer, keel_span_of(content));
         bool is_new = tokenizer->is_format_1 || !json_object_get(self->vocabulary, content);
-        if (id < 0 || spelling < 0 ||
+        if (id < 0 || string < 0 ||
             (is_new && !keel_set_token(tokenizer, id, keel_span_of(content), false)) ||
             !keel_json_set(memory->error, self->places, content,
                            json_integer(tokenizer->added.count)) ||
-            !KEEL_PUSH(memory, &tokenizer->added,
-                       (keel_added_token){(int32_t)id, (int32_t)spelling}))
+            !KEEL_PUSH(memory, &tokenizer->added, (keel_added_token){(int32_t)id, (int32_t)string}))
             return false;
     }
     keel_added_token *token =
         &tokenizer->added.items[json_integer_value(json_object_get(self->places, content))];
-    token->is_late = keel_json_is_set(entry, "normalized");
-    token->strips_left = keel_json_is_set(entry, "lstrip");
-    token->strips_right = keel_json_is_set(entry, "rstrip");
+    token->normalized = keel_json_is_set(entry, "normalized");
+    token->lstrip = keel_json_is_set(entry, "lstrip");
+    token->rstrip = keel_json_is_set(entry, "rstrip");
     tokenizer->tokens.items[token->id].is_special |= keel_json_is_set(entry, "special");
     tokenizer->starts_added[(unsigned char)*content] = true;
     return true;
@@ -168,13 +167,13 @@ static bool check_frame(const reading *self, const keel_ids *frame) {
     return true;
 }
 
-bool keel_read_vocabulary(keel_tokenizer *tokenizer, const char *source, const json_t *file) {
+bool keel_read_bpe_model(keel_tokenizer *tokenizer, const char *source, const json_t *file) {
     reading self = {tokenizer, tokenizer->object.context, source};
     for (uint32_t byte = 0; byte < KEEL_BYTE_VALUES; byte++)
         self.byte_of[letter_of(byte)] = (int16_t)(byte + 1);
     const json_t *model = json_object_get(file, "model"),
                  *added = json_object_get(file, "added_tokens");
-    tokenizer->takes_whole_pieces = keel_json_is_set(model, "ignore_merges");
+    tokenizer->ignore_merges = keel_json_is_set(model, "ignore_merges");
     self.vocabulary = json_object_get(model, "vocab");
     self.places = json_object();
     self.next_id = (int64_t)json_object_size(self.vocabulary);

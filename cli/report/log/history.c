@@ -1,4 +1,4 @@
-#include "report/log/book.h"
+#include "report/log/history.h"
 
 #include "base/spans.h"
 
@@ -16,7 +16,7 @@ static const keel_log_item *find_place(const keel_log_entry *entry, keel_role ro
 }
 
 /* What came before the first step or epoch was measured before any training. */
-static void set_axis(keel_logbook *self, keel_log_axis axis) {
+static void set_axis(keel_log_history *self, keel_log_axis axis) {
     if (axis <= self->axis)
         return;
     self->axis = axis;
@@ -45,7 +45,7 @@ static bool is_evaluation(const keel_log_entry *entry, bool *has_metric) {
 }
 
 /* Steps are whole, but "1.000" is a thousand only beside decimal commas. */
-static double read_place(const keel_logbook *self, const keel_log_item *item) {
+static double read_place(const keel_log_history *self, const keel_log_item *item) {
     bool has_commas = (self->signs & (KEEL_SHOWS_COMMA | KEEL_SHOWS_POINT)) == KEEL_SHOWS_COMMA;
     bool is_other =
         !isnan(item->value.decimal) &&
@@ -54,7 +54,7 @@ static double read_place(const keel_logbook *self, const keel_log_item *item) {
 }
 
 /* Whether an evaluation's count is of its batches, and no step of the training. */
-static bool counts_own_batches(const keel_logbook *self, const keel_log_item *counter) {
+static bool counts_own_batches(const keel_log_history *self, const keel_log_item *counter) {
     const keel_log_count *last = &self->steps.last;
     double count = read_place(self, counter);
     if (!self->has_epoch || !last->has_metric)
@@ -65,7 +65,7 @@ static bool counts_own_batches(const keel_logbook *self, const keel_log_item *co
 }
 
 /* Returns whether the record has a place of its own. One with none stands at the latest. */
-static bool move_to(keel_logbook *self, const keel_log_entry *entry, keel_log_place *place) {
+static bool move_to(keel_log_history *self, const keel_log_entry *entry, keel_log_place *place) {
     const keel_log_item *epoch = find_place(entry, KEEL_ROLE_EPOCH), *counter = NULL;
     bool has_metric, evaluates = is_evaluation(entry, &has_metric);
     keel_role last =
@@ -97,7 +97,7 @@ static bool move_to(keel_logbook *self, const keel_log_entry *entry, keel_log_pl
     return is_placed;
 }
 
-static keel_log_series *find_series(keel_logbook *self, const keel_log_entry *entry,
+static keel_log_series *find_series(keel_log_history *self, const keel_log_entry *entry,
                                     const keel_log_item *item) {
     keel_span name = keel_vocabulary_span(&entry->names, item->name);
     keel_role role = item->role;
@@ -106,7 +106,7 @@ static keel_log_series *find_series(keel_logbook *self, const keel_log_entry *en
         if (!keel_text_append(entry->memory, &self->name, "%s %s", entry->tag, name.text))
             return NULL;
         name = (keel_span){self->name.items, (size_t)self->name.count};
-        /* The pace of an evaluation is not that of the training. */
+        /* The throughput of an evaluation is not that of the training. */
         if (role >= KEEL_ROLE_CLOCK && keel_names_held_out(keel_span_of(entry->tag)))
             role = KEEL_ROLE_NONE;
     }
@@ -140,8 +140,8 @@ static unsigned signs_of(const keel_log_item *item) {
     return !is_unsure && value.number >= 100 && value.number < 1000 ? KEEL_SHOWS_HUNDREDS : 0;
 }
 
-static void add_point(keel_logbook *self, const keel_log_entry *entry, const keel_log_item *item,
-                      keel_log_place place, bool is_stray) {
+static void add_point(keel_log_history *self, const keel_log_entry *entry,
+                      const keel_log_item *item, keel_log_place place, bool is_stray) {
     keel_log_series *series = find_series(self, entry, item);
     if (!series || (is_stray && !series->is_stray))
         return;
@@ -172,7 +172,7 @@ static void add_point(keel_logbook *self, const keel_log_entry *entry, const kee
                         (keel_point){(double)points->count - 1, item->value.decimal * scale});
 }
 
-void keel_logbook_add(keel_logbook *self, const keel_log_entry *entry) {
+void keel_log_history_add(keel_log_history *self, const keel_log_entry *entry) {
     bool has_value = false, has_metric = false;
     for (int64_t i = 0; i < entry->items.count; i++) {
         const keel_log_item *item = &entry->items.items[i];
@@ -190,7 +190,7 @@ void keel_logbook_add(keel_logbook *self, const keel_log_entry *entry) {
             add_point(self, entry, &entry->items.items[i], place, !is_placed && !has_metric);
 }
 
-void keel_logbook_free(keel_memory *memory, keel_logbook *self) {
+void keel_log_history_free(keel_memory *memory, keel_log_history *self) {
     for (int64_t i = 0; i < self->series.count; i++) {
         keel_free(memory, self->series.items[i].points.items);
         keel_free(memory, self->series.items[i].with_comma.items);
@@ -200,5 +200,5 @@ void keel_logbook_free(keel_memory *memory, keel_logbook *self) {
     keel_free(memory, self->timestamps.items);
     keel_free(memory, self->name.items);
     keel_vocabulary_free(memory, &self->names);
-    *self = (keel_logbook){0};
+    *self = (keel_log_history){0};
 }

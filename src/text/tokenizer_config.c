@@ -297,14 +297,14 @@ static keel_tokenizer_class find_class(const reading *self, const json_t *config
  * them as in version 4; version 5 would drop them. */
 static keel_tokenizer_class apply_gpt2_class(const reading *self) {
     json_t *step = json_object_get(self->file, "pre_tokenizer");
-    bool adds_space = keel_json_is_set(self->settings, "add_prefix_space");
+    bool add_prefix_space = keel_json_is_set(self->settings, "add_prefix_space");
     if (keel_json_text_is(step, "type", "ByteLevel") &&
         !json_is_false(json_object_get(step, "use_regex")) &&
         !keel_json_is_set(json_object_get(self->file, "model"), "ignore_merges")) {
-        set(self, step, "add_prefix_space", json_boolean(adds_space));
+        set(self, step, "add_prefix_space", json_boolean(add_prefix_space));
         return KEEL_CLASS_GPT2;
     }
-    if (adds_space)
+    if (add_prefix_space)
         lack(self, "for steps other than GPT-2's, the option", "add_prefix_space");
     return KEEL_CLASS_GPT2_WITH_STEPS;
 }
@@ -330,8 +330,8 @@ static void add_frame(const reading *self, keel_tokenizer *tokenizer, const char
         (void)KEEL_PUSH(self->memory, frame, id);
 }
 
-void keel_read_declared(keel_tokenizer *tokenizer, const char *folder, const char *source,
-                        json_t *file, bool is_pair) {
+void keel_read_tokenizer_config(keel_tokenizer *tokenizer, const char *folder, const char *source,
+                                json_t *file, bool is_pair) {
     keel_memory *memory = &tokenizer->object.context->memory;
     json_t *settings = keel_python_json_load(memory, folder, SETTINGS),
            *config = keel_python_json_load(memory, folder, "config.json");
@@ -352,7 +352,7 @@ void keel_read_declared(keel_tokenizer *tokenizer, const char *folder, const cha
         tokenizer->kind = apply_gpt2_class(&self);
     else if (is_pair)
         lack(&self, "a way to read vocab.json for the class", class_name(&self, config));
-    keel_read_steps(tokenizer, source, file);
+    keel_read_pipeline(tokenizer, source, file);
     if (tokenizer->kind == KEEL_CLASS_OTHER)
         keel_error_set(memory->error, KEEL_ERROR_FORMAT,
                        "%s: keel lacks the tokenizer_class \"%.100s\", which has steps of its own. "
@@ -360,9 +360,8 @@ void keel_read_declared(keel_tokenizer *tokenizer, const char *folder, const cha
                        KEEL_PATH(folder, SETTINGS), class_name(&self, config));
     check_options(&self);
     add_tokens(&self, is_gpt2);
-    tokenizer->splits_special = keel_json_is_set(self.settings, "split_special_tokens");
-    if (memory->error->code == KEEL_OK && keel_read_vocabulary(tokenizer, source, file) &&
-        is_pair) {
+    tokenizer->split_special_tokens = keel_json_is_set(self.settings, "split_special_tokens");
+    if (memory->error->code == KEEL_OK && keel_read_bpe_model(tokenizer, source, file) && is_pair) {
         add_frame(&self, tokenizer, "add_bos_token", "bos_token", &tokenizer->before);
         add_frame(&self, tokenizer, "add_eos_token", "eos_token", &tokenizer->after);
     }

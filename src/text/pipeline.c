@@ -1,4 +1,5 @@
-/* The steps of a tokenizer.json around its model. Each is one that keel has, or an error. */
+/* The pipeline of a tokenizer.json around its model. Each step is one that keel has, or an error.
+ */
 #include "text/oniguruma.h"
 #include "text/tokenizer.h"
 
@@ -17,14 +18,14 @@ typedef struct reading {
 } reading;
 
 /* With no pattern, it cuts nowhere. */
-static bool add_splitter(reading *self, const char *pattern, bool is_literal,
-                         keel_splitter splitter) {
+static bool add_pre_tokenizer(reading *self, const char *pattern, bool is_literal,
+                              keel_pre_tokenizer pre_tokenizer) {
     keel_tokenizer *tokenizer = self->tokenizer;
     keel_memory *memory = &self->context->memory;
-    if (tokenizer->splitter_count == KEEL_MOST_SPLITTERS)
+    if (tokenizer->pre_tokenizer_count == KEEL_MOST_PRE_TOKENIZERS)
         return KEEL_REFUSE(self->context, KEEL_ERROR_FORMAT,
                            "%s: has more than %d steps that split text", self->source,
-                           KEEL_MOST_SPLITTERS);
+                           KEEL_MOST_PRE_TOKENIZERS);
     keel_text quoted = {0}, text = {0};
     for (const char *at = pattern; is_literal && *at; at++)
         keel_text_append(memory, &quoted, strchr("\\^$.|?*+()[]{}", *at) ? "\\%c" : "%c", *at);
@@ -32,9 +33,13 @@ static bool add_splitter(reading *self, const char *pattern, bool is_literal,
     if (pattern && keel_usable(self->context) &&
         (tokenizer->is_format_1 ? keel_append_format_1_pattern(memory, &text, pattern)
                                 : keel_translate_oniguruma(memory, self->source, pattern, &text)))
-        keel_pcre_compile(&splitter.pattern, memory, self->source, text.items);
-    splitter.pattern.takes_empty = !tokenizer->is_format_1;
-    tokenizer->splitters[tokenizer->splitter_count++] = splitter;
+        keel_regex_compile(&pre_tokenizer.pattern, memory, KEEL_REGEX_UNICODE, text.items);
+    if (*pre_tokenizer.pattern.failure)
+        keel_error_set(memory->error, KEEL_ERROR_FORMAT,
+                       "%s: cannot compile the pattern that splits text: %s", self->source,
+                       pre_tokenizer.pattern.failure);
+    pre_tokenizer.pattern.skips_empty = tokenizer->is_format_1;
+    tokenizer->pre_tokenizers[tokenizer->pre_tokenizer_count++] = pre_tokenizer;
     keel_free(memory, quoted.items);
     keel_free(memory, text.items);
     return keel_usable(self->context);
@@ -48,8 +53,8 @@ static bool read_split(reading *self, const json_t *step) {
     if (!drops_gaps && !keel_json_text_is(step, "behavior", "Isolated"))
         return keel_error_set_lack(&self->context->error, self->source, "the Split behavior",
                                    keel_json_text(step, "behavior"));
-    return add_splitter(self, keel_json_text(pattern, is_literal ? "String" : "Regex"), is_literal,
-                        (keel_splitter){.drops_gaps = drops_gaps});
+    return add_pre_tokenizer(self, keel_json_text(pattern, is_literal ? "String" : "Regex"),
+                             is_literal, (keel_pre_tokenizer){.drops_gaps = drops_gaps});
 }
 
 static bool read_pre_tokenizer(reading *self, const json_t *step) {
@@ -59,12 +64,13 @@ static bool read_pre_tokenizer(reading *self, const json_t *step) {
                                    "a step after ByteLevel, such as", type);
     self->has_bytes = strcmp(type, "ByteLevel") == 0;
     if (self->has_bytes)
-        return add_splitter(
+        return add_pre_tokenizer(
             self, json_is_false(json_object_get(step, "use_regex")) ? NULL : GPT2_PATTERN, false,
-            (keel_splitter){.adds_space = keel_json_is_set(step, "add_prefix_space")});
+            (keel_pre_tokenizer){.add_prefix_space = keel_json_is_set(step, "add_prefix_space")});
     if (strcmp(type, "Digits") == 0)
-        return add_splitter(self, keel_json_is_set(step, "individual_digits") ? NUMBER : NUMBER "+",
-                            false, (keel_splitter){0});
+        return add_pre_tokenizer(self,
+                                 keel_json_is_set(step, "individual_digits") ? NUMBER : NUMBER "+",
+                                 false, (keel_pre_tokenizer){0});
     return strcmp(type, "Split") == 0 ? read_split(self, step)
                                       : keel_error_set_lack(&self->context->error, self->source,
                                                             "the pre-tokenizer", type);
@@ -122,7 +128,7 @@ static bool read_each(reading *self, const json_t *step, const char *list,
     return true;
 }
 
-bool keel_read_steps(keel_tokenizer *tokenizer, const char *source, const json_t *file) {
+bool keel_read_pipeline(keel_tokenizer *tokenizer, const char *source, const json_t *file) {
     static const char *const options[] = {"byte_fallback", "dropout", "continuing_subword_prefix",
                                           "end_of_word_suffix"};
     reading self = {tokenizer, tokenizer->object.context, source};
