@@ -1,8 +1,10 @@
 /* Generating with GPT-2: one greedy token, and the mask of a constraint. */
+#include "base/error.h"
 #include "base/integer.h"
-#include "data/hub/locate.h"
 #include "os/clock.h"
 #include "workloads.h"
+
+#include <keel/hub.h>
 
 enum {
     FIRST_POSITION = 32,
@@ -51,8 +53,11 @@ typedef struct masking {
 
 static void *prepare_mask(keel_context *context, const bench_settings *settings) {
     static masking state;
+    keel_hub_options no_weights;
+    keel_hub_options_init(&no_weights, sizeof no_weights);
+    no_weights.weights = false;
     state.tokenizer =
-        keel_load_tokenizer(context, keel_locate_model(context, settings->tokenizer, false).text);
+        keel_load_tokenizer(context, keel_fetch_model(context, settings->tokenizer, &no_weights));
     return &state;
 }
 

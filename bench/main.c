@@ -1,6 +1,5 @@
 /* keel-bench: the median time of one step of a workload. */
 #include "app/launcher.h"
-#include "app/result.h"
 #include "base/error.h"
 #include "measure.h"
 #include "workloads.h"
@@ -101,7 +100,7 @@ static int measure(const bench_workload *workload, const bench_settings *setting
             workload->report(self.state, &result);
         else
             keel_result_measured(&result, "ms", ms);
-        keel_result_peak_memory(&result);
+        keel_result_measured(&result, "peak_rss_mb", (double)keel_process_memory_peak() / 1e6);
         keel_result_text(&result, "isa", keel_context_isa(context));
         keel_result_integer(&result, "threads", keel_context_threads(context));
         keel_result_integer(&result, "ranks", keel_rank_count(context));
@@ -113,37 +112,40 @@ static int measure(const bench_workload *workload, const bench_settings *setting
     return ok ? KEEL_EXIT_DONE : KEEL_EXIT_FAILED;
 }
 
-static int run(int count, char **arguments) {
+static int run(const keel_arguments *arguments) {
+    const bench_settings *settings = arguments->user;
+    const char *typed = arguments->operands[0], *closest = NULL;
+    if (!typed)
+        return keel_usage_error(COMMAND, "a workload is needed, such as mlp");
+    if (settings->shape.count != 3)
+        return keel_usage_error(COMMAND, "--shape takes three sizes, not %d",
+                                (int)settings->shape.count);
+    if (settings->tokens.count != 2)
+        return keel_usage_error(COMMAND, "--tokens takes two sizes, not %d",
+                                (int)settings->tokens.count);
+    for (int i = 0; i < KEEL_COUNT(workloads); i++) {
+        if (strcmp(typed, workloads[i]->name) == 0)
+            return measure(workloads[i], settings);
+        closest = keel_closer_word(typed, closest, workloads[i]->name);
+    }
+    return keel_usage_error(COMMAND, "there is no workload \"%s\". Did you mean %s?", typed,
+                            closest);
+}
+
+int main(int argc, char **argv) {
     bench_settings settings = {.tokenizer = "openai-community/gpt2",
                                .shape = {3, {2048, 2048, 2048}},
                                .tokens = {2, {4, 64}},
                                .seconds = 3};
-    keel_command command = {COMMAND,
-                            "gemm|small|mlp|cnn|lstm|gpt2|member|decode|mask [flags]",
-                            "Prints the median time of one step of a workload.",
-                            COMMAND " mlp --threads 2 --json",
-                            {{flags, &settings}}};
-    int named = count > 0 && arguments[0][0] != '-', status;
-    if (!keel_parse_flags(&command, count - named, arguments + named, &status))
-        return status;
-    if (!named)
-        return keel_usage_error(COMMAND, "a workload must come first, such as mlp");
-    if (settings.shape.count != 3)
-        return keel_usage_error(COMMAND, "--shape takes three sizes, not %d",
-                                (int)settings.shape.count);
-    if (settings.tokens.count != 2)
-        return keel_usage_error(COMMAND, "--tokens takes two sizes, not %d",
-                                (int)settings.tokens.count);
-    keel_nearest nearest = {.word = arguments[0]};
-    for (int i = 0; i < KEEL_COUNT(workloads); i++) {
-        if (strcmp(arguments[0], workloads[i]->name) == 0)
-            return measure(workloads[i], &settings);
-        keel_consider(&nearest, workloads[i]->name);
-    }
-    return keel_usage_error(COMMAND, "there is no workload \"%s\". Did you mean %s?", arguments[0],
-                            nearest.best);
-}
-
-int main(int argc, char **argv) {
-    return keel_finish_output(COMMAND, run(argc - 1, argv + 1));
+    keel_command command;
+    keel_command_init(&command, sizeof command);
+    command.name = COMMAND;
+    command.usage = "gemm|small|mlp|cnn|lstm|gpt2|member|decode|mask [flags]";
+    command.summary = "Prints the median time of one step of a workload.";
+    command.example = COMMAND " mlp --threads 2 --json";
+    command.flags = flags;
+    command.user = &settings;
+    command.max_operands = 1;
+    command.run = run;
+    return keel_command_main(&command, argc, argv);
 }

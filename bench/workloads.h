@@ -2,9 +2,7 @@
 #ifndef KEEL_BENCH_WORKLOADS_H
 #define KEEL_BENCH_WORKLOADS_H
 
-#include "app/flags.h"
-#include "app/result.h"
-
+#include <keel/command.h>
 #include <keel/keel.h>
 
 /* The config of GPT-2 124M, whose sizes are the defaults, with no dropout. */

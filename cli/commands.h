@@ -1,46 +1,45 @@
-/* The commands. Each takes the arguments that follow its name, and returns the exit code. */
+/* The subcommands of keel. */
 #ifndef KEEL_CLI_COMMANDS_H
 #define KEEL_CLI_COMMANDS_H
 
-#include "app/flags.h"
+#include <keel/app.h>
 
-int keel_train_command(int count, char **arguments);
-int keel_predict_command(int count, char **arguments);
-int keel_generate_command(int count, char **arguments);
-int keel_tokenize_command(int count, char **arguments);
-int keel_inspect_command(int count, char **arguments);
-int keel_devices_command(int count, char **arguments);
-int keel_watch_command(int count, char **arguments);
-int keel_report_command(int count, char **arguments);
-int keel_manual_command(int count, char **arguments);
-int keel_completion_command(int count, char **arguments);
+#define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-/* What each takes, for its parser, its help, the man page and completion. `fields` is the command's
- * own struct, or NULL if nothing will be parsed. */
-keel_command keel_train_syntax(void *fields);
-keel_command keel_predict_syntax(void *fields);
-keel_command keel_generate_syntax(void *fields);
-keel_command keel_tokenize_syntax(void *fields);
-keel_command keel_inspect_syntax(void *fields);
-keel_command keel_devices_syntax(void *fields);
-keel_command keel_watch_syntax(void *fields);
-keel_command keel_report_syntax(void *fields);
-keel_command keel_manual_syntax(void *fields);
-keel_command keel_completion_syntax(void *fields);
+/* Each fills in a command that has been through its init function. */
+void keel_train_command(keel_command *command);
+void keel_predict_command(keel_command *command);
+void keel_generate_command(keel_command *command);
+void keel_tokenize_command(keel_command *command);
+void keel_inspect_command(keel_command *command);
+void keel_devices_command(keel_command *command);
+void keel_watch_command(keel_command *command);
+void keel_report_command(keel_command *command);
+void keel_manual_command(keel_command *command);
+void keel_completion_command(keel_command *command);
+
+/* As keel_command_main, for the two whose arguments are partly another's: a recipe's, or those of
+ * the program to watch. */
+int keel_train_main(const keel_command *command, int argc, char **argv);
+int keel_watch_main(const keel_command *command, int argc, char **argv);
 
 typedef struct keel_subcommand {
     const char *name, *summary;
-    int (*run)(int count, char **arguments);
-    keel_command (*syntax)(void *fields);
+    void (*define)(keel_command *command);
+    int (*main)(const keel_command *command, int argc, char **argv);
 } keel_subcommand;
 
 /* It ends with one that has no name. */
 extern const keel_subcommand keel_subcommands[];
 
+static inline keel_command keel_command_of(const keel_subcommand *subcommand) {
+    keel_command command;
+    keel_command_init(&command, sizeof command);
+    subcommand->define(&command);
+    return command;
+}
+
 /* The recipes of keel train, counted from 0. False past the last. */
 bool keel_recipe_at(int index, keel_recipe *recipe);
-
-/* Prints any error that stands, frees the context, and returns the exit code. */
-int keel_end_command(keel_context *context);
 
 #endif

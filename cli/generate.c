@@ -1,13 +1,12 @@
 /* keel generate: text from a language model, or pictures from a generator's run. */
-#include "app/result.h"
 #include "commands.h"
-#include "data/hub/locate.h"
 #include "data/messages.h"
 #include "formats/run_files.h"
+#include "os/path.h"
 #include "recipes/sheet.h"
 #include "writing.h"
 
-#include <stdlib.h>
+#include <keel/hub.h>
 
 #define COMMAND "keel generate"
 
@@ -99,13 +98,12 @@ static int generate(request *self) {
     keel_context *context = keel_context_new(&options);
     keel_print_notes(context);
     keel_set_precision(context, (keel_dtype)self->dtype);
-    keel_path folder = keel_locate_model(context, self->model, true);
+    const char *folder = keel_fetch_model(context, self->model, NULL);
     if (!keel_ok(context))
-        return keel_end_command(context);
+        return keel_end_command(COMMAND, context);
     keel_memory *memory = keel_context_memory(context);
-    json_t *run = keel_exists(KEEL_PATH(folder.text, KEEL_RUN_JSON))
-                      ? keel_load_run_json(memory, folder.text)
-                      : NULL;
+    json_t *run =
+        keel_exists(KEEL_PATH(folder, KEEL_RUN_JSON)) ? keel_load_run_json(memory, folder) : NULL;
     const char *kind = keel_json_text(json_object_get(json_object_get(run, "description"), "model"),
                                       "architecture");
     if (strcmp(kind, "dcgan") == 0)
@@ -114,7 +112,7 @@ static int generate(request *self) {
         (void)KEEL_BAD_DATA(memory, "%s: is a run of %s, which does not generate; use keel predict",
                             self->model, kind);
     else
-        keel_write_texts(context, folder.text, &self->text);
+        keel_write_texts(context, folder, &self->text);
     json_decref(run);
     if (self->text.wrong_flag) {
         int status =
@@ -122,35 +120,28 @@ static int generate(request *self) {
         keel_context_free(context);
         return status;
     }
-    return keel_end_command(context);
+    return keel_end_command(COMMAND, context);
 }
 
-keel_command keel_generate_syntax(void *fields) {
-    return (keel_command){
-        COMMAND,
-        "MODEL [flags]",
-        "Writes text with a language model, or draws pictures with the run of a dcgan.\n"
-        "MODEL is a run, a Hugging Face model's folder, or a name on the hub.",
-        COMMAND " openai-community/gpt2 --prompt \"She said\" --top-k 40",
-        {{flags, fields}}};
+static int run(const keel_arguments *arguments) {
+    request *self = arguments->user;
+    self->model = arguments->operands[0];
+    self->text.arguments = arguments;
+    const char *mistake = find_mistake(self);
+    return mistake ? keel_usage_error(COMMAND, "%s", mistake) : generate(self);
 }
 
-int keel_generate_command(int count, char **arguments) {
-    const char **room = calloc(2 * (size_t)count + 1, sizeof *room);
-    if (!room)
-        return keel_end_command(NULL);
-    request self = {{.prompt = "", .choices.values = room, .stops.values = room + count},
-                    .out = "samples.png"};
+void keel_generate_command(keel_command *command) {
+    static request self = {.text.prompt = "", .out = "samples.png"};
     keel_generate_options_init(&self.text.options, sizeof self.text.options);
-    keel_command command = keel_generate_syntax(&self);
-    command.operand = &self.model;
-    command.given = json_object();
-    self.text.given = command.given;
-    int status;
-    if (keel_parse_flags(&command, count, arguments, &status))
-        status = find_mistake(&self) ? keel_usage_error(COMMAND, "%s", find_mistake(&self))
-                                     : generate(&self);
-    json_decref(command.given);
-    free(room);
-    return status;
+    command->name = COMMAND;
+    command->usage = "MODEL [flags]";
+    command->summary =
+        "Writes text with a language model, or draws pictures with the run of a dcgan.\n"
+        "MODEL is a run, a Hugging Face model's folder, or a name on the hub.";
+    command->example = COMMAND " openai-community/gpt2 --prompt \"She said\" --top-k 40";
+    command->flags = flags;
+    command->user = &self;
+    command->max_operands = 1;
+    command->run = run;
 }

@@ -1,30 +1,25 @@
 /* The keel command: picks a subcommand. */
-#include "app/flags.h"
-#include "app/secrets.h"
 #include "commands.h"
-
-#include <keel/keel.h>
 
 #include <stdio.h>
 #include <string.h>
 
 const keel_subcommand keel_subcommands[] = {
-    {"train", "train a model from a recipe", keel_train_command, keel_train_syntax},
-    {"predict", "print a run's predictions for new data", keel_predict_command,
-     keel_predict_syntax},
+    {"train", "train a model from a recipe", keel_train_command, keel_train_main},
+    {"predict", "print a run's predictions for new data", keel_predict_command, keel_command_main},
     {"generate", "write text or draw pictures with a model", keel_generate_command,
-     keel_generate_syntax},
-    {"tokenize", "print a text's ids", keel_tokenize_command, keel_tokenize_syntax},
-    {"inspect", "show the tensors in a file or a run", keel_inspect_command, keel_inspect_syntax},
+     keel_command_main},
+    {"tokenize", "print a text's ids", keel_tokenize_command, keel_command_main},
+    {"inspect", "show the tensors in a file or a run", keel_inspect_command, keel_command_main},
     {"devices", "list the processors and accelerators, and who is using them", keel_devices_command,
-     keel_devices_syntax},
+     keel_command_main},
     {"watch", "run a command, sample what it uses, and say when it ends", keel_watch_command,
-     keel_watch_syntax},
+     keel_watch_main},
     {"report", "sum up and compare profiles, logs and timings", keel_report_command,
-     keel_report_syntax},
-    {"manual", "print the man page", keel_manual_command, keel_manual_syntax},
+     keel_command_main},
+    {"manual", "print the man page", keel_manual_command, keel_command_main},
     {"completion", "print the script with which a shell completes these commands",
-     keel_completion_command, keel_completion_syntax},
+     keel_completion_command, keel_command_main},
     {0},
 };
 
@@ -39,19 +34,11 @@ static int print_help(FILE *stream, int status) {
     return status;
 }
 
-int keel_end_command(keel_context *context) {
-    bool ok = keel_ok(context);
-    if (!ok)
-        fprintf(stderr, "keel: %s\n", keel_without_secrets(keel_error_message(context)).text);
-    keel_context_free(context);
-    return ok ? KEEL_EXIT_DONE : KEEL_EXIT_FAILED;
-}
-
 static int print_version(void) {
     keel_context *context = keel_context_new(NULL);
     if (keel_ok(context))
         printf("keel %s (%s)\n", keel_version(), keel_context_isa(context));
-    return keel_end_command(context);
+    return keel_end_command("keel", context);
 }
 
 static int run(int count, char **arguments) {
@@ -61,16 +48,16 @@ static int run(int count, char **arguments) {
         return print_help(stdout, KEEL_EXIT_DONE);
     if (strcmp(arguments[0], "--version") == 0)
         return print_version();
-    keel_nearest nearest = {.word = arguments[0]};
-    for (const keel_subcommand *command = keel_subcommands; command->name; command++) {
-        if (strcmp(arguments[0], command->name) == 0)
-            return command->run(count - 1, arguments + 1);
-        keel_consider(&nearest, command->name);
+    const char *typed = arguments[0], *closest = NULL;
+    for (const keel_subcommand *subcommand = keel_subcommands; subcommand->name; subcommand++) {
+        if (strcmp(typed, subcommand->name) == 0) {
+            keel_command command = keel_command_of(subcommand);
+            return subcommand->main(&command, count, arguments);
+        }
+        closest = keel_closer_word(typed, closest, subcommand->name);
     }
-    keel_consider(&nearest, "--version");
-    keel_consider(&nearest, "--help");
-    return keel_usage_error("keel", "there is no command \"%s\". Did you mean %s?", arguments[0],
-                            nearest.best);
+    closest = keel_closer_word(typed, keel_closer_word(typed, closest, "--version"), "--help");
+    return keel_usage_error("keel", "there is no command \"%s\". Did you mean %s?", typed, closest);
 }
 
 int main(int argc, char **argv) {

@@ -1,5 +1,4 @@
 /* keel predict: a run's predictions for a table, arrays or pictures. */
-#include "app/flags.h"
 #include "commands.h"
 #include "data/array_files.h"
 #include "data/images/album.h"
@@ -188,22 +187,9 @@ static void predict(request *self) {
     json_decref(run);
 }
 
-keel_command keel_predict_syntax(void *fields) {
-    return (keel_command){COMMAND,
-                          "RUN --data PATH [flags]",
-                          "Prints a prediction for each row or picture, in their order.\n"
-                          "Columns are matched by name, and the target may be there or not.",
-                          COMMAND " runs/penguins --data new.csv",
-                          {{flags, fields}}};
-}
-
-int keel_predict_command(int count, char **arguments) {
-    request self = {.word_column = -1};
-    keel_command command = keel_predict_syntax(&self);
-    command.operand = &self.run;
-    int status;
-    if (!keel_parse_flags(&command, count, arguments, &status))
-        return status;
+static int run(const keel_arguments *arguments) {
+    request self = *(request *)arguments->user;
+    self.run = arguments->operands[0];
     if (!self.run || !self.data)
         return keel_usage_error(COMMAND, "%s is needed",
                                 self.run ? "--data PATH" : "a run's folder");
@@ -218,5 +204,18 @@ int keel_predict_command(int count, char **arguments) {
         self.memory = keel_context_memory(self.context);
         predict(&self);
     }
-    return keel_end_command(self.context);
+    return keel_end_command(COMMAND, self.context);
+}
+
+void keel_predict_command(keel_command *command) {
+    static request self = {.word_column = -1};
+    command->name = COMMAND;
+    command->usage = "RUN --data PATH [flags]";
+    command->summary = "Prints a prediction for each row or picture, in their order.\n"
+                       "Columns are matched by name, and the target may be there or not.";
+    command->example = COMMAND " runs/penguins --data new.csv";
+    command->flags = flags;
+    command->user = &self;
+    command->max_operands = 1;
+    command->run = run;
 }

@@ -1,13 +1,11 @@
 #include "predictions.h"
 
-#include "app/result.h"
-#include "base/number.h"
 #include "features/cell.h"
 
+#include <keel/command.h>
 #include <keel/keel.h>
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
 static int64_t values_in_row(const keel_predictions *predictions) {
@@ -40,9 +38,8 @@ static void print_numbers(const keel_predictions *predictions, const double *val
                           bool json) {
     for (int64_t i = 0; i < count; i++) {
         fputs(i == 0 ? "" : json ? ", " : ",", stdout);
-        keel_number_text number = predictions->are_f64 ? keel_shortest_double(values[i])
-                                                       : keel_shortest((float)values[i]);
-        fputs(json && !isfinite(values[i]) ? "null" : number.text, stdout);
+        keel_print_number(values[i], predictions->are_f64 ? KEEL_F64 : KEEL_F32,
+                          json ? KEEL_SYNTAX_JSON : KEEL_SYNTAX_CSV);
     }
 }
 
@@ -51,7 +48,7 @@ static void print_json_row(const keel_predictions *predictions, const double *va
     const keel_predictor_info *model = predictions->model;
     fputs("{\"prediction\": ", stdout);
     if (model->class_count > 0) {
-        keel_print_json_string(model->class_names[(int64_t)values[0]]);
+        keel_print_text(model->class_names[(int64_t)values[0]], KEEL_SYNTAX_JSON);
         fputs(", \"probability\": ", stdout);
         print_numbers(predictions, values + 1, 1, true);
     } else {
@@ -61,7 +58,7 @@ static void print_json_row(const keel_predictions *predictions, const double *va
     }
     if (file) {
         fputs(", \"file\": ", stdout);
-        keel_print_json_string(file);
+        keel_print_text(file, KEEL_SYNTAX_JSON);
     }
     putchar('}');
 }
@@ -80,13 +77,13 @@ static void print_csv_row(const keel_predictions *predictions, const double *val
                           const char *file) {
     bool classifies = predictions->model->class_count > 0;
     if (classifies) {
-        keel_print_csv_text(predictions->model->class_names[(int64_t)values[0]]);
+        keel_print_text(predictions->model->class_names[(int64_t)values[0]], KEEL_SYNTAX_CSV);
         putchar(',');
     }
     print_numbers(predictions, values + classifies, values_in_row(predictions) - classifies, false);
     if (file) {
         putchar(',');
-        keel_print_csv_text(file);
+        keel_print_text(file, KEEL_SYNTAX_CSV);
     }
     putchar('\n');
 }

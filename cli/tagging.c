@@ -1,9 +1,10 @@
 #include "tagging.h"
 
-#include "app/result.h"
 #include "base/number.h"
 #include "data/messages.h"
 #include "data/text/sentences.h"
+
+#include <keel/command.h>
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -80,10 +81,11 @@ static void print_json(const tagging *self) {
     for (int64_t i = 0, sentence = 0; i < corpus->tokens.count; i++) {
         sentence += i == corpus->ends.items[sentence];
         printf("%s\n  {\"prediction\": ", i ? "," : "");
-        keel_print_json_string(self->tagger->class_names[self->tags[i]]);
+        keel_print_text(self->tagger->class_names[self->tags[i]], KEEL_SYNTAX_JSON);
         printf(", \"probability\": %s, \"sentence\": %" PRId64 ", \"word\": ",
                keel_shortest(self->probabilities[i]).text, sentence + 1);
-        keel_print_json_string(keel_vocabulary_text(&corpus->words, corpus->tokens.items[i].word));
+        keel_print_text(keel_vocabulary_text(&corpus->words, corpus->tokens.items[i].word),
+                        KEEL_SYNTAX_JSON);
         putchar('}');
     }
     puts(corpus->tokens.count > 0 ? "\n]" : "]");

@@ -1,12 +1,14 @@
 /* keel tokenize: a text's ids. */
-#include "app/flags.h"
 #include "commands.h"
-#include "data/hub/locate.h"
 #include "encoding_flag.h"
+#include "os/path.h"
+
+#include <keel/hub.h>
+#include <keel/text_file.h>
 
 #include <inttypes.h>
-#include <keel/text_file.h>
 #include <stdio.h>
+#include <string.h>
 
 #define COMMAND "keel tokenize"
 
@@ -46,30 +48,20 @@ static keel_tensor *encode(keel_tokenizer *tokenizer, const char *text) {
     return keel_encode(tokenizer, text, text ? strlen(text) : 0, &options);
 }
 
-keel_command keel_tokenize_syntax(void *fields) {
-    return (keel_command){COMMAND,
-                          "MODEL [flags]",
-                          "Prints a text's ids. MODEL is a run, a model's folder, a "
-                          "tokenizer.json or a name on the hub.",
-                          COMMAND " openai-community/gpt2 --text \"Hello world\"",
-                          {{flags, fields}}};
-}
-
-int keel_tokenize_command(int count, char **arguments) {
-    request self = {0};
-    keel_command command = keel_tokenize_syntax(&self);
-    command.operand = &self.model;
-    int status;
-    if (!keel_parse_flags(&command, count, arguments, &status))
-        return status;
+static int run(const keel_arguments *arguments) {
+    request self = *(request *)arguments->user;
+    self.model = arguments->operands[0];
     if (!self.model)
         return keel_usage_error(COMMAND, "a model is needed");
     keel_context *context = keel_context_new(NULL);
     keel_print_notes(context);
-    keel_tokenizer *tokenizer =
-        open_tokenizer(context, keel_locate_model(context, self.model, false).text);
+    keel_hub_options no_weights;
+    keel_hub_options_init(&no_weights, sizeof no_weights);
+    no_weights.weights = false;
+    const char *folder = keel_fetch_model(context, self.model, &no_weights);
+    keel_tokenizer *tokenizer = folder ? open_tokenizer(context, folder) : NULL;
     if (!tokenizer)
-        return keel_end_command(context);
+        return keel_end_command(COMMAND, context);
     keel_tensor *tokens =
         encode(tokenizer, self.text ? self.text : read_input(context, self.encoding));
     const int64_t *ids = keel_data(tokens);
@@ -79,5 +71,18 @@ int keel_tokenize_command(int count, char **arguments) {
             printf("%s%" PRId64, i == 0 ? "" : self.json ? ", " : " ", ids[i]);
         puts(self.json ? "]" : "");
     }
-    return keel_end_command(context);
+    return keel_end_command(COMMAND, context);
+}
+
+void keel_tokenize_command(keel_command *command) {
+    static request self;
+    command->name = COMMAND;
+    command->usage = "MODEL [flags]";
+    command->summary = "Prints a text's ids. MODEL is a run, a model's folder, a "
+                       "tokenizer.json or a name on the hub.";
+    command->example = COMMAND " openai-community/gpt2 --text \"Hello world\"";
+    command->flags = flags;
+    command->user = &self;
+    command->max_operands = 1;
+    command->run = run;
 }

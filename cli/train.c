@@ -1,5 +1,4 @@
 /* keel train: picks a recipe. */
-#include "app/flags.h"
 #include "commands.h"
 #include "recipes/recipes.h"
 
@@ -13,7 +12,7 @@ static void (*const recipes[])(keel_recipe *recipe) = {
     keel_memnn_recipe, keel_dcgan_recipe, keel_gpt_recipe};
 
 bool keel_recipe_at(int index, keel_recipe *recipe) {
-    if (index >= KEEL_COUNT(recipes))
+    if (index >= COUNT(recipes))
         return false;
     keel_recipe_init(recipe, sizeof *recipe);
     recipe->recheck = false;
@@ -21,43 +20,41 @@ bool keel_recipe_at(int index, keel_recipe *recipe) {
     return true;
 }
 
-keel_command keel_train_syntax(void *fields) {
+void keel_train_command(keel_command *command) {
     keel_recipe first;
     keel_recipe_at(0, &first);
-    return (keel_command){
-        COMMAND,
-        "RECIPE --data PATH [flags]",
-        "Trains a model, and keeps it in a run's folder. Every recipe takes these flags.",
-        first.example,
-        {keel_recipe_syntax(&first, fields).tables[0]}};
+    command->name = COMMAND;
+    command->usage = "RECIPE --data PATH [flags]";
+    command->summary =
+        "Trains a model, and keeps it in a run's folder. Every recipe takes these flags.";
+    command->example = first.example;
+    command->flags = keel_shared_flags();
 }
 
-static int print_help(void) {
-    keel_command command = keel_train_syntax(NULL);
-    printf("Usage: %s %s\n\nRecipes:\n", command.name, command.usage);
+static int print_help(const keel_command *command) {
+    printf("Usage: %s %s\n\nRecipes:\n", command->name, command->usage);
     keel_recipe recipe;
     for (int i = 0; keel_recipe_at(i, &recipe); i++)
         printf("  %-10s %.*s\n", recipe.name, (int)strcspn(recipe.summary, "\n"), recipe.summary);
     printf("\n'" COMMAND " RECIPE --help' lists a recipe's flags.\n\nExample:\n  %s\n",
-           command.example);
+           command->example);
     return KEEL_EXIT_DONE;
 }
 
-int keel_train_command(int count, char **arguments) {
-    if (count > 0 && keel_asks_for_help(arguments[0]))
-        return print_help();
-    if (count == 0 || arguments[0][0] == '-')
+int keel_train_main(const keel_command *command, int argc, char **argv) {
+    const char *typed = argv[1], *closest = NULL;
+    if (keel_asks_for_help(typed))
+        return print_help(command);
+    if (!typed || *typed == '-')
         return keel_usage_error(COMMAND, "a recipe must come first, such as mlp");
-    keel_nearest nearest = {.word = arguments[0]};
     keel_recipe recipe;
     for (int i = 0; keel_recipe_at(i, &recipe); i++) {
-        char command[64];
-        snprintf(command, sizeof command, COMMAND " %s", recipe.name);
-        recipe.command = command;
-        if (strcmp(arguments[0], recipe.name) == 0)
-            return keel_app_main(&recipe, count, arguments);
-        keel_consider(&nearest, recipe.name);
+        char name[64];
+        snprintf(name, sizeof name, COMMAND " %s", recipe.name);
+        recipe.command = name;
+        if (strcmp(typed, recipe.name) == 0)
+            return keel_app_main(&recipe, argc - 1, argv + 1);
+        closest = keel_closer_word(typed, closest, recipe.name);
     }
-    return keel_usage_error(COMMAND, "there is no recipe \"%s\". Did you mean %s?", arguments[0],
-                            nearest.best);
+    return keel_usage_error(COMMAND, "there is no recipe \"%s\". Did you mean %s?", typed, closest);
 }

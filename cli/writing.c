@@ -1,6 +1,7 @@
 #include "writing.h"
 
 #include "base/integer.h"
+#include "base/json.h"
 #include "data/messages.h"
 
 #include <inttypes.h>
@@ -34,7 +35,7 @@ static keel_constraint *make_constraint(keel_tokenizer *tokenizer,
 }
 
 static bool is_given(const keel_writing_request *request, const char *flag) {
-    return json_object_get(request->given, flag);
+    return keel_has_flag(request->arguments, flag);
 }
 
 /* With its likeliest token, the first four would do nothing, and the last would repeat one word. */

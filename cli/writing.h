@@ -2,8 +2,7 @@
 #ifndef KEEL_CLI_WRITING_H
 #define KEEL_CLI_WRITING_H
 
-#include "app/flags.h"
-
+#include <keel/command.h>
 #include <keel/keel.h>
 
 typedef struct keel_writing_request {
@@ -12,7 +11,7 @@ typedef struct keel_writing_request {
     keel_generate_options options;
     int64_t samples; /* 0 for one, and no array */
     bool chat, json, ignores_settings;
-    const json_t *given;    /* the flags */
+    const keel_arguments *arguments;
     const char *wrong_flag; /* set to the one that the context's error is about */
 } keel_writing_request;
 

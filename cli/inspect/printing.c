@@ -1,8 +1,9 @@
 /* A tree as text, JSON and Graphviz. */
-#include "app/result.h"
 #include "base/escape.h"
 #include "base/integer.h"
 #include "inspect/tree.h"
+
+#include <keel/command.h>
 
 #include <inttypes.h>
 #include <math.h>
@@ -134,7 +135,7 @@ void keel_print_tree_json(const keel_tree *tree) {
         if (!node->is_tensor)
             continue;
         printf("%s{\"name\": ", separator);
-        keel_print_json_string(node->name);
+        keel_print_text(node->name, KEEL_SYNTAX_JSON);
         printf(", \"dtype\": \"%s\", \"shape\": ", node->entry.stored_as);
         print_shape(&node->entry);
         printf(", \"min\": %s, \"max\": %s, \"mean\": %s, ", in_json(&node->least),

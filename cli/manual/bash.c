@@ -54,7 +54,7 @@ static void print_words(bool of_recipes) {
 }
 
 static void print_topic(const keel_topic *topic) {
-    const keel_flag *flags = topic->syntax.tables[0].flags;
+    const keel_flag *flags = topic->command.flags;
     keel_offer operand = keel_offer_for_operand(topic);
     printf("    if [[ $path == ' %s%s%s '%s* ]]; then\n        operand='%s'\n        flags+='",
            topic->parent ? topic->parent : "", topic->parent ? " " : "", topic->word,

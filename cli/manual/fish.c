@@ -49,7 +49,7 @@ static void print_topic(const keel_topic *topic) {
     printf("complete -c keel -n '__keel_after %s' -a %s", topic->parent ? topic->parent : "",
            topic->word);
     print_description(topic->summary);
-    for (const keel_flag *flag = topic->syntax.tables[0].flags; flag && flag->name; flag++) {
+    for (const keel_flag *flag = topic->command.flags; flag && flag->name; flag++) {
         print_condition(topic);
         printf(" -l %s", flag->name + strlen("--"));
         if (flag->value) {

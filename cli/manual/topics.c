@@ -6,9 +6,12 @@
 #include <string.h>
 
 static keel_topic topic_of_recipe(const keel_recipe *recipe, const char *parent) {
-    keel_topic topic = {recipe->name, parent, .syntax = keel_recipe_syntax(recipe, NULL)};
-    topic.syntax.tables[0] = topic.syntax.tables[1];
-    topic.syntax.tables[1] = (keel_flag_table){0};
+    keel_topic topic = {.word = recipe->name,
+                        .parent = parent,
+                        .command = {.usage = recipe->needs_data ? "--data PATH [flags]" : "[flags]",
+                                    .summary = recipe->summary,
+                                    .example = recipe->example,
+                                    .flags = recipe->flags}};
     snprintf(topic.summary, sizeof topic.summary, "%.*s", (int)strcspn(recipe->summary, "\n"),
              recipe->summary);
     return topic;
@@ -16,10 +19,11 @@ static keel_topic topic_of_recipe(const keel_recipe *recipe, const char *parent)
 
 bool keel_topic_at(int index, keel_topic *topic) {
     for (const keel_subcommand *command = keel_subcommands; command->name; command++) {
-        bool has_recipes = command->run == keel_train_command;
+        bool has_recipes = command->define == keel_train_command;
         if (index-- == 0) {
-            *topic = (keel_topic){command->name, .has_recipes = has_recipes,
-                                  .syntax = command->syntax(NULL)};
+            *topic = (keel_topic){.word = command->name,
+                                  .has_recipes = has_recipes,
+                                  .command = keel_command_of(command)};
             snprintf(topic->summary, sizeof topic->summary, "%s", command->summary);
             return true;
         }
@@ -36,7 +40,7 @@ bool keel_topic_at(int index, keel_topic *topic) {
 
 static bool names_file(const char *placeholder) {
     static const char *const names[] = {"FILE", "PATH", "RUN", "MODEL", "FOLDER"};
-    for (int i = 0; i < KEEL_COUNT(names); i++)
+    for (int i = 0; i < COUNT(names); i++)
         if (strncmp(placeholder, names[i], strlen(names[i])) == 0)
             return true;
     return false;
@@ -62,7 +66,7 @@ keel_offer keel_offer_for_flag(const keel_flag *flag) {
 }
 
 keel_offer keel_offer_for_operand(const keel_topic *topic) {
-    const char *usage = topic->syntax.usage;
+    const char *usage = topic->command.usage;
     if (strstr(usage, "-- COMMAND"))
         return (keel_offer){KEEL_OFFER_COMMAND};
     if (names_file(usage))

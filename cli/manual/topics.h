@@ -2,15 +2,14 @@
 #ifndef KEEL_CLI_MANUAL_TOPICS_H
 #define KEEL_CLI_MANUAL_TOPICS_H
 
-#include "app/flags.h"
+#include <keel/command.h>
 
 typedef struct keel_topic {
     const char *word;
     const char *parent; /* "train" for a recipe, and NULL for a command */
     char summary[256];  /* one line */
     bool has_recipes;
-    /* The first table of `syntax` has only its own flags. A recipe also takes its parent's. */
-    keel_command syntax;
+    keel_command command; /* with only its own flags; a recipe also takes its parent's */
 } keel_topic;
 
 /* Counted from 0, with the recipes straight after their command. False past the last. */

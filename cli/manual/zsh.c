@@ -83,10 +83,10 @@ static void print_topic(const keel_topic *topic) {
              "            return\n"
              "        fi");
     puts("        specifications+=(");
-    for (const keel_flag *flag = topic->syntax.tables[0].flags; flag && flag->name; flag++)
+    for (const keel_flag *flag = topic->command.flags; flag && flag->name; flag++)
         print_flag(flag);
     if (operand.kind == KEEL_OFFER_FILES || operand.kind == KEEL_OFFER_WORDS) {
-        printf("            '%s:operand", strstr(topic->syntax.usage, "...") ? "*" : "");
+        printf("            '%s:operand", strstr(topic->command.usage, "...") ? "*" : "");
         print_action(&operand);
         puts("'");
     }

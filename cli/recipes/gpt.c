@@ -2,11 +2,12 @@
  */
 #include "base/integer.h"
 #include "base/number.h"
-#include "data/hub/locate.h"
 #include "data/messages.h"
 #include "data/text/tokens.h"
 #include "encoding_flag.h"
 #include "recipes/recipes.h"
+
+#include <keel/hub.h>
 
 #include <inttypes.h>
 
@@ -81,9 +82,8 @@ static keel_language_model *make_model(const keel_training *training, const char
         self->dropout = options.dropout;
     options.dropout = self->dropout;
     if (self->from)
-        return keel_open_language_model(training->context,
-                                        keel_locate_model(training->context, self->from, true).text,
-                                        &options);
+        return keel_open_language_model(
+            training->context, keel_fetch_model(training->context, self->from, NULL), &options);
     char config[512];
     keel_format(config, sizeof config,
                 "{\"model_type\": \"gpt2\", \"n_layer\": %" PRId64 ", \"n_head\": %" PRId64

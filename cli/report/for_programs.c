@@ -1,7 +1,8 @@
 /* Reports as JSON and as CSV. */
-#include "app/result.h"
 #include "features/cell.h"
 #include "report/views.h"
+
+#include <keel/command.h>
 
 #include <stdio.h>
 
@@ -75,7 +76,7 @@ static void print_rows(json_t *columns, const json_t *rows) {
             fputs(separator, stdout);
             separator = ",";
             if (i == 0 || json_is_string(value))
-                keel_print_csv_text(i == 0 ? key : json_string_value(value));
+                keel_print_text(i == 0 ? key : json_string_value(value), KEEL_SYNTAX_CSV);
             else if (json_is_number(value))
                 print_number(json_number_value(value));
             else if (json_is_boolean(value))
@@ -113,9 +114,9 @@ void keel_print_log_points(const keel_file_report *reports, int64_t count) {
         for (int64_t i = 0; i < report->log.series.count; i++) {
             const keel_log_series *series = &report->log.series.items[i];
             for (int64_t j = 0; series->is_shown && j < series->points.count; j++) {
-                keel_print_csv_text(report->name);
+                keel_print_text(report->name, KEEL_SYNTAX_CSV);
                 putchar(',');
-                keel_print_csv_text(keel_vocabulary_text(&report->log.names, i));
+                keel_print_text(keel_vocabulary_text(&report->log.names, i), KEEL_SYNTAX_CSV);
                 putchar(',');
                 print_number(series->points.items[j].x);
                 putchar(',');

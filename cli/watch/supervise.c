@@ -1,6 +1,5 @@
 /* The course of a watch: the files and companions, the wait for a card, the runs and the summary.
  */
-#include "app/flags.h"
 #include "app/secrets.h"
 #include "base/number.h"
 #include "devices/claims.h"
@@ -9,6 +8,8 @@
 #include "watch/alarms.h"
 #include "watch/sampler.h"
 #include "watch/transcript.h"
+
+#include <keel/command.h>
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,42 +5,10 @@
 #ifndef KEEL_APP_H
 #define KEEL_APP_H
 
+#include <keel/command.h>
 #include <keel/keel.h>
 
 KEEL_BEGIN_DECLARATIONS
-
-#define KEEL_MAX_LIST 64
-
-typedef struct keel_number_list {
-    int64_t count;
-    int64_t values[KEEL_MAX_LIST];
-} keel_number_list;
-
-/* Each comment gives the type of the field that the flag sets. */
-typedef enum keel_flag_kind {
-    KEEL_FLAG_SWITCH = 0,   /* bool */
-    KEEL_FLAG_TEXT = 1,     /* const char * */
-    KEEL_FLAG_COUNT = 2,    /* int64_t, 1 or more */
-    KEEL_FLAG_WHOLE = 3,    /* int64_t, 0 or more */
-    KEEL_FLAG_RATE = 4,     /* double, finite and not negative */
-    KEEL_FLAG_COUNTS = 5,   /* keel_number_list, of counts between commas */
-    KEEL_FLAG_CHOICE = 6,   /* int64_t: which of the words between bars in `value`, from 0 */
-    KEEL_FLAG_PATH = 7,     /* const char *; a run remembers it as an absolute path */
-    KEEL_FLAG_FREE_TEXT = 8 /* const char *, which may be empty */
-} keel_flag_kind;
-
-/* A table of these ends with one that has no name. The struct will never grow.
- *
- * keel_app_main refuses a kind that it does not know, and the name of a flag that every recipe had
- * in keel 1.0, such as "--batch" or "--help". If a later keel gives every recipe a flag with the
- * name of one of yours, yours keeps the name, in a resume too. */
-typedef struct keel_flag {
-    const char *name;  /* such as "--width" */
-    const char *value; /* how the help shows its value */
-    int64_t kind;      /* a keel_flag_kind */
-    size_t offset;     /* of its field in the recipe's `user` */
-    const char *help;
-} keel_flag;
 
 /* A run that is being set up. The library owns it, and later versions may add fields at its end. */
 typedef struct keel_training {
@@ -81,7 +49,9 @@ typedef struct keel_recipe {
     int64_t needs_data;            /* nonzero, the default, if --data must be given */
     int64_t epochs, batch;         /* the flags' defaults; 10 and 100 */
     double learning_rate;          /* 0.001 */
-    const keel_flag *flags;        /* the recipe's own; or NULL */
+    /* The recipe's own; or NULL. One with the name of a shared flag takes its place, in --help and
+     * in a resume too, and the shared one keeps its default. */
+    const keel_flag *flags;
     void *user;
     /* Makes the trainer and the loaders, or leaves an error in the context. A resume calls it too,
      * and then loads the trainer's checkpoint, so register any further state there. */
@@ -96,9 +66,8 @@ KEEL_API void keel_recipe_init(keel_recipe *recipe, size_t size);
  * function has returned ends the process at once. Only one call may be under way at a time. */
 KEEL_API int keel_app_main(const keel_recipe *recipe, int argc, char **argv);
 
-/* Makes a context print its notes and progress on standard error, on rank 0 alone. The context of
- * a training does so already. */
-KEEL_API void keel_print_notes(keel_context *context);
+/* The flags that every recipe has, for a man page or a shell's completion. */
+KEEL_API const keel_flag *keel_shared_flags(void);
 
 /* The rest are for the build function. */
 

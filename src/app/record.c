@@ -96,8 +96,8 @@ json_t *keel_make_record(keel_runner *runner) {
     json_t *record = json_pack(
         "{sI ss so sO so so s{so so} sO?}", "format_version", (json_int_t)training->format_version,
         "keel_version", keel_version(), "recipe", keel_json_string(runner->recipe.name), "flags",
-        runner->command.given, "resolved", keel_resolved_flags(runner), "settings", settings,
-        "data", "train", trained_on, "valid", fingerprint(training, training->valid_data, false),
+        runner->parser.given, "resolved", keel_resolved_flags(runner), "settings", settings, "data",
+        "train", trained_on, "valid", fingerprint(training, training->valid_data, false),
         "description", runner->description);
     if (!record)
         keel_error_set(&runner->error, KEEL_ERROR_MEMORY, "out of memory for the run's settings");

@@ -8,11 +8,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum {
-    SHARED_TABLE,
-    OWN_TABLE
-};
-
 /* The shared flags whose defaults decide what is trained. */
 static const char *const deciding_flags[] = {"--epochs", "--steps", "--batch", "--accumulate",
                                              "--lr",     "--seed",  "--dtype", "--gradient-dtype"};
@@ -22,12 +17,8 @@ static json_t *spell_whole(int64_t value, int64_t least) {
 }
 
 static json_t *spell_rate(double value) {
-    char text[32];
-    double again;
-    keel_format(text, sizeof text, "%.15g", value);
-    if (!keel_parse_real(text, &again) || again != value)
-        keel_format(text, sizeof text, "%.17g", value);
-    return isfinite(value) && value >= 0 ? json_string(text) : json_null();
+    return isfinite(value) && value >= 0 ? json_string(keel_shortest_double(value).text)
+                                         : json_null();
 }
 
 static json_t *spell_counts(const keel_number_list *list) {
@@ -74,6 +65,8 @@ static json_t *spell(const keel_flag *flag, const void *field) {
         return spell_counts(field);
     case KEEL_FLAG_CHOICE:
         return spell_choice(flag->value, *(const int64_t *)field);
+    case KEEL_FLAG_TEXTS:
+        break;
     }
     return json_null();
 }
@@ -82,8 +75,9 @@ typedef void (*flag_visitor)(keel_runner *runner, const keel_flag_table *table,
                              const keel_flag *flag, json_t *values);
 
 static void visit_flags(keel_runner *runner, flag_visitor visit, json_t *values) {
-    const keel_flag_table *shared = &runner->command.tables[SHARED_TABLE],
-                          *own = &runner->command.tables[OWN_TABLE];
+    const keel_flag_table *shared = &runner->parser.shared,
+                          *own = &(keel_flag_table){.flags = runner->recipe.flags,
+                                                    .fields = runner->recipe.user};
     for (int i = 0; i < KEEL_COUNT(deciding_flags); i++)
         if (!keel_flag_named(own->flags, deciding_flags[i]))
             visit(runner, shared, keel_flag_named(shared->flags, deciding_flags[i]), values);
@@ -114,7 +108,7 @@ static bool holds(const json_t *flags, const char *name) {
 /* Two flags may set one field. */
 static bool field_is_given(const keel_runner *runner, const keel_flag_table *table, size_t offset) {
     for (const keel_flag *flag = table->flags; flag->name; flag++)
-        if (flag->offset == offset && holds(runner->command.given, flag->name))
+        if (flag->offset == offset && holds(runner->parser.given, flag->name))
             return true;
     return false;
 }
@@ -124,11 +118,11 @@ static void restore(keel_runner *runner, const keel_flag_table *table, const kee
     json_t *value = json_object_get(values, flag->name);
     if (!value || field_is_given(runner, table, flag->offset))
         return;
-    /* A command with no `given` sets the field, and does not note the flag as given. */
-    keel_command command = {.tables = {*table}};
+    /* A parser with no `given` sets the field, and does not note the flag as given. */
+    keel_parser parser = {.shared = *table};
     if (flag->kind == KEEL_FLAG_SWITCH && json_is_false(value))
         *(bool *)((char *)table->fields + flag->offset) = false;
-    else if (!keel_set_flag(&command, flag->name, keel_stored_text(values, flag->name)))
+    else if (!keel_set_flag(&parser, flag->name, keel_stored_text(values, flag->name)))
         keel_error_set(&runner->error, KEEL_ERROR_FORMAT,
                        "%s: was trained with a %s that this program does not take", runner->out,
                        flag->name);
@@ -142,5 +136,5 @@ bool keel_restore_flags(keel_runner *runner) {
 
 bool keel_flag_settled(const keel_training *training, const char *flag) {
     const keel_runner *runner = (const keel_runner *)training;
-    return runner && flag && (holds(runner->command.given, flag) || holds(runner->restored, flag));
+    return runner && flag && (holds(runner->parser.given, flag) || holds(runner->restored, flag));
 }

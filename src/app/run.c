@@ -1,8 +1,6 @@
 /* keel_app_main, from the flags to the exit code. */
 #include "app/launcher.h"
-#include "app/result.h"
 #include "app/runner.h"
-#include "app/secrets.h"
 #include "app/signals.h"
 #include "base/options.h"
 #include "formats/run_files.h"
@@ -61,7 +59,7 @@ static void print_result(const keel_runner *runner) {
     if (keel_rank_count(context) > 1)
         keel_result_measured(&result, "waiting_share", progress->waiting_share);
     keel_result_integer(&result, "skipped_steps", progress->skipped_steps);
-    keel_result_peak_memory(&result);
+    keel_result_measured(&result, "peak_rss_mb", (double)keel_process_memory_peak() / 1e6);
     keel_result_measured(&result, "peak_device_mb", (double)keel_memory_peak(context, NULL) / 1e6);
     keel_result_end(&result);
 }
@@ -226,8 +224,7 @@ static int report(const keel_runner *runner) {
     if (keel_runner_ok(runner))
         print_result(runner);
     else
-        fprintf(stderr, "%.*s: %s\n", (int)strcspn(command, " "), command,
-                keel_without_secrets(message).text);
+        keel_print_failure(command, message);
     if (status != KEEL_EXIT_DONE && runner->saved_step > 0)
         keel_say("step %" PRId64 " is saved; go on from it with --out %s --resume\n",
                  runner->saved_step, runner->folder.path.text);
@@ -266,7 +263,7 @@ static void clear_runner(keel_runner *runner) {
     keel_context_free(runner->training.context);
     keel_log_close(&runner->log);
     keel_unlock_folder(&runner->folder);
-    json_decref(runner->command.given);
+    json_decref(runner->parser.given);
     json_decref(runner->description);
     json_decref(runner->earlier);
     json_decref(runner->best);
@@ -285,7 +282,8 @@ int keel_app_main(const keel_recipe *recipe, int argc, char **argv) {
     if (!runner.recipe.build || !runner.recipe.name || (runner.recipe.flags && !runner.recipe.user))
         keel_error_set(&runner.error, KEEL_ERROR_ARGUMENT,
                        "a recipe needs a name, a build function, and a `user` for any flags");
-    if (!keel_runner_ok(&runner) || !keel_check_own_flags(&runner))
+    if (!keel_runner_ok(&runner) ||
+        !keel_check_flags(&runner.error, runner.recipe.flags, KEEL_FLAG_FREE_TEXT))
         return report(&runner);
     int status;
     keel_catch_signals();

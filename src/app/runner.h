@@ -7,6 +7,8 @@
 #include "app/log.h"
 #include "app/progress.h"
 
+#include <keel/app.h>
+
 typedef struct keel_runner {
     keel_training training; /* first, so that a pointer to it leads here */
     keel_recipe recipe;
@@ -14,7 +16,7 @@ typedef struct keel_runner {
     keel_error error;
     keel_memory memory;
 
-    keel_command command;
+    keel_parser parser;
     const char *out, *device, *schedule, *memory_profile;
     int64_t threads, accumulate, save_every;
     double save_seconds;
@@ -53,10 +55,8 @@ static inline bool keel_runner_ok(const keel_runner *runner) {
            (!runner->training.context || keel_ok(runner->training.context));
 }
 
-/* settings.c. The first refuses a recipe's table that has a flaw. The second is as
- * keel_parse_flags. The third gives each flag that is absent now the text that the earlier run was
- * given. */
-bool keel_check_own_flags(keel_runner *runner);
+/* settings.c. The first is as keel_parse_flags. The second gives each flag that is absent now the
+ * text that the earlier run was given. */
 bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status);
 bool keel_inherit_settings(keel_runner *runner);
 

@@ -6,7 +6,9 @@
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 enum {
-    SHORTEST_TOKEN = 20
+    SHORTEST_TOKEN = 20,
+    LONGEST_PLAIN_WORD = 20,
+    TOO_SHORT_FOR_SECRETS = 5
 };
 
 static bool follows(const char *text, const char *at, const char *lead) {
@@ -41,4 +43,10 @@ keel_message keel_without_secrets(const char *text) {
     }
     message.text[size] = '\0';
     return message;
+}
+
+const char *keel_unless_secret(const char *argument) {
+    bool is_plain = !argument[strspn(argument, "abcdefghijklmnopqrstuvwxyz0123456789-.")];
+    return strlen(argument) <= (is_plain ? LONGEST_PLAIN_WORD : TOO_SHORT_FOR_SECRETS) ? argument
+                                                                                       : "...";
 }

@@ -12,4 +12,7 @@ typedef struct keel_message {
  * in such as API_KEY=VALUE. A text that does not fit is cut. */
 keel_message keel_without_secrets(const char *text);
 
+/* The argument if it is too short or plain to be a secret, and else "...". */
+const char *keel_unless_secret(const char *argument);
+
 #endif

@@ -1,17 +1,12 @@
 /* The flags that every recipe has. */
 #include "app/runner.h"
 #include "app/stored_text.h"
+#include "base/number.h"
 #include "os/pool.h"
 
 #include <string.h>
 
 #define FIELD(name) offsetof(keel_runner, name)
-
-/* No recipe may have a flag named as one of the first so many. Any other must come after them,
- * since a recipe may have its name already. */
-enum {
-    FLAGS_OF_FIRST_RELEASE = 21
-};
 
 static const keel_flag shared_flags[] = {
     {"--data", "PATH", KEEL_FLAG_PATH, FIELD(training.data), "the training data"},
@@ -50,30 +45,12 @@ static const keel_flag shared_flags[] = {
     {0},
 };
 
-static const char *find_flaw(const keel_flag *flag) {
-    const keel_flag *shared = keel_flag_named(shared_flags, flag->name);
-    if ((shared && shared - shared_flags < FLAGS_OF_FIRST_RELEASE) ||
-        keel_asks_for_help(flag->name))
-        return "is one that every recipe has; give it another name";
-    if (flag->kind < KEEL_FLAG_SWITCH || flag->kind > KEEL_FLAG_FREE_TEXT)
-        return "has a kind that this keel does not know";
-    return flag->kind == KEEL_FLAG_CHOICE && !flag->value ? "is a choice with no words in `value`"
-                                                          : NULL;
-}
-
-bool keel_check_own_flags(keel_runner *runner) {
-    for (const keel_flag *flag = runner->recipe.flags; flag && flag->name; flag++) {
-        const char *flaw = find_flaw(flag);
-        if (flaw)
-            return keel_error_set(&runner->error, KEEL_ERROR_ARGUMENT, "the recipe's flag %s %s",
-                                  flag->name, flaw);
-    }
-    return true;
+const keel_flag *keel_shared_flags(void) {
+    return shared_flags;
 }
 
 bool keel_flag_given(const keel_training *training, const char *flag) {
-    return training && flag &&
-           json_object_get(((const keel_runner *)training)->command.given, flag);
+    return training && keel_has_flag(&((const keel_runner *)training)->parser.arguments, flag);
 }
 
 void keel_refuse_flags(keel_training *training, const char *message) {
@@ -98,14 +75,6 @@ static const char *find_mistake(const keel_runner *runner) {
     return runner->threads > KEEL_MAX_THREADS ? "--threads takes at most 1024" : NULL;
 }
 
-keel_command keel_recipe_syntax(const keel_recipe *recipe, void *runner) {
-    return (keel_command){recipe->command,
-                          recipe->needs_data ? "--data PATH [flags]" : "[flags]",
-                          recipe->summary,
-                          recipe->example,
-                          {{shared_flags, runner}, {recipe->flags, recipe->user}}};
-}
-
 bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status) {
     const keel_recipe *recipe = &runner->recipe;
     runner->training = (keel_training){.user = recipe->user,
@@ -114,9 +83,21 @@ bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status)
                                        .learning_rate = recipe->learning_rate,
                                        .format_version = KEEL_RUN_FORMAT};
     runner->accumulate = 1;
-    runner->command = keel_recipe_syntax(recipe, runner);
-    runner->command.given = json_object();
-    if (!keel_parse_flags(&runner->command, argc - 1, argv + 1, status))
+    char example[512];
+    keel_format(example, sizeof example, "%s%s --out runs/first", recipe->command,
+                recipe->needs_data ? " --data PATH" : "");
+    runner->parser =
+        (keel_parser){.command = {.name = recipe->command,
+                                  .usage = recipe->needs_data ? "--data PATH [flags]" : "[flags]",
+                                  .summary = recipe->summary,
+                                  .example = recipe->example ? recipe->example : example,
+                                  .flags = recipe->flags,
+                                  .user = recipe->user},
+                      .shared = {.flags = shared_flags, .fields = runner},
+                      .given = json_object()};
+    bool is_parsed = keel_parse_flags(&runner->parser, argc - 1, argv + 1, status);
+    runner->parser.command.example = NULL;
+    if (!is_parsed)
         return false;
     const char *mistake = find_mistake(runner);
     if (mistake)
@@ -144,7 +125,7 @@ bool keel_inherit_settings(keel_runner *runner) {
         if (keel_flag_given(training, flag) || belongs_to_process(runner, flag) ||
             (is_total && has_total))
             continue;
-        if (!keel_set_flag(&runner->command, flag, keel_stored_text(flags, flag)))
+        if (!keel_set_flag(&runner->parser, flag, keel_stored_text(flags, flag)))
             return keel_error_set(&runner->error, KEEL_ERROR_FORMAT,
                                   "%s: was started with a %s that this program does not take",
                                   runner->out, flag);

@@ -87,14 +87,20 @@ static const char *spelling(char character, keel_language language) {
     return NULL;
 }
 
+keel_span keel_escape_next(const char **text, keel_language language) {
+    const char *at = *text;
+    size_t length = (size_t)keel_character_length(at);
+    const char *other = length == 0 || is_unprintable(at) ? "?" : spelling(*at, language);
+    *text += length > 0 ? length : 1;
+    return other ? keel_span_of(other) : (keel_span){at, length};
+}
+
 bool keel_append_escaped(keel_memory *memory, keel_text *out, const char *text,
                          keel_language language) {
     bool ok = keel_text_add(memory, out, "", 0);
     while (ok && *text) {
-        size_t length = (size_t)keel_character_length(text);
-        const char *other = length == 0 || is_unprintable(text) ? "?" : spelling(*text, language);
-        ok = keel_text_add(memory, out, other ? other : text, other ? strlen(other) : length);
-        text += length > 0 ? length : 1;
+        keel_span piece = keel_escape_next(&text, language);
+        ok = keel_text_add(memory, out, piece.text, piece.length);
     }
     return ok;
 }

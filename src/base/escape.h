@@ -32,7 +32,11 @@ typedef enum keel_language {
     KEEL_IN_TERMINAL /* on one line */
 } keel_language;
 
-/* Appends the text. Control characters and bytes that are not UTF-8 become question marks. */
+/* Moves past one character, and gives what stands for it: a question mark for a control character,
+ * or for a byte that is not UTF-8. */
+keel_span keel_escape_next(const char **text, keel_language language);
+
+/* Appends the whole text so. */
 bool keel_append_escaped(keel_memory *memory, keel_text *out, const char *text,
                          keel_language language);
 

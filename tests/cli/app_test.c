@@ -87,12 +87,11 @@ static void check_flag_is_refused(const char *name, int64_t kind, const char *me
     assert_false(file_exists("never"));
 }
 
-static void a_flag_with_a_shared_name_or_an_unknown_kind_is_refused(void **state) {
-    check_flag_is_refused("--data", KEEL_FLAG_TEXT, "--data is one that every recipe has");
-    check_flag_is_refused("--json", KEEL_FLAG_SWITCH, "--json is one that every recipe has");
-    check_flag_is_refused("--help", KEEL_FLAG_SWITCH, "--help is one that every recipe has");
+static void a_flag_named_help_or_of_an_unknown_kind_is_refused(void **state) {
+    check_flag_is_refused("--help", KEEL_FLAG_SWITCH, "--help always asks for help");
+    check_flag_is_refused("--stop", KEEL_FLAG_TEXTS, "--stop has a kind that a run cannot store");
     check_flag_is_refused("--mode", KEEL_FLAG_CHOICE, "--mode is a choice with no words");
-    static const int64_t kinds[] = {-1, KEEL_FLAG_FREE_TEXT + 1, KEEL_FLAG_TEXTS, (int64_t)1 << 32};
+    static const int64_t kinds[] = {-1, KEEL_FLAG_TEXTS + 1, (int64_t)1 << 32};
     for (int i = 0; i < COUNT(kinds); i++)
         check_flag_is_refused("--odd", kinds[i], "--odd has a kind that this keel does not know");
 }
@@ -110,7 +109,7 @@ static void a_recipes_flag_wins_over_a_shared_one_of_its_name(void **state) {
     assert_true(keel_read_settings(&runner, 2, (char *[]){"toy", "--save-every=7"}, &status));
     assert_true(keel_inherit_settings(&runner));
     assert_true(self.width == 7 && self.mode == 1 && runner.save_every == 0 && runner.threads == 0);
-    json_decref(runner.command.given);
+    json_decref(runner.parser.given);
     json_decref(runner.earlier);
 }
 
@@ -382,7 +381,7 @@ RUN_TESTS(TEST(a_signal_drops_the_step_under_way_and_saves_the_one_before),
           TEST(a_run_that_diverges_before_any_checkpoint_keeps_its_best_weights),
           TEST(a_change_in_the_last_of_millions_of_rows_is_noticed),
           TEST(the_shell_of_an_interactive_slurm_job_is_no_launcher),
-          TEST(a_flag_with_a_shared_name_or_an_unknown_kind_is_refused),
+          TEST(a_flag_named_help_or_of_an_unknown_kind_is_refused),
           TEST(a_recipes_flag_wins_over_a_shared_one_of_its_name),
           TEST(the_hook_passes_over_an_event_that_it_does_not_know),
           TEST(use_data_keeps_each_loaders_rows_and_lengths), TEST(a_programs_own_facts_are_kept),

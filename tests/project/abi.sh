@@ -33,9 +33,9 @@ echo "Each other change is named, also beside an appended field."
 edit train.h 's/^    double seconds; /    int64_t seconds;/'
 edit context.h 's/^    int64_t threads;/    int64_t workers;/'
 edit optimizer.h 's/^    double momentum;/    double inserted;\n&/'
-edit app.h 's/^\} keel_flag;/    int64_t appended;\n&/'
-edit app.h 's/KEEL_MAX_LIST 64/KEEL_MAX_LIST 32/'
-edit app.h 's/KEEL_FLAG_PATH = 7/KEEL_FLAG_PATH = 70/'
+edit command.h 's/^\} keel_flag;/    int64_t appended;\n&/'
+edit command.h 's/KEEL_MAX_LIST 64/KEEL_MAX_LIST 32/'
+edit command.h 's/KEEL_FLAG_PATH = 7/KEEL_FLAG_PATH = 70/'
 edit elementwise.h '/keel_erf\(/d'
 edit elementwise.h 's/(keel_clamp.*)double high/\1float high/'
 replace_mpi libkeel-mpi.so.2 "$2"

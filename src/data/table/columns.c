@@ -1,5 +1,5 @@
 /* Making ready to read a table's columns, by its flags and its first rows. */
-#include "app/flags.h"
+#include "base/nearest.h"
 #include "data/messages.h"
 #include "data/table/table.h"
 #include "features/spelling.h"

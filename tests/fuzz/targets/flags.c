@@ -29,6 +29,13 @@ static const keel_flag flags[] = {
     {"--stop", "TEXT...", KEEL_FLAG_TEXTS, offsetof(fields, texts), ""},
     {0}};
 
+static int check_lists(const keel_arguments *arguments) {
+    const fields *values = arguments->user;
+    FUZZ_REQUIRE(arguments->operand_count + values->texts.count <= FUZZ_MOST_PARTS);
+    FUZZ_REQUIRE(!arguments->operands[arguments->operand_count]);
+    return KEEL_EXIT_DONE;
+}
+
 static bool parse_flags(const fuzz_input *input) {
     char *arguments[1 + FUZZ_MOST_PARTS] = {"keel"};
     int count = FUZZ_MOST_PARTS, status;
@@ -39,15 +46,16 @@ static bool parse_flags(const fuzz_input *input) {
     if (input->variant % VARIANTS == TRAINING_FLAGS) {
         keel_runner runner = {.recipe = {.command = "keel", .needs_data = true}};
         bool parsed = keel_read_settings(&runner, 1 + count, arguments, &status);
-        json_decref(runner.command.given);
+        json_decref(runner.parser.given);
         return parsed;
     }
-    const char *operand = NULL, *texts[FUZZ_MOST_PARTS], *operands[FUZZ_MOST_PARTS];
-    keel_text_list list = {0, operands};
-    fields values = {.texts = {0, texts}};
-    keel_command command = {"keel", "[flags]", .tables = {{flags, &values}}, .operand = &operand,
-                            .operands = input->variant % VARIANTS == MANY_OPERANDS ? &list : NULL};
-    return keel_parse_flags(&command, count, arguments + 1, &status);
+    keel_command command;
+    keel_command_init(&command, sizeof command);
+    command.flags = flags;
+    command.user = &(fields){0};
+    command.max_operands = input->variant % VARIANTS == MANY_OPERANDS ? INT64_MAX : 1;
+    command.run = check_lists;
+    return keel_command_main(&command, 1 + count, arguments) == KEEL_EXIT_DONE;
 }
 
 static void read_cell(keel_memory *memory, keel_span cell, const char *other) {

@@ -85,14 +85,14 @@ static void print_terms(const char *heading, const term *terms) {
 static void print_topic(const keel_topic *topic) {
     printf(".SS keel %s%s%s", topic->parent ? topic->parent : "", topic->parent ? " " : "",
            topic->word);
-    print_between(*topic->syntax.usage ? " " : "", topic->syntax.usage, "\n");
-    print_between("", topic->syntax.summary, "\n");
-    for (const keel_flag *flag = topic->syntax.tables[0].flags; flag && flag->name; flag++)
+    print_between(*topic->command.usage ? " " : "", topic->command.usage, "\n");
+    print_between("", topic->command.summary, "\n");
+    for (const keel_flag *flag = topic->command.flags; flag && flag->name; flag++)
         print_term(flag->name, flag->value, flag->help);
-    print_between(".PP\nExample:\n.RS\n", topic->syntax.example, "\n.RE\n");
+    print_between(".PP\nExample:\n.RS\n", topic->command.example, "\n.RE\n");
 }
 
-static void print_page(void) {
+static int print_page(const keel_arguments *arguments) {
     printf(".TH KEEL 1 \"\" \"keel %s\" \"User Commands\"\n%s", keel_version(), opening);
     print_between("", description, "\n");
     for (const keel_subcommand *command = keel_subcommands; command->name; command++)
@@ -107,19 +107,13 @@ static void print_page(void) {
          "The whole manual is installed in\n"
          ".IR share/doc/keel ,\n"
          "under keel's prefix.");
-}
-
-keel_command keel_manual_syntax(void *fields) {
-    return (keel_command){COMMAND, "",
-                          "Prints the man page, in roff. An installed keel has it as keel(1).",
-                          COMMAND " | man -l -"};
-}
-
-int keel_manual_command(int count, char **arguments) {
-    keel_command command = keel_manual_syntax(NULL);
-    int status;
-    if (!keel_parse_flags(&command, count, arguments, &status))
-        return status;
-    print_page();
     return KEEL_EXIT_DONE;
+}
+
+void keel_manual_command(keel_command *command) {
+    command->name = COMMAND;
+    command->usage = "";
+    command->summary = "Prints the man page, in roff. An installed keel has it as keel(1).";
+    command->example = COMMAND " | man -l -";
+    command->run = print_page;
 }

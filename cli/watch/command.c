@@ -1,5 +1,6 @@
 /* keel watch: runs a command, and samples what it uses. */
 #include "app/flags.h"
+#include "app/secrets.h"
 #include "base/number.h"
 #include "commands.h"
 #include "devices/printing.h"
@@ -16,6 +17,7 @@ typedef struct typed {
     keel_watch_request request;
     const char *size, *hidden_url;
     int64_t form;
+    keel_memory *memory;
 } typed;
 
 #define FIELD(name) offsetof(typed, request.name)
@@ -84,7 +86,7 @@ static bool read_size(const char *text, int64_t *bytes) {
 }
 
 /* Completes the request. Returns 0, or the exit code of a mistake that it has named. */
-static int settle(const keel_command *command, typed *self) {
+static int settle(typed *self) {
     keel_watch_request *request = &self->request;
     if (!request->command || !*request->command)
         return keel_usage_error(KEEL_WATCH, "a command is needed, after --");
@@ -98,7 +100,7 @@ static int settle(const keel_command *command, typed *self) {
     if (self->size && !read_size(self->size, &request->most_log_bytes))
         return keel_usage_error(KEEL_WATCH,
                                 "--max-size takes bytes, such as 50000 or 10M, not \"%s\"",
-                                keel_quotable(command, self->size));
+                                keel_unless_secret(self->size));
     if (self->size && request->most_log_bytes < KEEL_SMALLEST_SAMPLE_LOG)
         return keel_usage_error(KEEL_WATCH,
                                 "--max-size takes %d bytes or more, to hold the header and a line",
@@ -118,17 +120,6 @@ static int settle(const keel_command *command, typed *self) {
     return 0;
 }
 
-keel_command keel_watch_syntax(void *fields) {
-    return (keel_command){
-        KEEL_WATCH,
-        "[flags] -- COMMAND...",
-        "Runs a command, and samples the CPU and memory of all its processes, and the GPUs.\n"
-        "Its input, output, signals and exit code pass through.",
-        KEEL_WATCH " --log use.csv --max-size 10M --wait-free -- python train.py",
-        {{flags, fields}},
-        .takes_secrets = true};
-}
-
 /* What follows a command that lacks its -- would be taken for mistyped flags, and quoted. */
 static bool goes_astray(int count, char **arguments) {
     for (int i = 0; i < count; i++) {
@@ -143,33 +134,52 @@ static bool goes_astray(int count, char **arguments) {
     return false;
 }
 
-static int watch(keel_memory *memory, int count, char **arguments, keel_text *url) {
-    typed self = {{.interval = 1, .full_percent = 95, .repeats = 1}};
-    keel_command command = keel_watch_syntax(&self);
-    int own = 0, status;
-    while (own < count && strcmp(arguments[own], "--") != 0)
-        own++;
-    if (!take_url(memory, own, arguments, url))
-        return KEEL_EXIT_FAILED;
-    if (goes_astray(own, arguments))
-        return keel_usage_error(KEEL_WATCH, "the command goes after --, as in: " KEEL_WATCH
-                                            " --json -- sleep 1");
-    if (!keel_parse_flags(&command, own, arguments, &status))
-        return status;
-    self.request.command = own < count ? arguments + own + 1 : NULL;
-    self.request.url = url->items;
-    status = settle(&command, &self);
-    return status ? status : keel_supervise(memory, &self.request);
+static int run(const keel_arguments *arguments) {
+    typed *self = arguments->user;
+    int status = settle(self);
+    return status ? status : keel_supervise(self->memory, &self->request);
 }
 
-int keel_watch_command(int count, char **arguments) {
+static int watch(const keel_command *command, int argc, char **argv, keel_text *url) {
+    typed *self = command->user;
+    int own = 1;
+    while (own < argc && strcmp(argv[own], "--") != 0)
+        own++;
+    if (!take_url(self->memory, own - 1, argv + 1, url))
+        return KEEL_EXIT_FAILED;
+    if (goes_astray(own - 1, argv + 1))
+        return keel_usage_error(KEEL_WATCH, "the command goes after --, as in: " KEEL_WATCH
+                                            " --json -- sleep 1");
+    self->request.command = own < argc ? argv + own + 1 : NULL;
+    self->request.url = url->items;
+    return keel_command_main(command, own, argv);
+}
+
+int keel_watch_main(const keel_command *command, int argc, char **argv) {
     keel_error error = {0};
     keel_memory memory = {keel_system_allocate, keel_system_release, .error = &error};
     keel_text url = {0};
-    int status = watch(&memory, count, arguments, &url);
+    typed *self = command->user;
+    self->memory = &memory;
+    int status = watch(command, argc, argv, &url);
+    self->memory = NULL;
     if (error.code != KEEL_OK)
         keel_print_remark(&memory, KEEL_WATCH, error.message);
     keel_free(&memory, url.items);
     keel_memory_trim(&memory);
     return status;
+}
+
+void keel_watch_command(keel_command *command) {
+    static typed self = {.request = {.interval = 1, .full_percent = 95, .repeats = 1}};
+    command->name = KEEL_WATCH;
+    command->usage = "[flags] -- COMMAND...";
+    command->summary =
+        "Runs a command, and samples the CPU and memory of all its processes, and the GPUs.\n"
+        "Its input, output, signals and exit code pass through.";
+    command->example = KEEL_WATCH " --log use.csv --max-size 10M --wait-free -- python train.py";
+    command->flags = flags;
+    command->user = &self;
+    command->takes_secrets = true;
+    command->run = run;
 }

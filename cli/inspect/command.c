@@ -1,5 +1,4 @@
 /* keel inspect: what a file of tensors, or a run, holds. */
-#include "app/flags.h"
 #include "commands.h"
 #include "data/bundle.h"
 #include "data/labelled.h"
@@ -158,23 +157,9 @@ static void inspect(keel_context *context, const request *self) {
     keel_tree_clear(&tree);
 }
 
-keel_command keel_inspect_syntax(void *fields) {
-    return (keel_command){
-        COMMAND,
-        "FILE|RUN [flags]",
-        "Prints the tree of names in safetensors, npy, npz, a nested JSON object or a run,\n"
-        "with each tensor's dtype, shape, range and count of NaN.",
-        COMMAND " runs/penguins --dot | dot -Tsvg > weights.svg",
-        {{flags, fields}}};
-}
-
-int keel_inspect_command(int count, char **arguments) {
-    request self = {0};
-    keel_command command = keel_inspect_syntax(&self);
-    command.operand = &self.path;
-    int status;
-    if (!keel_parse_flags(&command, count, arguments, &status))
-        return status;
+static int run(const keel_arguments *arguments) {
+    request self = *(request *)arguments->user;
+    self.path = arguments->operands[0];
     if (!self.path)
         return keel_usage_error(COMMAND, "a file or a run's folder is needed");
     if (self.json && (self.dot || self.graph))
@@ -186,5 +171,19 @@ int keel_inspect_command(int count, char **arguments) {
         print_graph(context, self.path);
     else if (keel_ok(context))
         inspect(context, &self);
-    return keel_end_command(context);
+    return keel_end_command(COMMAND, context);
+}
+
+void keel_inspect_command(keel_command *command) {
+    static request self;
+    command->name = COMMAND;
+    command->usage = "FILE|RUN [flags]";
+    command->summary =
+        "Prints the tree of names in safetensors, npy, npz, a nested JSON object or a run,\n"
+        "with each tensor's dtype, shape, range and count of NaN.";
+    command->example = COMMAND " runs/penguins --dot | dot -Tsvg > weights.svg";
+    command->flags = flags;
+    command->user = &self;
+    command->max_operands = 1;
+    command->run = run;
 }

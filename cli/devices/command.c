@@ -1,5 +1,4 @@
 /* keel devices: the processors and accelerators, and who is using them. */
-#include "app/flags.h"
 #include "commands.h"
 #include "devices/claims.h"
 #include "devices/printing.h"
@@ -49,28 +48,26 @@ static void wait_for_one(keel_inventory *inventory, bool json) {
         puts(unit->id);
 }
 
-keel_command keel_devices_syntax(void *fields) {
-    return (keel_command){
-        COMMAND,
-        "[flags]",
-        "Lists the CPU, NVIDIA GPUs, OpenCL devices and Cloud TPUs, and who is using each.",
-        "keel train cnn --data pictures --device \"$(" COMMAND " --wait-free)\"",
-        {{flags, fields}}};
-}
-
-int keel_devices_command(int count, char **arguments) {
-    request self = {0};
-    keel_command command = keel_devices_syntax(&self);
-    int status;
-    if (!keel_parse_flags(&command, count, arguments, &status))
-        return status;
+static int run(const keel_arguments *arguments) {
+    const request *self = arguments->user;
     keel_error error = {0};
     keel_memory memory = {keel_system_allocate, keel_system_release, .error = &error};
     keel_inventory inventory = {&memory};
-    (self.waits ? wait_for_one : list_all)(&inventory, self.json);
+    (self->waits ? wait_for_one : list_all)(&inventory, self->json);
     if (error.code != KEEL_OK)
         keel_print_remark(&memory, COMMAND, error.message);
     keel_inventory_free(&inventory);
     keel_memory_trim(&memory);
     return error.code == KEEL_OK ? KEEL_EXIT_DONE : KEEL_EXIT_FAILED;
+}
+
+void keel_devices_command(keel_command *command) {
+    static request self;
+    command->name = COMMAND;
+    command->summary =
+        "Lists the CPU, NVIDIA GPUs, OpenCL devices and Cloud TPUs, and who is using each.";
+    command->example = "keel train cnn --data pictures --device \"$(" COMMAND " --wait-free)\"";
+    command->flags = flags;
+    command->user = &self;
+    command->run = run;
 }

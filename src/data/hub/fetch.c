@@ -1,9 +1,11 @@
-#include "data/hub/locate.h"
-
+/* From what a user calls a model to its folder. */
 #include "base/number.h"
+#include "base/options.h"
 #include "data/hub/cache.h"
 #include "os/json_file.h"
+#include "tensor/object.h"
 
+#include <keel/hub.h>
 #include <keel/keel.h>
 
 #define WEIGHTS "model.safetensors"
@@ -44,11 +46,7 @@ static bool is_local(const char *name) {
            (name[length] == '/' && keel_is_folder(first.text));
 }
 
-keel_path keel_locate_model(keel_context *context, const char *name, bool with_weights) {
-    keel_path folder;
-    keel_format(folder.text, sizeof folder.text, "%s", name);
-    if (!keel_ok(context) || is_local(name))
-        return folder;
+static keel_path fetch_snapshot(keel_context *context, const char *name, bool with_weights) {
     keel_memory *memory = keel_context_memory(context);
     keel_hub_model hub;
     if (keel_hub_open(&hub, memory, name))
@@ -64,4 +62,31 @@ keel_path keel_locate_model(keel_context *context, const char *name, bool with_w
                 : "the hub gives no weights in safetensors, which is the format that keel reads");
     keel_hub_close(&hub);
     return hub.snapshot;
+}
+
+static const keel_hub_options default_options = {.weights = true};
+
+void keel_hub_options_init(keel_hub_options *options, size_t size) {
+    keel_options_init(options, size, &default_options, sizeof default_options);
+}
+
+/* A copy that the context owns. */
+static const char *keep_text(keel_context *context, const char *text) {
+    size_t size = strlen(text) + 1;
+    keel_object *owner =
+        keel_ok(context) ? keel_object_new(context, sizeof *owner + size, NULL) : NULL;
+    return owner ? memcpy(owner + 1, text, size) : NULL;
+}
+
+const char *keel_fetch_model(keel_context *context, const char *name,
+                             const keel_hub_options *options) {
+    keel_hub_options settings = default_options;
+    if (!name)
+        keel_set_error(context, KEEL_ERROR_ARGUMENT, "fetch_model: the name is NULL");
+    if (!name || !keel_ok(context) ||
+        !keel_options_read(keel_context_memory(context)->error, "keel_hub_options", &settings,
+                           sizeof settings, options))
+        return NULL;
+    return keep_text(context,
+                     is_local(name) ? name : fetch_snapshot(context, name, settings.weights).text);
 }

@@ -1,5 +1,4 @@
 /* keel report: sums up and compares profiles, training logs, timings and samples of GPUs. */
-#include "app/flags.h"
 #include "commands.h"
 #include "data/table/layout.h"
 #include "encoding_flag.h"
@@ -17,7 +16,7 @@ enum {
 };
 
 typedef struct request {
-    keel_text_list files;
+    const keel_arguments *files;
     const char *match, *html, *encoding;
     int64_t kind, decimal;
     int64_t top, gpus;
@@ -69,7 +68,7 @@ static void fill_page(keel_page *page, const keel_file_report *reports, int64_t 
 static void give_page(keel_memory *memory, const request *self, const keel_file_report *reports,
                       bool is_html) {
     keel_page page = {memory, is_html, top_or(self, TOP_IN_TABLES)};
-    fill_page(&page, reports, self->files.count);
+    fill_page(&page, reports, self->files->operand_count);
     if (is_html)
         keel_write_file(memory->error, self->html, page.text.items, (size_t)page.text.count);
     else if (keel_sound(memory))
@@ -78,7 +77,7 @@ static void give_page(keel_memory *memory, const request *self, const keel_file_
 }
 
 static void give(keel_memory *memory, const request *self, const keel_file_report *reports) {
-    int64_t count = self->files.count;
+    int64_t count = self->files->operand_count;
     if (self->html)
         give_page(memory, self, reports, true);
     if (!keel_sound(memory))
@@ -95,15 +94,15 @@ static void give(keel_memory *memory, const request *self, const keel_file_repor
 
 static void report_on_files(keel_memory *memory, const request *self, keel_regex *match) {
     keel_file_report *reports =
-        keel_allocate_zeroed(memory, (size_t)self->files.count, sizeof *reports);
+        keel_allocate_zeroed(memory, (size_t)self->files->operand_count, sizeof *reports);
     keel_report_options options = {self->points ? KEEL_REPORT_LOG : (keel_report_kind)self->kind,
                                    match,
                                    .may_run_nsys = true,
                                    self->encoding,
                                    "\0.,"[self->decimal],
                                    self -> gpus};
-    for (int64_t i = 0; reports && i < self->files.count && keel_sound(memory); i++) {
-        keel_read_file_report(memory, self->files.values[i], options, &reports[i]);
+    for (int64_t i = 0; reports && i < self->files->operand_count && keel_sound(memory); i++) {
+        keel_read_file_report(memory, self->files->operands[i], options, &reports[i]);
         for (int64_t j = 0; j < keel_vocabulary_count(&reports[i].warnings); j++)
             keel_add_note(memory, "%s: warning: %s", reports[i].name,
                           keel_vocabulary_text(&reports[i].warnings, j));
@@ -113,7 +112,7 @@ static void report_on_files(keel_memory *memory, const request *self, keel_regex
                       match->failure);
     if (reports && keel_sound(memory))
         give(memory, self, reports);
-    for (int64_t i = 0; reports && i < self->files.count; i++)
+    for (int64_t i = 0; reports && i < self->files->operand_count; i++)
         keel_file_report_free(memory, &reports[i]);
     keel_free(memory, reports);
 }
@@ -123,60 +122,51 @@ static bool would_overwrite_input(const request *self) {
     struct stat page, file;
     if (!self->html || stat(self->html, &page) != 0)
         return false;
-    for (int64_t i = 0; i < self->files.count; i++)
-        if (stat(self->files.values[i], &file) == 0 && file.st_dev == page.st_dev &&
+    for (int64_t i = 0; i < self->files->operand_count; i++)
+        if (stat(self->files->operands[i], &file) == 0 && file.st_dev == page.st_dev &&
             file.st_ino == page.st_ino)
             return true;
     return S_ISREG(page.st_mode) && page.st_size > 0 && !keel_has_ending(self->html, ".html") &&
            !keel_has_ending(self->html, ".htm");
 }
 
-keel_command keel_report_syntax(void *fields) {
-    return (keel_command){
-        COMMAND,
-        "FILE... [flags]",
-        "Sums up profiles, training logs, the output of time, and samples from nvidia-smi or\n"
-        "keel watch. It tells each file's kind from its content, and compares files of one kind.\n"
-        "A FILE may be gzipped, a run's folder, or - for standard input.",
-        COMMAND " runs/first runs/second --match loss --html report.html",
-        {{flags, fields}}};
-}
-
-static int run(keel_memory *memory, request *self, int count, char **arguments) {
-    keel_command command = keel_report_syntax(self);
-    command.operands = &self->files;
-    int status;
-    if (!keel_parse_flags(&command, count, arguments, &status))
-        return status;
-    if (self->files.count == 0)
+static int run(const keel_arguments *arguments) {
+    request *self = arguments->user;
+    self->files = arguments;
+    if (self->files->operand_count == 0)
         return keel_usage_error(COMMAND, "a file or a run's folder is needed");
     if (self->json && (self->csv || self->points))
         return keel_usage_error(COMMAND, "--json does not go with --csv or --points");
     if (would_overwrite_input(self))
         return keel_usage_error(COMMAND, "--html would replace %s, which is no page to write",
                                 self->html);
+    keel_context *context = keel_context_new(NULL);
+    keel_print_notes(context);
     keel_regex match = {0};
-    if (self->match)
-        keel_regex_compile(&match, memory, KEEL_REGEX_ANY_BYTES, self->match);
-    status = KEEL_EXIT_DONE;
+    if (keel_ok(context) && self->match)
+        keel_regex_compile(&match, keel_context_memory(context), KEEL_REGEX_ANY_BYTES, self->match);
+    int status = KEEL_EXIT_DONE;
     if (*match.failure)
         status = keel_usage_error(COMMAND, "--match \"%s\": %s, at character %zu", self->match,
                                   match.failure, match.failure_place);
-    else
-        report_on_files(memory, self, self->match ? &match : NULL);
+    else if (keel_ok(context))
+        report_on_files(keel_context_memory(context), self, self->match ? &match : NULL);
     keel_regex_clear(&match);
-    return status;
+    int ending = keel_end_command(COMMAND, context);
+    return status != KEEL_EXIT_DONE ? status : ending;
 }
 
-int keel_report_command(int count, char **arguments) {
-    keel_context *context = keel_context_new(NULL);
-    keel_print_notes(context);
-    if (!keel_ok(context))
-        return keel_end_command(context);
-    keel_memory *memory = keel_context_memory(context);
-    request self = {{0, keel_allocate_zeroed(memory, (size_t)count + 1, sizeof(char *))}};
-    int status = self.files.values ? run(memory, &self, count, arguments) : KEEL_EXIT_DONE;
-    keel_free(memory, self.files.values);
-    int ending = keel_end_command(context);
-    return status != KEEL_EXIT_DONE ? status : ending;
+void keel_report_command(keel_command *command) {
+    static request self;
+    command->name = COMMAND;
+    command->usage = "FILE... [flags]";
+    command->summary =
+        "Sums up profiles, training logs, the output of time, and samples from nvidia-smi or\n"
+        "keel watch. It tells each file's kind from its content, and compares files of one kind.\n"
+        "A FILE may be gzipped, a run's folder, or - for standard input.";
+    command->example = COMMAND " runs/first runs/second --match loss --html report.html";
+    command->flags = flags;
+    command->user = &self;
+    command->max_operands = INT64_MAX;
+    command->run = run;
 }

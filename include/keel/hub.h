@@ -1,0 +1,32 @@
+/* libkeel-data: models from the Hugging Face hub, in the cache that its Python libraries use. */
+#ifndef KEEL_HUB_H
+#define KEEL_HUB_H
+
+#include <keel/types.h>
+
+KEEL_BEGIN_DECLARATIONS
+
+typedef struct keel_hub_options {
+    uint32_t size, marker; /* set by the init function */
+    /* Default 1: the weights too, once the rest is known to load. With 0, only the configs and the
+     * tokenizer. */
+    int64_t weights;
+} keel_hub_options;
+
+KEEL_API void keel_hub_options_init(keel_hub_options *options, size_t size);
+
+/* The folder of a model, for keel_open_language_model or keel_load_tokenizer. The text lasts as
+ * long as the context.
+ *
+ * A name of the form NAME or ORG/NAME, with or without @REVISION, leads to the cache, which first
+ * gets what it lacks. Any other name is a path and comes back as it is, and so does one that exists
+ * or whose ORG is a folder here. HF_HOME, HF_TOKEN, HF_HUB_OFFLINE and the like apply.
+ *
+ * A download tells its progress as notes.h describes. One that is stopped or fails goes on from
+ * there the next time. */
+KEEL_API const char *keel_fetch_model(keel_context *context, const char *name,
+                                      const keel_hub_options *options);
+
+KEEL_END_DECLARATIONS
+
+#endif
