@@ -28,7 +28,7 @@ enum {
 typedef struct poster {
     const char *url;
     int socket;
-    keel_curl curl;
+    CURL *handle;
     double began;
 } poster;
 
@@ -46,20 +46,19 @@ static int should_yield(void *user, curl_off_t to_receive, curl_off_t received, 
 
 /* A redirect would turn the post into a fetch, or hand the notice to another host. */
 static CURLcode post(poster *self, struct curl_slist *headers, const char *body, long *status) {
-    const keel_curl *curl = &self->curl;
     static char reason[CURL_ERROR_SIZE]; /* which may name the host, and so is never shown */
-    keel_curl_begin(curl, self->url, reason);
-    curl->easy_setopt(curl->handle, CURLOPT_FOLLOWLOCATION, 0L);
-    curl->easy_setopt(curl->handle, CURLOPT_TIMEOUT, POST_SECONDS);
-    curl->easy_setopt(curl->handle, CURLOPT_HTTPHEADER, headers);
-    curl->easy_setopt(curl->handle, CURLOPT_POSTFIELDS, body);
-    curl->easy_setopt(curl->handle, CURLOPT_WRITEFUNCTION, ignore_reply);
-    curl->easy_setopt(curl->handle, CURLOPT_XFERINFOFUNCTION, should_yield);
-    curl->easy_setopt(curl->handle, CURLOPT_XFERINFODATA, self);
-    curl->easy_setopt(curl->handle, CURLOPT_NOPROGRESS, 0L);
+    keel_curl_begin(self->handle, self->url, reason);
+    curl_easy_setopt(self->handle, CURLOPT_FOLLOWLOCATION, 0L);
+    curl_easy_setopt(self->handle, CURLOPT_TIMEOUT, POST_SECONDS);
+    curl_easy_setopt(self->handle, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(self->handle, CURLOPT_POSTFIELDS, body);
+    curl_easy_setopt(self->handle, CURLOPT_WRITEFUNCTION, ignore_reply);
+    curl_easy_setopt(self->handle, CURLOPT_XFERINFOFUNCTION, should_yield);
+    curl_easy_setopt(self->handle, CURLOPT_XFERINFODATA, self);
+    curl_easy_setopt(self->handle, CURLOPT_NOPROGRESS, 0L);
     self->began = keel_seconds();
-    CURLcode code = curl->easy_perform(curl->handle);
-    curl->easy_getinfo(curl->handle, CURLINFO_RESPONSE_CODE, status);
+    CURLcode code = keel_curl_perform(self->handle);
+    curl_easy_getinfo(self->handle, CURLINFO_RESPONSE_CODE, status);
     return code;
 }
 
@@ -67,8 +66,8 @@ static CURLcode post(poster *self, struct curl_slist *headers, const char *body,
  * nobody anything. */
 static double pause_after(const poster *self, CURLcode code, long status, int tries) {
     bool is_busy = status == 429 || status == 503;
-    if (is_busy && keel_curl_retry_after(&self->curl) > 0)
-        return (double)keel_curl_retry_after(&self->curl);
+    if (is_busy && keel_curl_retry_after(self->handle) > 0)
+        return (double)keel_curl_retry_after(self->handle);
     if (status == 429)
         return tries <= MOST_UNTIMED_PAUSES ? ldexp(FIRST_PAUSE_SECONDS, tries - 1) : 0;
     bool is_down = code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_CONNECT;
@@ -76,9 +75,9 @@ static double pause_after(const poster *self, CURLcode code, long status, int tr
 }
 
 static void deliver(poster *self, char *request) {
-    struct curl_slist *headers = self->curl.slist_append(NULL, "Expect:");
+    struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
     for (const char *line; (line = strsep(&request, "\n")) && *line;)
-        headers = self->curl.slist_append(headers, line);
+        headers = curl_slist_append(headers, line);
     long status = 0;
     CURLcode code = post(self, headers, request, &status);
     double pause, waited = 0;
@@ -91,21 +90,20 @@ static void deliver(poster *self, char *request) {
         usleep((useconds_t)(1e6 * pause));
         code = post(self, headers, request, &status);
     }
-    self->curl.slist_free_all(headers);
+    curl_slist_free_all(headers);
     if (status >= 300)
         fprintf(stderr, FAILURE "the server answered with HTTP status %ld\n", status);
     else if (status < 200)
         fprintf(stderr, FAILURE "%s\n",
                 code == CURLE_ABORTED_BY_CALLBACK ? "the server is slow to answer"
-                                                  : self->curl.easy_strerror(code));
+                                                  : curl_easy_strerror(code));
 }
 
 static void post_all(int socket, void *user) {
-    poster self = {user, socket};
-    keel_error error = {0};
+    poster self = {.url = user, .socket = socket, .handle = curl_easy_init()};
     dup2(STDIN_FILENO, STDOUT_FILENO);
-    if (!keel_curl_open(&self.curl, &error)) {
-        fprintf(stderr, KEEL_WATCH ": no notice will be sent: %s\n", error.message);
+    if (!self.handle) {
+        fputs(KEEL_WATCH ": no notice will be sent: libcurl cannot start\n", stderr);
         return;
     }
     char request[MOST_REQUEST_BYTES];
@@ -113,7 +111,7 @@ static void post_all(int socket, void *user) {
         request[size] = '\0';
         deliver(&self, request);
     }
-    keel_curl_close(&self.curl);
+    keel_curl_cleanup(self.handle);
 }
 
 static bool describe_command(keel_courier *self, const keel_watch_request *request) {

@@ -1,7 +1,5 @@
 #include "app/launcher.h"
 
-#include <keel/app.h>
-
 #include "base/number.h"
 
 #include <dlfcn.h>
@@ -57,11 +55,15 @@ static const struct launcher *find_launcher(void) {
     return NULL;
 }
 
-void keel_say(const char *format, ...) {
+bool keel_is_launched_first(void) {
     const struct launcher *launcher = find_launcher();
+    return !launcher || number_in(launcher->rank) == 0;
+}
+
+void keel_say(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    if (!launcher || number_in(launcher->rank) == 0)
+    if (keel_is_launched_first())
         vfprintf(stderr, format, arguments);
     va_end(arguments);
 }
@@ -103,12 +105,4 @@ const keel_communicator *keel_join_launched_ranks(keel_error *error) {
 
 bool keel_is_launched(void) {
     return find_launcher() != NULL;
-}
-
-static void print_note(const char *text, void *user) {
-    keel_say("%s\n", text);
-}
-
-void keel_print_notes(keel_context *context) {
-    keel_on_note(context, print_note, NULL);
 }

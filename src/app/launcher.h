@@ -9,6 +9,9 @@
 /* NULL if no launcher has started several processes, and after an error. It loads libkeel-mpi. */
 const keel_communicator *keel_join_launched_ranks(keel_error *error);
 
+/* Whether this process is rank 0, or has no launcher. It needs no context. */
+bool keel_is_launched_first(void);
+
 /* Prints to standard error, on rank 0 alone. */
 void keel_say(const char *format, ...) KEEL_PRINTF(1);
 

@@ -98,17 +98,15 @@ json_t *keel_resolved_flags(keel_runner *runner) {
     return values;
 }
 
-/* --epochs and --steps are two ways to say one thing. */
-static bool holds(const json_t *flags, const char *name) {
-    if (strcmp(name, "--epochs") == 0 || strcmp(name, "--steps") == 0)
-        return json_object_get(flags, "--epochs") || json_object_get(flags, "--steps");
-    return json_object_get(flags, name) != NULL;
+static bool holds(const keel_runner *runner, const json_t *flags, const char *name) {
+    return keel_names_total(runner, name) ? keel_holds_total(runner, flags)
+                                          : json_object_get(flags, name) != NULL;
 }
 
 /* Two flags may set one field. */
 static bool field_is_given(const keel_runner *runner, const keel_flag_table *table, size_t offset) {
     for (const keel_flag *flag = table->flags; flag->name; flag++)
-        if (flag->offset == offset && holds(runner->parser.given, flag->name))
+        if (flag->offset == offset && holds(runner, runner->parser.given, flag->name))
             return true;
     return false;
 }
@@ -136,5 +134,6 @@ bool keel_restore_flags(keel_runner *runner) {
 
 bool keel_flag_settled(const keel_training *training, const char *flag) {
     const keel_runner *runner = (const keel_runner *)training;
-    return runner && flag && (holds(runner->parser.given, flag) || holds(runner->restored, flag));
+    return runner && flag &&
+           (holds(runner, runner->parser.given, flag) || holds(runner, runner->restored, flag));
 }

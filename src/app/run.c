@@ -235,7 +235,8 @@ static int run(keel_runner *runner) {
     if (!make_context(runner))
         return report(runner);
     keel_begin_profile(runner);
-    if (open_earlier_run(runner) && runner->recipe.needs_data && !runner->training.data) {
+    if (open_earlier_run(runner) && runner->recipe.needs_data &&
+        !keel_flag_given(&runner->training, "--data")) {
         char mistake[sizeof(keel_path) + 64];
         snprintf(mistake, sizeof mistake, "--data PATH is needed, since %s holds no run yet",
                  runner->out);

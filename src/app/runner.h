@@ -17,6 +17,7 @@ typedef struct keel_runner {
     keel_memory memory;
 
     keel_parser parser;
+    char example[512]; /* for the help of a recipe that has none */
     const char *out, *device, *schedule, *memory_profile;
     int64_t threads, accumulate, save_every;
     double save_seconds;
@@ -59,6 +60,11 @@ static inline bool keel_runner_ok(const keel_runner *runner) {
  * text that the earlier run was given. */
 bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status);
 bool keel_inherit_settings(keel_runner *runner);
+
+/* Whether the name is that of the shared --epochs or --steps, which are two ways to say one thing;
+ * and whether an object of flags has either. */
+bool keel_names_total(const keel_runner *runner, const char *flag);
+bool keel_holds_total(const keel_runner *runner, const json_t *flags);
 
 /* resolved.c. The first gives run.json's "resolved". The second gives each flag that is not given
  * its value from the earlier run's. */

@@ -61,13 +61,27 @@ void keel_refuse_flags(keel_training *training, const char *message) {
     keel_set_error(training->context, KEEL_ERROR_ARGUMENT, message);
 }
 
+bool keel_names_total(const keel_runner *runner, const char *flag) {
+    return (strcmp(flag, "--epochs") == 0 || strcmp(flag, "--steps") == 0) &&
+           !keel_flag_named(runner->recipe.flags, flag);
+}
+
+static int count_totals(const keel_runner *runner, const json_t *flags) {
+    return (json_object_get(flags, "--epochs") && keel_names_total(runner, "--epochs")) +
+           (json_object_get(flags, "--steps") && keel_names_total(runner, "--steps"));
+}
+
+bool keel_holds_total(const keel_runner *runner, const json_t *flags) {
+    return count_totals(runner, flags) > 0;
+}
+
 static const char *find_mistake(const keel_runner *runner) {
     const keel_training *training = &runner->training;
     if (runner->resume && !runner->out)
         return "--resume needs --out RUN, the folder of the run";
-    if (runner->recipe.needs_data && !training->data && !runner->resume)
+    if (runner->recipe.needs_data && !keel_flag_given(training, "--data") && !runner->resume)
         return "--data PATH is needed";
-    if (keel_flag_given(training, "--epochs") && keel_flag_given(training, "--steps"))
+    if (count_totals(runner, runner->parser.given) > 1)
         return "give --epochs or --steps, not both";
     if (runner->schedule && !keel_read_schedule(runner->schedule, &(keel_profiler_options){0}))
         return "--profile takes WAIT,WARMUP,ACTIVE[,REPEAT], such as 5,2,10, with 1 or more active "
@@ -83,21 +97,18 @@ bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status)
                                        .learning_rate = recipe->learning_rate,
                                        .format_version = KEEL_RUN_FORMAT};
     runner->accumulate = 1;
-    char example[512];
-    keel_format(example, sizeof example, "%s%s --out runs/first", recipe->command,
+    keel_format(runner->example, sizeof runner->example, "%s%s --out runs/first", recipe->command,
                 recipe->needs_data ? " --data PATH" : "");
     runner->parser =
         (keel_parser){.command = {.name = recipe->command,
                                   .usage = recipe->needs_data ? "--data PATH [flags]" : "[flags]",
                                   .summary = recipe->summary,
-                                  .example = recipe->example ? recipe->example : example,
+                                  .example = recipe->example ? recipe->example : runner->example,
                                   .flags = recipe->flags,
                                   .user = recipe->user},
                       .shared = {.flags = shared_flags, .fields = runner},
                       .given = json_object()};
-    bool is_parsed = keel_parse_flags(&runner->parser, argc - 1, argv + 1, status);
-    runner->parser.command.example = NULL;
-    if (!is_parsed)
+    if (!keel_parse_flags(&runner->parser, argc - 1, argv + 1, status))
         return false;
     const char *mistake = find_mistake(runner);
     if (mistake)
@@ -117,13 +128,12 @@ static bool belongs_to_process(const keel_runner *runner, const char *flag) {
 
 bool keel_inherit_settings(keel_runner *runner) {
     const keel_training *training = &runner->training;
-    bool has_total = keel_flag_given(training, "--epochs") || keel_flag_given(training, "--steps");
+    bool has_total = keel_holds_total(runner, runner->parser.given);
     json_t *flags = json_object_get(runner->earlier, "flags"), *value;
     const char *flag;
     json_object_foreach(flags, flag, value) {
-        bool is_total = strcmp(flag, "--epochs") == 0 || strcmp(flag, "--steps") == 0;
         if (keel_flag_given(training, flag) || belongs_to_process(runner, flag) ||
-            (is_total && has_total))
+            (has_total && keel_names_total(runner, flag)))
             continue;
         if (!keel_set_flag(&runner->parser, flag, keel_stored_text(flags, flag)))
             return keel_error_set(&runner->error, KEEL_ERROR_FORMAT,

@@ -3,6 +3,7 @@
  * names afterwards, as links, and the index is replaced once more. */
 #include "base/number.h"
 #include "formats/safetensors.h"
+#include "os/json_file.h"
 #include "os/replacement.h"
 
 #include <dirent.h>
@@ -63,17 +64,10 @@ static bool write_index(const saving *self, int spelling) {
                           keel_vocabulary_text(&self->dictionary->names, next),
                           json_string(name_shard(self, shard, spelling).text));
     json_t *index = json_pack("{s{sI} so}", "metadata", "total_size", total, "weight_map", map);
-    keel_text text = {0};
-    keel_path path = keel_join_path(self->folder, KEEL_SHARD_INDEX);
-    keel_writer writer;
-    keel_writer_open(&writer, &context->error, path.text);
-    if (keel_json_append(&context->memory, &text, index, true) &&
-        keel_text_append(&context->memory, &text, "\n"))
-        keel_writer_append(&writer, text.items, (size_t)text.count);
-    keel_writer_close(&writer);
-    keel_free(&context->memory, text.items);
+    bool has_replaced =
+        keel_json_replace(&context->memory, KEEL_PATH(self->folder, KEEL_SHARD_INDEX), index);
     json_decref(index);
-    return writer.has_replaced;
+    return has_replaced;
 }
 
 /* Whether it names a shard, or what a crash left of one, that is not of the set with that spelling.

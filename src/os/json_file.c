@@ -38,11 +38,18 @@ json_t *keel_python_json_load(keel_memory *memory, const char *folder, const cha
     return value;
 }
 
-bool keel_json_save(keel_memory *memory, const char *path, const json_t *value) {
+bool keel_json_replace(keel_memory *memory, const char *path, const json_t *value) {
     keel_text text = {0};
-    bool saved = keel_json_append_exactly(memory, &text, value, true) &&
-                 keel_text_append(memory, &text, "\n") &&
-                 keel_write_file(memory->error, path, text.items, (size_t)text.count);
+    if (keel_json_append_exactly(memory, &text, value, true))
+        keel_text_append(memory, &text, "\n");
+    keel_writer writer;
+    keel_writer_open(&writer, memory->error, path);
+    keel_writer_append(&writer, text.items, (size_t)text.count);
+    keel_writer_close(&writer);
     keel_free(memory, text.items);
-    return saved;
+    return writer.has_replaced;
+}
+
+bool keel_json_save(keel_memory *memory, const char *path, const json_t *value) {
+    return keel_json_replace(memory, path, value) && memory->error->code == KEEL_OK;
 }

@@ -12,7 +12,9 @@ json_t *keel_json_load(keel_memory *memory, const char *path);
 json_t *keel_json_load_if_there(keel_memory *memory, const char *folder, const char *name);
 json_t *keel_python_json_load(keel_memory *memory, const char *folder, const char *name);
 
-/* Replaces the file atomically with the indented value, exactly. */
+/* Both replace the file atomically with the indented value, exactly. The first gives whether the
+ * file is now the new one, which it can be in spite of an error. */
+bool keel_json_replace(keel_memory *memory, const char *path, const json_t *value);
 bool keel_json_save(keel_memory *memory, const char *path, const json_t *value);
 
 #endif

@@ -3,7 +3,6 @@
 #include "support/command.h"
 #include "support/files.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -20,6 +19,7 @@ typedef struct toy {
 
     void (*prepare)(keel_training *training); /* the start of the build function; or NULL */
     keel_training built;
+    int64_t source;
 } toy;
 
 static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
@@ -51,32 +51,23 @@ static keel_recipe recipe_of(toy *self, const keel_flag *flags) {
     return recipe;
 }
 
-/* Runs the recipe in the scratch folder, and expects that exit code and `message` in its output. */
-static void check_main(const keel_recipe *recipe, const char *line, int status,
-                       const char *message) {
+/* Runs the recipe in the scratch folder. Expects that exit code, and `message` in the output that
+ * it returns. */
+static const char *check_main(const keel_recipe *recipe, const char *line, int status,
+                              const char *message) {
     char words[256], *arguments[32], *rest = words;
     snprintf(words, sizeof words, "toy --threads 1 %s", line);
     int count = 0;
     while (rest)
         arguments[count++] = strsep(&rest, " ");
     assert_int_equal(chdir(scratch_folder()), 0);
-    fflush(stdout);
-    int output = dup(STDOUT_FILENO), errors = dup(STDERR_FILENO),
-        file = open("said", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    assert_true(output >= 0 && errors >= 0 && file >= 0);
-    dup2(file, STDOUT_FILENO);
-    dup2(file, STDERR_FILENO);
+    begin_capture();
     int actual = keel_app_main(recipe, count, arguments);
-    dup2(output, STDOUT_FILENO);
-    dup2(errors, STDERR_FILENO);
-    close(output);
-    close(errors);
-    close(file);
-    char *said = read_file("said", NULL);
+    const char *said = end_capture();
     if (actual != status)
         fail_msg("%s: ended with %d, and said: %s", line, actual, said);
     assert_holds(said, message);
-    free(said);
+    return said;
 }
 
 static void check_flag_is_refused(const char *name, int64_t kind, const char *message) {
@@ -96,21 +87,25 @@ static void a_flag_named_help_or_of_an_unknown_kind_is_refused(void **state) {
         check_flag_is_refused("--odd", kinds[i], "--odd has a kind that this keel does not know");
 }
 
-/* Past keel_app_main's check, two flags of today stand in for those of a later release. */
 static void a_recipes_flag_wins_over_a_shared_one_of_its_name(void **state) {
     static const keel_flag flags[] = {
-        {"--save-every", "N", KEEL_FLAG_COUNT, offsetof(toy, width), ""},
-        {"--threads", "a|b", KEEL_FLAG_CHOICE, offsetof(toy, mode), ""},
+        {"--steps", "N", KEEL_FLAG_COUNT, offsetof(toy, width), "of denoising"},
+        {"--device", "a|b", KEEL_FLAG_CHOICE, offsetof(toy, mode), ""},
+        {"--data", "NAME", KEEL_FLAG_CHOICE, offsetof(toy, source), ""},
         {0}};
-    toy self = {.mode = -1};
-    keel_runner runner = {.recipe = recipe_of(&self, flags),
-                          .earlier = json_pack("{s{ss}}", "flags", "--threads", "b")};
-    int status;
-    assert_true(keel_read_settings(&runner, 2, (char *[]){"toy", "--save-every=7"}, &status));
-    assert_true(keel_inherit_settings(&runner));
-    assert_true(self.width == 7 && self.mode == 1 && runner.save_every == 0 && runner.threads == 0);
-    json_decref(runner.parser.given);
-    json_decref(runner.earlier);
+    toy self = {0};
+    keel_recipe recipe = recipe_of(&self, flags);
+    recipe.needs_data = true;
+    assert_null(strstr(check_main(&recipe, "--help", 0, "of denoising"), "steps in all"));
+    check_main(&recipe, "--out own", 2, "--data PATH is needed");
+    check_main(&recipe, "--out own --data NAME --steps 7 --epochs 2 --device b", 0, "");
+    assert_true(self.width == 7 && self.mode == 1 && !self.built.data && self.built.steps == 0);
+
+    self = (toy){0};
+    check_main(&recipe, "--out own --resume --epochs 3", 0, "resuming");
+    assert_true(self.width == 7 && self.mode == 1 && self.built.epochs == 3);
+    check_main(&recipe, "--out own --resume --steps 9", 0, "");
+    assert_true(self.width == 9 && self.built.epochs == 3);
 }
 
 static void fail_if_called(keel_training *training) {

@@ -24,3 +24,4 @@ foreach(name devices watch watch_notices watch_samples)
 endforeach()
 
 target_link_libraries(test_cli_app PRIVATE keel::app_static)
+target_link_libraries(test_cli_command PRIVATE keel::app_static)

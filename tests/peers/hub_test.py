@@ -225,6 +225,17 @@ class Hub(Case):
         self.faults = ["damage"]
         self.keel(GENERATE)
 
+    def test_a_large_download_is_announced(self):
+        file = Path("source/tokenizer.json")
+        for hides in "0", "1":
+            file.write_text(file.read_text() + " " * 2_000_000)
+            self.commit = hides * 40
+            os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = hides
+            self.keel("tokenize org/tiny --text a")
+            lines = [line for line in self.remarks.splitlines() if "downloading" in line]
+            shown = ["downloading org/tiny/tokenizer.json, 2 MB"]
+            self.assertEqual(lines, shown if hides == "0" else [])
+
     def test_shards(self):
         Path("source", WEIGHTS).unlink()
         self.model.save_pretrained("source", max_shard_size="100KB")

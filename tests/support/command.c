@@ -128,3 +128,28 @@ void assert_refused(const char *line, int status, const char *message) {
         fail_msg("%s: exit code %d, output \"%s\", errors \"%s\"; expected %d and \"%s\"", line,
                  result->status, result->output, result->errors, status, message);
 }
+
+static struct { int file, output, errors; } capture;
+
+void begin_capture(void) {
+    fflush(stdout);
+    capture.file = memfd_create("capture", 0);
+    capture.output = dup(STDOUT_FILENO);
+    capture.errors = dup(STDERR_FILENO);
+    assert_true(capture.file >= 0 && capture.output >= 0 && capture.errors >= 0);
+    dup2(capture.file, STDOUT_FILENO);
+    dup2(capture.file, STDERR_FILENO);
+}
+
+const char *end_capture(void) {
+    static char said[1 << 15];
+    fflush(stdout);
+    dup2(capture.output, STDOUT_FILENO);
+    dup2(capture.errors, STDERR_FILENO);
+    ssize_t size = pread(capture.file, said, sizeof said - 1, 0);
+    said[size > 0 ? size : 0] = '\0';
+    close(capture.output);
+    close(capture.errors);
+    close(capture.file);
+    return said;
+}

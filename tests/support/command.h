@@ -32,6 +32,11 @@ void assert_refused(const char *line, int status, const char *message);
 pid_t start_program(const char *line);
 int wait_for_program(pid_t child);
 
+/* Between these, this process's own output and errors go to a text, which lasts until the next
+ * capture. */
+void begin_capture(void);
+const char *end_capture(void);
+
 double number(const json_t *object, const char *key);
 const char *text(const json_t *object, const char *key);
 

@@ -1,16 +1,20 @@
 #include "data/hub/cache.h"
 
+#include "base/notes.h"
 #include "base/number.h"
 #include "os/writer.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+
+#define SECONDS_BETWEEN_LOCK_TRIES 0.05
 
 enum {
     ATTEMPTS = 4
@@ -104,9 +108,19 @@ static bool explain_absence(const keel_hub_model *self) {
         self->connection.reason);
 }
 
+/* Whether the hub has answered, if only to say that the model has no config. */
+static bool ask_about_config(keel_hub_model *self, int attempts, keel_remote_file *config) {
+    keel_begin_transfer(&self->connection, self->name, "config.json");
+    bool is_there = keel_ask_about_file(
+        &self->connection, url_of(self, self->revision, "config.json").text, attempts, config);
+    keel_end_transfer(&self->connection);
+    return is_there || is_surely_absent(self, config);
+}
+
 bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name) {
     const char *at = strchr(name, '@');
-    *self = (keel_hub_model){memory, {memory->error}, .revision = at ? at + 1 : "main"};
+    *self = (keel_hub_model){
+        .memory = memory, .connection.memory = memory, .revision = at ? at + 1 : "main"};
     keel_format(self->name, sizeof self->name, "%.*s", (int)strcspn(name, "@"), name);
     const char *slash = strchr(self->name, '/');
     keel_format(self->folder_name.text, sizeof self->folder_name.text, "models--%.*s%s%s",
@@ -122,10 +136,7 @@ bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name) 
         keel_format(self->commit, sizeof self->commit, "%s", self->revision);
     bool is_cached = keel_is_hash(self->commit);
     keel_remote_file config = {0};
-    if (!self->is_offline &&
-        (keel_ask_about_file(&self->connection, url_of(self, self->revision, "config.json").text,
-                             is_cached ? 1 : ATTEMPTS, &config) ||
-         is_surely_absent(self, &config))) {
+    if (!self->is_offline && ask_about_config(self, is_cached ? 1 : ATTEMPTS, &config)) {
         if (!*config.commit)
             return keel_error_set(memory->error, KEEL_ERROR_FILE,
                                   "%s: the answer names no commit, so HF_ENDPOINT or a proxy leads "
@@ -135,12 +146,12 @@ bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name) 
     } else if (!is_cached) {
         return explain_absence(self);
     } else if (!self->is_offline) {
-        fprintf(stderr, "%s: using the cached copy, since the hub says: %s\n", self->name,
-                self->connection.reason);
+        keel_add_note(memory, "%s: using the cached copy, since the hub says: %s", self->name,
+                      self->connection.reason);
         /* A hub that is only busy is waited for, should the copy lack a file. */
         self->is_offline =
             self->connection.status != 429 &&
-            !(self->connection.status == 503 && keel_curl_retry_after(&self->connection.curl) > 0);
+            !(self->connection.status == 503 && keel_curl_retry_after(self->connection.handle) > 0);
     }
     self->snapshot = in_folder(self, "snapshots", self->commit);
     return memory->error->code == KEEL_OK;
@@ -181,54 +192,55 @@ static bool place_blob(const keel_hub_model *self, const char *blob, const char 
                   : copy_file(error, blob, path);
 }
 
-/* The lock is the one that huggingface_hub takes. */
-static bool obtain(keel_hub_model *self, const char *url, const char *path,
-                   const keel_remote_file *remote) {
-    keel_path blob = in_folder(self, "blobs", remote->tag), lock_path;
-    keel_format(lock_path.text, sizeof lock_path.text, "%s/.locks/%s/%s.lock",
-                self->connection.settings.cache.text, self->folder_name.text, remote->tag);
-    if (!make_folder_for(self, blob.text) || !make_folder_for(self, lock_path.text) ||
-        !make_folder_for(self, path))
-        return false;
-    int lock = open(lock_path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (lock < 0)
-        return keel_error_set_system(self->memory->error, lock_path.text, "write", errno);
-    const char *file = keel_name_of(path);
-    if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        fprintf(stderr, "waiting for another process that is downloading %s\n", file);
-        flock(lock, LOCK_EX);
+/* Where the file system has no locks, the download goes on without. */
+static bool await_lock(keel_hub_model *self, int lock, const char *file) {
+    for (bool has_told = false; flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+         has_told = true) {
+        if (!has_told)
+            keel_add_note(self->memory, "waiting for another process that is downloading %s", file);
+        if (!keel_pause_transfer(&self->connection, SECONDS_BETWEEN_LOCK_TRIES))
+            return false;
     }
-    bool is_new = !keel_exists(blob.text);
-    bool there = keel_exists(path) ||
-                 ((!is_new || keel_download_file(&self->connection, url,
-                                                 KEEL_PATH(self->name, file), remote, blob.text)) &&
-                  place_blob(self, blob.text, path, is_new));
-    close(lock);
-    return there;
+    return true;
 }
 
-bool keel_hub_fetch(keel_hub_model *self, const char *file) {
+/* The lockfile is the one that huggingface_hub takes. */
+static bool obtain(keel_hub_model *self, const char *url, const char *path,
+                   const keel_remote_file *remote) {
+    keel_path blob = in_folder(self, "blobs", remote->tag), lockfile;
+    keel_format(lockfile.text, sizeof lockfile.text, "%s/.locks/%s/%s.lock",
+                self->connection.settings.cache.text, self->folder_name.text, remote->tag);
+    if (!make_folder_for(self, blob.text) || !make_folder_for(self, lockfile.text) ||
+        !make_folder_for(self, path))
+        return false;
+    int lock = open(lockfile.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (lock < 0)
+        return keel_error_set_system(self->memory->error, lockfile.text, "write", errno);
+    bool is_there = await_lock(self, lock, keel_name_of(path)) && keel_exists(path);
+    if (!is_there && self->memory->error->code == KEEL_OK) {
+        bool is_new = !keel_exists(blob.text);
+        is_there = (!is_new || keel_download_file(&self->connection, url, remote, blob.text)) &&
+                   place_blob(self, blob.text, path, is_new);
+    }
+    close(lock);
+    return is_there;
+}
+
+static bool fetch_remote(keel_hub_model *self, const char *file, const char *path,
+                         const char *absence) {
     keel_error *error = self->memory->error;
-    const char *rest = file;
-    if (error->code != KEEL_OK || !take_part(&rest) || *rest)
-        return keel_error_set(error, KEEL_ERROR_FORMAT,
-                              "%s: \"%.100s\" is no plain name for a file", self->name, file);
-    keel_path path = keel_join_path(self->snapshot.text, file),
-              url = url_of(self, self->commit, file);
-    keel_path absence = keel_join_path(in_folder(self, ".no_exist", self->commit).text, file);
-    if (keel_exists(path.text) || self->is_offline || keel_exists(absence.text))
-        return keel_exists(path.text);
+    keel_path url = url_of(self, self->commit, file);
     keel_remote_file remote = {0};
     if (keel_ask_about_file(&self->connection, url.text, ATTEMPTS, &remote))
         return (*remote.tag ||
                 keel_error_set(error, KEEL_ERROR_FILE, "%s: the hub gives no hash for %s",
                                self->name, file)) &&
-               obtain(self, url.text, path.text, &remote);
+               obtain(self, url.text, path, &remote);
     long status = self->connection.status;
     if (is_surely_absent(self, &remote)) {
         self->declares_absence = true;
-        if (keel_make_folders(keel_folder_of(absence.text).text)) /* a cache may be read-only */
-            keel_write_file(&(keel_error){0}, absence.text, "", 0);
+        if (keel_make_folders(keel_folder_of(absence).text)) /* a cache may be read-only */
+            keel_write_file(&(keel_error){0}, absence, "", 0);
     } else if (status == 401 || has_failed_with(self, "GatedRepo")) {
         explain_refusal(self);
     } else if (status == 403 || status == 404) { /* some mirrors forbid a file that they lack */
@@ -240,13 +252,30 @@ bool keel_hub_fetch(keel_hub_model *self, const char *file) {
     return false;
 }
 
+bool keel_hub_fetch(keel_hub_model *self, const char *file) {
+    keel_error *error = self->memory->error;
+    const char *rest = file;
+    if (error->code != KEEL_OK || !take_part(&rest) || *rest)
+        return keel_error_set(error, KEEL_ERROR_FORMAT,
+                              "%s: \"%.100s\" is no plain name for a file", self->name, file);
+    keel_path path = keel_join_path(self->snapshot.text, file);
+    keel_path absence = keel_join_path(in_folder(self, ".no_exist", self->commit).text, file);
+    if (keel_exists(path.text) || self->is_offline || keel_exists(absence.text))
+        return keel_exists(path.text);
+    keel_begin_transfer(&self->connection, self->name, file);
+    bool is_there = fetch_remote(self, file, path.text, absence.text);
+    keel_end_transfer(&self->connection);
+    return is_there;
+}
+
 void keel_hub_close(keel_hub_model *self) {
-    keel_curl_close(&self->connection.curl);
+    keel_curl_cleanup(self->connection.handle);
     if (*self->doubted && self->declares_absence)
-        fprintf(stderr,
-                "%s: a server in front of the hub did not give %s, so this run does without it. "
-                "The next will ask again.\n",
-                self->name, self->doubted);
+        keel_add_note(
+            self->memory,
+            "%s: a server in front of the hub did not give %s, so this run does without it. "
+            "The next will ask again.",
+            self->name, self->doubted);
     keel_path path = in_folder(self, "refs", self->revision);
     char noted[KEEL_HASH_ROOM];
     keel_read_first_word(path.text, noted, sizeof noted);

@@ -1,12 +1,12 @@
 #include "data/hub/environment.h"
 
 #include "base/number.h"
+#include "os/environment.h"
 
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #define WHITE_SPACE " \t\r\n"
@@ -15,12 +15,6 @@
 static const char *variable(const char *name, const char *usual) {
     const char *value = getenv(name);
     return value && *value ? value : usual;
-}
-
-static bool is_on(const char *name) {
-    const char *value = variable(name, "");
-    return strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0 ||
-           strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0;
 }
 
 static long seconds_in(const char *name) {
@@ -35,24 +29,26 @@ static void append(keel_path *path, const char *text, size_t length) {
     keel_format(path->text + used, sizeof path->text - used, "%.*s", (int)length, text);
 }
 
-/* For "~" or "~USER"; or NULL. */
-static const char *home_of(const char *path) {
-    char user[256];
+/* Of "~" or "~USER"; or "". */
+static keel_path home_of(const char *path) {
+    char user[256], strings[1 << 14];
     keel_format(user, sizeof user, "%.*s", (int)strcspn(path + 1, "/"), path + 1);
-    if (!*user && variable("HOME", NULL))
-        return getenv("HOME");
-    const struct passwd *account = *user ? getpwnam(user) : getpwuid(getuid());
-    return account ? account->pw_dir : NULL;
+    const char *folder = *user ? NULL : variable("HOME", NULL);
+    struct passwd account, *found = NULL;
+    if (*user)
+        getpwnam_r(user, &account, strings, sizeof strings, &found);
+    else if (!folder)
+        getpwuid_r(getuid(), &account, strings, sizeof strings, &found);
+    keel_path home;
+    keel_format(home.text, sizeof home.text, "%s", found ? found->pw_dir : folder ? folder : "");
+    return home;
 }
 
 /* As Python's expanduser and expandvars, for a value that no shell has seen. */
 static keel_path expand(const char *path) {
-    keel_path whole = {""};
-    const char *home = *path == '~' ? home_of(path) : NULL;
-    if (home) {
-        append(&whole, home, strlen(home));
+    keel_path whole = *path == '~' ? home_of(path) : (keel_path){""};
+    if (*whole.text)
         path += strcspn(path, "/");
-    }
     for (size_t taken; *path; path += taken) {
         size_t braces = *path == '$' && path[1] == '{';
         size_t length = *path == '$' ? strspn(path + 1 + braces, NAME_CHARACTERS) : 0;
@@ -83,7 +79,7 @@ void keel_read_first_word(const char *path, char *word, size_t room) {
 
 static void read_token(keel_hub_settings *self, const char *home) {
     self->token_file = expand(variable("HF_TOKEN_PATH", KEEL_PATH(home, "token")));
-    self->withholds_token = is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN");
+    self->withholds_token = keel_variable_is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN");
     if (self->withholds_token)
         return;
     const char *name = variable("HF_TOKEN", NULL) ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN";
@@ -104,9 +100,8 @@ void keel_read_hub_settings(keel_hub_settings *settings) {
         .endpoint = variable("HF_ENDPOINT", "https://huggingface.co"),
         .cache = expand(variable("HF_HUB_CACHE",
                                  variable("HUGGINGFACE_HUB_CACHE", KEEL_PATH(home.text, "hub")))),
-        .offline_variable = is_on(offline) ? offline : NULL,
-        .avoids_links = is_on("HF_HUB_DISABLE_SYMLINKS"),
-        .hides_progress = is_on("HF_HUB_DISABLE_PROGRESS_BARS"),
+        .offline_variable = keel_variable_is_on(offline) ? offline : NULL,
+        .avoids_links = keel_variable_is_on("HF_HUB_DISABLE_SYMLINKS"),
         .asking_seconds = seconds_in("HF_HUB_ETAG_TIMEOUT"),
         .stall_seconds = seconds_in("HF_HUB_DOWNLOAD_TIMEOUT")};
     read_token(settings, home.text);

@@ -13,7 +13,7 @@ typedef struct keel_hub_settings {
     char token[8192];             /* or "" */
     const char *token_source;     /* the variable that gave it, or NULL for the file */
     keel_path token_file;
-    bool withholds_token, avoids_links, hides_progress;
+    bool withholds_token, avoids_links;
     long asking_seconds, stall_seconds; /* 0 for keel's own limits */
 } keel_hub_settings;
 

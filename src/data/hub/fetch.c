@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "data/hub/cache.h"
 #include "os/json_file.h"
+#include "os/lookup.h"
 #include "tensor/object.h"
 
 #include <keel/hub.h>
@@ -38,12 +39,12 @@ static bool fetch_weights(keel_hub_model *hub) {
 }
 
 /* "runs/typo" is a mistake, and no reason to go to the network. */
-static bool is_local(const char *name) {
+static bool is_local(const keel_memory *memory, const char *name) {
     keel_path first;
     size_t length = strcspn(name, "/@");
     keel_format(first.text, sizeof first.text, "%.*s", (int)length, name);
-    return keel_exists(name) || !keel_is_hub_name(name) ||
-           (name[length] == '/' && keel_is_folder(first.text));
+    return keel_finds(memory, name) || !keel_is_hub_name(name) ||
+           (name[length] == '/' && keel_finds_folder(memory, first.text));
 }
 
 static keel_path fetch_snapshot(keel_context *context, const char *name, bool with_weights) {
@@ -87,6 +88,7 @@ const char *keel_fetch_model(keel_context *context, const char *name,
         !keel_options_read(keel_context_memory(context)->error, "keel_hub_options", &settings,
                            sizeof settings, options))
         return NULL;
-    return keep_text(context,
-                     is_local(name) ? name : fetch_snapshot(context, name, settings.weights).text);
+    return keep_text(context, is_local(keel_context_memory(context), name)
+                                  ? name
+                                  : fetch_snapshot(context, name, settings.weights).text);
 }

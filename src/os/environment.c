@@ -1,0 +1,10 @@
+#include "os/environment.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+bool keel_variable_is_on(const char *name) {
+    const char *value = getenv(name);
+    return value && (strcasecmp(value, "1") == 0 || strcasecmp(value, "on") == 0 ||
+                     strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0);
+}
