@@ -70,7 +70,7 @@ static void print_csv_header(const keel_predictions *predictions) {
     else
         for (int64_t i = 1; i <= model->output_count; i++)
             printf("%sprediction_%" PRId64, i > 1 ? "," : "", i);
-    puts(predictions->files ? ",file" : "");
+    puts(keel_inputs_name(predictions->inputs, 0) ? ",file" : "");
 }
 
 static void print_csv_row(const keel_predictions *predictions, const double *values,
@@ -95,8 +95,7 @@ void keel_print_predictions(const keel_predictions *predictions, bool json) {
         print_csv_header(predictions);
     for (int64_t row = 0; row < predictions->rows; row++) {
         const double *values = predictions->values.items + row * values_in_row(predictions);
-        const char *file =
-            predictions->files ? keel_vocabulary_text(predictions->files, row) : NULL;
+        const char *file = keel_inputs_name(predictions->inputs, row);
         if (json)
             fputs(row == 0 ? "\n  " : ",\n  ", stdout);
         (json ? print_json_row : print_csv_row)(predictions, values, file);

@@ -2,14 +2,14 @@
 #ifndef KEEL_CLI_PREDICTIONS_H
 #define KEEL_CLI_PREDICTIONS_H
 
-#include "base/vocabulary.h"
+#include "base/array.h"
 
-#include <keel/predict.h>
+#include <keel/dataset.h>
 
 typedef struct keel_predictions {
     keel_memory *memory;
     const keel_predictor_info *model;
-    const keel_vocabulary *files; /* that the rows came from; or NULL */
+    const keel_inputs *inputs; /* that the rows came from; or NULL */
     int64_t rows;
     bool are_f64;
     /* Of each row: its class and that one's probability, or its outputs. */

@@ -1,13 +1,13 @@
 /* keel inspect: what a file of tensors, or a run, holds. */
 #include "commands.h"
-#include "data/bundle.h"
-#include "data/labelled.h"
 #include "data/messages.h"
 #include "encoding_flag.h"
 #include "formats/run_files.h"
 #include "inspect/tree.h"
 #include "os/contents.h"
 #include "os/reader.h"
+
+#include <keel/dataset.h>
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -94,22 +94,9 @@ static void add_run(keel_tree *tree, const char *folder) {
 }
 
 static void add_arrays(keel_tree *tree, const char *path) {
-    keel_bundle bundle;
-    keel_bundle_open(tree->context, path, &bundle);
-    keel_error refusal = {0};
-    for (int64_t i = 0; i < keel_vocabulary_count(&bundle.names); i++) {
-        if (keel_bundle_read(&bundle, i) || keel_error_code(tree->context) != KEEL_ERROR_DTYPE)
-            continue;
-        /* The others are still worth showing. */
-        refusal = *tree->memory->error;
-        keel_clear_error(tree->context);
-        if (keel_vocabulary_count(&bundle.names) > 1)
-            keel_add_note(tree->memory, "%s", refusal.message);
-    }
-    if (refusal.code != KEEL_OK && keel_dictionary_count(bundle.dictionary) == 0)
-        keel_set_error(tree->context, refusal.code, refusal.message);
-    keel_tree_add_dictionary(tree, bundle.dictionary);
-    keel_bundle_close(&bundle);
+    keel_dictionary *arrays = keel_load_arrays(tree->context, path);
+    keel_tree_add_dictionary(tree, arrays);
+    keel_dictionary_free(arrays);
 }
 
 /* safetensors starts with its header's length, whose upper bytes are zero, and then a brace. */
@@ -143,7 +130,7 @@ static void inspect(keel_context *context, const request *self) {
     tree.encoding = self->encoding;
     if (keel_exists(KEEL_PATH(self->path, KEEL_RUN_JSON)))
         add_run(&tree, self->path);
-    else if (keel_kind_of_data(tree.memory, self->path) == KEEL_DATA_NUMPY &&
+    else if (keel_kind_of_data(context, self->path) == KEEL_DATA_ARRAYS &&
              !keel_has_ending(self->path, ".safetensors"))
         add_arrays(&tree, self->path);
     else if (is_json(tree.memory, self->path))

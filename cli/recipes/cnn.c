@@ -1,7 +1,4 @@
 /* A convolutional network on standardised pictures, with AdamW and cosine decay. */
-#include "base/integer.h"
-#include "data/messages.h"
-#include "recipes/recipes.h"
 #include "recipes/supervised.h"
 
 enum {
@@ -11,7 +8,7 @@ enum {
 typedef struct cnn {
     keel_supervised task; /* first, so that a pointer to it leads here */
     keel_number_list channels;
-    keel_data_settings data;
+    keel_dataset_options data;
     int64_t shift;
     bool flip, channels_first;
 } cnn;
@@ -27,35 +24,16 @@ static const keel_flag flags[] = {
      "mirror half the training pictures, left to right"},
     {"--shift", "PIXELS", KEEL_FLAG_WHOLE, FIELD(shift),
      "move each training picture by up to this, both ways"},
-    {"--task", KEEL_TASK_CHOICES, KEEL_FLAG_CHOICE, FIELD(data.task),
+    {"--task", "auto|classify|regress", KEEL_FLAG_CHOICE, FIELD(data.task),
      "default: as the target suggests"},
     {0},
 };
 
-static json_t *describe_model(const keel_labelled *labelled) {
-    cnn *self = labelled->training->user;
-    const json_t *sizes = keel_described(labelled->description, "inputs", "shape");
-    size_t rank = json_array_size(sizes);
-    if (rank < 2 || rank > 3)
-        (void)KEEL_BAD_DATA(
-            labelled->memory,
-            "%s: is not pictures, which are [rows, height, width] with or without an axis of "
-            "channels; the mlp recipe takes tables and flat rows",
-            labelled->training->data);
-    int64_t shape[3];
-    for (size_t axis = 0; axis < 3; axis++)
-        shape[axis] = json_integer_value(json_array_get(sizes, axis));
-    self->channels_first = rank == 3 && keel_has_channels_first(shape);
-    int64_t side = keel_larger(shape[self->channels_first], shape[self->channels_first + 1]);
-    keel_number_list *channels = &self->channels;
-    if (channels->count == 0)
-        for (int block = 0; block < 2 || side >> block > LARGEST_LAST_SIDE; block++)
-            channels->values[channels->count++] = 32 << keel_smaller(block, 3);
-    json_t *widths = json_array();
-    for (int64_t i = 0; i < channels->count; i++)
-        json_array_append_new(widths, json_integer(channels->values[i]));
-    return json_pack("{ss so si sf sb}", "architecture", "cnn", "channels", widths, "hidden", 128,
-                     "dropout", 0.3, "channels_first", self->channels_first);
+/* Each block halves the sides. */
+static void choose_channels(keel_number_list *channels, int64_t height, int64_t width) {
+    int64_t side = height > width ? height : width;
+    for (int block = 0; block < 2 || side >> block > LARGEST_LAST_SIDE; block++)
+        channels->values[channels->count++] = block < 3 ? 32 << block : 256;
 }
 
 /* Each picture reads its pixels along the axis from places of its own. The edge repeats. */
@@ -70,7 +48,7 @@ static keel_tensor *move_along(keel_tensor *pictures, int axis, int64_t shift, b
     if (flips)
         places =
             keel_where(keel_bernoulli(context, 0.5, rank, each), keel_sub(last, places), places);
-    shift = keel_smaller(shift, size);
+    shift = shift < size ? shift : size;
     places = keel_add(places, keel_randint(context, -shift, shift + 1, rank, each));
     return keel_gather(
         pictures, axis,
@@ -86,21 +64,30 @@ static keel_tensor *augment(const keel_supervised *task, keel_tensor *pictures) 
 
 static void build(keel_training *training) {
     cnn *self = training->user;
-    keel_labelled labelled;
-    if (keel_load_labelled(training, &self->data, describe_model, &labelled)) {
-        keel_suit_small_set(training, keel_loader_row_count(labelled.data));
-        keel_use_labelled(&labelled);
-        self->task.augment = self->flip || self->shift > 0 ? augment : NULL;
-        keel_train_supervised(
-            &labelled,
-            keel_usual_optimizer(training, keel_predictor_describe(labelled.predictor)->module),
-            &self->task);
+    keel_dataset *data = keel_open_training_data(training, self->data);
+    const keel_dataset_info *info = keel_dataset_describe(data);
+    if (!info || info->rank < 2 || info->rank > 3) {
+        keel_set_errorf(
+            training->context, KEEL_ERROR_FORMAT,
+            "%s: is not pictures, which are [rows, height, width] with or without an axis of "
+            "channels; the mlp recipe takes tables and flat rows",
+            training->data);
+        return;
     }
-    json_decref(labelled.description);
+    self->channels_first = info->rank == 3 && info->shape[0] <= 4 && info->shape[2] > 4;
+    const int64_t *sides = info->shape + self->channels_first;
+    if (self->channels.count == 0)
+        choose_channels(&self->channels, sides[0], sides[1]);
+    self->task.augment = self->flip || self->shift > 0 ? augment : NULL;
+    json_t *model = json_pack("{ss so si sf sb}", "architecture", "cnn", "channels",
+                              keel_json_list(&self->channels), "hidden", 128, "dropout", 0.3,
+                              "channels_first", self->channels_first);
+    keel_train_supervised(training, data, model, &self->task);
 }
 
 void keel_cnn_recipe(keel_recipe *recipe) {
     static cnn state;
+    keel_dataset_options_init(&state.data, sizeof state.data);
     recipe->name = "cnn";
     recipe->summary =
         "A convolutional network for NumPy or IDX arrays of pictures, or folders of them.\n"

@@ -1,8 +1,8 @@
 /* A generator and a discriminator that train against each other, each with its own Adam. */
 #include "base/integer.h"
 #include "base/number.h"
-#include "data/unlabelled.h"
 #include "features/scale.h"
+#include "os/path.h"
 #include "recipes/recipes.h"
 #include "recipes/sheet.h"
 
@@ -17,13 +17,14 @@ enum {
 };
 
 typedef struct dcgan {
-    int64_t image_size, channels;
-    keel_unlabelled pictures;
+    keel_dataset_options data;
+    int64_t channels;
+    const keel_dataset_info *pictures;
     const keel_predictor_info *gan;
 } dcgan;
 
 static const keel_flag flags[] = {
-    {"--image-size", "PIXELS", KEEL_FLAG_COUNT, offsetof(dcgan, image_size),
+    {"--image-size", "PIXELS", KEEL_FLAG_COUNT, offsetof(dcgan, data.image_size),
      "the side that pictures are brought to"},
     {"--channels", "N", KEEL_FLAG_COUNT, offsetof(dcgan, channels),
      "of the narrowest layers; default 32"},
@@ -49,7 +50,7 @@ static keel_tensor *generator_loss(keel_trainer *trainer, keel_module *gan,
 /* A verdict of 0.9 for real pictures keeps the discriminator from growing too sure. */
 static keel_tensor *discriminator_loss(keel_trainer *trainer, keel_module *gan,
                                        keel_tensor *const *batch, void *user) {
-    const keel_unlabelled *range = &((const dcgan *)user)->pictures;
+    const keel_dataset_info *range = ((const dcgan *)user)->pictures;
     double centre = (range->least + range->most) / 2, reach = (range->most - range->least) / 2;
     keel_dtype dtype = keel_f32_can_scale(centre, reach) ? KEEL_F32 : KEEL_F64;
     keel_tensor *real = keel_cast(
@@ -95,17 +96,18 @@ static void suit_small_set(keel_training *training) {
 
 static void build(keel_training *training) {
     dcgan *self = training->user;
-    const keel_picture_shape *shape = &self->pictures.shape;
-    const char *device = keel_set_default_device(training->context, "cpu");
-    keel_load_unlabelled(training, self->image_size, &self->pictures);
-    keel_set_default_device(training->context, device);
+    keel_dataset *data = keel_open_training_data(training, self->data);
+    self->pictures = keel_dataset_describe(data);
+    if (!self->pictures)
+        return;
+    keel_use_dataset(training, data);
     suit_small_set(training);
-    self->gan =
-        keel_build_described(training, json_object(),
-                             json_pack("{ss sI sI sI sI si}", "architecture", "dcgan", "height",
-                                       (json_int_t)shape->height, "width", (json_int_t)shape->width,
-                                       "colours", (json_int_t)shape->channels, "channels",
-                                       (json_int_t)self->channels, "noise", NOISE));
+    const int64_t *shape = self->pictures->shape;
+    self->gan = keel_predictor_describe(keel_build_model(
+        training, data,
+        json_pack("{ss sI sI sI sI si}", "architecture", "dcgan", "height", (json_int_t)shape[0],
+                  "width", (json_int_t)shape[1], "colours", (json_int_t)shape[2], "channels",
+                  (json_int_t)self->channels, "noise", NOISE)));
     if (!self->gan)
         return;
     keel_module *gan = self->gan->module;
@@ -119,6 +121,8 @@ static void build(keel_training *training) {
 
 void keel_dcgan_recipe(keel_recipe *recipe) {
     static dcgan state = {.channels = 32};
+    keel_dataset_options_init(&state.data, sizeof state.data);
+    state.data.kind = KEEL_DATA_UNLABELLED_IMAGES;
     recipe->name = "dcgan";
     recipe->summary =
         "A generative adversarial network that learns to draw pictures like those it is given.\n"

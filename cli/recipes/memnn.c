@@ -58,11 +58,11 @@ static void build(keel_training *training) {
     keel_decoding decoding = {self->encoding, training->format_version};
     keel_story_settings settings = {&words, true, true, self->memories, &decoding};
     const char *device = keel_set_default_device(training->context, "cpu");
-    keel_labelled loaders = {training, .data = load(context, paths.train.text, &settings)};
+    keel_loader *data = load(context, paths.train.text, &settings);
     settings.adds_words = false;
-    loaders.held_out = load(context, paths.valid.text, &settings);
-    loaders.test = load(context, paths.test.text, &settings);
-    keel_use_labelled(&loaders);
+    keel_use_data(training, data, load(context, paths.valid.text, &settings));
+    training->test_data =
+        keel_loader_in_order(load(context, paths.test.text, &settings), NULL, training->batch);
     keel_set_default_device(training->context, device);
     json_t *description = json_pack("{s{so}}", "outputs", "classes",
                                     keel_list_strings(keel_context_memory(context), &words));

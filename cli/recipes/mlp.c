@@ -1,6 +1,5 @@
 /* A multilayer perceptron on standardised inputs, with AdamW and cosine decay. */
 #include "encoding_flag.h"
-#include "recipes/recipes.h"
 #include "recipes/supervised.h"
 
 enum {
@@ -9,7 +8,7 @@ enum {
 
 typedef struct mlp {
     keel_number_list hidden;
-    keel_data_settings data;
+    keel_dataset_options data;
     keel_supervised task;
 } mlp;
 
@@ -23,15 +22,15 @@ static const keel_flag flags[] = {
     {"--numbers", "A,B", KEEL_FLAG_TEXT, FIELD(data.numbers), "columns to take as numbers"},
     {"--categories", "A,B", KEEL_FLAG_TEXT, FIELD(data.categories),
      "columns to take as categories"},
-    {"--task", KEEL_TASK_CHOICES, KEEL_FLAG_CHOICE, FIELD(data.task),
+    {"--task", "auto|classify|regress", KEEL_FLAG_CHOICE, FIELD(data.task),
      "default: as the target suggests"},
-    {"--target-gaps", KEEL_GAPS_CHOICES, KEEL_FLAG_CHOICE, FIELD(data.target_gaps),
+    {"--target-gaps", "auto|drop|keep", KEEL_FLAG_CHOICE, FIELD(data.target_gaps),
      "rows whose target, such as NA, may be a gap or a class"},
-    {"--target-spellings", KEEL_SPELLINGS_CHOICES, KEEL_FLAG_CHOICE, FIELD(data.target_spellings),
+    {"--target-spellings", "auto|merge|keep", KEEL_FLAG_CHOICE, FIELD(data.target_spellings),
      "classes that differ only as Aa and AA do"},
-    {"--header", KEEL_HEADER_CHOICES, KEEL_FLAG_CHOICE, FIELD(data.header),
+    {"--header", "auto|yes|no", KEEL_FLAG_CHOICE, FIELD(data.header),
      "whether the table has a header"},
-    {"--decimal", KEEL_DECIMAL_CHOICES, KEEL_FLAG_CHOICE, FIELD(data.decimal),
+    {"--decimal", "auto|point|comma", KEEL_FLAG_CHOICE, FIELD(data.decimal),
      "the table's decimal mark"},
     KEEL_ENCODING_FLAG(FIELD(data.encoding)),
     {"--image-size", "PIXELS", KEEL_FLAG_COUNT, FIELD(data.image_size),
@@ -40,38 +39,29 @@ static const keel_flag flags[] = {
 };
 
 /* A few dozen values need far fewer weights than pixels do. */
-static json_t *describe_model(const keel_labelled *labelled) {
-    keel_number_list *hidden = &((mlp *)labelled->training->user)->hidden;
-    const json_t *shape = keel_described(labelled->description, "inputs", "shape");
-    bool is_wide = json_array_size(shape) > 1 ||
-                   json_integer_value(json_array_get(shape, 0)) > MOST_VALUES_OF_TABLE;
-    int64_t width = is_wide                                                               ? 1000
-                    : keel_loader_row_count(labelled->data) > KEEL_MOST_ROWS_OF_SMALL_SET ? 128
-                                                                                          : 64;
-    if (hidden->count == 0)
-        *hidden = (keel_number_list){2, {width, width}};
-    json_t *widths = json_array();
-    for (int64_t i = 0; i < hidden->count; i++)
-        json_array_append_new(widths, json_integer(hidden->values[i]));
-    return json_pack("{ss so}", "architecture", "mlp", "hidden", widths);
+static int64_t usual_width(const keel_dataset_info *data) {
+    if (data->kind != KEEL_DATA_TABLE && (data->rank > 1 || data->shape[0] > MOST_VALUES_OF_TABLE))
+        return 1000;
+    return data->rows_before_split > KEEL_MOST_ROWS_OF_SMALL_SET ? 128 : 64;
 }
 
 static void build(keel_training *training) {
     mlp *self = training->user;
-    keel_labelled labelled;
-    if (keel_load_labelled(training, &self->data, describe_model, &labelled)) {
-        keel_suit_small_set(training, keel_loader_row_count(labelled.data));
-        keel_use_labelled(&labelled);
-        keel_train_supervised(
-            &labelled,
-            keel_usual_optimizer(training, keel_predictor_describe(labelled.predictor)->module),
-            &self->task);
-    }
-    json_decref(labelled.description);
+    keel_dataset *data = keel_open_training_data(training, self->data);
+    if (!data)
+        return;
+    int64_t width = usual_width(keel_dataset_describe(data));
+    if (self->hidden.count == 0)
+        self->hidden = (keel_number_list){.count = 2, .values = {width, width}};
+    keel_train_supervised(
+        training, data,
+        json_pack("{ss so}", "architecture", "mlp", "hidden", keel_json_list(&self->hidden)),
+        &self->task);
 }
 
 void keel_mlp_recipe(keel_recipe *recipe) {
     static mlp state;
+    keel_dataset_options_init(&state.data, sizeof state.data);
     recipe->name = "mlp";
     recipe->summary =
         "A multilayer perceptron for a table, NumPy or IDX arrays, or folders of pictures.\n"

@@ -4,12 +4,67 @@
 #include "base/integer.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum {
     STEPS_FOR_SMALL_SET = 1000,
     FEWEST_EPOCHS = 30,
     MOST_EPOCHS = 200
 };
+
+keel_dataset *keel_open_training_data(const keel_training *training, keel_dataset_options options) {
+    options.valid = training->valid;
+    options.test = training->test;
+    options.seed = (uint64_t)training->seed;
+    options.run_format = training->format_version;
+    return keel_open_dataset(training->context, training->data, &options);
+}
+
+void keel_use_dataset(keel_training *training, keel_dataset *data) {
+    keel_loader_options options;
+    keel_loader_options_init(&options, sizeof options);
+    options.batch_size = training->batch;
+    options.seed = (uint64_t)training->seed;
+    training->train_data = keel_dataset_loader(data, KEEL_SPLIT_TRAIN, &options);
+    training->valid_data = keel_dataset_loader(data, KEEL_SPLIT_VALID, &options);
+    training->test_data = keel_dataset_loader(data, KEEL_SPLIT_TEST, &options);
+}
+
+/* The text of a JSON object with one more member, for the caller to free; or NULL. */
+static char *with_member(const char *object, const char *key, json_t *value) {
+    char *dumped = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(9)), *text = NULL;
+    if (object && dumped &&
+        asprintf(&text, "%.*s%s\"%s\": %s}", (int)strlen(object) - 1, object,
+                 strcmp(object, "{}") == 0 ? "" : ", ", key, dumped) < 0)
+        text = NULL;
+    free(dumped);
+    json_decref(value);
+    return text;
+}
+
+/* A run has its format beside its description, and the predictor needs to be told. */
+keel_predictor *keel_build_model(keel_training *training, const keel_dataset *data, json_t *model) {
+    char *description = with_member(keel_dataset_transforms(data), "model", model),
+         *versioned =
+             with_member(description, "format_version", json_integer(training->format_version));
+    if (!versioned)
+        keel_set_error(training->context, KEEL_ERROR_MEMORY,
+                       "out of memory for the run's description");
+    keel_describe_run(training, description);
+    free(description);
+    keel_predictor *predictor = keel_predictor_new(training->context, versioned);
+    free(versioned);
+    return predictor;
+}
+
+json_t *keel_json_list(const keel_number_list *list) {
+    json_t *array = json_array();
+    for (int64_t i = 0; i < list->count; i++)
+        json_array_append_new(array, json_integer(list->values[i]));
+    return array;
+}
 
 const keel_predictor_info *keel_build_described(keel_training *training, json_t *description,
                                                 json_t *model) {

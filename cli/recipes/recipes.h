@@ -5,6 +5,7 @@
 #include "base/json.h"
 
 #include <keel/app.h>
+#include <keel/dataset.h>
 
 void keel_mlp_recipe(keel_recipe *recipe);
 void keel_cnn_recipe(keel_recipe *recipe);
@@ -13,6 +14,20 @@ void keel_lstm_recipe(keel_recipe *recipe);
 void keel_tagger_recipe(keel_recipe *recipe);
 void keel_memnn_recipe(keel_recipe *recipe);
 void keel_gpt_recipe(keel_recipe *recipe);
+
+/* Opens --data, --valid and --test with those options, which have been through their init function.
+ */
+keel_dataset *keel_open_training_data(const keel_training *training, keel_dataset_options options);
+
+/* Sets the training's loaders, once its batch size is settled. */
+void keel_use_dataset(keel_training *training, keel_dataset *data);
+
+/* Describes the run by the data's transforms and by `model`, which it takes over, and builds from
+ * that. */
+keel_predictor *keel_build_model(keel_training *training, const keel_dataset *data, json_t *model);
+
+/* A JSON array of the numbers. */
+json_t *keel_json_list(const keel_number_list *list);
 
 /* Adds `model` to the description, stores that with the run, and builds from it. It takes over
  * both. */

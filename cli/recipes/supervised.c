@@ -1,6 +1,7 @@
 #include "recipes/supervised.h"
 
 #include <math.h>
+#include <string.h>
 
 static keel_tensor *run_model(const keel_supervised *task, keel_module *model, keel_tensor *rows) {
     keel_tensor *inputs = keel_prepare_inputs(task->predictor, rows);
@@ -41,28 +42,33 @@ static double root_mean_square(const keel_trainer *trainer, void *user) {
     return task->unit * sqrt(keel_metric(trainer, "_squared_error"));
 }
 
-static void read_deviation(const keel_labelled *labelled, keel_supervised *task) {
-    const json_t *list = keel_described(labelled->description, "outputs", "deviation");
-    if (!list)
-        return;
-    for (size_t i = 0; i < json_array_size(list); i++)
-        task->unit = fmax(task->unit, json_number_value(json_array_get(list, i)));
-    keel_tensor *deviation = keel_to_device(
-        keel_zeros(labelled->context, KEEL_F32, KEEL_SHAPE((int64_t)json_array_size(list))), "cpu");
+static void scale_errors(keel_context *context, const keel_dataset_info *data,
+                         keel_supervised *task) {
+    for (int64_t i = 0; i < data->output_count; i++)
+        task->unit = fmax(task->unit, data->deviations[i]);
+    keel_tensor *deviation =
+        keel_to_device(keel_zeros(context, KEEL_F32, KEEL_SHAPE(data->output_count)), "cpu");
     float *values = (float *)keel_data(deviation);
-    for (size_t i = 0; values && i < json_array_size(list); i++)
-        values[i] = (float)(json_number_value(json_array_get(list, i)) / task->unit);
+    for (int64_t i = 0; values && i < data->output_count; i++)
+        values[i] = (float)(data->deviations[i] / task->unit);
     task->deviation = keel_to_device(deviation, NULL);
+    task->scores_in_f64 = strncmp(keel_context_device(context), "opencl", 6) != 0;
 }
 
-void keel_train_supervised(const keel_labelled *labelled, keel_optimizer *optimizer,
+void keel_train_supervised(keel_training *training, keel_dataset *data, json_t *model,
                            keel_supervised *task) {
-    *task = (keel_supervised){labelled->predictor, .augment = task->augment};
-    read_deviation(labelled, task);
-    task->scores_in_f64 = strncmp(keel_context_device(labelled->context), "opencl", 6) != 0;
-    keel_trainer *trainer = keel_trainer_new(keel_predictor_describe(labelled->predictor)->module,
-                                             optimizer, task->deviation ? regress : classify, task);
-    if (task->deviation)
-        keel_derive_metric(trainer, "rmse", root_mean_square, task);
-    labelled->training->trainer = trainer;
+    const keel_dataset_info *info = keel_dataset_describe(data);
+    *task = (keel_supervised){.predictor = keel_build_model(training, data, model),
+                              .augment = task->augment};
+    if (!task->predictor)
+        return;
+    keel_suit_small_set(training, info->rows_before_split);
+    keel_use_dataset(training, data);
+    keel_module *module = keel_predictor_describe(task->predictor)->module;
+    training->trainer = keel_trainer_new(module, keel_usual_optimizer(training, module),
+                                         info->deviations ? regress : classify, task);
+    if (info->deviations) {
+        scale_errors(training->context, info, task);
+        keel_derive_metric(training->trainer, "rmse", root_mean_square, task);
+    }
 }

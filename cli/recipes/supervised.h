@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_RECIPES_SUPERVISED_H
 #define KEEL_CLI_RECIPES_SUPERVISED_H
 
-#include "data/labelled.h"
+#include "recipes/recipes.h"
 
 typedef struct keel_supervised {
     keel_predictor *predictor;
@@ -15,9 +15,10 @@ typedef struct keel_supervised {
     keel_tensor *(*augment)(const struct keel_supervised *task, keel_tensor *inputs);
 } keel_supervised;
 
-/* Makes the training's trainer, with cross-entropy and "accuracy", or squared error and "rmse".
- * `task` must last as long as it does. */
-void keel_train_supervised(const keel_labelled *labelled, keel_optimizer *optimizer,
+/* Builds the model that `model` describes, which it takes over, and makes the training's loaders
+ * and trainer: with cross-entropy and "accuracy", or squared error and "rmse". `task` must last as
+ * long as the trainer does. */
+void keel_train_supervised(keel_training *training, keel_dataset *data, json_t *model,
                            keel_supervised *task);
 
 #endif

@@ -30,7 +30,7 @@ static const keel_flag flags[] = {
      "names in a profile's lists; default 10, in JSON 100, in CSV all"},
     {"--kind", KEEL_REPORT_KINDS, KEEL_FLAG_CHOICE, offsetof(request, kind),
      "which part to report of a file that has several"},
-    {"--decimal", KEEL_DECIMAL_CHOICES, KEEL_FLAG_CHOICE, offsetof(request, decimal),
+    {"--decimal", "auto|point|comma", KEEL_FLAG_CHOICE, offsetof(request, decimal),
      "a log's decimal mark"},
     {"--gpus", "N", KEEL_FLAG_COUNT, offsetof(request, gpus),
      "how many take turns in samples that have no index"},

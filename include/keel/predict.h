@@ -1,5 +1,5 @@
-/* Opening a run of `keel train`, and predicting with it from raw data. The run says what its model
- * is and how its inputs were prepared, so the caller needs to know neither. */
+/* Predicting from raw data. A predictor is a model with the transforms that prepare its inputs. A
+ * run of `keel train` says what both are, so the caller needs to know neither. */
 #ifndef KEEL_PREDICT_H
 #define KEEL_PREDICT_H
 
@@ -24,7 +24,7 @@ KEEL_API void keel_predictor_free(keel_predictor *predictor);
 
 /* The library owns it, and later versions may add fields at its end. */
 typedef struct keel_predictor_info {
-    const char *architecture; /* such as "mlp" */
+    const char *architecture; /* such as "mlp"; "" for a model of your own */
     keel_module *module;      /* borrowed */
     /* A table's columns in their order, the target too; none if the inputs are arrays. A column is
      * used if its kind is "number" or "category". */
@@ -35,10 +35,32 @@ typedef struct keel_predictor_info {
     const char *const *class_names;
     int64_t output_count;   /* the classes, or the values that are regressed */
     int64_t format_version; /* of the run; KEEL_RUN_FORMAT for a predictor with new weights */
+    int64_t feature_count;  /* the values in one row of what keel_prepare_inputs gives */
 } keel_predictor_info;
 
 /* The result lasts as long as the predictor. */
 KEEL_API const keel_predictor_info *keel_predictor_describe(const keel_predictor *predictor);
+
+/* The JSON text of its description, which lasts as long as the predictor. */
+KEEL_API const char *keel_predictor_description(keel_predictor *predictor);
+
+/* Makes a model of your own for `info`, which has all but the module yet. The model takes a table's
+ * rows as [rows, feature_count] and others as [rows, shape...], and gives [rows, output_count]:
+ * logits, or scaled values. The predictor takes it over. On failure it returns NULL. */
+typedef keel_module *(*keel_model_function)(keel_context *context, const keel_predictor_info *info,
+                                            void *user);
+
+/* keel_predictor_new and keel_open_run with the model that `build` makes, unless that is NULL. The
+ * description needs only "inputs" and "outputs", as keel_dataset_transforms gives them. */
+KEEL_API keel_predictor *keel_predictor_new_with(keel_context *context, const char *description,
+                                                 keel_model_function build, void *user);
+KEEL_API keel_predictor *keel_open_run_with(keel_context *context, const char *folder,
+                                            keel_model_function build, void *user);
+
+/* Writes the description and the weights into a folder, which is made if it is missing, for
+ * keel_open_run or keel_open_run_with. After a failure or a crash it holds the earlier run or the
+ * new one. A folder that `keel train` or keel_app_main wrote is refused. */
+KEEL_API bool keel_save_predictor(keel_predictor *predictor, const char *folder);
 
 typedef struct keel_rows_options {
     uint32_t size, marker; /* set by the init function */
@@ -70,8 +92,8 @@ KEEL_API keel_tensor *keel_predict_rows(keel_predictor *predictor, int64_t colum
 /* The same from `inputs` of the shape [rows, shape...], unscaled, as the training data had them.
  * For a table, those are what keel_encode_rows gives.
  *
- * These two and the stages below are for runs of mlp and cnn. For any other they are a
- * KEEL_ERROR_STATE; call its `module`. */
+ * These two and the stages below are for runs of mlp and cnn, and models of your own. For any
+ * other they are a KEEL_ERROR_STATE; call its `module`. */
 KEEL_API keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs);
 
 /* The stages of a prediction, for training a predictor's model further. The first gives a value for

@@ -1,33 +1,16 @@
 /* Cutting a recipe's data into batches to train on and to hold out. */
-#include "base/integer.h"
-#include "base/philox.h"
+#include "base/tenth.h"
 
 #include <keel/app.h>
 
 #include <stdlib.h>
-
-/* Far from those of the weights, the loaders and evaluation. */
-#define TENTH_STREAM ((uint64_t)1 << 63)
-
-/* Draws rows until a tenth are marked, which takes few more draws than that. */
-static void mark_tenth(bool *marks, int64_t count, int64_t tenth, uint64_t seed) {
-    uint32_t words[KEEL_PHILOX_WORDS];
-    for (uint64_t first = 0; tenth > 0; first += KEEL_PHILOX_LANES) {
-        keel_philox(seed, TENTH_STREAM, first, words);
-        for (int i = 0; i < KEEL_PHILOX_WORDS && tenth > 0; i += 2) {
-            bool *mark = &marks[keel_random_below(words + i, (uint64_t)count)];
-            tenth -= !*mark;
-            *mark = true;
-        }
-    }
-}
 
 keel_tensor *keel_split_rows(const keel_training *training, int64_t count, bool held_out) {
     keel_context *context = training ? training->context : NULL;
     if (count < 2)
         keel_set_error(context, KEEL_ERROR_ARGUMENT,
                        "the data needs two rows or more, to train on some and hold some out");
-    int64_t tenth = keel_larger(count / 10, 1), wanted = held_out ? tenth : count - tenth;
+    int64_t tenth = keel_tenth_of(count), wanted = held_out ? tenth : count - tenth;
     const char *device = keel_set_default_device(context, "cpu");
     keel_tensor *list = keel_zeros(context, KEEL_I64, 1, &wanted);
     keel_set_default_device(context, device);
@@ -37,7 +20,7 @@ keel_tensor *keel_split_rows(const keel_training *training, int64_t count, bool 
         keel_set_error(context, KEEL_ERROR_MEMORY, "out of memory for the numbers of the rows");
         return NULL;
     }
-    mark_tenth(marks, count, tenth, (uint64_t)training->seed);
+    keel_mark_tenth(marks, count, (uint64_t)training->seed);
     for (int64_t row = 0, taken = 0; taken < wanted; row++) {
         rows[taken] = row;
         taken += marks[row] == held_out;

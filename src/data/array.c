@@ -4,6 +4,7 @@
 #include "base/number.h"
 #include "data/messages.h"
 #include "os/memory_limit.h"
+#include "tensor/object.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -178,7 +179,10 @@ static void fetch(keel_context *context, int64_t count, const int64_t *rows, int
 }
 
 static void release(void *user) {
-    keel_free(keel_context_memory(((fetching *)user)->array.context), user);
+    fetching *self = user;
+    keel_drop(self->targets);
+    keel_object_release(self->array.dictionary);
+    keel_free(keel_context_memory(self->array.context), self);
 }
 
 keel_loader *keel_array_loader(const keel_array *array, keel_tensor *targets) {
@@ -191,6 +195,15 @@ keel_loader *keel_array_loader(const keel_array *array, keel_tensor *targets) {
     if (!self)
         return NULL;
     *self = (fetching){*array, keel_retain(targets)};
+    keel_object_hold(array->dictionary);
     return keel_loader_from(array->context, array->sizes[0], targets ? 2 : 1, fetch, release, self,
                             NULL);
+}
+
+keel_row_text keel_describe_row(int64_t rank, const int64_t *sizes) {
+    keel_row_text shape = {"1"};
+    for (int axis = 0, length = 0; axis < rank; axis++)
+        length += keel_format(shape.text + length, sizeof shape.text - (size_t)length, "%s%" PRId64,
+                              axis ? " x " : "", sizes[axis]);
+    return shape;
 }

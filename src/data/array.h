@@ -21,7 +21,7 @@ typedef struct keel_array {
     int64_t entry;
 } keel_array;
 
-/* The second reads no values, and the dictionary must outlive it and its loaders. */
+/* The second reads no values, and the dictionary must outlive it. A loader keeps that alive. */
 keel_array keel_array_of(keel_tensor *values, const char *source);
 keel_array keel_array_in(keel_context *context, keel_dictionary *dictionary, int64_t entry,
                          const char *source);
@@ -48,5 +48,17 @@ bool keel_check_resolution(const keel_array *array);
 
 /* A loader of the rows, and of their targets unless that is NULL. */
 keel_loader *keel_array_loader(const keel_array *array, keel_tensor *targets);
+
+/* The shape of a row for a message, such as "28 x 28". */
+typedef struct keel_row_text {
+    char text[KEEL_MAX_RANK * 24];
+} keel_row_text;
+
+keel_row_text keel_describe_row(int64_t rank, const int64_t *sizes);
+
+/* Whether an image's three sizes are PyTorch's [channels, height, width]. */
+static inline bool keel_has_channels_first(const int64_t sizes[3]) {
+    return sizes[0] <= 4 && sizes[2] > 4;
+}
 
 #endif

@@ -17,8 +17,8 @@ static bool read_idx(keel_context *context, const char *path, keel_purpose purpo
     keel_idx_pair pairs[KEEL_SPLITS] = {0};
     arrays->is_idx = true;
     if (!wants_targets && !keel_finds_folder(keel_context_memory(context), path))
-        keel_format(pairs[KEEL_MAIN_SPLIT].images, PATH_MAX, "%s", path);
-    else if (!keel_find_idx_pairs(context, path, &pairs[KEEL_MAIN_SPLIT], &pairs[KEEL_TEST_SPLIT]))
+        keel_format(pairs[KEEL_SPLIT_TRAIN].images, PATH_MAX, "%s", path);
+    else if (!keel_find_idx_pairs(context, path, &pairs[KEEL_SPLIT_TRAIN], &pairs[KEEL_SPLIT_TEST]))
         return false;
     keel_data_split split =
         keel_choose_split(purpose, (bool[]){*pairs[0].images, *pairs[1].images, *pairs[2].images});
@@ -44,7 +44,7 @@ static bool names_array(const char *name, const char *word, keel_data_split spli
                 return true;
         }
     }
-    return split == KEEL_MAIN_SPLIT && keel_same_name(name, word, true);
+    return split == KEEL_SPLIT_TRAIN && keel_same_name(name, word, true);
 }
 
 static int64_t find_array(const keel_bundle *bundle, const char *const *words,
@@ -75,7 +75,7 @@ static bool read_from_bundle(keel_bundle *bundle, keel_purpose purpose, bool wan
     bool is_lone = keel_vocabulary_count(&bundle->names) == 1, present[KEEL_SPLITS];
     for (keel_data_split split = 0; split < KEEL_SPLITS; split++)
         present[split] =
-            is_lone ? split == KEEL_MAIN_SPLIT : find_array(bundle, input_words, split) >= 0;
+            is_lone ? split == KEEL_SPLIT_TRAIN : find_array(bundle, input_words, split) >= 0;
     keel_data_split split = keel_choose_split(purpose, present);
     if (split == KEEL_NO_SPLIT)
         return keel_is_optional(purpose) || refuse_names(bundle, "inputs");
@@ -93,11 +93,16 @@ static bool read_from_bundle(keel_bundle *bundle, keel_purpose purpose, bool wan
 bool keel_read_arrays(keel_context *context, const char *path, keel_purpose purpose,
                       bool wants_targets, keel_arrays *arrays) {
     *arrays = (keel_arrays){0};
-    if (keel_kind_of_data(keel_context_memory(context), path) == KEEL_DATA_IDX)
+    if (keel_kind_of_data(context, path) == KEEL_DATA_IDX)
         return read_idx(context, path, purpose, wants_targets, arrays);
     keel_bundle bundle;
     bool found = keel_bundle_open(context, path, &bundle) &&
                  read_from_bundle(&bundle, purpose, wants_targets, arrays);
+    arrays->dictionary = bundle.is_drawn_on ? bundle.dictionary : NULL;
     keel_bundle_close(&bundle);
     return found;
+}
+
+void keel_arrays_clear(keel_arrays *arrays) {
+    keel_dictionary_free(arrays->dictionary);
 }

@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "data/array_files.h"
 #include "data/classes.h"
+#include "data/idx_folder.h"
 #include "data/messages.h"
 #include "data/scaling.h"
 
@@ -12,18 +13,6 @@ enum {
     MOST_CHANNELS = 4,
     ROWS_PER_CLASS = 10
 };
-
-typedef struct shape_text {
-    char text[KEEL_MAX_RANK * 24];
-} shape_text;
-
-static shape_text describe_row(int64_t rank, const int64_t *sizes) {
-    shape_text shape = {"1"};
-    for (int axis = 0, length = 0; axis < rank; axis++)
-        length += keel_format(shape.text + length, sizeof shape.text - (size_t)length, "%s%" PRId64,
-                              axis ? " x " : "", sizes[axis]);
-    return shape;
-}
 
 /* Leaves the inputs with two axes or more, and the targets as [rows, values]. */
 static bool check_arrays(keel_memory *memory, keel_arrays *arrays) {
@@ -43,7 +32,7 @@ static bool check_arrays(keel_memory *memory, keel_arrays *arrays) {
     if (targets->rank < 1 || targets->rank > 2 || keel_array_count(targets) == 0)
         return KEEL_BAD_DATA(
             memory, "%s: labels must be one value or one list a row, but these have the shape %s",
-            targets->source.text, describe_row(targets->rank, targets->sizes).text);
+            targets->source.text, keel_describe_row(targets->rank, targets->sizes).text);
     if (targets->sizes[0] != rows)
         return KEEL_BAD_DATA(memory, "%s has %" PRId64 " rows, but %s has %" PRId64 " labels",
                              source, rows, targets->source.text, targets->sizes[0]);
@@ -79,10 +68,10 @@ typedef struct labelling {
 } labelling;
 
 /* With all its digits, but for a run of format 1, which took most for those of an f32. */
-static keel_number_text spell_label(const keel_labelled *labelled, double value,
+static keel_number_text spell_label(const keel_dataset *dataset, double value,
                                     const int64_t *whole) {
     keel_number_text text = keel_shortest((float)value);
-    bool is_old = keel_is_of_format_1(labelled);
+    bool is_old = keel_is_of_format_1(dataset);
     if (whole)
         keel_format(text.text, sizeof text.text, "%" PRId64, *whole);
     else if (!is_old && value == floor(value) && fabs(value) < 1e17)
@@ -94,9 +83,9 @@ static keel_number_text spell_label(const keel_labelled *labelled, double value,
     return text;
 }
 
-static labelling read_labels(const keel_labelled *labelled, keel_tensor *targets) {
-    keel_context *context = labelled->context;
-    keel_memory *memory = labelled->memory;
+static labelling read_labels(const keel_dataset *dataset, keel_tensor *targets) {
+    keel_context *context = dataset->context;
+    keel_memory *memory = dataset->memory;
     if (is_one_hot(context, targets))
         targets = keel_argmax(targets, KEEL_AXES(1), true);
     labelling labels = {.is_whole = true};
@@ -108,7 +97,7 @@ static labelling read_labels(const keel_labelled *labelled, keel_tensor *targets
                                ? keel_data(keel_contiguous(keel_cast(targets, KEEL_F64)))
                                : NULL;
     const int64_t *wholes =
-        values && keel_tensor_dtype(targets) == KEEL_I64 && !keel_is_of_format_1(labelled)
+        values && keel_tensor_dtype(targets) == KEEL_I64 && !keel_is_of_format_1(dataset)
             ? keel_data(keel_contiguous(targets))
             : NULL;
     keel_vocabulary seen = {0};
@@ -121,7 +110,7 @@ static labelling read_labels(const keel_labelled *labelled, keel_tensor *targets
         if (number[row] == KEEL_MOST_CLASSES)
             break;
         keel_vocabulary_add(memory, &labels.texts,
-                            keel_span_of(spell_label(labelled, value, wholes ? key : NULL).text));
+                            keel_span_of(spell_label(dataset, value, wholes ? key : NULL).text));
         labels.is_whole &= value == floor(value);
     }
     keel_vocabulary_free(memory, &seen);
@@ -130,10 +119,10 @@ static labelling read_labels(const keel_labelled *labelled, keel_tensor *targets
 }
 
 /* Integers can be many classes, as CIFAR-100's are, where each has enough rows. */
-static bool is_classified(const keel_labelled *labelled, const keel_arrays *arrays,
+static bool is_classified(const keel_dataset *dataset, const keel_arrays *arrays,
                           const labelling *labels) {
-    if (labelled->settings->task != KEEL_TASK_AUTO)
-        return labelled->settings->task == KEEL_TASK_CLASSIFY;
+    if (dataset->options.task != KEEL_TASK_AUTO)
+        return dataset->options.task == KEEL_TASK_CLASSIFY;
     int64_t count = keel_vocabulary_count(&labels->texts);
     bool are_integers = arrays->targets.dtype >= KEEL_I64;
     return labels->numbers && labels->is_whole &&
@@ -150,32 +139,32 @@ static json_t *list_classes(keel_memory *memory, const labelling *labels) {
     return classes;
 }
 
-static keel_loader *open_loader(const keel_labelled *labelled, const keel_arrays *arrays,
+static keel_loader *open_loader(const keel_dataset *dataset, const keel_arrays *arrays,
                                 const labelling *labels) {
-    const json_t *classes = keel_described(labelled->description, "outputs", "classes");
+    const json_t *classes = keel_described(dataset->description, "outputs", "classes");
     const char *source = arrays->targets.source.text;
     if (!classes)
         return keel_array_loader(&arrays->inputs,
-                                 keel_regressed_values(labelled, arrays->targets.values));
+                                 keel_regressed_values(dataset, arrays->targets.values));
     int64_t *numbers = (int64_t *)keel_data(labels->numbers), rows = keel_numel(labels->numbers);
     if (!numbers) {
-        (void)KEEL_BAD_DATA(labelled->memory,
+        (void)KEEL_BAD_DATA(dataset->memory,
                             "%s: classes must be one label a row or one-hot, and at most %d",
                             source, KEEL_MOST_CLASSES);
         return NULL;
     }
-    keel_class_finder finder = {labelled->memory, classes};
+    keel_class_finder finder = {dataset->memory, classes};
     for (int64_t row = 0; row < rows && labels->texts.starts.items; row++)
         numbers[row] = keel_find_class(
             &finder, keel_span_of(keel_vocabulary_text(&labels->texts, numbers[row])));
     keel_class_finder_clear(&finder);
-    keel_check_unknown_classes(labelled->memory, source, numbers, rows);
+    keel_check_unknown_classes(dataset->memory, source, numbers, rows);
     return keel_array_loader(&arrays->inputs, labels->numbers);
 }
 
-static json_t *describe_inputs(const keel_labelled *labelled, keel_arrays *arrays) {
-    keel_memory *memory = labelled->memory;
-    const char *target = labelled->settings->target;
+static json_t *describe_inputs(const keel_dataset *dataset, keel_arrays *arrays) {
+    keel_memory *memory = dataset->memory;
+    const char *target = dataset->options.target;
     json_t *inputs = json_pack("{ss s[]}", "dtype", keel_dtype_name(arrays->inputs.dtype), "shape");
     int64_t width =
                 arrays->inputs.rank == 2 && !arrays->targets.values ? arrays->inputs.sizes[1] : 0,
@@ -198,18 +187,19 @@ static json_t *describe_inputs(const keel_labelled *labelled, keel_arrays *array
     return inputs;
 }
 
-static void describe_outputs(keel_labelled *labelled, const keel_arrays *arrays,
+static void describe_outputs(keel_dataset *dataset, const keel_arrays *arrays,
                              const labelling *labels) {
-    keel_memory *memory = labelled->memory;
+    keel_memory *memory = dataset->memory;
     char lead[PATH_MAX + 512];
-    int length = keel_format(lead, sizeof lead, "%s: %" PRId64 " rows of %s %s; the target is to ",
-                             labelled->training->data, arrays->inputs.sizes[0],
-                             describe_row(arrays->inputs.rank - 1, arrays->inputs.sizes + 1).text,
-                             keel_dtype_name(arrays->inputs.dtype));
-    json_t *classes = is_classified(labelled, arrays, labels) ? list_classes(memory, labels) : NULL;
-    keel_json_set(memory->error, labelled->description, "outputs",
+    int length =
+        keel_format(lead, sizeof lead, "%s: %" PRId64 " rows of %s %s; the target is to ",
+                    dataset->path, arrays->inputs.sizes[0],
+                    keel_describe_row(arrays->inputs.rank - 1, arrays->inputs.sizes + 1).text,
+                    keel_dtype_name(arrays->inputs.dtype));
+    json_t *classes = is_classified(dataset, arrays, labels) ? list_classes(memory, labels) : NULL;
+    keel_json_set(memory->error, dataset->description, "outputs",
                   json_pack("{so*}", "classes", classes));
-    labelled->regressed_values = classes ? 0 : arrays->targets.sizes[1];
+    dataset->regressed_values = classes ? 0 : arrays->targets.sizes[1];
     if (json_array_size(classes) == 1)
         (void)KEEL_BAD_DATA(memory, "%s: every row has the same label",
                             arrays->targets.source.text);
@@ -227,64 +217,113 @@ static bool scales_each_position(const keel_array *inputs) {
                              : inputs->rank == 4 && inputs->sizes[3] <= MOST_CHANNELS;
 }
 
-bool keel_load_arrays(keel_labelled *labelled) {
-    const char *path = labelled->training->data;
-    keel_arrays arrays;
-    if (!keel_read_arrays(labelled->context, path, KEEL_FOR_TRAINING, true, &arrays))
-        return false;
-    json_t *inputs = describe_inputs(labelled, &arrays);
-    if (!keel_json_set(labelled->memory->error, labelled->description, "inputs", inputs) ||
-        !keel_ok(labelled->context))
-        return false;
-    labelling labels = read_labels(labelled, arrays.targets.values);
-    describe_outputs(labelled, &arrays, &labels);
-    labelled->data = open_loader(labelled, &arrays, &labels);
-    keel_vocabulary_free(labelled->memory, &labels.texts);
-    json_t *outputs = json_object_get(labelled->description, "outputs");
-    if (!keel_is_of_format_1(labelled) && keel_check_resolution(&arrays.inputs) &&
-        labelled->regressed_values > 0)
-        keel_check_resolution(&arrays.targets);
-    return keel_hold_out(labelled, keel_load_more_arrays, NULL) &&
-           keel_fit_scaling(labelled, 0, scales_each_position(&arrays.inputs),
-                            arrays.inputs.source.text, inputs) &&
-           (json_object_get(outputs, "classes") ||
-            keel_fit_scaling(labelled, 1, true, arrays.targets.source.text, outputs));
-}
-
-static bool check_shapes(const keel_labelled *labelled, const keel_arrays *arrays) {
-    const json_t *sizes = keel_described(labelled->description, "inputs", "shape");
+static bool check_shapes(const keel_dataset *dataset, const keel_arrays *arrays) {
+    const json_t *sizes = keel_described(dataset->description, "inputs", "shape");
     int64_t shape[KEEL_MAX_RANK] = {0}, rank = (int64_t)json_array_size(sizes);
     for (int64_t axis = 0; axis < rank; axis++)
         shape[axis] = json_integer_value(json_array_get(sizes, (size_t)axis));
-    shape_text own = describe_row(arrays->inputs.rank - 1, arrays->inputs.sizes + 1),
-               expected = describe_row(rank, shape);
-    int64_t values = labelled->regressed_values;
+    keel_row_text own = keel_describe_row(arrays->inputs.rank - 1, arrays->inputs.sizes + 1),
+                  expected = keel_describe_row(rank, shape);
+    int64_t values = dataset->regressed_values;
     if (values > 0 && values != arrays->targets.sizes[1])
-        return KEEL_BAD_DATA(labelled->memory,
+        return KEEL_BAD_DATA(dataset->memory,
                              "%s: has %" PRId64
                              " targets a row, but the training data has %" PRId64,
                              arrays->targets.source.text, arrays->targets.sizes[1], values);
     return strcmp(own.text, expected.text) == 0 ||
-           KEEL_BAD_DATA(labelled->memory, "%s: its rows are %s, but those of %s are %s",
-                         arrays->inputs.source.text, own.text, labelled->training->data,
-                         expected.text);
+           KEEL_BAD_DATA(dataset->memory, "%s: its rows are %s, but those of %s are %s",
+                         arrays->inputs.source.text, own.text, dataset->path, expected.text);
 }
 
-keel_loader *keel_load_more_arrays(const keel_labelled *labelled, const char *path,
-                                   keel_purpose purpose) {
-    keel_arrays arrays;
-    if (!keel_read_arrays(labelled->context, path, purpose, true, &arrays) ||
-        !arrays.inputs.context)
-        return NULL;
+static keel_loader *open_more(const keel_dataset *dataset, keel_arrays *arrays) {
     int64_t column =
-        json_integer_value(keel_described(labelled->description, "inputs", "target_column"));
-    if (!arrays.targets.values && column > 0 && arrays.inputs.rank == 2 &&
-        column <= arrays.inputs.sizes[1])
-        take_targets(&arrays, column);
-    if (!check_arrays(labelled->memory, &arrays) || !check_shapes(labelled, &arrays))
+        json_integer_value(keel_described(dataset->description, "inputs", "target_column"));
+    if (!arrays->targets.values && column > 0 && arrays->inputs.rank == 2 &&
+        column <= arrays->inputs.sizes[1])
+        take_targets(arrays, column);
+    if (!check_arrays(dataset->memory, arrays) || !check_shapes(dataset, arrays))
         return NULL;
-    labelling labels = read_labels(labelled, arrays.targets.values);
-    keel_loader *loader = open_loader(labelled, &arrays, &labels);
-    keel_vocabulary_free(labelled->memory, &labels.texts);
+    labelling labels = read_labels(dataset, arrays->targets.values);
+    keel_loader *loader = open_loader(dataset, arrays, &labels);
+    keel_vocabulary_free(dataset->memory, &labels.texts);
     return loader;
 }
+
+static keel_loader *load_more(const keel_dataset *dataset, const char *path, keel_purpose purpose) {
+    keel_arrays arrays;
+    keel_loader *loader =
+        keel_read_arrays(dataset->context, path, purpose, true, &arrays) && arrays.inputs.context
+            ? open_more(dataset, &arrays)
+            : NULL;
+    keel_arrays_clear(&arrays);
+    return loader;
+}
+
+static void fit(keel_dataset *dataset, keel_arrays *arrays, keel_more_function *load_own_splits) {
+    json_t *inputs = describe_inputs(dataset, arrays);
+    if (!keel_json_set(dataset->memory->error, dataset->description, "inputs", inputs) ||
+        !keel_ok(dataset->context))
+        return;
+    labelling labels = read_labels(dataset, arrays->targets.values);
+    describe_outputs(dataset, arrays, &labels);
+    dataset->splits[KEEL_SPLIT_TRAIN] = open_loader(dataset, arrays, &labels);
+    keel_vocabulary_free(dataset->memory, &labels.texts);
+    if (!keel_is_of_format_1(dataset) && keel_check_resolution(&arrays->inputs) &&
+        dataset->regressed_values > 0)
+        keel_check_resolution(&arrays->targets);
+    if (keel_hold_out(dataset, load_own_splits, NULL) &&
+        keel_fit_scaling(dataset, 0, scales_each_position(&arrays->inputs),
+                         arrays->inputs.source.text, inputs) &&
+        dataset->regressed_values > 0)
+        keel_fit_scaling(dataset, 1, true, arrays->targets.source.text,
+                         json_object_get(dataset->description, "outputs"));
+}
+
+static void load(keel_dataset *dataset) {
+    keel_arrays arrays;
+    if (keel_read_arrays(dataset->context, dataset->path, KEEL_FOR_TRAINING, true, &arrays))
+        fit(dataset, &arrays, load_more);
+    keel_arrays_clear(&arrays);
+}
+
+void keel_load_tensors(keel_dataset *dataset, keel_tensor *inputs, keel_tensor *targets) {
+    keel_arrays arrays = {
+        .inputs = keel_array_of(keel_to_device(keel_detach(inputs), "cpu"), "the inputs"),
+        .targets = keel_array_of(keel_to_device(keel_detach(targets), "cpu"), "the targets")};
+    if (keel_ok(dataset->context))
+        fit(dataset, &arrays, NULL);
+}
+
+static bool is_numpy(const keel_data_probe *probe) {
+    if (probe->is_folder)
+        return probe->has_npy_files && !probe->has_idx_files;
+    return memcmp(probe->start, "\x93NUMPY", 6) == 0 || memcmp(probe->start, "PK\3\4", 4) == 0 ||
+           keel_has_ending(probe->path, ".npy") || keel_has_ending(probe->path, ".npz");
+}
+
+static bool is_idx(const keel_data_probe *probe) {
+    const uint8_t *start = probe->start;
+    if (probe->is_folder)
+        return probe->has_idx_files;
+    return (start[0] == 0 && start[1] == 0 && start[2] >= 0x08 && start[2] <= 0x0E) ||
+           keel_is_idx_name(keel_name_of(probe->path));
+}
+
+const keel_data_reader keel_numpy_reader = {
+    .kind = KEEL_DATA_ARRAYS,
+    .name = "NumPy arrays",
+    .options = KEEL_OPTION_TARGET,
+    .recognises = is_numpy,
+    .load = load,
+    .load_more = load_more,
+    .open_inputs = keel_open_array_inputs,
+};
+
+const keel_data_reader keel_idx_reader = {
+    .kind = KEEL_DATA_IDX,
+    .name = "IDX files",
+    .recognises = is_idx,
+    .load = load,
+    .load_more = load_more,
+    .open_inputs = keel_open_array_inputs,
+};

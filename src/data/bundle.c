@@ -9,6 +9,8 @@
 #include "os/reader.h"
 #include "os/writer.h"
 
+#include <keel/dataset.h>
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -113,7 +115,8 @@ void keel_bundle_close(keel_bundle *bundle) {
         keel_dictionary_free(bundle->dictionary);
 }
 
-keel_path keel_bundle_source(const keel_bundle *bundle, int64_t index) {
+/* How errors name an array. */
+static keel_path source_of(const keel_bundle *bundle, int64_t index) {
     const char *place = keel_vocabulary_text(&bundle->places, index);
     if (bundle->is_folder)
         return keel_join_path(bundle->path, place);
@@ -198,10 +201,11 @@ static keel_contents *unpack(const keel_bundle *bundle, const char *place, const
     return NULL;
 }
 
-bool keel_bundle_read(keel_bundle *bundle, int64_t index) {
+/* A member of an npz is unpacked into a spool. */
+static bool read_entry(keel_bundle *bundle, int64_t index) {
     if (!keel_ok(bundle->context))
         return false;
-    keel_path source = keel_bundle_source(bundle, index);
+    keel_path source = source_of(bundle, index);
     keel_contents *contents =
         bundle->archive
             ? unpack(bundle, keel_vocabulary_text(&bundle->places, index), source.text)
@@ -241,8 +245,8 @@ static void straighten(const keel_array *array, const char *name) {
 
 keel_array keel_bundle_array(keel_bundle *bundle, int64_t index, bool whole) {
     const char *name = keel_vocabulary_text(&bundle->names, index);
-    keel_path source = keel_bundle_source(bundle, index);
-    keel_bundle_read(bundle, index);
+    keel_path source = source_of(bundle, index);
+    read_entry(bundle, index);
     keel_array array = keel_array_in(bundle->context, bundle->dictionary,
                                      keel_dictionary_count(bundle->dictionary) - 1, source.text);
     if (!keel_ok(bundle->context) || whole || keel_array_is_small(&array))
@@ -251,4 +255,27 @@ keel_array keel_bundle_array(keel_bundle *bundle, int64_t index, bool whole) {
     if (bundle->is_column_major)
         straighten(&array, name);
     return array;
+}
+
+keel_dictionary *keel_load_arrays(keel_context *context, const char *path) {
+    if (!path)
+        keel_set_error(context, KEEL_ERROR_ARGUMENT, "load_arrays: the path is NULL");
+    if (!path || !keel_ok(context))
+        return NULL;
+    keel_bundle bundle;
+    keel_bundle_open(context, path, &bundle);
+    keel_error refusal = {0};
+    for (int64_t i = 0; i < keel_vocabulary_count(&bundle.names); i++) {
+        if (read_entry(&bundle, i) || keel_error_code(context) != KEEL_ERROR_DTYPE)
+            continue;
+        refusal = *memory_of(&bundle)->error;
+        keel_clear_error(context);
+        if (keel_vocabulary_count(&bundle.names) > 1)
+            keel_note(context, "%s", refusal.message);
+    }
+    if (refusal.code != KEEL_OK && keel_dictionary_count(bundle.dictionary) == 0)
+        keel_set_error(context, refusal.code, refusal.message);
+    bundle.is_drawn_on = keel_ok(context);
+    keel_bundle_close(&bundle);
+    return bundle.is_drawn_on ? bundle.dictionary : NULL;
 }

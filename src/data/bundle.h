@@ -15,21 +15,15 @@ typedef struct keel_bundle {
     keel_vocabulary places;      /* by the name's number: its member or file */
     keel_dictionary *dictionary; /* of those that have been read */
     bool is_column_major;        /* the last of those */
-    bool is_drawn_on;            /* by a large array, so the dictionary lasts as the context does */
+    bool is_drawn_on;            /* by a large array, whose owner frees the dictionary */
 } keel_bundle;
 
 /* Fills the struct, which must be closed even after a failure. It reads no array. */
 bool keel_bundle_open(keel_context *context, const char *path, keel_bundle *bundle);
 void keel_bundle_close(keel_bundle *bundle);
 
-/* Adds an array to the dictionary. A member of an npz is unpacked into a spool. */
-bool keel_bundle_read(keel_bundle *bundle, int64_t index);
-
 /* Reads an array that has not been read yet. Unless it is wanted `whole`, a large one stays where
  * it is. */
 keel_array keel_bundle_array(keel_bundle *bundle, int64_t index, bool whole);
-
-/* How errors name an array. */
-keel_path keel_bundle_source(const keel_bundle *bundle, int64_t index);
 
 #endif

@@ -1,6 +1,7 @@
-/* Choosing the rows of labelled data that are held out from training. */
+/* Choosing the rows of a data set that are held out from training. */
 #include "base/integer.h"
-#include "data/labelled.h"
+#include "base/tenth.h"
+#include "data/dataset.h"
 #include "data/messages.h"
 
 #include <inttypes.h>
@@ -13,14 +14,11 @@ enum {
 
 static void read_from_loader(const keel_row_reader *reader, const int64_t *rows, int64_t count,
                              double *values) {
-    const keel_labelled *labelled = reader->user;
-    keel_scope scope = keel_scope_begin(labelled->context);
-    keel_loader_options options;
-    keel_loader_options_init(&options, sizeof options);
-    options.batch_size = count;
-    options.shuffle = false;
-    options.rows = keel_from_data(labelled->context, rows, KEEL_I64, 1, &count);
-    keel_loader *piece = keel_loader_over(labelled->data, &options);
+    const keel_dataset *dataset = reader->user;
+    keel_scope scope = keel_scope_begin(dataset->context);
+    keel_loader *piece =
+        keel_loader_in_order(dataset->splits[KEEL_SPLIT_TRAIN],
+                             keel_from_data(dataset->context, rows, KEEL_I64, 1, &count), count);
     keel_tensor *batch[2];
     if (keel_loader_next(piece, batch)) {
         for (int i = 0; i < 2; i++)
@@ -32,33 +30,37 @@ static void read_from_loader(const keel_row_reader *reader, const int64_t *rows,
     keel_scope_end(scope);
 }
 
-static keel_row_reader reader_of_loader(const keel_labelled *labelled) {
-    keel_row_reader reader = {keel_loader_row_count(labelled->data), 1, labelled->regressed_values,
-                              .read = read_from_loader, .user = labelled};
-    const json_t *shape = keel_described(labelled->description, "inputs", "shape");
+static keel_row_reader reader_of_loader(const keel_dataset *dataset) {
+    keel_row_reader reader = {keel_loader_row_count(dataset->splits[KEEL_SPLIT_TRAIN]), 1,
+                              dataset->regressed_values, .read = read_from_loader, .user = dataset};
+    const json_t *shape = keel_described(dataset->description, "inputs", "shape");
     for (size_t axis = 0; axis < json_array_size(shape); axis++)
         reader.inputs *= json_integer_value(json_array_get(shape, axis));
     reader.class_count =
-        (int64_t)json_array_size(keel_described(labelled->description, "outputs", "classes"));
+        (int64_t)json_array_size(keel_described(dataset->description, "outputs", "classes"));
     return reader;
 }
 
 /* Marks a seeded tenth of `count` places, thinned evenly to `most`. */
-static void mark_tenth(const keel_labelled *labelled, int64_t count, int64_t most, bool *marks) {
-    keel_scope scope = keel_scope_begin(labelled->context);
-    keel_tensor *tenth = keel_split_rows(labelled->training, count, true);
-    const int64_t *places = keel_data(tenth);
-    int64_t drawn = keel_numel(tenth), kept = keel_smaller(drawn, most);
-    for (int64_t i = 0; places && i < kept; i++)
-        marks[places[kept < drawn ? i * drawn / kept : i]] = true;
-    keel_scope_end(scope);
+static void mark_tenth(const keel_dataset *dataset, int64_t count, int64_t most, bool *marks) {
+    if (count < 2) {
+        (void)KEEL_BAD_DATA(dataset->memory, "%s: one row is too few to train on and hold some out",
+                            dataset->path);
+        return;
+    }
+    keel_mark_tenth(marks, count, dataset->options.seed);
+    int64_t drawn = keel_tenth_of(count);
+    for (int64_t place = 0, seen = 0, kept = 0; most < drawn && place < count; place++) {
+        marks[place] = marks[place] && seen++ == kept * drawn / most;
+        kept += marks[place];
+    }
 }
 
 /* Draws among the originals, and each copy follows its own. One with so many copies that they would
  * fill the tenth alone is not drawn. */
-static void mark_with_copies(const keel_labelled *labelled, const int64_t *firsts, int64_t rows,
+static void mark_with_copies(const keel_dataset *dataset, const int64_t *firsts, int64_t rows,
                              int64_t most, bool *marks) {
-    keel_memory *memory = labelled->memory;
+    keel_memory *memory = dataset->memory;
     int64_t *sizes = keel_allocate_zeroed(memory, (size_t)rows, sizeof *sizes);
     bool *drawn = keel_allocate_zeroed(memory, (size_t)rows, sizeof *drawn);
     int64_t originals = 0, small = 0, largest = rows / ROWS_PER_HELD_ROW;
@@ -69,14 +71,14 @@ static void mark_with_copies(const keel_labelled *labelled, const int64_t *first
         small += sizes[row] > 0 && sizes[row] <= largest;
     }
     if (keel_sound(memory))
-        mark_tenth(labelled, small,
+        mark_tenth(dataset, small,
                    keel_larger((int64_t)((double)most * (double)originals / (double)rows), 1),
                    drawn);
     for (int64_t row = 0, place = 0; row < rows && keel_sound(memory); row++)
         marks[row] =
             firsts[row] < row ? marks[firsts[row]] : sizes[row] <= largest && drawn[place++];
     keel_add_note(memory, "%s: %" PRId64 " row%s an earlier one, and %s on its side of the split",
-                  labelled->training->data, rows - originals,
+                  dataset->path, rows - originals,
                   rows - originals == 1 ? " repeats" : "s each repeat",
                   rows - originals == 1 ? "stays" : "stay");
     keel_free(memory, sizes);
@@ -95,42 +97,45 @@ static keel_tensor *list_rows(keel_context *context, const bool *marks, int64_t 
     return list;
 }
 
-static void cut_rows(keel_labelled *labelled, const keel_row_reader *reader, bool has_own_test) {
-    keel_memory *memory = labelled->memory;
-    int64_t rows = reader->rows, most = has_own_test ? MOST_BESIDE_TEST : rows;
-    if (rows < 2) {
-        (void)KEEL_BAD_DATA(memory, "%s: one row is too few to train on and hold some out",
-                            labelled->training->data);
-        return;
-    }
-    int64_t *firsts = keel_is_of_format_1(labelled) ? NULL : keel_find_copies(memory, reader);
-    keel_trim_memory(labelled->context);
+static void cut_rows(keel_dataset *dataset, int64_t rows, int64_t most, int64_t *firsts) {
+    keel_memory *memory = dataset->memory;
+    keel_trim_memory(dataset->context);
     bool *marks = keel_allocate_zeroed(memory, (size_t)rows, sizeof *marks);
     if (marks && firsts)
-        mark_with_copies(labelled, firsts, rows, most, marks);
+        mark_with_copies(dataset, firsts, rows, most, marks);
     else if (marks)
-        mark_tenth(labelled, rows, most, marks);
+        mark_tenth(dataset, rows, most, marks);
     keel_free(memory, firsts);
-    keel_trim_memory(labelled->context);
+    keel_trim_memory(dataset->context);
     if (marks && keel_sound(memory)) {
-        labelled->training_rows = list_rows(labelled->context, marks, rows, false);
-        labelled->held_out_rows = list_rows(labelled->context, marks, rows, true);
+        dataset->training_rows = list_rows(dataset->context, marks, rows, false);
+        dataset->held_out_rows = list_rows(dataset->context, marks, rows, true);
     }
     keel_free(memory, marks);
 }
 
-bool keel_hold_out(keel_labelled *labelled, keel_more_function load_more,
+void keel_hold_out_tenth(keel_dataset *dataset, int64_t rows) {
+    cut_rows(dataset, rows, rows, NULL);
+}
+
+bool keel_hold_out(keel_dataset *dataset, keel_more_function *load_more,
                    const keel_row_reader *reader) {
-    const keel_training *training = labelled->training;
-    bool is_old = keel_is_of_format_1(labelled);
-    if (load_more && !training->valid && keel_sound(labelled->memory))
-        labelled->held_out = load_more(labelled, training->data,
-                                       is_old ? KEEL_FOR_OWN_HELD_OUT : KEEL_FOR_OWN_VALID);
-    if (load_more && !training->test && !is_old && keel_sound(labelled->memory))
-        labelled->test = load_more(labelled, training->data, KEEL_FOR_OWN_TEST);
-    if (!labelled->held_out && !training->valid && keel_sound(labelled->memory)) {
-        keel_row_reader own = reader ? *reader : reader_of_loader(labelled);
-        cut_rows(labelled, &own, load_more && !is_old && (labelled->test || training->test));
-    }
-    return keel_sound(labelled->memory);
+    const keel_dataset_options *options = &dataset->options;
+    keel_loader **splits = dataset->splits;
+    bool is_old = keel_is_of_format_1(dataset);
+    if (load_more && !options->valid && keel_sound(dataset->memory))
+        splits[KEEL_SPLIT_VALID] =
+            load_more(dataset, dataset->path, is_old ? KEEL_FOR_OWN_HELD_OUT : KEEL_FOR_OWN_VALID);
+    if (load_more && !options->test && !is_old && keel_sound(dataset->memory))
+        splits[KEEL_SPLIT_TEST] = load_more(dataset, dataset->path, KEEL_FOR_OWN_TEST);
+    if (splits[KEEL_SPLIT_VALID] || options->valid || !keel_sound(dataset->memory))
+        return keel_sound(dataset->memory);
+    keel_row_reader own = reader ? *reader : reader_of_loader(dataset);
+    bool has_test = !reader && (splits[KEEL_SPLIT_TEST] || options->test);
+    if (is_old)
+        keel_hold_out_tenth(dataset, own.rows);
+    else
+        cut_rows(dataset, own.rows, has_test ? MOST_BESIDE_TEST : own.rows,
+                 keel_find_copies(dataset->memory, &own));
+    return keel_sound(dataset->memory);
 }

@@ -21,10 +21,10 @@ static keel_tensor *shaped_inputs(const keel_predictor *predictor, keel_tensor *
     if (!context || keel_tensor_context(inputs) != context)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "predict: the inputs are NULL, or belong to another context");
-    if (predictor->architecture->diet == KEEL_TAKES_ITS_OWN)
+    if (predictor->diet == KEEL_TAKES_ITS_OWN)
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          "predict: a run of %s takes no rows; call its module",
-                         predictor->architecture->name);
+                         predictor->info.architecture);
     const keel_shape *row = &predictor->inputs.shape, *given = &inputs->view.shape;
     int axis = 1;
     bool fits = given->rank > 0;
@@ -51,9 +51,8 @@ keel_tensor *keel_prepare_inputs(keel_predictor *predictor, keel_tensor *inputs)
     keel_scope scope = keel_scope_begin(predictor->object.context);
     inputs = shaped_inputs(predictor, inputs);
     keel_tensor *features = inputs ? keel_apply_transform(&predictor->inputs, inputs) : NULL;
-    return keel_scope_escape(scope, predictor->architecture->diet == KEEL_TAKES_FLAT_ROWS
-                                        ? keel_flatten(features, 1, -1)
-                                        : features);
+    return keel_scope_escape(
+        scope, predictor->diet == KEEL_TAKES_FLAT_ROWS ? keel_flatten(features, 1, -1) : features);
 }
 
 keel_tensor *keel_prepare_targets(keel_predictor *predictor, keel_tensor *targets) {

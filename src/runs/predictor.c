@@ -1,10 +1,11 @@
-/* Making a predictor from a description, and opening a run. */
+/* Making a predictor from a description, and opening and saving a run. */
 #include "runs/predictor.h"
 
 #include "formats/run_files.h"
 #include "formats/state.h"
+#include "os/json_file.h"
 #include "os/lookup.h"
-#include "os/path.h"
+#include "os/replacement.h"
 
 static void clear_predictor(keel_object *object) {
     keel_predictor *predictor = (keel_predictor *)object;
@@ -12,6 +13,7 @@ static void clear_predictor(keel_object *object) {
     keel_clear_transform(object->context, &predictor->inputs);
     keel_clear_scaling(&predictor->targets);
     keel_free(&object->context->memory, predictor->classes.items);
+    keel_free(&object->context->memory, predictor->description_text.items);
     json_decref(predictor->description);
 }
 
@@ -43,38 +45,69 @@ static bool read_outputs(keel_predictor *predictor, const char *source) {
     return true;
 }
 
-static void build(keel_predictor *predictor, const char *source) {
-    keel_context *context = predictor->object.context;
-    const json_t *model = json_object_get(predictor->description, "model");
+/* The caller's own model; or with no function, that which the description names. */
+typedef struct builder {
+    keel_model_function function;
+    void *user;
+} builder;
+
+static bool read_transforms(keel_predictor *predictor, const char *source) {
     keel_predictor_info *info = &predictor->info;
-    const keel_transform *inputs = &predictor->inputs;
-    info->architecture = keel_json_text(model, "architecture");
-    predictor->architecture = keel_find_architecture(info->architecture);
-    if (!*info->architecture)
-        keel_raise(
-            context, KEEL_ERROR_FORMAT,
-            "%s: names no architecture, as the run of a program's own model does not. Build that "
-            "model, and give it the run's weights with keel_load_module.",
-            source);
-    if (!predictor->architecture)
-        keel_raise(context, KEEL_ERROR_FORMAT, "%s: this keel has no architecture \"%s\"", source,
-                   info->architecture);
-    if (!predictor->architecture)
-        return;
-    const json_t *described = json_object_get(predictor->description, "inputs");
-    bool takes_rows = predictor->architecture->diet != KEEL_TAKES_ITS_OWN;
+    keel_transform *inputs = &predictor->inputs;
+    bool takes_rows = predictor->diet != KEEL_TAKES_ITS_OWN;
     if (((takes_rows || json_object_get(predictor->description, "outputs")) &&
          !read_outputs(predictor, source)) ||
-        (takes_rows && !keel_read_transform(context, source, described, info->format_version,
-                                            &predictor->inputs)))
-        return;
+        (takes_rows && !keel_read_transform(predictor->object.context, source,
+                                            json_object_get(predictor->description, "inputs"),
+                                            info->format_version, inputs)))
+        return false;
     info->column_count = inputs->names.count;
     info->column_names = inputs->names.items;
     info->column_kinds = inputs->kinds.items;
     info->rank = inputs->shape.rank;
     memcpy(info->shape, inputs->shape.sizes, sizeof info->shape);
-    info->module = keel_object_take(predictor->architecture->build(
-        &(keel_blueprint){context, source, model, described, info, inputs->features}));
+    info->feature_count = inputs->features;
+    return true;
+}
+
+static void build_own(keel_predictor *predictor, const char *source, builder own) {
+    keel_context *context = predictor->object.context;
+    predictor->info.architecture = "";
+    predictor->diet = KEEL_TAKES_SHAPED_ROWS;
+    if (!read_transforms(predictor, source))
+        return;
+    keel_module *module = own.function(context, &predictor->info, own.user);
+    if (keel_module_context(module) == context)
+        predictor->info.module = keel_object_take(module);
+    else
+        keel_raise(context, KEEL_ERROR_ARGUMENT,
+                   "predictor: the function gave no model, or one of another context");
+}
+
+static void build_described(keel_predictor *predictor, const char *source) {
+    keel_context *context = predictor->object.context;
+    const json_t *model = json_object_get(predictor->description, "model");
+    keel_predictor_info *info = &predictor->info;
+    info->architecture = keel_json_text(model, "architecture");
+    const keel_architecture *architecture = keel_find_architecture(info->architecture);
+    if (!*info->architecture)
+        keel_raise(context, KEEL_ERROR_FORMAT,
+                   "%s: names no architecture, as the run of a program's own model does not. %s",
+                   source,
+                   json_object_get(predictor->description, "inputs")
+                       ? "Open it with keel_open_run_with."
+                       : "Build that model, and give it the run's weights with keel_load_module.");
+    if (!architecture) {
+        keel_raise(context, KEEL_ERROR_FORMAT, "%s: this keel has no architecture \"%s\"", source,
+                   info->architecture);
+        return;
+    }
+    predictor->diet = architecture->diet;
+    if (!read_transforms(predictor, source))
+        return;
+    info->module = keel_object_take(architecture->build(
+        &(keel_blueprint){context, source, model, json_object_get(predictor->description, "inputs"),
+                          info, info->feature_count}));
     /* A build that fails may leave layers that never got a parent. */
     while (context->objects != &predictor->object)
         keel_object_disown(context->objects);
@@ -88,39 +121,55 @@ static keel_predictor *finish(keel_predictor *predictor) {
 }
 
 static keel_predictor *from_description(keel_context *context, json_t *description,
-                                        int64_t format_version, const char *source) {
+                                        int64_t format_version, const char *source, builder own) {
     keel_predictor *predictor =
         keel_usable(context) ? keel_object_new(context, sizeof *predictor, clear_predictor) : NULL;
     if (predictor) {
         predictor->description = json_incref(description);
         predictor->info.format_version = format_version;
-        build(predictor, source);
+        if (own.function)
+            build_own(predictor, source, own);
+        else
+            build_described(predictor, source);
         keel_error_blame_file(&context->error, source);
     }
     return finish(predictor);
 }
 
 keel_predictor *keel_predictor_new(keel_context *context, const char *description) {
+    return keel_predictor_new_with(context, description, NULL, NULL);
+}
+
+keel_predictor *keel_predictor_new_with(keel_context *context, const char *description,
+                                        keel_model_function build, void *user) {
     if (!keel_usable(context) || !description)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "predictor: the description is NULL");
     const char *source = "the description";
     json_t *parsed = keel_json_parse(&context->error, source, description, strlen(description));
     bool is_old = json_integer_value(json_object_get(parsed, "format_version")) == 1;
     keel_predictor *predictor =
-        from_description(context, parsed, is_old ? 1 : KEEL_RUN_FORMAT, source);
+        from_description(context, parsed, is_old ? 1 : KEEL_RUN_FORMAT, source,
+                         (builder){.function = build, .user = user});
     json_decref(parsed);
     return predictor;
 }
 
 keel_predictor *keel_open_run(keel_context *context, const char *folder) {
+    return keel_open_run_with(context, folder, NULL, NULL);
+}
+
+keel_predictor *keel_open_run_with(keel_context *context, const char *folder,
+                                   keel_model_function build, void *user) {
     if (!keel_usable(context) || !folder)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "open_run: the folder is NULL");
+    if (!keel_finish_replacement(&context->error, folder, KEEL_RUN_JSON))
+        return NULL;
     json_t *run = keel_load_run_json(&context->memory, folder);
     /* The first weights are thrown away, so they should not use up the caller's random numbers. */
     uint64_t next_stream = context->random.next_stream;
-    keel_predictor *predictor =
-        from_description(context, json_object_get(run, "description"), keel_run_format(run),
-                         KEEL_PATH(folder, KEEL_RUN_JSON));
+    keel_predictor *predictor = from_description(
+        context, json_object_get(run, "description"), keel_run_format(run),
+        KEEL_PATH(folder, KEEL_RUN_JSON), (builder){.function = build, .user = user});
     context->random.next_stream = next_stream;
     json_decref(run);
     if (!predictor)
@@ -136,4 +185,38 @@ keel_predictor *keel_open_run(keel_context *context, const char *folder) {
 
 const keel_predictor_info *keel_predictor_describe(const keel_predictor *predictor) {
     return predictor ? &predictor->info : NULL;
+}
+
+const char *keel_predictor_description(keel_predictor *predictor) {
+    keel_context *context = keel_usable_predictor(predictor);
+    if (!context)
+        return NULL;
+    keel_text *text = &predictor->description_text;
+    if (text->count > 0 ||
+        keel_json_append_exactly(&context->memory, text, predictor->description, false))
+        return text->items;
+    text->count = 0;
+    return NULL;
+}
+
+bool keel_save_predictor(keel_predictor *predictor, const char *folder) {
+    keel_context *context = keel_usable_predictor(predictor);
+    if (!context || !folder)
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "save_predictor: the folder is NULL");
+    if (keel_exists(KEEL_PATH(folder, KEEL_RUN_CHECKPOINT)) ||
+        keel_exists(KEEL_PATH(folder, KEEL_RUN_METRICS)))
+        return KEEL_REFUSE(context, KEEL_ERROR_FILE,
+                           "%s: holds a training run, which saving there would break", folder);
+    json_t *run =
+        json_pack("{sI ss sO}", "format_version", (json_int_t)predictor->info.format_version,
+                  "keel_version", keel_version(), "description", predictor->description);
+    if (!run)
+        return KEEL_REFUSE(context, KEEL_ERROR_MEMORY, "out of memory for the run's description");
+    keel_replacement replacement;
+    if (keel_replacement_begin(&replacement, &context->memory, folder, KEEL_RUN_JSON) &&
+        keel_save_module(predictor->info.module,
+                         KEEL_PATH(replacement.staging.text, KEEL_RUN_MODEL)))
+        keel_json_save(&context->memory, KEEL_PATH(replacement.staging.text, KEEL_RUN_JSON), run);
+    json_decref(run);
+    return keel_replacement_end(&replacement);
 }

@@ -8,7 +8,8 @@
 struct keel_predictor {
     keel_object object;
     json_t *description;
-    const keel_architecture *architecture;
+    keel_text description_text; /* once it has been asked for */
+    keel_diet diet;
     keel_transform inputs;
     keel_scaling targets; /* for regression */
     KEEL_ARRAY(const char *) classes;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <keel/app.h>
+#include <keel/dataset.h>
 
 #define FUZZ_SEPARATOR "\n====\n"
 
@@ -71,9 +72,9 @@ void fuzz_write_parts(const keel_span *parts, const char *const *paths);
 /* loaders.c. The first takes a loader's first batches, and accepts NULL. The second does as the mlp
  * recipe does up to its first step, and leaves a run in the folder "run". */
 void fuzz_take_batches(keel_loader *loader);
-struct keel_data_settings;
-bool fuzz_load_labelled(keel_context *context, const char *data, const char *valid,
-                        const struct keel_data_settings *settings);
+bool fuzz_load_dataset(keel_context *context, const char *path,
+                       const keel_dataset_options *options);
+keel_dataset_options fuzz_dataset_options(void);
 
 /* Styles 1 to 4 first replace every weight with NaN, infinity, a huge number or 0. */
 bool fuzz_save_weights(keel_module *model, unsigned style, const char *path);

@@ -1,8 +1,7 @@
 /* Taking data as far as a model's input, and leaving a model's weights. */
-#include "app/runner.h"
-#include "data/labelled.h"
 #include "fuzz.h"
-#include "os/json_file.h"
+
+#include <keel/dataset.h>
 
 #include <math.h>
 
@@ -27,28 +26,35 @@ bool fuzz_save_weights(keel_module *model, unsigned style, const char *path) {
     return keel_save_module(model, path);
 }
 
-static json_t *describe_model(const keel_labelled *labelled) {
-    return json_pack("{ss s[]}", "architecture", "mlp", "hidden");
+static keel_predictor *new_predictor(keel_context *context, const char *transforms) {
+    keel_memory *memory = keel_context_memory(context);
+    keel_text text = {0};
+    keel_text_append(memory, &text, "{\"model\": {\"architecture\": \"mlp\", \"hidden\": []}, %s",
+                     transforms + 1);
+    keel_predictor *predictor = keel_predictor_new(context, text.items);
+    keel_free(memory, text.items);
+    return predictor;
 }
 
-bool fuzz_load_labelled(keel_context *context, const char *data, const char *valid,
-                        const keel_data_settings *settings) {
-    keel_runner runner = {.training = {context, .data = data, .valid = valid, .batch = 16}};
-    keel_labelled labelled;
+keel_dataset_options fuzz_dataset_options(void) {
+    keel_dataset_options options;
+    keel_dataset_options_init(&options, sizeof options);
+    return options;
+}
+
+bool fuzz_load_dataset(keel_context *context, const char *path,
+                       const keel_dataset_options *options) {
+    keel_dataset *data = keel_open_dataset(context, path, options);
+    keel_loader_options batches;
+    keel_loader_options_init(&batches, sizeof batches);
+    batches.batch_size = 16;
     keel_tensor *batch[2];
-    if (keel_load_labelled(&runner.training, settings, describe_model, &labelled) &&
-        keel_use_labelled(&labelled) && keel_loader_next(runner.training.train_data, batch)) {
-        keel_prepare_inputs(labelled.predictor, batch[0]);
-        fuzz_take_batches(runner.training.valid_data);
-        json_t *run = json_pack("{si sO}", "format_version", KEEL_RUN_FORMAT, "description",
-                                labelled.description);
-        FUZZ_REQUIRE(keel_make_folders("run"));
-        keel_json_save(labelled.memory, "run/run.json", run);
-        keel_save_module(keel_predictor_describe(labelled.predictor)->module,
-                         "run/model.safetensors");
-        json_decref(run);
-    }
-    json_decref(labelled.description);
-    json_decref(runner.description);
-    return keel_ok(context);
+    if (!keel_loader_next(keel_dataset_loader(data, KEEL_SPLIT_TRAIN, &batches), batch))
+        return false;
+    fuzz_take_batches(keel_dataset_loader(data, KEEL_SPLIT_VALID, &batches));
+    if (keel_dataset_describe(data)->output_count == 0)
+        return keel_ok(context);
+    keel_predictor *predictor = new_predictor(context, keel_dataset_transforms(data));
+    keel_prepare_inputs(predictor, batch[0]);
+    return keel_save_predictor(predictor, "run");
 }

@@ -3,8 +3,8 @@
 #define KEEL_DATA_IMAGES_ALBUM_H
 
 #include "base/vocabulary.h"
+#include "data/dataset.h"
 #include "data/images/picture.h"
-#include "data/labelled.h"
 
 typedef struct keel_album {
     keel_context *context;

@@ -128,6 +128,7 @@ static void release(void *user) {
     spooled *spool = user;
     if (spool->file >= 0)
         close(spool->file);
+    keel_drop(spool->classes);
     keel_free(spool->memory, spool);
 }
 

@@ -151,7 +151,7 @@ keel_path keel_folder_of_split(keel_memory *memory, const char *path, keel_purpo
         present[split] = names[split] && has_subfolders(memory, KEEL_PATH(path, names[split]));
     }
     keel_data_split split = keel_choose_split(purpose, present);
-    if (present[KEEL_MAIN_SPLIT] && split != KEEL_NO_SPLIT)
+    if (present[KEEL_SPLIT_TRAIN] && split != KEEL_NO_SPLIT)
         chosen = keel_join_path(path, names[split]);
     else if (!keel_is_optional(purpose))
         snprintf(chosen.text, sizeof chosen.text, "%s", path);

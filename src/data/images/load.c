@@ -37,27 +37,26 @@ static bool add_class(sorted_album *sorted, const char *path, const char *name) 
     return KEEL_PUSH(memory, &sorted->ends, keel_vocabulary_count(&album->paths));
 }
 
-static bool list_by_class(const keel_labelled *labelled, const char *path, sorted_album *sorted) {
-    *sorted = (sorted_album){{labelled->context, labelled->training->format_version}};
-    if (!keel_finds_folder(labelled->memory, path))
-        return KEEL_BAD_DATA(labelled->memory,
+static bool list_by_class(const keel_dataset *dataset, const char *path, sorted_album *sorted) {
+    *sorted = (sorted_album){{dataset->context, dataset->options.run_format}};
+    if (!keel_finds_folder(dataset->memory, path))
+        return KEEL_BAD_DATA(dataset->memory,
                              "%s: is one picture; give a folder with a subfolder for each class",
                              path);
-    keel_list_subfolders(labelled->memory, path, &sorted->folders);
+    keel_list_subfolders(dataset->memory, path, &sorted->folders);
     for (int64_t i = 0; i < keel_vocabulary_count(&sorted->folders); i++)
         if (!add_class(sorted, path, keel_vocabulary_text(&sorted->folders, i)))
             return false;
     if (keel_vocabulary_count(&sorted->album.paths) == 0)
         return KEEL_BAD_DATA(
-            labelled->memory,
+            dataset->memory,
             "%s: holds no IDX files, no npy files, and no subfolders of PNG or JPEG "
             "pictures, one for each class. To train on a table, name its file.",
             path);
-    int64_t loose = keel_count_loose_pictures(labelled->memory, path);
+    int64_t loose = keel_count_loose_pictures(dataset->memory, path);
     if (loose > 0)
-        keel_add_note(labelled->memory,
-                      "%s: passed over %" PRId64 " picture%s in no class's folder", path, loose,
-                      keel_plural(loose));
+        keel_add_note(dataset->memory, "%s: passed over %" PRId64 " picture%s in no class's folder",
+                      path, loose, keel_plural(loose));
     return keel_check_album(&sorted->album, path);
 }
 
@@ -83,14 +82,14 @@ static json_t *list_classes(keel_memory *memory, const sorted_album *sorted, boo
     return classes;
 }
 
-static keel_loader *decode(const keel_labelled *labelled, const sorted_album *sorted,
+static keel_loader *decode(const keel_dataset *dataset, const sorted_album *sorted,
                            const char *path, keel_picture_shape shape) {
     int64_t count = keel_vocabulary_count(&sorted->album.paths);
-    keel_tensor *classes = keel_zeros(labelled->context, KEEL_I64, 1, &count);
+    keel_tensor *classes = keel_zeros(dataset->context, KEEL_I64, 1, &count);
     int64_t *numbers = (int64_t *)keel_data(classes);
-    keel_class_finder finder = {labelled->memory,
-                                keel_described(labelled->description, "outputs", "classes"),
-                                keel_is_of_format_1(labelled)};
+    keel_class_finder finder = {dataset->memory,
+                                keel_described(dataset->description, "outputs", "classes"),
+                                keel_is_of_format_1(dataset)};
     for (int64_t i = 0; numbers && i < sorted->ends.count; i++) {
         /* Its name is UTF-8 in the list, whatever it is on the disk. */
         json_t *name = keel_json_string(keel_vocabulary_text(&sorted->folders, i));
@@ -101,7 +100,7 @@ static keel_loader *decode(const keel_labelled *labelled, const sorted_album *so
             numbers[row] = number;
     }
     keel_class_finder_clear(&finder);
-    return numbers && keel_check_unknown_classes(labelled->memory, path, numbers, count)
+    return numbers && keel_check_unknown_classes(dataset->memory, path, numbers, count)
                ? keel_decode_album(&sorted->album, path, shape, classes)
                : NULL;
 }
@@ -175,17 +174,17 @@ static void check_distinct(keel_memory *memory, const json_t *classes, const cha
     keel_vocabulary_free(memory, &names);
 }
 
-static void describe(keel_labelled *labelled, const sorted_album *sorted, const char *path,
+static void describe(keel_dataset *dataset, const sorted_album *sorted, const char *path,
                      keel_picture_shape shape) {
-    keel_memory *memory = labelled->memory;
-    json_t *classes = list_classes(memory, sorted, keel_is_of_format_1(labelled));
+    keel_memory *memory = dataset->memory;
+    json_t *classes = list_classes(memory, sorted, keel_is_of_format_1(dataset));
     if (json_array_size(classes) == 1)
         (void)KEEL_BAD_DATA(memory,
                             "%s: has pictures in only one subfolder, \"%s\", and so only one class",
                             path, json_string_value(json_array_get(classes, 0)));
-    if (!keel_is_of_format_1(labelled))
+    if (!keel_is_of_format_1(dataset))
         check_distinct(memory, classes, path);
-    if (!keel_is_of_format_1(labelled) && are_all_splits(classes))
+    if (!keel_is_of_format_1(dataset) && are_all_splits(classes))
         (void)KEEL_BAD_DATA(memory,
                             "%s: its subfolders, such as \"%s\", are splits and not classes. Give "
                             "each of them a subfolder for each class.",
@@ -195,26 +194,26 @@ static void describe(keel_labelled *labelled, const sorted_album *sorted, const 
                 "%s: %" PRId64 " pictures, read as %s; the target is to classify", path,
                 keel_vocabulary_count(&sorted->album.paths), keel_describe_pictures(shape).text);
     keel_note_on_classes(memory, lead, classes, "");
-    keel_json_set(memory->error, labelled->description, "inputs",
+    keel_json_set(memory->error, dataset->description, "inputs",
                   json_pack("{ss s[III] so*}", "dtype", shape.white ? "u16" : "u8", "shape",
                             (json_int_t)shape.height, (json_int_t)shape.width,
                             (json_int_t)shape.channels, "white",
                             shape.white ? json_integer(shape.white) : NULL));
-    keel_json_set(memory->error, labelled->description, "outputs",
+    keel_json_set(memory->error, dataset->description, "outputs",
                   json_pack("{so}", "classes", classes));
 }
 
-static bool holds_pictures(const keel_labelled *labelled, const char *path) {
-    keel_album album = {labelled->context, labelled->training->format_version};
+static bool holds_pictures(const keel_dataset *dataset, const char *path) {
+    keel_album album = {dataset->context, dataset->options.run_format};
     bool holds = keel_list_pictures(&album, path) && keel_vocabulary_count(&album.paths) > 0;
-    keel_vocabulary_free(labelled->memory, &album.paths);
+    keel_vocabulary_free(dataset->memory, &album.paths);
     return holds;
 }
 
 /* Beside a training split. With no other split and several of these, "train" may be a class. */
-static void check_other_folders(const keel_labelled *labelled, const char *train) {
-    keel_memory *memory = labelled->memory;
-    const char *path = labelled->training->data;
+static void check_other_folders(const keel_dataset *dataset, const char *train) {
+    keel_memory *memory = dataset->memory;
+    const char *path = dataset->path;
     keel_path valid = keel_folder_of_split(memory, path, KEEL_FOR_OWN_VALID),
               test = keel_folder_of_split(memory, path, KEEL_FOR_OWN_TEST);
     keel_vocabulary folders = {0};
@@ -224,10 +223,10 @@ static void check_other_folders(const keel_labelled *labelled, const char *train
         const char *name = keel_vocabulary_text(&folders, i);
         keel_path folder = keel_join_path(path, name);
         if (strcmp(folder.text, train) == 0 || strcmp(folder.text, valid.text) == 0 ||
-            strcmp(folder.text, test.text) == 0 || !holds_pictures(labelled, folder.text))
+            strcmp(folder.text, test.text) == 0 || !holds_pictures(dataset, folder.text))
             continue;
         others +=
-            !keel_names_split(name, KEEL_VALID_SPLIT) && !keel_names_split(name, KEEL_TEST_SPLIT);
+            !keel_names_split(name, KEEL_SPLIT_VALID) && !keel_names_split(name, KEEL_SPLIT_TEST);
         if (others > 1 && !*valid.text && !*test.text)
             (void)KEEL_BAD_DATA(
                 memory,
@@ -240,24 +239,6 @@ static void check_other_folders(const keel_labelled *labelled, const char *train
                           folder.text);
     }
     keel_vocabulary_free(memory, &folders);
-}
-
-bool keel_load_pictures(keel_labelled *labelled) {
-    keel_path folder =
-        keel_folder_of_split(labelled->memory, labelled->training->data, KEEL_FOR_TRAINING);
-    if (strcmp(folder.text, labelled->training->data) != 0 && !keel_is_of_format_1(labelled))
-        check_other_folders(labelled, folder.text);
-    sorted_album sorted;
-    if (list_by_class(labelled, folder.text, &sorted)) {
-        keel_picture_shape shape =
-            keel_choose_picture_shape(&sorted.album, labelled->settings->image_size);
-        describe(labelled, &sorted, folder.text, shape);
-        labelled->data = decode(labelled, &sorted, folder.text, shape);
-    }
-    clear_sorted(labelled->memory, &sorted);
-    return labelled->data && keel_hold_out(labelled, keel_load_more_pictures, NULL) &&
-           keel_fit_scaling(labelled, 0, true, folder.text,
-                            json_object_get(labelled->description, "inputs"));
 }
 
 bool keel_shape_for_model(keel_memory *memory, const json_t *description, const char *source,
@@ -279,17 +260,65 @@ bool keel_shape_for_model(keel_memory *memory, const json_t *description, const 
                source);
 }
 
-keel_loader *keel_load_more_pictures(const keel_labelled *labelled, const char *path,
-                                     keel_purpose purpose) {
-    keel_path folder = keel_folder_of_split(labelled->memory, path, purpose);
+static keel_loader *load_more(const keel_dataset *dataset, const char *path, keel_purpose purpose) {
+    keel_path folder = keel_folder_of_split(dataset->memory, path, purpose);
     keel_picture_shape shape;
-    if (!*folder.text ||
-        !keel_shape_for_model(labelled->memory, labelled->description, path, &shape))
+    if (!*folder.text || !keel_shape_for_model(dataset->memory, dataset->description, path, &shape))
         return NULL;
     sorted_album sorted;
-    keel_loader *loader = list_by_class(labelled, folder.text, &sorted)
-                              ? decode(labelled, &sorted, folder.text, shape)
+    keel_loader *loader = list_by_class(dataset, folder.text, &sorted)
+                              ? decode(dataset, &sorted, folder.text, shape)
                               : NULL;
-    clear_sorted(labelled->memory, &sorted);
+    clear_sorted(dataset->memory, &sorted);
     return loader;
 }
+
+static void load(keel_dataset *dataset) {
+    if (dataset->options.task == KEEL_TASK_REGRESS) {
+        (void)KEEL_BAD_DATA(dataset->memory,
+                            "%s: is read as pictures, to which --task regress does not apply",
+                            dataset->path);
+        return;
+    }
+    keel_path folder = keel_folder_of_split(dataset->memory, dataset->path, KEEL_FOR_TRAINING);
+    if (strcmp(folder.text, dataset->path) != 0 && !keel_is_of_format_1(dataset))
+        check_other_folders(dataset, folder.text);
+    sorted_album sorted;
+    if (list_by_class(dataset, folder.text, &sorted)) {
+        keel_picture_shape shape =
+            keel_choose_picture_shape(&sorted.album, dataset->options.image_size);
+        describe(dataset, &sorted, folder.text, shape);
+        dataset->splits[KEEL_SPLIT_TRAIN] = decode(dataset, &sorted, folder.text, shape);
+    }
+    clear_sorted(dataset->memory, &sorted);
+    if (keel_hold_out(dataset, load_more, NULL))
+        keel_fit_scaling(dataset, 0, true, folder.text,
+                         json_object_get(dataset->description, "inputs"));
+}
+
+static void open_inputs(keel_inputs *inputs, const keel_dataset_options *options) {
+    const char *path = inputs->path.text;
+    keel_album album = {.context = inputs->context,
+                        .format_version = inputs->model->format_version};
+    keel_picture_shape shape;
+    if (keel_shape_for_model(inputs->memory, inputs->description, path, &shape) &&
+        keel_list_pictures(&album, path) && keel_check_album(&album, path))
+        inputs->loader = keel_decode_album(&album, path, shape, NULL);
+    inputs->names = album.paths;
+}
+
+static bool recognises(const keel_data_probe *probe) {
+    if (probe->is_folder)
+        return !probe->has_idx_files;
+    return memcmp(probe->start, "\x89PNG", 4) == 0 || memcmp(probe->start, "\xFF\xD8\xFF", 3) == 0;
+}
+
+const keel_data_reader keel_image_reader = {
+    .kind = KEEL_DATA_IMAGES,
+    .name = "pictures",
+    .options = KEEL_OPTION_IMAGE_SIZE,
+    .recognises = recognises,
+    .load = load,
+    .load_more = load_more,
+    .open_inputs = open_inputs,
+};

@@ -60,18 +60,15 @@ static bool check_columns(const keel_table_batches *batches, const keel_predicto
 }
 
 bool keel_table_batches_open(keel_memory *memory, const char *path,
-                             const keel_predictor_info *model, bool model_had_header,
+                             const keel_predictor_info *model, const json_t *description,
                              keel_layout_hints hints, keel_table_batches *batches) {
     *batches = (keel_table_batches){.target = -1};
-    hints = (keel_layout_hints){hints.header,
-                                hints.decimal,
-                                model->column_names,
-                                model->column_count,
-                                true,
-                                model_had_header,
-                                .decoding = hints.decoding,
-                                hints.owes_rows,
-                                model->column_kinds};
+    bool model_had_header = json_is_true(keel_described(description, "inputs", "header"));
+    hints.names = model->column_names;
+    hints.kinds = model->column_kinds;
+    hints.name_count = model->column_count;
+    hints.has_model = true;
+    hints.model_had_header = model_had_header;
     for (int way = 0; way < KEEL_COUNT(hints.widths); way++)
         for (int64_t i = 0; i < model->column_count; i++)
             hints.widths[way] += keel_is_in_way(model->column_kinds[i], way);
@@ -101,7 +98,7 @@ bool keel_table_batches_open(keel_memory *memory, const char *path,
     return keel_sound(memory);
 }
 
-void keel_table_batches_close(keel_table_batches *batches) {
+void keel_note_on_unseen(const keel_table_batches *batches) {
     keel_memory *memory = batches->records.memory;
     const int64_t *unseen = batches->options.unseen;
     for (int64_t i = 0; unseen && i < batches->width; i++)
@@ -110,6 +107,10 @@ void keel_table_batches_close(keel_table_batches *batches) {
                 memory,
                 "%s: column \"%s\": %" PRId64 " cell%s of a category that training never saw",
                 batches->records.path, batches->names[i], unseen[i], keel_plural(unseen[i]));
+}
+
+void keel_table_batches_close(keel_table_batches *batches) {
+    keel_memory *memory = batches->records.memory;
     keel_free(memory, batches->options.unseen);
     keel_free(memory, batches->names);
     keel_free(memory, batches->cells.items);

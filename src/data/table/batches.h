@@ -3,9 +3,8 @@
 #ifndef KEEL_DATA_TABLE_BATCHES_H
 #define KEEL_DATA_TABLE_BATCHES_H
 
+#include "data/dataset.h"
 #include "data/table/records.h"
-
-#include <keel/predict.h>
 
 typedef struct keel_table_batches {
     keel_records records;
@@ -23,13 +22,18 @@ typedef struct keel_table_batches {
 /* Fills the struct, which must be closed even after a failure. Columns are matched by name, or by
  * position if this table or the model's had no header. */
 bool keel_table_batches_open(keel_memory *memory, const char *path,
-                             const keel_predictor_info *model, bool model_had_header,
+                             const keel_predictor_info *model, const json_t *description,
                              keel_layout_hints hints, keel_table_batches *batches);
-
-/* It says which columns had categories that the model does not know. */
 void keel_table_batches_close(keel_table_batches *batches);
+
+/* Says which columns have had categories that the model does not know. */
+void keel_note_on_unseen(const keel_table_batches *batches);
 
 /* False at the end, or after an error. */
 bool keel_next_table_batch(keel_table_batches *batches);
+
+/* The table reader's uses of them: in held_out.c, and in inputs.c. */
+keel_more_function keel_load_more_table;
+void keel_open_table_inputs(keel_inputs *inputs, const keel_dataset_options *options);
 
 #endif

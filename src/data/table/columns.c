@@ -85,14 +85,14 @@ static void apply_list(keel_table *table, const keel_layout *layout, const char 
 }
 
 static bool apply_flags(keel_table *table, const keel_layout *layout) {
-    const keel_data_settings *settings = table->settings;
-    table->task = settings->task;
-    table->target = settings->target ? need_column(table, layout, "--target", settings->target)
+    const keel_dataset_options *options = table->options;
+    table->task = options->task;
+    table->target = options->target ? need_column(table, layout, "--target", options->target)
                     : table->is_of_format_1 ? NULL
                                             : &table->columns[table->width - 1];
-    apply_list(table, layout, "--ignore", settings->ignore, KEEL_COLUMN_IGNORED);
-    apply_list(table, layout, "--numbers", settings->numbers, KEEL_COLUMN_NUMBER);
-    apply_list(table, layout, "--categories", settings->categories, KEEL_COLUMN_CATEGORY);
+    apply_list(table, layout, "--ignore", options->ignore, KEEL_COLUMN_IGNORED);
+    apply_list(table, layout, "--numbers", options->numbers, KEEL_COLUMN_NUMBER);
+    apply_list(table, layout, "--categories", options->categories, KEEL_COLUMN_CATEGORY);
     if (!table->target)
         table->target = keel_last_unflagged_column(table);
     if (!table->target)

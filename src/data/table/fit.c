@@ -10,7 +10,7 @@ enum {
     ROWS_IN_CACHE = 256
 };
 
-json_t *keel_fit_number(const keel_table *table, const keel_labelled *labelled,
+json_t *keel_fit_number(const keel_table *table, const keel_dataset *dataset,
                         const keel_column *column, const bool *trains) {
     /* Sums around a value of the column keep their digits, however far it lies from 0. */
     double origin = NAN, sum = 0, squares = 0;
@@ -33,8 +33,8 @@ json_t *keel_fit_number(const keel_table *table, const keel_labelled *labelled,
         }
     }
     double shift = count > 0 ? sum / (double)count : 0, mean = count > 0 ? origin + shift : 0;
-    return json_pack("{so so sb}", "mean", keel_describe_mean(labelled, mean), "deviation",
-                     keel_describe_deviation(labelled, squares / (double)count - shift * shift),
+    return json_pack("{so so sb}", "mean", keel_describe_mean(dataset, mean), "deviation",
+                     keel_describe_deviation(dataset, squares / (double)count - shift * shift),
                      "missing", missing > 0);
 }
 
@@ -79,14 +79,14 @@ static json_t *fit_category(keel_table *table, keel_column *column, const bool *
                      column->marker ? json_integer((json_int_t)column->marker->code) : NULL);
 }
 
-json_t *keel_fit_column(keel_table *table, const keel_labelled *labelled, keel_column *column,
+json_t *keel_fit_column(keel_table *table, const keel_dataset *dataset, keel_column *column,
                         const bool *trains) {
     json_t *described = json_pack("{so ss}", "name", keel_json_string(column->name), "kind",
                                   keel_column_kind_name(column->kind));
     if (!keel_is_used(column))
         return described;
     json_t *fitted = column->kind == KEEL_COLUMN_NUMBER
-                         ? keel_fit_number(table, labelled, column, trains)
+                         ? keel_fit_number(table, dataset, column, trains)
                          : fit_category(table, column, trains);
     if (json_object_update_new(described, fitted) != 0) {
         json_decref(described);
@@ -130,14 +130,14 @@ static void free_values(void *values) {
     free(values);
 }
 
-keel_tensor *keel_encode_table(keel_table *table, const keel_labelled *labelled) {
-    const json_t *columns = keel_described(labelled->description, "inputs", "columns");
+keel_tensor *keel_encode_table(keel_table *table, const keel_dataset *dataset) {
+    const json_t *columns = keel_described(dataset->description, "inputs", "columns");
     keel_dtype dtype = KEEL_F32;
     int64_t used = 0;
     for (int64_t i = 0; i < table->width; i++) {
         used += keel_is_used(&table->columns[i]);
         const json_t *column = json_array_get(columns, (size_t)i);
-        if (keel_needs_f64(labelled, json_object_get(column, "mean"),
+        if (keel_needs_f64(dataset, json_object_get(column, "mean"),
                            json_object_get(column, "deviation")))
             dtype = KEEL_F64;
     }
@@ -159,6 +159,6 @@ keel_tensor *keel_encode_table(keel_table *table, const keel_labelled *labelled)
             keel_memory_trim(table->memory);
         }
     }
-    return keel_wrap(labelled->context, values, dtype, KEEL_SHAPE(table->rows, used), NULL,
+    return keel_wrap(dataset->context, values, dtype, KEEL_SHAPE(table->rows, used), NULL,
                      free_values, values);
 }

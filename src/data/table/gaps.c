@@ -41,8 +41,8 @@ static bool is_class(const keel_table *table, const keel_value *value) {
         return false;
     if (has_words && reads_like_word(target, value))
         return true;
-    if (table->settings->target_gaps != KEEL_GAPS_AUTO)
-        return table->settings->target_gaps == KEEL_GAPS_KEEP;
+    if (table->options->target_gaps != KEEL_GAPS_AUTO)
+        return table->options->target_gaps == KEEL_GAPS_KEEP;
     /* One row among so many could not be learnt as a class. */
     if (value->count > 1 || table->rows < KEEL_ROWS_PER_USUAL_VALUE * target->values.count)
         (void)KEEL_BAD_DATA(table->memory,

@@ -1,6 +1,6 @@
 /* Reading a table to score a model on, through the transforms that predicting uses. */
 #include "data/classes.h"
-#include "data/labelled.h"
+#include "data/dataset.h"
 #include "data/messages.h"
 #include "data/scaling.h"
 #include "data/table/batches.h"
@@ -11,7 +11,8 @@
 #include <math.h>
 
 typedef struct gathering {
-    const keel_labelled *labelled;
+    const keel_dataset *dataset;
+    keel_predictor *encoder;
     keel_table_batches batches;
     keel_class_finder finder; /* with no classes for regression */
     keel_dtype dtype;         /* that keel_encode_rows gives */
@@ -25,7 +26,7 @@ typedef struct gathering {
 /* False for a row that has none. */
 static bool take_target(gathering *self, int64_t row) {
     const keel_table_batches *batches = &self->batches;
-    keel_memory *memory = self->labelled->memory;
+    keel_memory *memory = self->dataset->memory;
     const char *text = batches->cells.items[row * batches->width + batches->target];
     bool is_old = self->finder.is_of_format_1;
     keel_span cell =
@@ -53,15 +54,15 @@ static bool take_target(gathering *self, int64_t row) {
 
 static void take_batch(gathering *self, int64_t used) {
     const keel_table_batches *batches = &self->batches;
-    keel_scope scope = keel_scope_begin(self->labelled->context);
-    keel_tensor *rows = keel_encode_rows(self->labelled->predictor, batches->width, batches->names,
+    keel_scope scope = keel_scope_begin(self->dataset->context);
+    keel_tensor *rows = keel_encode_rows(self->encoder, batches->width, batches->names,
                                          batches->rows, batches->cells.items, &batches->options);
     const char *encoded = keel_data(rows);
     self->dtype = keel_tensor_dtype(rows);
     int64_t size = used * (int64_t)keel_dtype_size(self->dtype);
     for (int64_t row = 0; encoded && row < batches->rows; row++) {
         if (take_target(self, row) &&
-            KEEL_RESERVE(self->labelled->memory, &self->inputs, (self->rows + 1) * size))
+            KEEL_RESERVE(self->dataset->memory, &self->inputs, (self->rows + 1) * size))
             memcpy(self->inputs.items + self->rows++ * size, encoded + row * size, (size_t)size);
         else
             self->dropped++;
@@ -70,8 +71,8 @@ static void take_batch(gathering *self, int64_t used) {
 }
 
 static keel_loader *gather(gathering *self, const char *path, int64_t used) {
-    keel_memory *memory = self->labelled->memory;
-    keel_context *context = self->labelled->context;
+    keel_memory *memory = self->dataset->memory;
+    keel_context *context = self->dataset->context;
     while (self->batches.target >= 0 && keel_next_table_batch(&self->batches))
         take_batch(self, used);
     if (self->rows == 0)
@@ -91,30 +92,50 @@ static keel_loader *gather(gathering *self, const char *path, int64_t used) {
             ? keel_from_data(context, self->classes.items, KEEL_I64, 1, &self->rows)
             : keel_cast(
                   keel_from_data(context, self->values.items, KEEL_F64, KEEL_SHAPE(self->rows, 1)),
-                  keel_dtype_of_targets(self->labelled));
+                  keel_dtype_of_targets(self->dataset));
     return keel_loader_new(2, (keel_tensor *[]){inputs, targets}, NULL);
 }
 
-keel_loader *keel_load_more_table(const keel_labelled *labelled, const char *path,
+static keel_module *no_model(keel_context *context, const keel_predictor_info *info, void *user) {
+    return keel_module_new(context, NULL, 0);
+}
+
+/* A predictor of the transforms alone. */
+static keel_predictor *new_encoder(const keel_dataset *dataset) {
+    keel_text text = {0};
+    keel_text_append(dataset->memory, &text, "{\"format_version\": %" PRId64 ", %s",
+                     dataset->options.run_format, dataset->transforms.items + 1);
+    keel_predictor *encoder = keel_predictor_new_with(dataset->context, text.items, no_model, NULL);
+    keel_free(dataset->memory, text.items);
+    return encoder;
+}
+
+keel_loader *keel_load_more_table(const keel_dataset *dataset, const char *path,
                                   keel_purpose purpose) {
-    const keel_predictor_info *model = keel_predictor_describe(labelled->predictor);
-    gathering self = {labelled,
-                      .finder = {labelled->memory,
-                                 keel_described(labelled->description, "outputs", "classes"),
-                                 keel_is_of_format_1(labelled)}};
-    keel_decoding decoding = labelled->decoding;
-    keel_layout_hints hints = {labelled->settings->header, labelled->settings->decimal,
+    gathering self = {
+        .dataset = dataset,
+        .encoder = new_encoder(dataset),
+        .finder = {.memory = dataset->memory,
+                   .classes = keel_described(dataset->description, "outputs", "classes"),
+                   .is_of_format_1 = keel_is_of_format_1(dataset)}};
+    const keel_predictor_info *model = keel_predictor_describe(self.encoder);
+    if (!model)
+        return NULL;
+    keel_decoding decoding = dataset->decoding;
+    keel_layout_hints hints = {.header = dataset->options.header,
+                               .decimal = dataset->options.decimal,
                                .decoding = &decoding};
-    bool had_header = json_is_true(keel_described(labelled->description, "inputs", "header"));
-    keel_loader *loader =
-        keel_table_batches_open(labelled->memory, path, model, had_header, hints, &self.batches)
-            ? gather(&self, path, model->shape[0])
-            : NULL;
+    keel_loader *loader = keel_table_batches_open(dataset->memory, path, model,
+                                                  dataset->description, hints, &self.batches)
+                              ? gather(&self, path, model->shape[0])
+                              : NULL;
+    keel_note_on_unseen(&self.batches);
     keel_table_batches_close(&self.batches);
+    keel_predictor_free(self.encoder);
     keel_class_finder_clear(&self.finder);
-    keel_free(labelled->memory, self.inputs.items);
-    keel_free(labelled->memory, self.values.items);
-    keel_free(labelled->memory, self.room.items);
-    keel_free(labelled->memory, self.classes.items);
+    keel_free(dataset->memory, self.inputs.items);
+    keel_free(dataset->memory, self.values.items);
+    keel_free(dataset->memory, self.room.items);
+    keel_free(dataset->memory, self.classes.items);
     return loader;
 }

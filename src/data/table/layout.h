@@ -6,20 +6,7 @@
 #include "data/decoding.h"
 #include "data/table/sample.h"
 
-/* In the order of the flags' choices. */
-#define KEEL_HEADER_CHOICES "auto|yes|no"
-enum {
-    KEEL_HEADER_AUTO,
-    KEEL_HEADER_YES,
-    KEEL_HEADER_NO
-};
-
-#define KEEL_DECIMAL_CHOICES "auto|point|comma"
-enum {
-    KEEL_DECIMAL_AUTO,
-    KEEL_DECIMAL_POINT,
-    KEEL_DECIMAL_COMMA
-};
+#include <keel/dataset.h>
 
 typedef struct keel_layout_hints {
     int64_t header, decimal;

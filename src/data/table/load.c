@@ -1,5 +1,6 @@
 /* Loading a table to train on. */
 #include "data/messages.h"
+#include "data/table/batches.h"
 #include "data/table/table.h"
 
 /* A category is its text's number, since it has no codes before the rows are split. */
@@ -42,9 +43,9 @@ static void hash_rows(const keel_row_reader *reader, int64_t compared, uint64_t 
     }
 }
 
-static bool hold_out(const keel_table *table, keel_labelled *labelled) {
+static bool hold_out(const keel_table *table, keel_dataset *dataset) {
     int64_t class_count =
-        (int64_t)json_array_size(keel_described(labelled->description, "outputs", "classes"));
+        (int64_t)json_array_size(keel_described(dataset->description, "outputs", "classes"));
     bool *is_category =
         keel_allocate_zeroed(table->memory, (size_t)table->width, sizeof *is_category);
     keel_row_reader reader = {.rows = table->rows,
@@ -57,47 +58,48 @@ static bool hold_out(const keel_table *table, keel_labelled *labelled) {
     for (int64_t i = 0; is_category && i < table->width; i++)
         if (keel_is_used(&table->columns[i]))
             is_category[reader.inputs++] = table->columns[i].kind == KEEL_COLUMN_CATEGORY;
-    keel_hold_out(labelled, NULL, &reader);
+    keel_hold_out(dataset, NULL, &reader);
     keel_free(table->memory, is_category);
     return keel_sound(table->memory);
 }
 
-static bool *mark_training_rows(const keel_labelled *labelled, int64_t count) {
-    const int64_t *rows = labelled->training_rows ? keel_data(labelled->training_rows) : NULL;
-    bool *trains = keel_allocate(labelled->memory, (size_t)count);
+static bool *mark_training_rows(const keel_dataset *dataset, int64_t count) {
+    const int64_t *rows = dataset->training_rows ? keel_data(dataset->training_rows) : NULL;
+    bool *trains = keel_allocate(dataset->memory, (size_t)count);
     if (trains)
         memset(trains, !rows, (size_t)count);
-    for (int64_t i = 0, listed = keel_numel(labelled->training_rows); trains && rows && i < listed;
+    for (int64_t i = 0, listed = keel_numel(dataset->training_rows); trains && rows && i < listed;
          i++)
         trains[rows[i]] = true;
     return trains;
 }
 
-static void fit(keel_table *table, keel_labelled *labelled, bool has_header) {
+static void fit(keel_table *table, keel_dataset *dataset, bool has_header) {
     keel_error *error = table->memory->error;
     json_t *inputs = json_object(), *outputs = json_object();
-    keel_json_set(error, labelled->description, "inputs", inputs);
+    keel_json_set(error, dataset->description, "inputs", inputs);
     bool classifies =
-        keel_json_set(error, labelled->description, "outputs", outputs) && keel_decide_task(table);
+        keel_json_set(error, dataset->description, "outputs", outputs) && keel_decide_task(table);
     if (!keel_decide_kinds(table) || (classifies && !keel_list_table_classes(table, outputs)) ||
-        !hold_out(table, labelled))
+        !hold_out(table, dataset))
         return;
-    bool *trains = mark_training_rows(labelled, table->rows);
+    bool *trains = mark_training_rows(dataset, table->rows);
     json_t *columns = json_array();
     for (int64_t i = 0; trains && i < table->width; i++)
-        keel_json_push(error, columns,
-                       keel_fit_column(table, labelled, &table->columns[i], trains));
+        keel_json_push(error, columns, keel_fit_column(table, dataset, &table->columns[i], trains));
     keel_json_set(error, inputs, "columns", columns);
     keel_json_set(error, inputs, "header", json_boolean(has_header));
     keel_tensor *targets =
-        keel_sound(table->memory) ? keel_fit_target(table, labelled, trains) : NULL;
+        keel_sound(table->memory) ? keel_fit_target(table, dataset, trains) : NULL;
     keel_free(table->memory, trains);
     if (!targets)
         return;
-    keel_note_on_columns(table, labelled->description);
-    keel_trim_memory(labelled->context);
-    labelled->data =
-        keel_loader_new(2, (keel_tensor *[]){keel_encode_table(table, labelled), targets}, NULL);
+    keel_note_on_columns(table, dataset->description);
+    keel_trim_memory(dataset->context);
+    keel_tensor *rows = keel_encode_table(table, dataset);
+    dataset->splits[KEEL_SPLIT_TRAIN] = keel_loader_new(2, (keel_tensor *[]){rows, targets}, NULL);
+    dataset->info.rank = 1;
+    dataset->info.shape[0] = keel_size(rows, 1);
 }
 
 static bool read_again(keel_table *table, const keel_layout_hints *hints) {
@@ -110,12 +112,11 @@ static bool read_again(keel_table *table, const keel_layout_hints *hints) {
     return keel_sound(table->memory);
 }
 
-bool keel_load_table(keel_labelled *labelled) {
-    const keel_data_settings *settings = labelled->settings;
-    keel_layout_hints hints = {settings->header, settings->decimal, &settings->target,
-                               settings->target != NULL, .decoding = &labelled->decoding};
-    keel_table table = {labelled->memory, labelled->training->data, settings,
-                        keel_is_of_format_1(labelled)};
+static void load(keel_dataset *dataset) {
+    const keel_dataset_options *options = &dataset->options;
+    keel_layout_hints hints = {options->header, options->decimal, &options->target,
+                               options->target != NULL, .decoding = &dataset->decoding};
+    keel_table table = {dataset->memory, dataset->path, options, keel_is_of_format_1(dataset)};
     keel_records records;
     if (keel_records_open(table.memory, table.path, &hints, &records) &&
         keel_set_up_columns(&table, &records.layout) && keel_read_rows(&table, &records) &&
@@ -124,9 +125,22 @@ bool keel_load_table(keel_labelled *labelled) {
          KEEL_BAD_DATA(table.memory, "%s: has a header, but no rows", table.path))) {
         keel_note_on_layout(&records, table.rows);
         table.rows_read = table.rows;
-        fit(&table, labelled, records.layout.header_row >= 0);
+        fit(&table, dataset, records.layout.header_row >= 0);
     }
     keel_table_clear(&table);
     keel_records_close(&records);
-    return keel_sound(table.memory);
 }
+
+static bool recognises(const keel_data_probe *probe) {
+    return true;
+}
+
+const keel_data_reader keel_table_reader = {
+    .kind = KEEL_DATA_TABLE,
+    .name = "a table",
+    .options = KEEL_OPTION_ENCODING | KEEL_OPTION_TARGET | KEEL_OPTION_COLUMNS,
+    .recognises = recognises,
+    .load = load,
+    .load_more = keel_load_more_table,
+    .open_inputs = keel_open_table_inputs,
+};

@@ -74,7 +74,7 @@ static bool merges(const merging *self, int64_t number) {
     const family *own = &self->families.items[number];
     keel_span key = keel_vocabulary_span(&self->keys, number);
     bool is_letter = key.length == 1, has_both = self->has_yes && self->has_no;
-    int64_t flag = self->column == self->table->target ? self->table->settings->target_spellings
+    int64_t flag = self->column == self->table->target ? self->table->options->target_spellings
                                                        : KEEL_SPELLINGS_AUTO;
     /* 1 and 1.0 are one number, but 3.1 and 3.10 may be two versions. */
     if (*key.text == ' ' && own->commonest->number == floor(own->commonest->number))
@@ -119,7 +119,7 @@ static void decide(merging *self) {
         family *own = &self->families.items[i];
         own->merges = merges(self, i);
         if (!own->merges && own->rival && column == self->table->target &&
-            self->table->settings->target_spellings == KEEL_SPELLINGS_AUTO)
+            self->table->options->target_spellings == KEEL_SPELLINGS_AUTO)
             refuse_rivals(self, i);
     }
 }

@@ -7,7 +7,7 @@
 #define KEEL_DATA_TABLE_TABLE_H
 
 #include "data/classes.h"
-#include "data/labelled.h"
+#include "data/dataset.h"
 #include "data/table/records.h"
 #include "features/cell.h"
 
@@ -115,7 +115,7 @@ typedef struct keel_column {
 typedef struct keel_table {
     keel_memory *memory;
     const char *path;
-    const keel_data_settings *settings;
+    const keel_dataset_options *options;
     bool is_of_format_1;
     int64_t width, rows;
     int64_t rows_read; /* with those that were dropped */
@@ -219,15 +219,15 @@ json_t *keel_list_values(keel_table *table, keel_column *column, bool drops_lone
  * rows to fit a scaling on. */
 bool keel_decide_task(keel_table *table);
 bool keel_list_table_classes(keel_table *table, json_t *outputs);
-keel_tensor *keel_fit_target(keel_table *table, const keel_labelled *labelled, const bool *trains);
+keel_tensor *keel_fit_target(keel_table *table, const keel_dataset *dataset, const bool *trains);
 
 /* fit.c. The first two describe a column, and the third turns the table into what keel_encode_rows
  * would give, freeing it as it goes. */
-json_t *keel_fit_number(const keel_table *table, const keel_labelled *labelled,
+json_t *keel_fit_number(const keel_table *table, const keel_dataset *dataset,
                         const keel_column *column, const bool *trains);
-json_t *keel_fit_column(keel_table *table, const keel_labelled *labelled, keel_column *column,
+json_t *keel_fit_column(keel_table *table, const keel_dataset *dataset, keel_column *column,
                         const bool *trains);
-keel_tensor *keel_encode_table(keel_table *table, const keel_labelled *labelled);
+keel_tensor *keel_encode_table(keel_table *table, const keel_dataset *dataset);
 
 /* remarks.c. Says what each column was taken for. */
 void keel_note_on_columns(const keel_table *table, const json_t *description);

@@ -99,20 +99,20 @@ static keel_tensor *number_classes(const keel_table *table, keel_context *contex
     return targets;
 }
 
-keel_tensor *keel_fit_target(keel_table *table, const keel_labelled *labelled, const bool *trains) {
-    json_t *outputs = json_object_get(labelled->description, "outputs");
+keel_tensor *keel_fit_target(keel_table *table, const keel_dataset *dataset, const bool *trains) {
+    json_t *outputs = json_object_get(dataset->description, "outputs");
     keel_error *error = table->memory->error;
     if (json_object_get(outputs, "classes"))
-        return number_classes(table, labelled->context);
-    json_t *scale = keel_fit_number(table, labelled, table->target, trains);
+        return number_classes(table, dataset->context);
+    json_t *scale = keel_fit_number(table, dataset, table->target, trains);
     keel_json_set(error, outputs, "mean", json_pack("[O]", json_object_get(scale, "mean")));
     keel_json_set(error, outputs, "deviation",
                   json_pack("[O]", json_object_get(scale, "deviation")));
     json_decref(scale);
-    keel_scope scope = keel_scope_begin(labelled->context);
-    keel_tensor *targets = keel_zeros(labelled->context, KEEL_F64, KEEL_SHAPE(table->rows, 1));
+    keel_scope scope = keel_scope_begin(dataset->context);
+    keel_tensor *targets = keel_zeros(dataset->context, KEEL_F64, KEEL_SHAPE(table->rows, 1));
     double *values = (double *)keel_data(targets);
     for (int64_t row = 0; values && row < table->rows; row++)
         values[row] = keel_number_of(table->target, *keel_cell_at(table, table->target, row));
-    return keel_scope_escape(scope, keel_cast(targets, keel_dtype_of_targets(labelled)));
+    return keel_scope_escape(scope, keel_cast(targets, keel_dtype_of_targets(dataset)));
 }

@@ -3,8 +3,9 @@
 #define KEEL_DATA_TEXT_LINES_H
 
 #include "base/vocabulary.h"
-#include "data/labelled.h"
+#include "data/dataset.h"
 #include "data/text_file.h"
+#include <keel/app.h>
 
 typedef struct keel_lines {
     keel_memory *memory;

@@ -1,6 +1,6 @@
 /* Arrays to train on: an npy, an npz, or a folder of npy or IDX files. */
-#include "data/unlabelled.h"
 #include "fuzz.h"
+#include "os/path.h"
 
 #include <zip.h>
 
@@ -38,12 +38,9 @@ bool fuzz_arrays(keel_context *context, const fuzz_input *input) {
         write_npz(input->parts);
     else
         fuzz_write_parts(input->parts, layout == NPY_FOLDER ? npy_files : idx_files);
-    if (task < TASKS)
-        return fuzz_load_labelled(context, "data", NULL,
-                                  &(keel_data_settings){.task = (int)task}) &&
-               FUZZ_KEEL("predict", "run", "--data", "data");
-    keel_training training = {context, .data = "data", .batch = 4};
-    keel_load_unlabelled(&training, 0, &(keel_unlabelled){0});
-    fuzz_take_batches(training.train_data);
-    return true;
+    keel_dataset_options options = fuzz_dataset_options();
+    options.task = task % TASKS;
+    options.kind = task < TASKS ? KEEL_DATA_AUTO : KEEL_DATA_UNLABELLED_IMAGES;
+    bool is_loaded = fuzz_load_dataset(context, "data", &options);
+    return task == TASKS || (is_loaded && FUZZ_KEEL("predict", "run", "--data", "data"));
 }

@@ -1,6 +1,5 @@
 /* PNG and JPEG: one picture, or a folder with two classes. */
 #include "data/images/picture.h"
-#include "data/labelled.h"
 #include "fuzz.h"
 
 #include <png.h>
@@ -39,7 +38,7 @@ bool fuzz_pictures(keel_context *context, const fuzz_input *input) {
     if (input->variant == FOLDER) {
         write_picture("data/a/2.png", input->parts[0]);
         write_picture("data/b/1.jpg", input->parts[1]);
-        return fuzz_load_labelled(context, "data", NULL, &(keel_data_settings){0});
+        return fuzz_load_dataset(context, "data", NULL);
     }
     keel_memory *memory = keel_context_memory(context);
     keel_picture_shape own,

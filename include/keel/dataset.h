@@ -1,0 +1,156 @@
+/* libkeel-data: users' files as batches, with the transforms that were fitted on their training
+ * rows. It reads what `keel train` and `keel predict` read, in the same way, and tells what it
+ * decided through keel/notes.h. docs/datasets.md opens with an example. */
+#ifndef KEEL_DATASET_H
+#define KEEL_DATASET_H
+
+#include <keel/keel.h>
+
+KEEL_BEGIN_DECLARATIONS
+
+typedef struct keel_dataset keel_dataset;
+
+typedef enum keel_data_kind {
+    KEEL_DATA_AUTO = 0,   /* told by the content */
+    KEEL_DATA_TABLE = 1,  /* CSV and its like */
+    KEEL_DATA_ARRAYS = 2, /* an npy, an npz or a folder of npy; or tensors */
+    KEEL_DATA_IDX = 3,    /* MNIST's files */
+    KEEL_DATA_IMAGES = 4, /* PNG and JPEG, in a subfolder for each class */
+    /* The last three with no targets, as [rows, height, width, channels]. It must be asked for. */
+    KEEL_DATA_UNLABELLED_IMAGES = 5
+} keel_data_kind;
+
+typedef enum keel_data_split {
+    KEEL_SPLIT_TRAIN = 0,
+    KEEL_SPLIT_VALID = 1,
+    KEEL_SPLIT_TEST = 2
+} keel_data_split;
+
+/* The values of the options below. */
+enum {
+    KEEL_TASK_AUTO = 0,
+    KEEL_TASK_CLASSIFY = 1,
+    KEEL_TASK_REGRESS = 2
+};
+enum {
+    KEEL_HEADER_AUTO = 0,
+    KEEL_HEADER_YES = 1,
+    KEEL_HEADER_NO = 2
+};
+enum {
+    KEEL_DECIMAL_AUTO = 0,
+    KEEL_DECIMAL_POINT = 1,
+    KEEL_DECIMAL_COMMA = 2
+};
+enum {
+    KEEL_GAPS_AUTO = 0,
+    KEEL_GAPS_DROP = 1,
+    KEEL_GAPS_KEEP = 2
+};
+enum {
+    KEEL_SPELLINGS_AUTO = 0,
+    KEEL_SPELLINGS_MERGE = 1,
+    KEEL_SPELLINGS_KEEP = 2
+};
+
+/* A field has the name and the meaning of a flag of `keel train`, and messages call it by that:
+ * "--target-gaps drop" is `target_gaps = KEEL_GAPS_DROP`. NULL or 0, the default, leaves the choice
+ * to keel. */
+typedef struct keel_dataset_options {
+    uint32_t size, marker; /* set by the init function */
+    int64_t kind;          /* a keel_data_kind */
+    /* The paths of the other splits. By default they are the data's own, such as x_test in an npz.
+     * With no validation split at all, a tenth of the rows is held out, which `seed` chooses. */
+    const char *valid, *test;
+    uint64_t seed;
+    /* Default KEEL_RUN_FORMAT. A run of an older format goes on only if it is read as it was. */
+    int64_t run_format;
+    const char *encoding; /* of text, such as "gbk" */
+
+    /* Tables. A column is a name, or a number from 1. Arrays take the first two. */
+    const char *target;                        /* a column; default the last */
+    int64_t task;                              /* a KEEL_TASK value */
+    const char *ignore, *numbers, *categories; /* columns, between commas */
+    int64_t header, decimal;                   /* a KEEL_HEADER and a KEEL_DECIMAL value */
+    int64_t target_gaps;      /* a KEEL_GAPS value: for a target, such as NA, that may be a class */
+    int64_t target_spellings; /* a KEEL_SPELLINGS value: for classes such as Aa and AA */
+
+    /* Images. */
+    int64_t image_size; /* the side of the square that they are brought to */
+} keel_dataset_options;
+
+KEEL_API void keel_dataset_options_init(keel_dataset_options *options, size_t size);
+
+/* What a file or folder is taken for. One that cannot be read gets the kind whose reader will say
+ * why. It reads nothing of a pipe. */
+KEEL_API keel_data_kind keel_kind_of_data(keel_context *context, const char *path);
+
+/* Reads a file or folder, splits it, and fits the transforms on the training rows alone. Large
+ * arrays stay in their files, and images are decoded once into a temporary one. */
+KEEL_API keel_dataset *keel_open_dataset(keel_context *context, const char *path,
+                                         const keel_dataset_options *options);
+
+/* The same for tensors, as if they were x and y of an npz. It keeps them alive, with no copy if
+ * they are on the CPU. */
+KEEL_API keel_dataset *keel_dataset_new(keel_tensor *inputs, keel_tensor *targets,
+                                        const keel_dataset_options *options);
+
+/* Frees a data set before its context would. Its loaders stay valid. */
+KEEL_API void keel_dataset_free(keel_dataset *dataset);
+
+/* The library owns it, and later versions may add fields at its end. */
+typedef struct keel_dataset_info {
+    int64_t kind;    /* a keel_data_kind */
+    int64_t rows[3]; /* by keel_data_split */
+    /* Those of the training split, and any that were held out from them for validation. */
+    int64_t rows_before_split;
+    int64_t rank, shape[KEEL_MAX_RANK]; /* of one row of a batch's inputs */
+    int64_t class_count;                /* 0 for regression */
+    const char *const *class_names;
+    int64_t output_count;     /* the classes, or the values that are regressed */
+    const double *deviations; /* of each of those values; NULL for classes */
+    double least, most;       /* the range of unlabelled images' values */
+} keel_dataset_info;
+
+/* The result lasts as long as the data set. */
+KEEL_API const keel_dataset_info *keel_dataset_describe(const keel_dataset *dataset);
+
+/* The fitted transforms, borrowed: the JSON text of a run's description that has no "model" yet.
+ * keel_predictor_new_with takes it. */
+KEEL_API const char *keel_dataset_transforms(const keel_dataset *dataset);
+
+/* A new loader over a split; or NULL, with no error, if there is no test split. A batch is the
+ * inputs, unscaled as keel_predict takes them; and the targets, as classes in i64 [rows] or as
+ * values [rows, output_count]. keel_prepare_inputs and keel_prepare_targets scale them. A row whose
+ * class training never saw has -100, which keel_cross_entropy ignores.
+ *
+ * `shuffle` and `drop_last` apply to the training split alone, so one set of options serves all
+ * three. `rows` and `lengths` must be NULL. */
+KEEL_API keel_loader *keel_dataset_loader(keel_dataset *dataset, keel_data_split split,
+                                          const keel_loader_options *options);
+
+/* New rows for a model that is trained, read a batch at a time. */
+typedef struct keel_inputs keel_inputs;
+
+/* Opens a table, arrays, an image or a folder of images, to be read as the predictor's training
+ * data was. Targets may be there or not. Of the options it takes `kind`, `encoding`, `header` and
+ * `decimal`. It keeps the predictor alive. */
+KEEL_API keel_inputs *keel_open_inputs(keel_predictor *predictor, const char *path,
+                                       const keel_dataset_options *options);
+KEEL_API void keel_inputs_free(keel_inputs *inputs);
+
+/* The next rows in their order, on the CPU and as keel_predict takes them. They are borrowed until
+ * the next call. NULL at the end, and on an error. */
+KEEL_API keel_tensor *keel_inputs_next(keel_inputs *inputs);
+
+/* The path of the image in that row, counted from 0 over all batches, and borrowed; or NULL, with
+ * no error, if the rows are no files or there is no such row. */
+KEEL_API const char *keel_inputs_name(const keel_inputs *inputs, int64_t row);
+
+/* The arrays of an npz, of a folder of npy files or of one npy, by their names without ".npy". One
+ * whose dtype keel cannot hold is left out with a note, unless all are. */
+KEEL_API keel_dictionary *keel_load_arrays(keel_context *context, const char *path);
+
+KEEL_END_DECLARATIONS
+
+#endif

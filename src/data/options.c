@@ -1,0 +1,63 @@
+/* Checking a data set's options. */
+#include "base/options.h"
+#include "data/dataset.h"
+#include "data/messages.h"
+
+#include <inttypes.h>
+
+static const keel_dataset_options defaults = {.run_format = KEEL_RUN_FORMAT};
+
+void keel_dataset_options_init(keel_dataset_options *options, size_t size) {
+    keel_options_init(options, size, &defaults, sizeof defaults);
+}
+
+bool keel_read_dataset_options(keel_context *context, const keel_dataset_options *given,
+                               keel_dataset_options *options) {
+    *options = defaults;
+    if (!keel_ok(context) ||
+        !keel_options_read(keel_context_memory(context)->error, "keel_dataset_options", options,
+                           sizeof *options, given))
+        return false;
+    const struct {
+        const char *name;
+        int64_t value, least, most;
+    } ranges[] = {
+        {"run_format", options->run_format, 1, KEEL_RUN_FORMAT},
+        {"task", options->task, 0, KEEL_TASK_REGRESS},
+        {"header", options->header, 0, KEEL_HEADER_NO},
+        {"decimal", options->decimal, 0, KEEL_DECIMAL_COMMA},
+        {"target_gaps", options->target_gaps, 0, KEEL_GAPS_KEEP},
+        {"target_spellings", options->target_spellings, 0, KEEL_SPELLINGS_KEEP},
+        {"image_size", options->image_size, 0, INT64_MAX},
+    };
+    for (int i = 0; i < KEEL_COUNT(ranges); i++)
+        if (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most)
+            return keel_set_errorf(context, KEEL_ERROR_ARGUMENT,
+                                   "keel_dataset_options: `%s` cannot be %" PRId64, ranges[i].name,
+                                   ranges[i].value);
+    return true;
+}
+
+bool keel_check_options_apply(const keel_dataset *dataset) {
+    const keel_dataset_options *options = &dataset->options;
+    const struct {
+        const char *flag;
+        bool is_set;
+        unsigned group;
+    } uses[] = {
+        {"--image-size", options->image_size > 0, KEEL_OPTION_IMAGE_SIZE},
+        {"--encoding", options->encoding != NULL, KEEL_OPTION_ENCODING},
+        {"--ignore", options->ignore != NULL, KEEL_OPTION_COLUMNS},
+        {"--numbers", options->numbers != NULL, KEEL_OPTION_COLUMNS},
+        {"--categories", options->categories != NULL, KEEL_OPTION_COLUMNS},
+        {"--target-gaps", options->target_gaps != KEEL_GAPS_AUTO, KEEL_OPTION_COLUMNS},
+        {"--target-spellings", options->target_spellings != KEEL_SPELLINGS_AUTO,
+         KEEL_OPTION_COLUMNS},
+        {"--target", options->target != NULL, KEEL_OPTION_TARGET},
+    };
+    for (int i = 0; i < KEEL_COUNT(uses); i++)
+        if (uses[i].is_set && !(dataset->reader->options & uses[i].group))
+            return KEEL_BAD_DATA(dataset->memory, "%s: is read as %s, to which %s does not apply",
+                                 dataset->path, dataset->reader->name, uses[i].flag);
+    return true;
+}
