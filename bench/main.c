@@ -90,7 +90,7 @@ static int measure(const bench_workload *workload, const bench_settings *setting
     double ms = bench_median_ms(step, is_early, &self, settings->seconds);
     const char *table = keel_profiler_table(self.profiler, false);
     if (table)
-        keel_say("%s\n", table);
+        keel_print_on_rank_0("%s\n", table);
     bool ok = keel_barrier(context);
     if (ok && keel_own_rank(context) == 0) {
         keel_result result = {.json = settings->json};
@@ -106,7 +106,7 @@ static int measure(const bench_workload *workload, const bench_settings *setting
         keel_result_integer(&result, "ranks", keel_rank_count(context));
         keel_result_end(&result);
     } else if (!ok) {
-        keel_say(COMMAND ": %s\n", keel_error_message(context));
+        keel_print_on_rank_0(COMMAND ": %s\n", keel_error_message(context));
     }
     keel_context_free(context);
     return ok ? KEEL_EXIT_DONE : KEEL_EXIT_FAILED;

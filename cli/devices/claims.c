@@ -30,7 +30,7 @@ static bool is_held(const char *path) {
 }
 
 /* An id depends on the environment and a UUID does not. Those of older drivers hold slashes. */
-static keel_path lock_path(const keel_unit *unit) {
+static keel_path lockfile(const keel_unit *unit) {
     char name[KEEL_UUID_ROOM + 16];
     if (*unit->uuid)
         keel_format(name, sizeof name, "%s.lock", unit->uuid);
@@ -45,7 +45,7 @@ static keel_path lock_path(const keel_unit *unit) {
 /* Waiters inside a command that holds the claim take turns among themselves, by a lock of their
  * own. */
 static keel_path waiters_lock(const keel_unit *unit) {
-    keel_path path = lock_path(unit);
+    keel_path path = lockfile(unit);
     const char *outer = getenv(KEEL_CLAIM_VARIABLE);
     if (outer && strncmp(outer, path.text, strlen(path.text)) == 0 && is_held(outer))
         keel_format(path.text, sizeof path.text, "%s.inner", outer);
@@ -55,7 +55,7 @@ static keel_path waiters_lock(const keel_unit *unit) {
 void keel_note_claim(keel_unit *unit) {
     if (unit->kind != KEEL_UNIT_CUDA && unit->kind != KEEL_UNIT_TPU)
         return;
-    unit->is_claimed = is_held(lock_path(unit).text);
+    unit->is_claimed = is_held(lockfile(unit).text);
     if (unit->is_claimed)
         unit->use = KEEL_USE_BUSY;
 }
@@ -103,10 +103,10 @@ static keel_use present_use(keel_inventory *inventory, keel_unit *unit) {
 static bool obtain(keel_inventory *inventory, keel_unit *unit, keel_waiter *waiter) {
     if (present_use(inventory, unit) != KEEL_USE_FREE)
         return false;
-    waiter->lock_path = waiters_lock(unit);
+    waiter->lockfile = waiters_lock(unit);
     if (!waiter->claims)
-        return !is_held(waiter->lock_path.text);
-    int lock = claim(inventory->memory->error, waiter->lock_path.text);
+        return !is_held(waiter->lockfile.text);
+    int lock = claim(inventory->memory->error, waiter->lockfile.text);
     if (lock >= 0 && present_use(inventory, unit) == KEEL_USE_FREE)
         waiter->lock = lock;
     else
@@ -118,8 +118,8 @@ static void refuse(const keel_inventory *inventory) {
     const char *reason = "keel waits for NVIDIA GPUs and Cloud TPUs, and found neither";
     if (inventory->units.count > 0)
         reason = "none of them can say whether it is in use";
-    else if (inventory->remark.code != KEEL_OK)
-        reason = inventory->remark.message;
+    else if (inventory->warning.code != KEEL_OK)
+        reason = inventory->warning.message;
     keel_error_set(inventory->memory->error, KEEL_ERROR_DEVICE,
                    "there is no accelerator to wait for: %s", reason);
 }

@@ -17,8 +17,8 @@ typedef struct keel_waiter {
     bool claims;
     bool (*pause)(void *user, double seconds); /* false to give up */
     void *user;
-    int lock;            /* the claim that was won, or -1; children inherit it */
-    keel_path lock_path; /* its file */
+    int lock;           /* the claim that was won, or -1; children inherit it */
+    keel_path lockfile; /* its file */
 } keel_waiter;
 
 /* Returns the first of the inventory's GPUs and TPUs to be free. NULL if the waiter gave up, or

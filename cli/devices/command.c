@@ -28,8 +28,8 @@ static void list_all(keel_inventory *inventory, bool json) {
     for (int64_t i = 0; i < inventory->units.count; i++)
         keel_note_claim(&inventory->units.items[i]);
     keel_print_units(inventory->memory, inventory->units.items, inventory->units.count, json);
-    if (inventory->remark.code != KEEL_OK)
-        keel_print_remark(inventory->memory, COMMAND, inventory->remark.message);
+    if (inventory->warning.code != KEEL_OK)
+        keel_print_message(inventory->memory, COMMAND, inventory->warning.message);
 }
 
 static bool sleep_for(void *user, double seconds) {
@@ -55,7 +55,7 @@ static int run(const keel_arguments *arguments) {
     keel_inventory inventory = {&memory};
     (self->waits ? wait_for_one : list_all)(&inventory, self->json);
     if (error.code != KEEL_OK)
-        keel_print_remark(&memory, COMMAND, error.message);
+        keel_print_message(&memory, COMMAND, error.message);
     keel_inventory_free(&inventory);
     keel_memory_trim(&memory);
     return error.code == KEEL_OK ? KEEL_EXIT_DONE : KEEL_EXIT_FAILED;

@@ -31,7 +31,7 @@ static void apply_limit(const char *folder, bool version_two, void *user) {
     } versions[] = {{"memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file ",
                      "total_inactive_file "},
                     {"memory.max", "memory.current", "active_file ", "inactive_file "}};
-    keel_room *room = user;
+    keel_usage *capacity = user;
     double limit = figure(folder, versions[version_two].limit, "");
     if (limit <= 0)
         return;
@@ -39,19 +39,19 @@ static void apply_limit(const char *folder, bool version_two, void *user) {
                            figure(folder, "memory.stat", versions[version_two].active_cache) -
                            figure(folder, "memory.stat", versions[version_two].inactive_cache),
                        0);
-    if (limit - used < room->total - room->used)
-        *room = (keel_room){limit, used};
+    if (limit - used < capacity->total - capacity->used)
+        *capacity = (keel_usage){limit, used};
 }
 
-keel_room keel_host_memory(void) {
+keel_usage keel_host_memory(void) {
     keel_path proc = keel_system_path("proc");
     double total = 1024 * figure(proc.text, "meminfo", "MemTotal:");
     if (total <= 0)
-        return (keel_room){NAN, NAN};
-    keel_room room = {total, total - 1024 * figure(proc.text, "meminfo", "MemAvailable:")};
+        return (keel_usage){NAN, NAN};
+    keel_usage capacity = {total, total - 1024 * figure(proc.text, "meminfo", "MemAvailable:")};
     keel_walk_cgroups(KEEL_PATH(proc.text, "self/cgroup"), keel_system_path("sys/fs/cgroup").text,
-                      "memory", apply_limit, &room);
-    return room;
+                      "memory", apply_limit, &capacity);
+    return capacity;
 }
 
 /* Arm's kernels name no model. */
@@ -113,7 +113,7 @@ void keel_find_cpu(keel_inventory *inventory) {
     snprintf(unit->id, sizeof unit->id, "cpu");
     read_model(unit);
     unit->cores = keel_usable_cores();
-    keel_room memory = keel_host_memory();
+    keel_usage memory = keel_host_memory();
     unit->memory_total = memory.total;
     unit->memory_used = memory.used;
     measure_load(inventory, unit);

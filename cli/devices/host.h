@@ -8,12 +8,12 @@
 keel_path keel_system_path(const char *path);
 
 /* In bytes, or NaN. */
-typedef struct keel_room {
+typedef struct keel_usage {
     double total, used;
-} keel_room;
+} keel_usage;
 
 /* The machine's memory, or that of a control group of this process if less is left of its limit.
  * The cache that the kernel would give back does not count as used. */
-keel_room keel_host_memory(void);
+keel_usage keel_host_memory(void);
 
 #endif

@@ -52,7 +52,7 @@ typedef struct keel_unit {
 typedef struct keel_inventory {
     keel_memory *memory;
     KEEL_ARRAY(keel_unit) units;
-    keel_error remark; /* why a device that seems to be there is not listed */
+    keel_error warning; /* why a device that seems to be there is not listed */
     keel_nvml nvml;
     keel_nvml_reserve reserve;
     bool has_nvml;

@@ -25,7 +25,7 @@ static bool succeeded(keel_inventory *inventory, const char *subject, nvmlReturn
         [NVML_ERROR_GPU_IS_LOST] = "it has fallen off the bus",
         [NVML_ERROR_LIB_RM_VERSION_MISMATCH] = "the driver and its library differ in version"};
     const char *cause = code >= 0 && code < KEEL_COUNT(causes) ? causes[code] : NULL;
-    return code == NVML_SUCCESS || keel_error_set(&inventory->remark, KEEL_ERROR_DEVICE,
+    return code == NVML_SUCCESS || keel_error_set(&inventory->warning, KEEL_ERROR_DEVICE,
                                                   "cannot list %s: %s (NVML error %d)", subject,
                                                   cause ? cause : "the driver failed", code);
 }
@@ -88,8 +88,8 @@ void keel_refresh_nvidia(keel_inventory *inventory, keel_unit *unit) {
 }
 
 static void read_text(nvmlReturn_t (*call)(nvmlDevice_t, char *, unsigned), nvmlDevice_t handle,
-                      char *text, unsigned room) {
-    text[call(handle, text, room) == NVML_SUCCESS ? room - 1 : 0] = '\0';
+                      char *text, unsigned capacity) {
+    text[call(handle, text, capacity) == NVML_SUCCESS ? capacity - 1 : 0] = '\0';
 }
 
 static void add_gpu(keel_inventory *inventory, int index, nvmlDevice_t card, nvmlDevice_t handle) {
@@ -123,14 +123,14 @@ static void add_card(keel_inventory *inventory, const keel_nvml_mig *mig, int in
             if (mig->nvmlDeviceGetMigDeviceHandleByIndex(card, i, &instance) == NVML_SUCCESS)
                 add_gpu(inventory, index, card, instance);
     if (inventory->units.count == before)
-        keel_error_set(&inventory->remark, KEEL_ERROR_DEVICE,
+        keel_error_set(&inventory->warning, KEEL_ERROR_DEVICE,
                        "%s is in MIG mode, and has no instance to compute on", subject);
 }
 
 void keel_find_nvidia(keel_inventory *inventory) {
-    /* A machine without the library has no such GPU, which needs no remark. */
+    /* A machine without the library has no such GPU, which needs no warning. */
     if (!dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL) ||
-        !keel_load_nvml(&inventory->remark, LIBRARY, &inventory->nvml))
+        !keel_load_nvml(&inventory->warning, LIBRARY, &inventory->nvml))
         return;
     inventory->has_nvml = succeeded(inventory, "NVIDIA's GPUs", inventory->nvml.nvmlInit_v2());
     unsigned cards;

@@ -135,7 +135,7 @@ void keel_print_units(keel_memory *memory, const keel_unit *units, int64_t count
     keel_print_json(memory, list);
 }
 
-void keel_print_remark(keel_memory *memory, const char *command, const char *message) {
+void keel_print_message(keel_memory *memory, const char *command, const char *message) {
     keel_text line = {0};
     bool escaped =
         keel_append_escaped(memory, &line, keel_without_secrets(message).text, KEEL_IN_TERMINAL);

@@ -12,6 +12,6 @@ void keel_print_units(keel_memory *memory, const keel_unit *units, int64_t count
 void keel_print_json(keel_memory *memory, json_t *value);
 
 /* A line on standard error, in which the message cannot move the cursor. */
-void keel_print_remark(keel_memory *memory, const char *command, const char *message);
+void keel_print_message(keel_memory *memory, const char *command, const char *message);
 
 #endif

@@ -88,7 +88,7 @@ const keel_process *keel_find_process(const keel_processes *list, pid_t pid) {
                                       sizeof *list->items, by_id);
 }
 
-bool keel_read_owner(pid_t pid, char *owner, size_t room) {
+bool keel_read_owner(pid_t pid, char *owner, size_t capacity) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
     struct stat status;
@@ -96,8 +96,8 @@ bool keel_read_owner(pid_t pid, char *owner, size_t room) {
         return false;
     const struct passwd *account = getpwuid(status.st_uid);
     if (account)
-        snprintf(owner, room, "%s", account->pw_name);
+        snprintf(owner, capacity, "%s", account->pw_name);
     else
-        snprintf(owner, room, "%u", status.st_uid);
+        snprintf(owner, capacity, "%u", status.st_uid);
     return true;
 }

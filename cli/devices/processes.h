@@ -28,6 +28,6 @@ void keel_list_processes(keel_memory *memory, keel_processes *list);
 const keel_process *keel_find_process(const keel_processes *list, pid_t pid);
 
 /* The owner's name, or number if the system has no name for it. */
-bool keel_read_owner(pid_t pid, char *owner, size_t room);
+bool keel_read_owner(pid_t pid, char *owner, size_t capacity);
 
 #endif

@@ -54,7 +54,7 @@ static bool keep_entry(choice *self, const char *entry) {
 }
 
 /* As in CUDA, the list ends at its first invalid entry. */
-static void keep_listed(choice *self, const char *list, keel_error *remark) {
+static void keep_listed(choice *self, const char *list, keel_error *warning) {
     for (const char *rest = list; *rest; rest += *rest == ',') {
         char entry[2 * KEEL_UUID_ROOM];
         rest += strspn(rest, " ");
@@ -64,7 +64,7 @@ static void keep_listed(choice *self, const char *list, keel_error *remark) {
         rest += strcspn(rest, ",");
     }
     if (self->kept == 0)
-        keel_error_set(remark, KEEL_ERROR_DEVICE,
+        keel_error_set(warning, KEEL_ERROR_DEVICE,
                        "CUDA_VISIBLE_DEVICES is \"%.200s\", which hides every NVIDIA GPU", list);
 }
 
@@ -142,7 +142,7 @@ void keel_keep_visible(keel_inventory *inventory, int64_t first) {
     choice self = {inventory->units.items + first, inventory->units.count - first};
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
     if (list)
-        keep_listed(&self, list, &inventory->remark);
+        keep_listed(&self, list, &inventory->warning);
     else
         self.kept = self.count;
     int64_t numbered = self.kept > 0 && only_cuda_knows(&self) ? ask_cuda(&self) : 0;

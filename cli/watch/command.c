@@ -13,25 +13,25 @@
 
 #define SHORTEST_INTERVAL 0.001
 
-typedef struct typed {
+typedef struct settings {
     keel_watch_request request;
     const char *size, *hidden_url;
     int64_t form;
     keel_memory *memory;
-} typed;
+} settings;
 
-#define FIELD(name) offsetof(typed, request.name)
+#define FIELD(name) offsetof(settings, request.name)
 
 static const keel_flag flags[] = {
     {"--interval", "SECONDS", KEEL_FLAG_RATE, FIELD(interval), "the time between samples (1)"},
     {"--log", "FILE", KEEL_FLAG_TEXT, FIELD(log), "write the samples as CSV"},
-    {"--max-size", "BYTES", KEEL_FLAG_TEXT, offsetof(typed, size),
+    {"--max-size", "BYTES", KEEL_FLAG_TEXT, offsetof(settings, size),
      "drop the log's oldest lines to stay within this, such as 50000 or 10M"},
     {"--output", "FILE", KEEL_FLAG_TEXT, FIELD(output),
      "copy what the command prints, with the time before each line"},
-    {"--notify", "URL", KEEL_FLAG_TEXT, offsetof(typed, hidden_url),
+    {"--notify", "URL", KEEL_FLAG_TEXT, offsetof(settings, hidden_url),
      "post when it starts and ends, and when memory or the disk is nearly full"},
-    {"--notify-format", KEEL_NOTICE_FORMS, KEEL_FLAG_CHOICE, offsetof(typed, form),
+    {"--notify-format", KEEL_NOTICE_FORMS, KEEL_FLAG_CHOICE, offsetof(settings, form),
      "the form of a notice (auto: by the host)"},
     {"--notify-arguments", NULL, KEEL_FLAG_SWITCH, FIELD(posts_arguments),
      "put the command's arguments in a notice, and not only the program's name"},
@@ -86,7 +86,7 @@ static bool read_size(const char *text, int64_t *bytes) {
 }
 
 /* Completes the request. Returns 0, or the exit code of a mistake that it has named. */
-static int settle(typed *self) {
+static int complete_request(settings *self) {
     keel_watch_request *request = &self->request;
     if (!request->command || !*request->command)
         return keel_usage_error(KEEL_WATCH, "a command is needed, after --");
@@ -121,7 +121,7 @@ static int settle(typed *self) {
 }
 
 /* What follows a command that lacks its -- would be taken for mistyped flags, and quoted. */
-static bool goes_astray(int count, char **arguments) {
+static bool lacks_separator(int count, char **arguments) {
     for (int i = 0; i < count; i++) {
         const keel_flag *flag = keel_flag_named(flags, arguments[i]);
         if (*arguments[i] != '-')
@@ -135,19 +135,19 @@ static bool goes_astray(int count, char **arguments) {
 }
 
 static int run(const keel_arguments *arguments) {
-    typed *self = arguments->user;
-    int status = settle(self);
+    settings *self = arguments->user;
+    int status = complete_request(self);
     return status ? status : keel_supervise(self->memory, &self->request);
 }
 
 static int watch(const keel_command *command, int argc, char **argv, keel_text *url) {
-    typed *self = command->user;
+    settings *self = command->user;
     int own = 1;
     while (own < argc && strcmp(argv[own], "--") != 0)
         own++;
     if (!take_url(self->memory, own - 1, argv + 1, url))
         return KEEL_EXIT_FAILED;
-    if (goes_astray(own - 1, argv + 1))
+    if (lacks_separator(own - 1, argv + 1))
         return keel_usage_error(KEEL_WATCH, "the command goes after --, as in: " KEEL_WATCH
                                             " --json -- sleep 1");
     self->request.command = own < argc ? argv + own + 1 : NULL;
@@ -159,19 +159,19 @@ int keel_watch_main(const keel_command *command, int argc, char **argv) {
     keel_error error = {0};
     keel_memory memory = {keel_system_allocate, keel_system_release, .error = &error};
     keel_text url = {0};
-    typed *self = command->user;
+    settings *self = command->user;
     self->memory = &memory;
     int status = watch(command, argc, argv, &url);
     self->memory = NULL;
     if (error.code != KEEL_OK)
-        keel_print_remark(&memory, KEEL_WATCH, error.message);
+        keel_print_message(&memory, KEEL_WATCH, error.message);
     keel_free(&memory, url.items);
     keel_memory_trim(&memory);
     return status;
 }
 
 void keel_watch_command(keel_command *command) {
-    static typed self = {.request = {.interval = 1, .full_percent = 95, .repeats = 1}};
+    static settings self = {.request = {.interval = 1, .full_percent = 95, .repeats = 1}};
     command->name = KEEL_WATCH;
     command->usage = "[flags] -- COMMAND...";
     command->summary =

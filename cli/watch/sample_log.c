@@ -18,7 +18,7 @@
 
 enum {
     HEADER_BYTES = sizeof KEEL_SAMPLE_HEADER - 1,
-    LINE_ROOM = 512
+    LINE_CAPACITY = 512
 };
 
 /* The part of a line that fitted on a full disk is taken back. */
@@ -69,17 +69,17 @@ static void copy_newest(const keel_sample_log *self, keel_writer *writer, int64_
     close(file);
 }
 
-/* It frees a quarter of the room, so that the copying costs three lines for each one added. */
+/* It frees a quarter of the capacity, so that the copying costs three lines for each one added. */
 static void shorten(keel_sample_log *self, keel_error *error, const char *line, int64_t length) {
-    int64_t room = self->most_bytes - HEADER_BYTES;
-    if (length > room)
+    int64_t capacity = self->most_bytes - HEADER_BYTES;
+    if (length > capacity)
         keel_error_set(error, KEEL_ERROR_FILE, "%s: --max-size has no room for a line of %d bytes",
                        self->path.text, (int)length);
     keel_writer writer;
     if (!keel_writer_open(&writer, error, self->path.text))
         return;
     keel_writer_append(&writer, KEEL_SAMPLE_HEADER, HEADER_BYTES);
-    copy_newest(self, &writer, keel_larger(room - room / 4 - length, 0));
+    copy_newest(self, &writer, keel_larger(capacity - capacity / 4 - length, 0));
     keel_writer_append(&writer, line, (size_t)length);
     keel_writer_close(&writer);
     int file = open(self->path.text, APPENDING);
@@ -97,13 +97,13 @@ static keel_number_text cell(double value, int decimals) {
     return number;
 }
 
-static int format_row(char line[LINE_ROOM], const keel_sample_row *row) {
-    int length = keel_format(line, LINE_ROOM, "%.3f,%.1f,%.1f,%d,", row->seconds, row->cpu_percent,
-                             row->resident_bytes / KEEL_MIB, row->processes);
-    size_t room = (size_t)(LINE_ROOM - length);
+static int format_row(char line[LINE_CAPACITY], const keel_sample_row *row) {
+    int length = keel_format(line, LINE_CAPACITY, "%.3f,%.1f,%.1f,%d,", row->seconds,
+                             row->cpu_percent, row->resident_bytes / KEEL_MIB, row->processes);
+    size_t capacity = (size_t)(LINE_CAPACITY - length);
     const keel_unit *gpu = row->gpu;
     if (!gpu)
-        return length + keel_format(line + length, room, ",,,,,\n");
+        return length + keel_format(line + length, capacity, ",,,,,\n");
     /* Whatever the driver says, the cell needs no quotes and is no formula. */
     char uuid[KEEL_UUID_ROOM] = "";
     for (int i = 0; gpu->uuid[i]; i++) {
@@ -111,7 +111,7 @@ static int format_row(char line[LINE_ROOM], const keel_sample_row *row) {
         bool is_plain = isalnum((unsigned char)character) || (i > 0 && strchr("-/", character));
         uuid[i] = (char)(is_plain ? character : '?');
     }
-    return length + keel_format(line + length, room, "%d,%s,%s,%s,%s,%s\n", gpu->index, uuid,
+    return length + keel_format(line + length, capacity, "%d,%s,%s,%s,%s,%s\n", gpu->index, uuid,
                                 cell(gpu->utilization, 0).text,
                                 cell(gpu->memory_used / KEEL_MIB, 1).text, cell(gpu->watts, 1).text,
                                 cell(row->command_gpu_bytes / KEEL_MIB, 1).text);
@@ -120,16 +120,16 @@ static int format_row(char line[LINE_ROOM], const keel_sample_row *row) {
 void keel_sample_log_add(keel_sample_log *self, const keel_sample_row *row) {
     if (!self->memory)
         return;
-    char line[LINE_ROOM];
+    char line[LINE_CAPACITY];
     int length = format_row(line, row);
     keel_error error = {0};
     if (self->most_bytes > 0 && self->size + length > self->most_bytes)
         shorten(self, &error, line, length);
     else
         append(self, &error, line, length);
-    if (error.code != KEEL_OK && !self->has_complained)
-        keel_print_remark(self->memory, KEEL_WATCH, error.message);
-    self->has_complained |= error.code != KEEL_OK;
+    if (error.code != KEEL_OK && !self->has_warned)
+        keel_print_message(self->memory, KEEL_WATCH, error.message);
+    self->has_warned |= error.code != KEEL_OK;
 }
 
 void keel_sample_log_close(keel_sample_log *self) {

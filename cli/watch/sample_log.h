@@ -19,7 +19,7 @@ typedef struct keel_sample_log {
     keel_path path;
     int file;
     int64_t size, most_bytes;
-    bool has_complained;
+    bool has_warned;
 } keel_sample_log;
 
 typedef struct keel_sample_row {

@@ -11,13 +11,13 @@
 
 /* NVML gives the ids that the host uses. In a container they name no process, or the wrong one,
  * and it cannot be told whether they are the command's. */
-static double bytes_on(const keel_family *family, const keel_unit *gpu) {
+static double bytes_on(const keel_process_tree *tree, const keel_unit *gpu) {
     double bytes = 0;
     bool has_member = false, has_unseen = false;
     for (int64_t i = 0; i < gpu->users.count; i++) {
         const keel_user *user = &gpu->users.items[i];
-        has_unseen |= !keel_find_process(&family->seen, user->pid);
-        if (keel_is_member(family, user->pid)) {
+        has_unseen |= !keel_find_process(&tree->seen, user->pid);
+        if (keel_is_member(tree, user->pid)) {
             has_member = true;
             bytes += user->bytes;
         }
@@ -30,14 +30,14 @@ static bool is_sampled(const keel_sampler *self, const keel_unit *unit) {
 }
 
 /* With a row, it adds one to the log for each GPU, or one with none. */
-static void look_at_gpus(keel_sampler *self, keel_sample_row *row) {
+static void sample_gpus(keel_sampler *self, keel_sample_row *row) {
     double sum = 0;
     for (int64_t i = 0; i < self->inventory->units.count; i++) {
         keel_unit *unit = &self->inventory->units.items[i];
         if (!is_sampled(self, unit))
             continue;
         keel_refresh_nvidia(self->inventory, unit);
-        double bytes = bytes_on(self->family, unit);
+        double bytes = bytes_on(self->tree, unit);
         self->has_doubts |= isnan(bytes);
         self->knows_gpu |= !isnan(bytes);
         sum += isnan(bytes) ? 0 : bytes;
@@ -53,17 +53,17 @@ static void look_at_gpus(keel_sampler *self, keel_sample_row *row) {
 }
 
 /* The times can fall: a parent that ignores SIGCHLD is not credited with its children's. */
-static keel_family_total count(keel_sampler *self) {
-    keel_family_total now = keel_count_family(self->family);
+static keel_process_tree_total count(keel_sampler *self) {
+    keel_process_tree_total now = keel_measure_process_tree(self->tree);
     self->most.user_seconds = fmax(self->most.user_seconds, now.user_seconds);
     self->most.system_seconds = fmax(self->most.system_seconds, now.system_seconds);
     self->most.resident_bytes = fmax(self->most.resident_bytes, now.resident_bytes);
     return now;
 }
 
-bool keel_sampler_look(keel_sampler *self) {
-    double now = keel_seconds(), elapsed = now - self->family->began;
-    keel_family_total total = count(self);
+bool keel_sampler_take(keel_sampler *self) {
+    double now = keel_seconds(), elapsed = now - self->tree->began;
+    keel_process_tree_total total = count(self);
     bool is_row = now >= self->next_row;
     keel_sample_row row = {now - self->origin, 0, total.resident_bytes, total.processes};
     if (is_row) {
@@ -75,22 +75,22 @@ bool keel_sampler_look(keel_sampler *self) {
         self->row_cpu_seconds = cpu_seconds;
         self->next_row = now + self->interval - fmod(elapsed, self->interval);
     }
-    look_at_gpus(self, is_row ? &row : NULL);
-    self->next_look = fmin(self->next_row, now + fmax(SHORTEST_GAP_SECONDS, GAP_SHARE * elapsed));
+    sample_gpus(self, is_row ? &row : NULL);
+    self->next_sample = fmin(self->next_row, now + fmax(SHORTEST_GAP_SECONDS, GAP_SHARE * elapsed));
     return is_row;
 }
 
 keel_cost keel_sampler_cost(keel_sampler *self) {
-    const keel_family *family = self->family;
+    const keel_process_tree *tree = self->tree;
     count(self);
-    int signal = WIFSIGNALED(family->status) ? WTERMSIG(family->status) : 0;
+    int signal = WIFSIGNALED(tree->status) ? WTERMSIG(tree->status) : 0;
     bool knows_gpu = self->most_gpu_bytes > 0 || (self->knows_gpu && !self->has_doubts);
     return (keel_cost){
-        signal ? 128 + signal : WEXITSTATUS(family->status),
+        signal ? 128 + signal : WEXITSTATUS(tree->status),
         signal,
-        {[KEEL_WALL_SECONDS] = family->ended - family->began,
+        {[KEEL_WALL_SECONDS] = tree->ended - tree->began,
          [KEEL_USER_SECONDS] = self->most.user_seconds,
          [KEEL_SYSTEM_SECONDS] = self->most.system_seconds,
-         [KEEL_PEAK_RSS_MB] = fmax(self->most.resident_bytes, family->largest_bytes) / 1e6,
+         [KEEL_PEAK_RSS_MB] = fmax(self->most.resident_bytes, tree->largest_bytes) / 1e6,
          [KEEL_PEAK_GPU_MB] = knows_gpu ? self->most_gpu_bytes / 1e6 : NAN}};
 }

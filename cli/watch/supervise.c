@@ -1,11 +1,11 @@
-/* The course of a watch: the files and companions, the wait for a card, the runs and the summary.
+/* The course of a watch: the files and workers, the wait for a card, the runs and the summary.
  */
 #include "app/secrets.h"
 #include "base/number.h"
 #include "devices/claims.h"
 #include "devices/printing.h"
 #include "os/clock.h"
-#include "watch/alarms.h"
+#include "watch/alerts.h"
 #include "watch/sampler.h"
 #include "watch/transcript.h"
 
@@ -30,19 +30,19 @@ typedef struct watch {
     const keel_watch_request *request;
     keel_memory *memory;
     keel_signals signals;
-    keel_courier courier;
+    keel_notifier notifier;
     keel_transcript transcript;
     keel_sample_log log;
-    keel_alarms alarms;
+    keel_alerts alerts;
     keel_inventory inventory;
     const keel_unit *claimed;
     int lock;
     int streams[2];
-    keel_family family;
+    keel_process_tree tree;
     double origin;
     keel_costs runs;
-    keel_error obstacle; /* why the command could not start */
-    int cause;           /* the same, as an errno value */
+    keel_error start_error; /* why the command could not start */
+    int cause;              /* the same, as an errno value */
 } watch;
 
 /* Otherwise a file opened here would take a closed stream's number, and get what is printed. */
@@ -60,11 +60,11 @@ static bool is_the_log(const watch *self, const char *path) {
            S_ISREG(log.st_mode) && log.st_dev == other.st_dev && log.st_ino == other.st_ino;
 }
 
-/* The companions are forked before a driver can start threads. */
+/* The workers are forked before a driver can start threads. */
 static bool prepare(watch *self) {
     const keel_watch_request *request = self->request;
     keel_memory *memory = self->memory;
-    if (request->url && !keel_courier_open(&self->courier, memory, request))
+    if (request->url && !keel_notifier_open(&self->notifier, memory, request))
         return false;
     if (request->log &&
         !keel_sample_log_open(&self->log, memory, request->log, request->most_log_bytes))
@@ -76,7 +76,7 @@ static bool prepare(watch *self) {
         !keel_transcript_open(&self->transcript, memory, request->output, self->streams))
         return false;
     if (request->url)
-        keel_alarms_set(&self->alarms, request);
+        keel_alerts_set(&self->alerts, request);
     keel_find_nvidia(&self->inventory);
     return memory->error->code == KEEL_OK;
 }
@@ -99,10 +99,10 @@ static bool claim_accelerator(watch *self) {
                               "%s is free, but the driver does not give its UUID", unit->id);
     if (unit->kind == KEEL_UNIT_CUDA)
         setenv("CUDA_VISIBLE_DEVICES", unit->uuid, true);
-    setenv(KEEL_CLAIM_VARIABLE, waiter.lock_path.text, true);
+    setenv(KEEL_CLAIM_VARIABLE, waiter.lockfile.text, true);
     char line[512];
     keel_format(line, sizeof line, "claimed %s (%s)", unit->id, unit->name);
-    keel_print_remark(self->memory, KEEL_WATCH, line);
+    keel_print_message(self->memory, KEEL_WATCH, line);
     return true;
 }
 
@@ -117,42 +117,43 @@ keel_path keel_program_of(const keel_watch_request *request) {
 
 static keel_cost run_once(watch *self) {
     char **command = self->request->command;
-    int cause = keel_family_start(&self->family, command, self->streams);
+    int cause = keel_process_tree_start(&self->tree, command, self->streams);
     if (cause) {
-        keel_error_set_system(&self->obstacle, keel_program_of(self->request).text, "run", cause);
+        keel_error_set_system(&self->start_error, keel_program_of(self->request).text, "run",
+                              cause);
         self->cause = cause;
         return (keel_cost){cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN,
                            .figures[KEEL_PEAK_GPU_MB] = NAN};
     }
     if (self->runs.count == 0) {
-        self->origin = self->family.began;
-        keel_courier_send(&self->courier, KEEL_NOTICE_START, "started", NULL);
+        self->origin = self->tree.began;
+        keel_notifier_send(&self->notifier, KEEL_NOTICE_START, "started", NULL);
     }
-    keel_sampler sampler = {&self->family, &self->inventory,        self->claimed,
-                            &self->log,    self->request->interval, self->origin};
+    keel_sampler sampler = {&self->tree, &self->inventory,        self->claimed,
+                            &self->log,  self->request->interval, self->origin};
     do {
-        if (keel_seconds() >= sampler.next_look && keel_sampler_look(&sampler))
-            keel_alarms_check(&self->alarms, &self->courier);
+        if (keel_seconds() >= sampler.next_sample && keel_sampler_take(&sampler))
+            keel_alerts_check(&self->alerts, &self->notifier);
         if (self->signals.was_resized)
             keel_transcript_resize(&self->transcript);
         self->signals.was_resized = false;
-        keel_await(&self->signals, -1, sampler.next_look - keel_seconds());
-    } while (keel_family_lives(&self->family));
+        keel_await(&self->signals, -1, sampler.next_sample - keel_seconds());
+    } while (keel_process_tree_is_alive(&self->tree));
     keel_cost cost = keel_sampler_cost(&sampler);
     keel_await(&self->signals, -1, 0);
     keel_transcript_flush(&self->transcript, &self->signals);
     return cost;
 }
 
-static void tell_of_run(watch *self, const keel_cost *cost) {
+static void report_run(watch *self, const keel_cost *cost) {
     keel_text line = {0};
-    if (self->obstacle.code != KEEL_OK)
-        keel_print_remark(self->memory, KEEL_WATCH, self->obstacle.message);
+    if (self->start_error.code != KEEL_OK)
+        keel_print_message(self->memory, KEEL_WATCH, self->start_error.message);
     else if ((self->request->repeats == 1 ||
               keel_text_append(self->memory, &line, "run %ld of %ld ", (long)self->runs.count,
                                (long)self->request->repeats)) &&
              keel_append_cost(self->memory, &line, cost))
-        keel_print_remark(self->memory, KEEL_WATCH, line.items);
+        keel_print_message(self->memory, KEEL_WATCH, line.items);
     keel_free(self->memory, line.items);
 }
 
@@ -170,7 +171,7 @@ static int run_all(watch *self) {
             lseek(STDIN_FILENO, input_start, SEEK_SET);
         keel_cost cost = run_once(self);
         self->runs.items[self->runs.count++] = cost;
-        tell_of_run(self, &cost);
+        report_run(self, &cost);
         if (cost.exit_code != 0)
             return cost.exit_code;
     }
@@ -205,8 +206,8 @@ static void send_ending(watch *self, int status) {
     json_t *figures = keel_describe_cost(self->memory->error, &cost);
     keel_text news = {0};
     if (append_news(self, &news, status))
-        keel_courier_send(&self->courier, status == 0 ? KEEL_NOTICE_FINISH : KEEL_NOTICE_FAILURE,
-                          news.items, figures);
+        keel_notifier_send(&self->notifier, status == 0 ? KEEL_NOTICE_FINISH : KEEL_NOTICE_FAILURE,
+                           news.items, figures);
     keel_free(self->memory, news.items);
     json_decref(figures);
 }
@@ -235,7 +236,7 @@ int keel_supervise(keel_memory *memory, const keel_watch_request *request) {
                   .inventory = {memory},
                   .lock = -1,
                   .streams = {request->json ? STDERR_FILENO : STDOUT_FILENO, STDERR_FILENO},
-                  .family = {memory, &self.signals}};
+                  .tree = {memory, &self.signals}};
     if (!keel_signals_open(&self.signals, memory->error))
         return KEEL_EXIT_FAILED;
     int status = KEEL_EXIT_FAILED;
@@ -249,10 +250,10 @@ int keel_supervise(keel_memory *memory, const keel_watch_request *request) {
     keel_transcript_close(&self.transcript, &self.signals);
     if (self.runs.count > 0)
         print_summary(&self, status);
-    keel_courier_close(&self.courier, &self.signals);
+    keel_notifier_close(&self.notifier, &self.signals);
     keel_signals_close(&self.signals);
     keel_inventory_free(&self.inventory);
-    keel_family_free(&self.family);
+    keel_process_tree_free(&self.tree);
     keel_free(memory, self.runs.items);
     return status;
 }

@@ -34,7 +34,7 @@ typedef struct copier {
     keel_memory *memory;
     const char *path;
     int file;
-    bool has_complained;
+    bool has_warned;
     channel channels[2];
     keel_text lines;
 } copier;
@@ -54,10 +54,10 @@ static bool write_all(int file, const char *data, size_t size) {
     return true;
 }
 
-static void complain(copier *self, const char *path) {
+static void warn_once(copier *self, const char *path) {
     keel_error error = {0};
     keel_error_set_system(&error, path, "write", errno);
-    keel_print_remark(self->memory, KEEL_WATCH, error.message);
+    keel_print_message(self->memory, KEEL_WATCH, error.message);
 }
 
 static void end_line(copier *self, keel_text *line) {
@@ -70,10 +70,9 @@ static void end_line(copier *self, keel_text *line) {
 }
 
 static void save_lines(copier *self) {
-    if (!write_all(self->file, self->lines.items, (size_t)self->lines.count) &&
-        !self->has_complained) {
-        complain(self, self->path);
-        self->has_complained = true;
+    if (!write_all(self->file, self->lines.items, (size_t)self->lines.count) && !self->has_warned) {
+        warn_once(self, self->path);
+        self->has_warned = true;
     }
     self->lines.count = 0;
 }
@@ -109,7 +108,7 @@ static bool copy_piece(copier *self, channel *from) {
     if (size > 0 && write_all(from->destination, piece, (size_t)size))
         return true;
     if (size > 0 && errno != EPIPE)
-        complain(self, from->destination == STDOUT_FILENO ? "standard output" : "standard error");
+        warn_once(self, from->destination == STDOUT_FILENO ? "standard output" : "standard error");
     end_line(self, &from->line);
     save_lines(self);
     close(from->outlet);
@@ -132,7 +131,7 @@ static void copy(int socket, void *user) {
     copier *self = user;
     channel *channels = self->channels;
     for (int i = 0; i < self->transcript->count; i++)
-        close(self->transcript->inlets[i]);
+        close(self->transcript->write_ends[i]);
     if (channels[0].destination != STDOUT_FILENO)
         dup2(STDIN_FILENO, STDOUT_FILENO);
     while (channels[0].outlet >= 0 || channels[1].outlet >= 0) {
@@ -193,12 +192,12 @@ bool keel_transcript_open(keel_transcript *self, keel_memory *memory, const char
         fcntl(ends[0], F_SETFL, O_NONBLOCK);
         work.channels[self->count] = (channel){ends[0], destination};
         self->destinations[self->count] = destination;
-        self->inlets[self->count++] = ends[1];
+        self->write_ends[self->count++] = ends[1];
     }
     if (memory->error->code == KEEL_OK &&
-        keel_start_companion(&self->copier, memory->error, "keel-output", copy, &work)) {
-        streams[0] = self->inlets[0];
-        streams[1] = self->inlets[self->count - 1];
+        keel_start_worker(&self->copier, memory->error, "keel-output", copy, &work)) {
+        streams[0] = self->write_ends[0];
+        streams[1] = self->write_ends[self->count - 1];
     }
     for (int i = 0; i < KEEL_COUNT(work.channels); i++)
         if (work.channels[i].outlet >= 0)
@@ -220,16 +219,16 @@ void keel_transcript_resize(const keel_transcript *self) {
     for (int i = 0; i < self->count; i++) {
         struct winsize size, earlier;
         if (ioctl(self->destinations[i], TIOCGWINSZ, &size) == 0 &&
-            ioctl(self->inlets[i], TIOCGWINSZ, &earlier) == 0 &&
+            ioctl(self->write_ends[i], TIOCGWINSZ, &earlier) == 0 &&
             memcmp(&size, &earlier, sizeof size) != 0 &&
-            ioctl(self->inlets[i], TIOCSWINSZ, &size) == 0)
+            ioctl(self->write_ends[i], TIOCSWINSZ, &size) == 0)
             kill(0, SIGWINCH);
     }
 }
 
 void keel_transcript_close(keel_transcript *self, keel_signals *signals) {
     for (int i = 0; i < self->count; i++)
-        close(self->inlets[i]);
+        close(self->write_ends[i]);
     if (!signals->ending)
         keel_transcript_flush(self, signals);
     if (self->copier.pid)

@@ -1,17 +1,17 @@
 /* --output: the command's output goes on to where it was bound, and its lines to a file, each with
- * the time. A companion does it, and stays for as long as any process of the command may print. */
+ * the time. A worker does it, and stays for as long as any process of the command may print. */
 #ifndef KEEL_CLI_WATCH_TRANSCRIPT_H
 #define KEEL_CLI_WATCH_TRANSCRIPT_H
 
 #include "base/memory.h"
-#include "watch/companion.h"
 #include "watch/signals.h"
+#include "watch/worker.h"
 
 typedef struct keel_transcript {
-    keel_companion copier;
+    keel_worker copier;
     int count; /* one serves both streams if they are bound for one place, which keeps their order
                 */
-    int inlets[2], destinations[2];
+    int write_ends[2], destinations[2];
 } keel_transcript;
 
 /* `streams` has the files for the command's standard output and error, and gets those to use

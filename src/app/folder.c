@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define LOCK_FILE "lock"
+#define LOCKFILE "lock"
 #define DEFAULT_PARENT "runs"
 #define LOCK_TRIES 50
 #define NANOSECONDS_BETWEEN_TRIES 10000000
@@ -23,7 +23,7 @@ static bool is_partial(const char *name) {
 }
 
 static bool counts_as_nothing(const char *name) {
-    static const char *const names[] = {".",        "..",         LOCK_FILE,  ".DS_Store",
+    static const char *const names[] = {".",        "..",         LOCKFILE,   ".DS_Store",
                                         ".gitkeep", "lost+found", "Thumbs.db"};
     for (int i = 0; i < KEEL_COUNT(names); i++)
         if (strcmp(names[i], name) == 0)
@@ -43,7 +43,7 @@ static int take_lock(int file) {
 
 /* The kernel drops the lock when its process ends, however that happens, so none is ever stale. */
 static bool lock(keel_run_folder *folder, int flags) {
-    keel_path path = keel_join_path(folder->path.text, LOCK_FILE);
+    keel_path path = keel_join_path(folder->path.text, LOCKFILE);
     folder->lock = open(path.text, O_RDWR | O_CLOEXEC | flags, 0666);
     if (folder->lock < 0)
         return !flags || keel_error_set_system(folder->error, path.text, "write", errno);
@@ -82,7 +82,7 @@ static bool check_empty(const keel_run_folder *folder) {
     return !entry;
 }
 
-bool keel_survey_folder(keel_run_folder *folder, const char *path, bool resumes) {
+bool keel_check_folder(keel_run_folder *folder, const char *path, bool resumes) {
     if (!path)
         return true;
     snprintf(folder->path.text, sizeof folder->path.text, "%s", path);

@@ -14,7 +14,7 @@ typedef struct keel_run_folder {
 
 /* Checks that the folder may be used, and locks it if it holds a run. It makes nothing, so that a
  * mistake in the data leaves nothing behind. `path` may be NULL, for a new folder in runs/. */
-bool keel_survey_folder(keel_run_folder *folder, const char *path, bool resumes);
+bool keel_check_folder(keel_run_folder *folder, const char *path, bool resumes);
 
 /* Makes and locks the folder, and removes what interrupted writes left in it. */
 bool keel_claim_folder(keel_run_folder *folder, const char *recipe);

@@ -55,15 +55,15 @@ static const struct launcher *find_launcher(void) {
     return NULL;
 }
 
-bool keel_is_launched_first(void) {
+bool keel_is_rank_0(void) {
     const struct launcher *launcher = find_launcher();
     return !launcher || number_in(launcher->rank) == 0;
 }
 
-void keel_say(const char *format, ...) {
+void keel_print_on_rank_0(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    if (keel_is_launched_first())
+    if (keel_is_rank_0())
         vfprintf(stderr, format, arguments);
     va_end(arguments);
 }

@@ -10,10 +10,10 @@
 const keel_communicator *keel_join_launched_ranks(keel_error *error);
 
 /* Whether this process is rank 0, or has no launcher. It needs no context. */
-bool keel_is_launched_first(void);
+bool keel_is_rank_0(void);
 
 /* Prints to standard error, on rank 0 alone. */
-void keel_say(const char *format, ...) KEEL_PRINTF(1);
+void keel_print_on_rank_0(const char *format, ...) KEEL_PRINTF(1);
 
 /* Whether a launcher has started this process, alone or with others. */
 bool keel_is_launched(void);

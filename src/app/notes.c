@@ -19,21 +19,21 @@ enum {
 /* A download begins and ends inside one call of keel's, so a thread has at most one. */
 static _Thread_local struct download {
     bool is_shown;
-    keel_display display;
+    keel_progress_bar bar;
     double began;
     int64_t first_done, last_done;
 } download;
 
 static void print_note(const char *text, void *user) {
-    keel_display_clear(&download.display);
-    keel_say("%s\n", text);
+    keel_progress_bar_clear(&download.bar);
+    keel_print_on_rank_0("%s\n", text);
 }
 
 static void show_download(const char *task, int64_t done, int64_t total) {
     if (!download.is_shown) {
         fprintf(stderr, "downloading %s, %.0f MB\n", task, (double)total / MEGABYTE);
         download = (struct download){.is_shown = true,
-                                     .display = keel_display_open(&(keel_progress){0}),
+                                     .bar = keel_progress_bar_open(&(keel_progress){0}),
                                      .began = keel_seconds(),
                                      .first_done = done,
                                      .last_done = done};
@@ -41,20 +41,20 @@ static void show_download(const char *task, int64_t done, int64_t total) {
     if (done < download.first_done) /* it has started over */
         download.first_done = 0;
     double seconds = keel_seconds() - download.began;
-    if (done == download.last_done || !keel_display_is_due(&download.display, seconds))
+    if (done == download.last_done || !keel_progress_bar_is_due(&download.bar, seconds))
         return;
     download.last_done = done;
     char text[512];
     keel_format(text, sizeof text, "%s  %.0f of %.0f MB  %.1f MB/s", task, (double)done / MEGABYTE,
                 (double)total / MEGABYTE,
                 (double)(done - download.first_done) / MEGABYTE / seconds);
-    keel_display_show(&download.display, seconds, (double)done / (double)total, text);
+    keel_progress_bar_show(&download.bar, seconds, (double)done / (double)total, text);
 }
 
 static bool print_progress(const char *task, int64_t done, int64_t total, bool is_over,
                            void *user) {
     if (is_over) {
-        keel_display_clear(&download.display);
+        keel_progress_bar_clear(&download.bar);
         download.is_shown = false;
     } else if (total >= SMALLEST_SHOWN) {
         show_download(task, done, total);
@@ -64,7 +64,6 @@ static bool print_progress(const char *task, int64_t done, int64_t total, bool i
 
 void keel_print_notes(keel_context *context) {
     keel_on_note(context, print_note, NULL);
-    bool shows_progress =
-        keel_is_launched_first() && !keel_variable_is_on("HF_HUB_DISABLE_PROGRESS_BARS");
+    bool shows_progress = keel_is_rank_0() && !keel_variable_is_on("HF_HUB_DISABLE_PROGRESS_BARS");
     keel_on_progress(context, shows_progress ? print_progress : NULL, NULL);
 }

@@ -25,7 +25,7 @@ bool keel_read_schedule(const char *text, keel_profiler_options *options) {
 
 void keel_begin_profile(keel_runner *runner) {
     keel_profiler_options options;
-    if (runner->schedule && keel_runner_leads(runner) &&
+    if (runner->schedule && keel_runner_is_rank_0(runner) &&
         keel_read_schedule(runner->schedule, &options))
         runner->profiler = keel_profiler_new(runner->training.context, &options);
 }
@@ -39,7 +39,7 @@ void keel_end_profile(keel_runner *runner) {
     const char *table = keel_profiler_save(runner->profiler, path.text)
                             ? keel_profiler_table(runner->profiler, false)
                             : NULL;
-    keel_display_clear(&runner->display);
+    keel_progress_bar_clear(&runner->bar);
     if (keel_ok(context))
         fprintf(stderr, "\n%s%s\nthe trace is in %s\n\n",
                 has_ops ? "" : "the run ended before a step that --profile records\n", table,
@@ -50,7 +50,7 @@ void keel_end_profile(keel_runner *runner) {
 
 /* The file may lie in the run's folder, so this waits until that is there. */
 void keel_begin_memory_profile(keel_runner *runner) {
-    if (runner->memory_profile && keel_runner_leads(runner) && keel_runner_ok(runner))
+    if (runner->memory_profile && keel_runner_is_rank_0(runner) && keel_runner_ok(runner))
         keel_follow_memory(runner->training.context, runner->memory_profile,
                            MEMORY_PROFILE_SECONDS);
 }

@@ -58,7 +58,7 @@ static int64_t add_batches(keel_context *context, keel_loader *data, reach most,
 /* A shuffled pass would be many times slower than one in the source's own order. So of a loader
  * that shuffles, the first batch stands for the order. Format 1 covers only the beginning of the
  * source, whichever rows are chosen from it. */
-static json_t *fingerprint(const keel_training *training, keel_loader *data, bool shuffles) {
+static json_t *checksum_data(const keel_training *training, keel_loader *data, bool shuffles) {
     if (!data)
         return json_null();
     keel_context *context = training->context;
@@ -92,12 +92,12 @@ json_t *keel_make_record(keel_runner *runner) {
         keel_context_isa(context), "threads", keel_context_threads(context), "eager", runner->eager,
         "ranks", (json_int_t)keel_rank_count(context), "gradient_dtype",
         keel_dtype_name((keel_dtype)runner->gradient_dtype));
-    json_t *trained_on = fingerprint(training, training->train_data, true);
+    json_t *trained_on = checksum_data(training, training->train_data, true);
     json_t *record = json_pack(
         "{sI ss so sO so so s{so so} sO?}", "format_version", (json_int_t)training->format_version,
         "keel_version", keel_version(), "recipe", keel_json_string(runner->recipe.name), "flags",
         runner->parser.given, "resolved", keel_resolved_flags(runner), "settings", settings, "data",
-        "train", trained_on, "valid", fingerprint(training, training->valid_data, false),
+        "train", trained_on, "valid", checksum_data(training, training->valid_data, false),
         "description", runner->description);
     if (!record)
         keel_error_set(&runner->error, KEEL_ERROR_MEMORY, "out of memory for the run's settings");

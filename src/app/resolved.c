@@ -12,16 +12,16 @@
 static const char *const deciding_flags[] = {"--epochs", "--steps", "--batch", "--accumulate",
                                              "--lr",     "--seed",  "--dtype", "--gradient-dtype"};
 
-static json_t *spell_whole(int64_t value, int64_t least) {
+static json_t *format_whole(int64_t value, int64_t least) {
     return value >= least ? json_sprintf("%" PRId64, value) : json_null();
 }
 
-static json_t *spell_rate(double value) {
+static json_t *format_rate(double value) {
     return isfinite(value) && value >= 0 ? json_string(keel_shortest_double(value).text)
                                          : json_null();
 }
 
-static json_t *spell_counts(const keel_number_list *list) {
+static json_t *format_counts(const keel_number_list *list) {
     char text[KEEL_MAX_LIST * sizeof ",9223372036854775807"];
     size_t length = 0;
     if (list->count < 1 || list->count > KEEL_MAX_LIST)
@@ -35,36 +35,36 @@ static json_t *spell_counts(const keel_number_list *list) {
     return json_string(text + 1);
 }
 
-static json_t *spell_choice(const char *choices, int64_t choice) {
+static json_t *format_choice(const char *choices, int64_t choice) {
     for (; choice > 0 && strchr(choices, '|'); choice--)
         choices = strchr(choices, '|') + 1;
     return choice == 0 ? json_stringn(choices, strcspn(choices, "|")) : json_null();
 }
 
-static json_t *spell_text(const keel_flag *flag, const char *text) {
+static json_t *format_text(const keel_flag *flag, const char *text) {
     if (!text || (!*text && flag->kind != KEEL_FLAG_FREE_TEXT))
         return json_null();
     return keel_store_text(flag, text);
 }
 
 /* Null for a value that the flag could not be given. */
-static json_t *spell(const keel_flag *flag, const void *field) {
+static json_t *format_value(const keel_flag *flag, const void *field) {
     switch ((keel_flag_kind)flag->kind) {
     case KEEL_FLAG_SWITCH:
         return json_boolean(*(const bool *)field);
     case KEEL_FLAG_TEXT:
     case KEEL_FLAG_PATH:
     case KEEL_FLAG_FREE_TEXT:
-        return spell_text(flag, *(const char *const *)field);
+        return format_text(flag, *(const char *const *)field);
     case KEEL_FLAG_COUNT:
     case KEEL_FLAG_WHOLE:
-        return spell_whole(*(const int64_t *)field, flag->kind == KEEL_FLAG_COUNT);
+        return format_whole(*(const int64_t *)field, flag->kind == KEEL_FLAG_COUNT);
     case KEEL_FLAG_RATE:
-        return spell_rate(*(const double *)field);
+        return format_rate(*(const double *)field);
     case KEEL_FLAG_COUNTS:
-        return spell_counts(field);
+        return format_counts(field);
     case KEEL_FLAG_CHOICE:
-        return spell_choice(flag->value, *(const int64_t *)field);
+        return format_choice(flag->value, *(const int64_t *)field);
     case KEEL_FLAG_TEXTS:
         break;
     }
@@ -87,7 +87,7 @@ static void visit_flags(keel_runner *runner, flag_visitor visit, json_t *values)
 
 static void store(keel_runner *runner, const keel_flag_table *table, const keel_flag *flag,
                   json_t *values) {
-    json_t *value = spell(flag, (const char *)table->fields + flag->offset);
+    json_t *value = format_value(flag, (const char *)table->fields + flag->offset);
     if (!json_is_null(value))
         keel_json_set(&runner->error, values, flag->name, value);
 }

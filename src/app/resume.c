@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-/* Where two JSON values first differ, and what each has there, as run.json would spell it. */
+/* Where two JSON values first differ, and what each has there, as run.json would write it. */
 typedef struct difference {
     keel_memory *memory;
     const json_t *description; /* the earlier one */
@@ -13,7 +13,7 @@ typedef struct difference {
     keel_text place, before, now;
 } difference;
 
-static void spell(keel_memory *memory, keel_text *text, const json_t *value) {
+static void format_value(keel_memory *memory, keel_text *text, const json_t *value) {
     text->count = 0;
     if (value && !json_is_null(value))
         keel_json_append(memory, text, value, false);
@@ -68,8 +68,8 @@ static bool differ(difference *found, json_t *before, json_t *now, bool is_of_da
     }
     if (lists_objects)
         return false;
-    spell(found->memory, &found->before, before);
-    spell(found->memory, &found->now, now);
+    format_value(found->memory, &found->before, before);
+    format_value(found->memory, &found->now, now);
     return found->memory->error->code == KEEL_OK &&
            strcmp(found->before.items, found->now.items) != 0;
 }
@@ -139,8 +139,8 @@ static bool compare_records(keel_runner *runner, const json_t *record) {
                            runner->out, part->what, found.place.items, found.before.items,
                            found.now.items);
         else
-            keel_say("%s was %s and is now %s, so the resume is not exact\n", part->key,
-                     found.before.items, found.now.items);
+            keel_print_on_rank_0("%s was %s and is now %s, so the resume is not exact\n", part->key,
+                                 found.before.items, found.now.items);
     }
     keel_free(found.memory, found.place.items);
     keel_free(found.memory, found.before.items);
@@ -148,7 +148,7 @@ static bool compare_records(keel_runner *runner, const json_t *record) {
     return keel_runner_ok(runner);
 }
 
-/* The checkpoint, and not run.json, knows which rate its optimisers hold. */
+/* The checkpoint, and not run.json, knows which rate its optimizers hold. */
 static bool load(keel_runner *runner, const char *path) {
     keel_context *context = runner->training.context;
     keel_scope scope = keel_scope_begin(context);
@@ -177,16 +177,18 @@ bool keel_resume(keel_runner *runner, const json_t *record) {
                               " that are asked for. --steps and --epochs are totals.",
                               runner->out, step, total);
     if (step < total)
-        keel_say("resuming %s at step %" PRId64 " of %" PRId64 "\n", runner->out, step, total);
+        keel_print_on_rank_0("resuming %s at step %" PRId64 " of %" PRId64 "\n", runner->out, step,
+                             total);
     else
-        keel_say("%s has taken all its %" PRId64 " steps; a larger total trains on\n", runner->out,
-                 step);
+        keel_print_on_rank_0("%s has taken all its %" PRId64 " steps; a larger total trains on\n",
+                             runner->out, step);
     if (runner->plan[KEEL_PLAN_STEPS] != (double)total)
-        keel_say("the total was %.0f steps and is now %" PRId64 ", so the schedule is recomputed\n",
-                 runner->plan[KEEL_PLAN_STEPS], total);
+        keel_print_on_rank_0("the total was %.0f steps and is now %" PRId64
+                             ", so the schedule is recomputed\n",
+                             runner->plan[KEEL_PLAN_STEPS], total);
     if (runner->plan[KEEL_PLAN_RATE] != training->learning_rate)
-        keel_say("the learning rate was %g and is now %g\n", runner->plan[KEEL_PLAN_RATE],
-                 training->learning_rate);
+        keel_print_on_rank_0("the learning rate was %g and is now %g\n",
+                             runner->plan[KEEL_PLAN_RATE], training->learning_rate);
     runner->saved_step = step;
     return true;
 }

@@ -64,7 +64,7 @@ static void print_result(const keel_runner *runner) {
     keel_result_end(&result);
 }
 
-static void introduce(const keel_runner *runner) {
+static void print_setup(const keel_runner *runner) {
     const keel_training *training = &runner->training;
     keel_module *model = keel_trainer_model(training->trainer);
     int64_t weights = 0;
@@ -74,22 +74,23 @@ static void introduce(const keel_runner *runner) {
     char ranks[48] = "";
     if (keel_rank_count(training->context) > 1)
         snprintf(ranks, sizeof ranks, "%" PRId64 " ranks of ", keel_rank_count(training->context));
-    keel_say("%s: %" PRId64 " parameters; %" PRId64 " rows to train on, %" PRId64
-             " held out; %s, %s, %s%d thread%s\nthe run is in %s\n",
-             runner->recipe.name, weights, keel_loader_row_count(training->train_data),
-             keel_loader_row_count(training->valid_data), keel_context_device(training->context),
-             keel_context_isa(training->context), ranks, threads, threads == 1 ? "" : "s",
-             runner->folder.path.text);
+    keel_print_on_rank_0("%s: %" PRId64 " parameters; %" PRId64 " rows to train on, %" PRId64
+                         " held out; %s, %s, %s%d thread%s\nthe run is in %s\n",
+                         runner->recipe.name, weights, keel_loader_row_count(training->train_data),
+                         keel_loader_row_count(training->valid_data),
+                         keel_context_device(training->context),
+                         keel_context_isa(training->context), ranks, threads,
+                         threads == 1 ? "" : "s", runner->folder.path.text);
 }
 
 static bool open_earlier_run(keel_runner *runner) {
-    if (keel_runner_leads(runner))
-        keel_survey_folder(&runner->folder, runner->out, runner->resume);
-    if (!keel_ask_ranks(runner, runner->folder.has_run, true) || !keel_runner_ok(runner))
+    if (keel_runner_is_rank_0(runner))
+        keel_check_folder(&runner->folder, runner->out, runner->resume);
+    if (!keel_agree_on(runner, runner->folder.has_run, true) || !keel_runner_ok(runner))
         return keel_runner_ok(runner);
     /* A run that starts from the beginning may have other data, which other defaults suit. */
     bool goes_on =
-        keel_ask_ranks(runner, keel_exists(KEEL_PATH(runner->out, KEEL_RUN_CHECKPOINT)), true);
+        keel_agree_on(runner, keel_exists(KEEL_PATH(runner->out, KEEL_RUN_CHECKPOINT)), true);
     runner->earlier = keel_load_run_json(&runner->memory, runner->out);
     if (goes_on && runner->earlier)
         runner->training.format_version = keel_run_format(runner->earlier);
@@ -138,14 +139,14 @@ static bool build(keel_runner *runner) {
 }
 
 /* Returns whether the run goes on. A signal to any rank has interrupted them all. */
-static bool heed_signals(keel_runner *runner) {
+static bool check_signals(keel_runner *runner) {
     keel_context *context = runner->training.context;
     bool was_interrupted = keel_error_code(context) == KEEL_ERROR_INTERRUPTED;
     if (was_interrupted) {
         keel_clear_error(context);
         runner->stop_signal = keel_noted_signal();
     }
-    runner->stop_signal = (int)keel_ask_ranks(runner, runner->stop_signal, false);
+    runner->stop_signal = (int)keel_agree_on(runner, runner->stop_signal, false);
     if (was_interrupted && !runner->stop_signal)
         runner->stop_signal = SIGINT;
     return keel_runner_ok(runner) && !runner->stop_signal;
@@ -157,14 +158,14 @@ static void check_last_weights(keel_runner *runner) {
     if (keel_metric_count(training->trainer) == 0)
         keel_evaluate(training->trainer, training->valid_data, "valid");
     /* No later step has checked the last update. */
-    if (heed_signals(runner) && !isfinite(keel_metric(training->trainer, "valid_loss")))
+    if (check_signals(runner) && !isfinite(keel_metric(training->trainer, "valid_loss")))
         keel_set_error(training->context, KEEL_ERROR_DIVERGED,
                        "training diverged: the held-out loss of the last weights is not finite. "
                        "Lower the learning rate.");
 }
 
 /* After a signal the process may have only a second, so the checkpoint comes first. */
-static void leave_files(keel_runner *runner) {
+static void save_final_files(keel_runner *runner) {
     const keel_training *training = &runner->training;
     if (keel_error_code(training->context) == KEEL_ERROR_DIVERGED) {
         if (keel_keeps_best(runner))
@@ -186,18 +187,18 @@ static void train(keel_runner *runner) {
     options.valid = training->valid_data;
     options.hook = keel_on_event;
     options.hook_user = runner;
-    runner->display = keel_display_open(keel_trainer_progress(trainer));
+    runner->bar = keel_progress_bar_open(keel_trainer_progress(trainer));
     keel_train(trainer, training->train_data, &options);
-    keel_display_clear(&runner->display);
-    if (heed_signals(runner) && training->valid_data)
+    keel_progress_bar_clear(&runner->bar);
+    if (check_signals(runner) && training->valid_data)
         check_last_weights(runner);
-    if (keel_runner_leads(runner))
-        leave_files(runner);
+    if (keel_runner_is_rank_0(runner))
+        save_final_files(runner);
     keel_end_profile(runner);
-    if (keel_meet(runner) && !runner->stop_signal && training->test_data &&
+    if (keel_runner_barrier(runner) && !runner->stop_signal && training->test_data &&
         keel_take_saved_weights(runner)) {
         keel_evaluate(trainer, training->test_data, "test");
-        heed_signals(runner);
+        check_signals(runner);
     }
 }
 
@@ -217,7 +218,7 @@ static int report(const keel_runner *runner) {
         context && !keel_ok(context) ? keel_error_message(context) : runner->error.message;
     int status = exit_code(runner);
     /* Rank 0 speaks for all, unless they may have lost each other. */
-    if (!keel_runner_leads(runner) && keel_error_code(context) != KEEL_ERROR_RANKS)
+    if (!keel_runner_is_rank_0(runner) && keel_error_code(context) != KEEL_ERROR_RANKS)
         return status;
     if (status == KEEL_EXIT_USAGE)
         return keel_usage_error(command, "%s", message);
@@ -226,8 +227,8 @@ static int report(const keel_runner *runner) {
     else
         keel_print_failure(command, message);
     if (status != KEEL_EXIT_DONE && runner->saved_step > 0)
-        keel_say("step %" PRId64 " is saved; go on from it with --out %s --resume\n",
-                 runner->saved_step, runner->folder.path.text);
+        keel_print_on_rank_0("step %" PRId64 " is saved; go on from it with --out %s --resume\n",
+                             runner->saved_step, runner->folder.path.text);
     return status;
 }
 
@@ -251,8 +252,8 @@ static int run(keel_runner *runner) {
         keel_begin_saving(runner, record);
     keel_range_end(runner->training.context);
     keel_begin_memory_profile(runner);
-    if (keel_meet(runner)) {
-        introduce(runner);
+    if (keel_runner_barrier(runner)) {
+        print_setup(runner);
         train(runner);
     }
     json_decref(record);

@@ -31,7 +31,7 @@ typedef struct keel_runner {
         *restored; /* its "resolved", borrowed, if there is a checkpoint to go on from; or NULL */
     keel_run_folder folder;
     keel_run_log log;
-    keel_display display;
+    keel_progress_bar bar;
     keel_profiler *profiler; /* until its trace is written; or NULL */
 
     double plan[2]; /* the learning rate and the total steps, which the checkpoint holds too */
@@ -71,14 +71,14 @@ bool keel_holds_total(const keel_runner *runner, const json_t *flags);
 json_t *keel_resolved_flags(keel_runner *runner);
 bool keel_restore_flags(keel_runner *runner);
 
-static inline bool keel_runner_leads(const keel_runner *runner) {
+static inline bool keel_runner_is_rank_0(const keel_runner *runner) {
     return keel_own_rank(runner->training.context) == 0;
 }
 
 /* ranks.c. All ranks call these together, also after an error. The first gives any rank's error to
  * all. The second gives rank 0's value, or the largest. The third checks that they train alike. */
-bool keel_meet(keel_runner *runner);
-int64_t keel_ask_ranks(keel_runner *runner, int64_t value, bool rank_0_alone);
+bool keel_runner_barrier(keel_runner *runner);
+int64_t keel_agree_on(keel_runner *runner, int64_t value, bool broadcasts);
 bool keel_compare_ranks(keel_runner *runner, const json_t *record);
 
 /* profiling.c. The first reads the value of --profile. keel_end_profile writes the trace and the

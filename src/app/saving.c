@@ -45,10 +45,10 @@ static bool furnish(keel_runner *runner, const char *folder, const json_t *recor
 bool keel_begin_saving(keel_runner *runner, const json_t *record) {
     const keel_training *training = &runner->training;
     const char *folder = runner->folder.path.text;
-    bool leads = keel_runner_leads(runner);
+    bool leads = keel_runner_is_rank_0(runner);
     if (register_state(runner, record) && leads)
         keel_claim_folder(&runner->folder, runner->recipe.name);
-    bool goes_on = keel_ask_ranks(
+    bool goes_on = keel_agree_on(
         runner, leads && runner->earlier && keel_exists(KEEL_PATH(folder, KEEL_RUN_CHECKPOINT)),
         true);
     if (!keel_runner_ok(runner) || (goes_on && !keel_resume(runner, record)))
@@ -161,10 +161,10 @@ bool keel_on_event(keel_trainer *trainer, keel_train_event event, const keel_pro
     keel_runner *self = runner;
     if (event != KEEL_EVENT_STEP && event != KEEL_EVENT_EVALUATED)
         return true;
-    if (keel_runner_leads(self)) {
+    if (keel_runner_is_rank_0(self)) {
         if (keel_profiler_done(self->profiler))
             keel_end_profile(self);
-        keel_display_event(&self->display, trainer, event);
+        keel_progress_bar_event(&self->bar, trainer, event);
         if (event == KEEL_EVENT_STEP ? !after_step(self, progress)
                                      : !after_evaluation(self, trainer))
             return false;

@@ -120,7 +120,7 @@ bool keel_save_weights(keel_runner *runner) {
 }
 
 /* So that the weights that are read do not lie on top of what training has freed. */
-static void give_memory_back(keel_context *context) {
+static void release_memory(keel_context *context) {
     keel_trim_memory(context);
 #ifdef __GLIBC__
     malloc_trim(0);
@@ -132,10 +132,10 @@ bool keel_take_saved_weights(keel_runner *runner) {
     keel_context *context = runner->training.context;
     const keel_trainer *trainer = runner->training.trainer;
     keel_module *model = keel_trainer_model(trainer);
-    if (!keel_ask_ranks(runner, keel_keeps_best(runner), true))
+    if (!keel_agree_on(runner, keel_keeps_best(runner), true))
         return keel_runner_ok(runner);
-    if (keel_runner_leads(runner)) {
-        give_memory_back(context);
+    if (keel_runner_is_rank_0(runner)) {
+        release_memory(context);
         keel_dictionary *saved = keel_load_verified(context, weights_in(runner, false).text);
         keel_load_state_dict(model, saved, true);
         keel_dictionary_free(saved);
@@ -148,5 +148,5 @@ bool keel_take_saved_weights(keel_runner *runner) {
         keel_scope_end(scope);
     }
     keel_dictionary_free(own);
-    return keel_meet(runner);
+    return keel_runner_barrier(runner);
 }

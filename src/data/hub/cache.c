@@ -62,11 +62,11 @@ static keel_path in_folder(const keel_hub_model *self, const char *part, const c
 }
 
 static bool has_failed_with(const keel_hub_model *self, const char *code) {
-    return strcmp(self->connection.answer.error_code, code) == 0;
+    return strcmp(self->connection.response.error_code, code) == 0;
 }
 
 /* As against a proxy's or a mirror's 404, which may pass. */
-static bool is_surely_absent(const keel_hub_model *self, const keel_remote_file *file) {
+static bool is_surely_absent(const keel_hub_model *self, const keel_file_metadata *file) {
     return self->connection.status == 404 && has_failed_with(self, "EntryNotFound") &&
            *file->commit;
 }
@@ -85,7 +85,7 @@ static bool explain_refusal(const keel_hub_model *self) {
     else
         keel_format(
             advice.text, sizeof advice.text, "Check the name; for a private or gated model, %s.",
-            settings->withholds_token ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" : "set HF_TOKEN");
+            settings->disables_token ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" : "set HF_TOKEN");
     return keel_error_set(self->memory->error, KEEL_ERROR_FILE,
                           "%s: is no folder, and the hub gives no such model (HTTP %ld). %s",
                           self->name, self->connection.status, advice.text);
@@ -109,9 +109,9 @@ static bool explain_absence(const keel_hub_model *self) {
 }
 
 /* Whether the hub has answered, if only to say that the model has no config. */
-static bool ask_about_config(keel_hub_model *self, int attempts, keel_remote_file *config) {
+static bool fetch_config_metadata(keel_hub_model *self, int attempts, keel_file_metadata *config) {
     keel_begin_transfer(&self->connection, self->name, "config.json");
-    bool is_there = keel_ask_about_file(
+    bool is_there = keel_fetch_metadata(
         &self->connection, url_of(self, self->revision, "config.json").text, attempts, config);
     keel_end_transfer(&self->connection);
     return is_there || is_surely_absent(self, config);
@@ -135,8 +135,8 @@ bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name) 
         keel_exists(in_folder(self, "snapshots", self->revision).text))
         keel_format(self->commit, sizeof self->commit, "%s", self->revision);
     bool is_cached = keel_is_hash(self->commit);
-    keel_remote_file config = {0};
-    if (!self->is_offline && ask_about_config(self, is_cached ? 1 : ATTEMPTS, &config)) {
+    keel_file_metadata config = {0};
+    if (!self->is_offline && fetch_config_metadata(self, is_cached ? 1 : ATTEMPTS, &config)) {
         if (!*config.commit)
             return keel_error_set(memory->error, KEEL_ERROR_FILE,
                                   "%s: the answer names no commit, so HF_ENDPOINT or a proxy leads "
@@ -185,7 +185,7 @@ static bool place_blob(const keel_hub_model *self, const char *blob, const char 
                        bool is_new) {
     keel_error *error = self->memory->error;
     unlink(path); /* a link whose blob has been deleted */
-    if (!self->connection.settings.avoids_links &&
+    if (!self->connection.settings.disables_symlinks &&
         (symlink(KEEL_PATH("../../blobs", keel_name_of(blob)), path) == 0 || errno == EEXIST))
         return true;
     return is_new ? rename(blob, path) == 0 || keel_error_set_system(error, path, "write", errno)
@@ -205,11 +205,11 @@ static bool await_lock(keel_hub_model *self, int lock, const char *file) {
 }
 
 /* The lockfile is the one that huggingface_hub takes. */
-static bool obtain(keel_hub_model *self, const char *url, const char *path,
-                   const keel_remote_file *remote) {
-    keel_path blob = in_folder(self, "blobs", remote->tag), lockfile;
+static bool download_blob(keel_hub_model *self, const char *url, const char *path,
+                          const keel_file_metadata *remote) {
+    keel_path blob = in_folder(self, "blobs", remote->etag), lockfile;
     keel_format(lockfile.text, sizeof lockfile.text, "%s/.locks/%s/%s.lock",
-                self->connection.settings.cache.text, self->folder_name.text, remote->tag);
+                self->connection.settings.cache.text, self->folder_name.text, remote->etag);
     if (!make_folder_for(self, blob.text) || !make_folder_for(self, lockfile.text) ||
         !make_folder_for(self, path))
         return false;
@@ -230,12 +230,12 @@ static bool fetch_remote(keel_hub_model *self, const char *file, const char *pat
                          const char *absence) {
     keel_error *error = self->memory->error;
     keel_path url = url_of(self, self->commit, file);
-    keel_remote_file remote = {0};
-    if (keel_ask_about_file(&self->connection, url.text, ATTEMPTS, &remote))
-        return (*remote.tag ||
+    keel_file_metadata remote = {0};
+    if (keel_fetch_metadata(&self->connection, url.text, ATTEMPTS, &remote))
+        return (*remote.etag ||
                 keel_error_set(error, KEEL_ERROR_FILE, "%s: the hub gives no hash for %s",
                                self->name, file)) &&
-               obtain(self, url.text, path, &remote);
+               download_blob(self, url.text, path, &remote);
     long status = self->connection.status;
     if (is_surely_absent(self, &remote)) {
         self->declares_absence = true;
@@ -277,7 +277,7 @@ void keel_hub_close(keel_hub_model *self) {
             "The next will ask again.",
             self->name, self->doubted);
     keel_path path = in_folder(self, "refs", self->revision);
-    char noted[KEEL_HASH_ROOM];
+    char noted[KEEL_HASH_SIZE];
     keel_read_first_word(path.text, noted, sizeof noted);
     if (self->memory->error->code == KEEL_OK && !keel_is_hash(self->revision) &&
         strcmp(noted, self->commit) != 0 && make_folder_for(self, path.text))

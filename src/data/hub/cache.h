@@ -2,7 +2,7 @@
  *
  *     models--ORG--NAME/refs/REVISION           holds a commit
  *     models--ORG--NAME/snapshots/COMMIT/FILE   is a link to
- *     models--ORG--NAME/blobs/TAG
+ *     models--ORG--NAME/blobs/ETAG
  *
  * Where there are no links, the file itself is in the snapshot. */
 #ifndef KEEL_DATA_HUB_CACHE_H
@@ -20,7 +20,7 @@ typedef struct keel_hub_model {
     keel_connection connection;
     char name[KEEL_LONGEST_HUB_NAME + 1];
     const char *revision;
-    char commit[KEEL_HASH_ROOM];
+    char commit[KEEL_HASH_SIZE];
     bool is_offline;
     bool declares_absence;      /* the hub has said of some file that the model lacks it */
     char doubted[NAME_MAX + 1]; /* a file that was withheld with no such word; or "" */

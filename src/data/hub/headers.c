@@ -15,32 +15,33 @@ bool keel_is_hash(const char *text) {
 }
 
 /* Such as: RateLimit: "resolvers";r=0;t=55 */
-static void read_rate_limit(keel_hub_answer *answer, const char *line) {
+static void read_rate_limit(keel_hub_response *response, const char *line) {
     const char *rest = strchr(line, ';');
     char digits[10];
     if (rest && sscanf(rest, "; r = 0 ; t = %9[0-9]", digits) == 1)
-        keel_parse_integer(digits, &answer->reset_seconds);
+        keel_parse_integer(digits, &response->reset_seconds);
 }
 
-bool keel_read_hub_header(keel_hub_answer *answer, keel_span header) {
-    char name[32] = "", value[KEEL_HASH_ROOM + 8] = "";
+bool keel_read_hub_header(keel_hub_response *response, keel_span header) {
+    char name[32] = "", value[KEEL_HASH_SIZE + 8] = "";
     char line[sizeof name + sizeof value + 8];
     keel_format(line, sizeof line, "%.*s", (int)keel_smaller((int64_t)header.length, sizeof line),
                 header.text);
     if (sscanf(line, "%31[^:\r\n]:%*[ W/\"]%72[^\"\r\n]", name, value) < 2)
-        return !answer->is_linked || (*line != '\r' && *line != '\n');
+        return !response->is_linked || (*line != '\r' && *line != '\n');
     bool is_linked = strcasecmp(name, "x-linked-etag") == 0;
     if (strcasecmp(name, "x-repo-commit") == 0 && keel_is_hash(value))
-        keel_format(answer->file->commit, KEEL_HASH_ROOM, "%s", value);
-    if (keel_is_hash(value) && (is_linked || (!answer->is_linked && strcasecmp(name, "etag") == 0)))
-        keel_format(answer->file->tag, KEEL_HASH_ROOM, "%s", value);
+        keel_format(response->file->commit, KEEL_HASH_SIZE, "%s", value);
+    if (keel_is_hash(value) &&
+        (is_linked || (!response->is_linked && strcasecmp(name, "etag") == 0)))
+        keel_format(response->file->etag, KEEL_HASH_SIZE, "%s", value);
     int64_t size;
     if (strcasecmp(name, "x-linked-size") == 0 && keel_parse_integer(value, &size) && size >= 0)
-        answer->file->size = size;
+        response->file->size = size;
     if (strcasecmp(name, "x-error-code") == 0)
-        keel_format(answer->error_code, sizeof answer->error_code, "%s", value);
+        keel_format(response->error_code, sizeof response->error_code, "%s", value);
     if (strcasecmp(name, "ratelimit") == 0)
-        read_rate_limit(answer, line);
-    answer->is_linked |= is_linked;
+        read_rate_limit(response, line);
+    response->is_linked |= is_linked;
     return true;
 }

@@ -65,15 +65,15 @@ static size_t note_header(char *data, size_t size, size_t count, void *user) {
 }
 
 /* libcurl sends the token only to the host that was first asked. */
-static CURL *begin(keel_connection *self, const char *url, keel_remote_file *file) {
+static CURL *begin(keel_connection *self, const char *url, keel_file_metadata *file) {
     keel_curl_begin(self->handle, url, self->reason);
     if (*self->settings.token) {
         curl_easy_setopt(self->handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
         curl_easy_setopt(self->handle, CURLOPT_XOAUTH2_BEARER, self->settings.token);
     }
-    *file = (keel_remote_file){.size = -1};
-    self->answer = (keel_hub_answer){file};
-    curl_easy_setopt(self->handle, CURLOPT_HEADERDATA, &self->answer);
+    *file = (keel_file_metadata){.size = -1};
+    self->response = (keel_hub_response){file};
+    curl_easy_setopt(self->handle, CURLOPT_HEADERDATA, &self->response);
     curl_easy_setopt(self->handle, CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(self->handle, CURLOPT_XFERINFOFUNCTION, should_stop);
     curl_easy_setopt(self->handle, CURLOPT_XFERINFODATA, self);
@@ -81,7 +81,7 @@ static CURL *begin(keel_connection *self, const char *url, keel_remote_file *fil
     return self->handle;
 }
 
-static void limit_silence(const keel_connection *self, long seconds) {
+static void set_timeout(const keel_connection *self, long seconds) {
     if (seconds == 0)
         return;
     curl_easy_setopt(self->handle, CURLOPT_CONNECTTIMEOUT, seconds);
@@ -96,7 +96,7 @@ static CURLcode perform(keel_connection *self) {
     return code;
 }
 
-static bool may_pass(long status) {
+static bool is_transient(long status) {
     return status < 400 || status == 408 || status == 429 || status >= 500;
 }
 
@@ -106,12 +106,12 @@ typedef struct tries {
 } tries;
 
 /* Waits for the next try, or returns false if there is to be none. */
-static bool pause_after(keel_connection *self, tries *so_far, int attempts) {
-    if (!may_pass(self->status) || attempts == 1)
+static bool wait_to_retry(keel_connection *self, tries *so_far, int attempts) {
+    if (!is_transient(self->status) || attempts == 1)
         return false;
     int64_t seconds = self->status < 400 ? 0 : keel_curl_retry_after(self->handle);
     if (self->status == 429)
-        seconds = keel_larger(seconds, self->answer.reset_seconds);
+        seconds = keel_larger(seconds, self->response.reset_seconds);
     if (self->status == 429 && seconds == 0)
         seconds = keel_smaller((int64_t)1 << so_far->waits, 8);
     if (seconds == 0)
@@ -127,8 +127,8 @@ static bool pause_after(keel_connection *self, tries *so_far, int attempts) {
     return keel_pause_transfer(self, (double)seconds + 1);
 }
 
-bool keel_ask_about_file(keel_connection *connection, const char *url, int attempts,
-                         keel_remote_file *file) {
+bool keel_fetch_metadata(keel_connection *connection, const char *url, int attempts,
+                         keel_file_metadata *file) {
     connection->status = 0;
     /* The first handle sets libcurl up, under a lock of its own. Nothing takes that down again,
      * since other threads, or the program, may be using it. */
@@ -138,15 +138,15 @@ bool keel_ask_about_file(keel_connection *connection, const char *url, int attem
         CURL *handle = begin(connection, url, file);
         curl_easy_setopt(handle, CURLOPT_NOBODY, 1L);
         curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, read_header);
-        limit_silence(connection, connection->settings.asking_seconds);
+        set_timeout(connection, connection->settings.etag_timeout);
         CURLcode code = perform(connection);
         curl_off_t length = file->size;
         if (code == CURLE_OK)
             curl_easy_getinfo(handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
         file->size = length;
-        if (code == CURLE_OK || (code == CURLE_WRITE_ERROR && connection->answer.is_linked))
+        if (code == CURLE_OK || (code == CURLE_WRITE_ERROR && connection->response.is_linked))
             return true;
-        if (!pause_after(connection, &so_far, attempts))
+        if (!wait_to_retry(connection, &so_far, attempts))
             break;
     }
     return false;
@@ -156,7 +156,7 @@ bool keel_ask_about_file(keel_connection *connection, const char *url, int attem
 typedef struct download {
     keel_connection *connection;
     keel_error *error;
-    const keel_remote_file *remote;
+    const keel_file_metadata *remote;
     keel_path partial;
     int file;
     bool has_begun; /* this request's body */
@@ -185,14 +185,14 @@ static size_t take_bytes(char *data, size_t size, size_t count, void *user) {
 static bool fetch_rest(download *self, const char *url) {
     keel_connection *connection = self->connection;
     int64_t furthest = connection->done;
-    keel_remote_file again;
+    keel_file_metadata again;
     for (tries so_far = {0};;) {
         if (connection->done == self->remote->size)
             return true;
         char range[32];
         keel_format(range, sizeof range, "%" PRId64 "-", connection->done);
         CURL *handle = begin(connection, url, &again);
-        limit_silence(connection, connection->settings.stall_seconds);
+        set_timeout(connection, connection->settings.download_timeout);
         curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, note_header);
         curl_easy_setopt(handle, CURLOPT_RANGE, connection->done > 0 ? range : NULL);
         curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_bytes);
@@ -203,7 +203,7 @@ static bool fetch_rest(download *self, const char *url) {
             return true;
         so_far = connection->done > furthest ? (tries){0} : so_far;
         furthest = keel_larger(connection->done, furthest);
-        if (self->error->code != KEEL_OK || !pause_after(connection, &so_far, DOWNLOAD_ATTEMPTS))
+        if (self->error->code != KEEL_OK || !wait_to_retry(connection, &so_far, DOWNLOAD_ATTEMPTS))
             break;
     }
     return keel_error_set(self->error, KEEL_ERROR_FILE,
@@ -212,11 +212,12 @@ static bool fetch_rest(download *self, const char *url) {
                           connection->task.text, connection->done, connection->reason);
 }
 
-/* A large file's tag is its SHA-256. A small one's is Git's: the SHA-1 of a header and the content.
+/* A large file's etag is its SHA-256. A small one's is Git's: the SHA-1 of a header and the
+ * content.
  */
 static bool has_right_hash(const download *self) {
     size_t size = (size_t)self->connection->done;
-    bool is_git = strlen(self->remote->tag) == (size_t)2 * SHA1_DIGEST_SIZE;
+    bool is_git = strlen(self->remote->etag) == (size_t)2 * SHA1_DIGEST_SIZE;
     const struct nettle_hash *hash = is_git ? &nettle_sha1 : &nettle_sha256;
     union {
         struct sha1_ctx sha1;
@@ -234,10 +235,10 @@ static bool has_right_hash(const download *self) {
         hash->update(&state, length, piece);
     }
     hash->digest(&state, hash->digest_size, piece);
-    char digits[KEEL_HASH_ROOM];
+    char digits[KEEL_HASH_SIZE];
     for (size_t i = 0; i < hash->digest_size; i++)
         keel_format(digits + 2 * i, 3, "%02x", piece[i]);
-    return strcmp(digits, self->remote->tag) == 0;
+    return strcmp(digits, self->remote->etag) == 0;
 }
 
 /* What an earlier try left may be the damaged part, so a second round starts from nothing. */
@@ -252,11 +253,11 @@ static bool fetch_whole(download *self, const char *url) {
     return keel_error_set(self->error, KEEL_ERROR_FILE,
                           "%s: twice the download did not have the hash %s, so it is thrown away. "
                           "Try again later, or check any proxy.",
-                          self->connection->task.text, self->remote->tag);
+                          self->connection->task.text, self->remote->etag);
 }
 
-bool keel_download_file(keel_connection *connection, const char *url, const keel_remote_file *file,
-                        const char *blob) {
+bool keel_download_file(keel_connection *connection, const char *url,
+                        const keel_file_metadata *file, const char *blob) {
     download self = {.connection = connection, .error = connection->memory->error, .remote = file};
     keel_format(self.partial.text, sizeof self.partial.text, "%s.incomplete", blob);
     self.file = open(self.partial.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);

@@ -4,16 +4,16 @@
 
 #include "base/memory.h"
 #include "data/hub/curl.h"
-#include "data/hub/environment.h"
 #include "data/hub/headers.h"
+#include "data/hub/settings.h"
 #include "os/path.h"
 
 typedef struct keel_connection {
     keel_memory *memory;
     CURL *handle; /* NULL until the first request */
     keel_hub_settings settings;
-    long status;            /* of the last request; 0 if nothing answered */
-    keel_hub_answer answer; /* likewise */
+    long status;                /* of the last request; 0 if nothing answered */
+    keel_hub_response response; /* likewise */
     char reason[CURL_ERROR_SIZE];
     keel_path task;      /* the file at hand, as progress and messages name it */
     int64_t done, total; /* of its bytes */
@@ -28,12 +28,12 @@ bool keel_pause_transfer(keel_connection *connection, double seconds);
 
 /* False if it is not to be had, which is no error: the connection's status and reason say why.
  * With more than one attempt, it also waits as long as a busy hub asks. */
-bool keel_ask_about_file(keel_connection *connection, const char *url, int attempts,
-                         keel_remote_file *file);
+bool keel_fetch_metadata(keel_connection *connection, const char *url, int attempts,
+                         keel_file_metadata *file);
 
 /* Downloads to BLOB.incomplete, from where an earlier try stopped, checks the content against the
- * tag, and renames it. */
-bool keel_download_file(keel_connection *connection, const char *url, const keel_remote_file *file,
-                        const char *blob);
+ * etag, and renames it. */
+bool keel_download_file(keel_connection *connection, const char *url,
+                        const keel_file_metadata *file, const char *blob);
 
 #endif

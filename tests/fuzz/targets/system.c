@@ -5,7 +5,7 @@
 #include "os/cores.h"
 #include "os/memory_limit.h"
 #include "os/path.h"
-#include "watch/family.h"
+#include "watch/process_tree.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,9 +95,9 @@ bool fuzz_system(keel_context *context, const fuzz_input *input) {
                      : inventory.units.count == 1 && inventory.units.items[0].memory_total > 0;
     keel_inventory_free(&inventory);
 
-    keel_family family = {memory, &(keel_signals){0}};
-    keel_count_family(&family);
-    keel_family_free(&family);
+    keel_process_tree tree = {memory, &(keel_signals){0}};
+    keel_measure_process_tree(&tree);
+    keel_process_tree_free(&tree);
     FUZZ_REQUIRE(keel_cgroup_cores("proc/self/cgroup", "sys/fs/cgroup") >= 0);
     FUZZ_REQUIRE(keel_cgroup_memory("proc/self/cgroup", "sys/fs/cgroup") > 0);
     return found;

@@ -1,4 +1,4 @@
-#include "watch/companion.h"
+#include "watch/worker.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-bool keel_start_companion(keel_companion *self, keel_error *error, const char *name,
-                          void (*work)(int socket, void *user), void *user) {
+bool keel_start_worker(keel_worker *self, keel_error *error, const char *name,
+                       void (*work)(int socket, void *user), void *user) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return keel_error_set_system(error, name, "start", errno);
@@ -24,7 +24,7 @@ bool keel_start_companion(keel_companion *self, keel_error *error, const char *n
         _exit(0);
     }
     if (child > 0) {
-        *self = (keel_companion){child, ends[0]};
+        *self = (keel_worker){child, ends[0]};
     } else {
         keel_error_set_system(error, name, "start", errno);
         close(ends[0]);

@@ -1,4 +1,4 @@
-#include "watch/family.h"
+#include "watch/process_tree.h"
 
 #include "os/clock.h"
 #include "os/system_file.h"
@@ -14,25 +14,25 @@
 
 #define WALKING_SHARE 0.05
 
-static void note_strangers(keel_family *self) {
+static void note_earlier_children(keel_process_tree *self) {
     pid_t own = getpid();
-    self->strangers.count = 0;
+    self->earlier_children.count = 0;
     keel_list_processes(self->memory, &self->seen);
     for (int64_t i = 0; i < self->seen.count; i++)
         if (self->seen.items[i].parent == own &&
-            !KEEL_PUSH(self->memory, &self->strangers, self->seen.items[i].pid))
+            !KEEL_PUSH(self->memory, &self->earlier_children, self->seen.items[i].pid))
             return;
 }
 
-static bool is_stranger(const keel_family *self, pid_t child) {
-    for (int64_t i = 0; i < self->strangers.count; i++)
-        if (self->strangers.items[i] == child)
+static bool is_earlier_child(const keel_process_tree *self, pid_t child) {
+    for (int64_t i = 0; i < self->earlier_children.count; i++)
+        if (self->earlier_children.items[i] == child)
             return true;
     return child == self->signals->witness;
 }
 
-_Noreturn static void become(const keel_family *self, char **command, const int streams[2],
-                             int report) {
+_Noreturn static void exec_command(const keel_process_tree *self, char **command,
+                                   const int streams[2], int report) {
     dup2(streams[0], STDOUT_FILENO);
     dup2(streams[1], STDERR_FILENO);
     keel_signals_reset(self->signals);
@@ -42,9 +42,9 @@ _Noreturn static void become(const keel_family *self, char **command, const int 
 }
 
 /* A child of posix_spawn would start with this process's peak of memory as its own. */
-int keel_family_start(keel_family *self, char **command, const int streams[2]) {
+int keel_process_tree_start(keel_process_tree *self, char **command, const int streams[2]) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    note_strangers(self);
+    note_earlier_children(self);
     self->user_seconds = self->system_seconds = self->largest_bytes = self->next_walk = 0;
     self->began = self->ended = keel_seconds();
     int report[2];
@@ -53,7 +53,7 @@ int keel_family_start(keel_family *self, char **command, const int streams[2]) {
     sigpending(&self->signals->missed);
     pid_t child = fork();
     if (child == 0)
-        become(self, command, streams, report[1]);
+        exec_command(self, command, streams, report[1]);
     int cause = child < 0 ? errno : 0;
     close(report[1]);
     if (read(report[0], &cause, sizeof cause) > 0)
@@ -76,7 +76,7 @@ static void follow_stop(keel_signals *signals) {
         keel_stop_self(signals);
 }
 
-bool keel_family_lives(keel_family *self) {
+bool keel_process_tree_is_alive(keel_process_tree *self) {
     int status;
     struct rusage usage;
     for (pid_t child; (child = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
@@ -84,7 +84,7 @@ bool keel_family_lives(keel_family *self) {
             self->ended = keel_seconds();
             self->status = status;
             self->signals->command = 0;
-        } else if (is_stranger(self, child)) {
+        } else if (is_earlier_child(self, child)) {
             continue;
         }
         self->user_seconds += seconds_of(usage.ru_utime);
@@ -97,28 +97,28 @@ bool keel_family_lives(keel_family *self) {
 }
 
 /* The list is not read in one instant, so reused ids could make a ring of parents. */
-static bool descends(const keel_family *self, const keel_process *process, pid_t own) {
+static bool descends(const keel_process_tree *self, const keel_process *process, pid_t own) {
     for (int64_t depth = 0; process && depth < self->seen.count; depth++) {
         if (process->parent == own)
-            return !is_stranger(self, process->pid);
+            return !is_earlier_child(self, process->pid);
         process = keel_find_process(&self->seen, process->parent);
     }
     return false;
 }
 
-bool keel_is_member(const keel_family *self, pid_t pid) {
+bool keel_is_member(const keel_process_tree *self, pid_t pid) {
     return descends(self, keel_find_process(&self->seen, pid), getpid());
 }
 
 /* Between vfork and exec a child shows its parent's memory as its own. */
-static bool borrows_memory(const keel_family *self, const keel_process *process) {
+static bool borrows_memory(const keel_process_tree *self, const keel_process *process) {
     const keel_process *parent = keel_find_process(&self->seen, process->parent);
     return process->has_not_executed && parent && parent->resident_bytes == process->resident_bytes;
 }
 
 /* A page that several processes map is shared out among them. To say how, the kernel walks their
  * page tables, so it is asked no more often than keeps that to a small part of the time. */
-static double proportional_bytes(keel_family *self, pid_t own) {
+static double proportional_bytes(keel_process_tree *self, pid_t own) {
     double start = keel_seconds();
     if (start < self->next_walk)
         return self->walked_bytes;
@@ -139,8 +139,8 @@ static double proportional_bytes(keel_family *self, pid_t own) {
     return self->walked_bytes;
 }
 
-keel_family_total keel_count_family(keel_family *self) {
-    keel_family_total sum = {0, self->user_seconds, self->system_seconds};
+keel_process_tree_total keel_measure_process_tree(keel_process_tree *self) {
+    keel_process_tree_total sum = {0, self->user_seconds, self->system_seconds};
     pid_t own = getpid();
     keel_list_processes(self->memory, &self->seen);
     for (int64_t i = 0; i < self->seen.count; i++) {
@@ -159,7 +159,7 @@ keel_family_total keel_count_family(keel_family *self) {
     return sum;
 }
 
-void keel_family_free(keel_family *self) {
+void keel_process_tree_free(keel_process_tree *self) {
     keel_free(self->memory, self->seen.items);
-    keel_free(self->memory, self->strangers.items);
+    keel_free(self->memory, self->earlier_children.items);
 }

@@ -1,4 +1,4 @@
-#include "watch/courier.h"
+#include "watch/notifier.h"
 
 #include "app/secrets.h"
 #include "base/escape.h"
@@ -114,7 +114,7 @@ static void post_all(int socket, void *user) {
     keel_curl_cleanup(self.handle);
 }
 
-static bool describe_command(keel_courier *self, const keel_watch_request *request) {
+static bool describe_command(keel_notifier *self, const keel_watch_request *request) {
     keel_memory *memory = self->memory;
     if (!request->posts_arguments)
         return keel_text_append(memory, &self->command, "%s",
@@ -128,16 +128,17 @@ static bool describe_command(keel_courier *self, const keel_watch_request *reque
     return keel_text_append(memory, &self->command, "...");
 }
 
-bool keel_courier_open(keel_courier *self, keel_memory *memory, const keel_watch_request *request) {
-    *self = (keel_courier){memory, .form = request->form};
+bool keel_notifier_open(keel_notifier *self, keel_memory *memory,
+                        const keel_watch_request *request) {
+    *self = (keel_notifier){memory, .form = request->form};
     gethostname(self->host, sizeof self->host - 1);
     return describe_command(self, request) &&
-           keel_start_companion(&self->poster, memory->error, "keel-notify", post_all,
-                                (void *)request->url);
+           keel_start_worker(&self->poster, memory->error, "keel-notify", post_all,
+                             (void *)request->url);
 }
 
-void keel_courier_send(keel_courier *self, keel_notice_event event, const char *news,
-                       json_t *figures) {
+void keel_notifier_send(keel_notifier *self, keel_notice_event event, const char *news,
+                        json_t *figures) {
     if (!self->poster.pid)
         return;
     keel_text request = {0};
@@ -150,7 +151,7 @@ void keel_courier_send(keel_courier *self, keel_notice_event event, const char *
 /* The poster sends the time at which each of its pauses ends. Returns why it did not finish, or
  * NULL.
  */
-static const char *await_poster(const keel_courier *self, keel_signals *signals) {
+static const char *await_poster(const keel_notifier *self, keel_signals *signals) {
     double began = keel_seconds(), until = began, next;
     bool has_said = false;
     while (keel_await_input(signals, self->poster.socket,
@@ -169,7 +170,7 @@ static const char *await_poster(const keel_courier *self, keel_signals *signals)
                                   : "the server is slow to answer";
 }
 
-void keel_courier_close(keel_courier *self, keel_signals *signals) {
+void keel_notifier_close(keel_notifier *self, keel_signals *signals) {
     if (self->poster.pid) {
         shutdown(self->poster.socket, SHUT_WR);
         const char *cause = await_poster(self, signals);
@@ -181,5 +182,5 @@ void keel_courier_close(keel_courier *self, keel_signals *signals) {
         close(self->poster.socket);
     }
     keel_free(self->memory, self->command.items);
-    *self = (keel_courier){0};
+    *self = (keel_notifier){0};
 }

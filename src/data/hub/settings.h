@@ -1,6 +1,6 @@
 /* The variables that huggingface_hub reads, with its order among them. */
-#ifndef KEEL_DATA_HUB_ENVIRONMENT_H
-#define KEEL_DATA_HUB_ENVIRONMENT_H
+#ifndef KEEL_DATA_HUB_SETTINGS_H
+#define KEEL_DATA_HUB_SETTINGS_H
 
 #include "os/path.h"
 
@@ -13,13 +13,13 @@ typedef struct keel_hub_settings {
     char token[8192];             /* or "" */
     const char *token_source;     /* the variable that gave it, or NULL for the file */
     keel_path token_file;
-    bool withholds_token, avoids_links;
-    long asking_seconds, stall_seconds; /* 0 for keel's own limits */
+    bool disables_token, disables_symlinks;
+    long etag_timeout, download_timeout; /* 0 for keel's own limits */
 } keel_hub_settings;
 
 void keel_read_hub_settings(keel_hub_settings *settings);
 
 /* The first word of a file, or "". */
-void keel_read_first_word(const char *path, char *word, size_t room);
+void keel_read_first_word(const char *path, char *word, size_t size);
 
 #endif

@@ -1,4 +1,4 @@
-#include "data/hub/environment.h"
+#include "data/hub/settings.h"
 
 #include "base/number.h"
 #include "os/environment.h"
@@ -69,9 +69,9 @@ static void keep_first_word(char *text) {
     text[length] = '\0';
 }
 
-void keel_read_first_word(const char *path, char *word, size_t room) {
+void keel_read_first_word(const char *path, char *word, size_t size) {
     FILE *file = fopen(path, "re");
-    word[file ? fread(word, 1, room - 1, file) : 0] = '\0';
+    word[file ? fread(word, 1, size - 1, file) : 0] = '\0';
     keep_first_word(word);
     if (file)
         fclose(file);
@@ -79,8 +79,8 @@ void keel_read_first_word(const char *path, char *word, size_t room) {
 
 static void read_token(keel_hub_settings *self, const char *home) {
     self->token_file = expand(variable("HF_TOKEN_PATH", KEEL_PATH(home, "token")));
-    self->withholds_token = keel_variable_is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN");
-    if (self->withholds_token)
+    self->disables_token = keel_variable_is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN");
+    if (self->disables_token)
         return;
     const char *name = variable("HF_TOKEN", NULL) ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN";
     keel_format(self->token, sizeof self->token, "%s", variable(name, ""));
@@ -101,8 +101,8 @@ void keel_read_hub_settings(keel_hub_settings *settings) {
         .cache = expand(variable("HF_HUB_CACHE",
                                  variable("HUGGINGFACE_HUB_CACHE", KEEL_PATH(home.text, "hub")))),
         .offline_variable = keel_variable_is_on(offline) ? offline : NULL,
-        .avoids_links = keel_variable_is_on("HF_HUB_DISABLE_SYMLINKS"),
-        .asking_seconds = seconds_in("HF_HUB_ETAG_TIMEOUT"),
-        .stall_seconds = seconds_in("HF_HUB_DOWNLOAD_TIMEOUT")};
+        .disables_symlinks = keel_variable_is_on("HF_HUB_DISABLE_SYMLINKS"),
+        .etag_timeout = seconds_in("HF_HUB_ETAG_TIMEOUT"),
+        .download_timeout = seconds_in("HF_HUB_DOWNLOAD_TIMEOUT")};
     read_token(settings, home.text);
 }
