@@ -1,16 +1,18 @@
 /* keel inspect: what a file of tensors, or a run, holds. */
 #include "commands.h"
-#include "data/messages.h"
 #include "encoding_flag.h"
-#include "formats/run_files.h"
 #include "inspect/tree.h"
-#include "os/contents.h"
-#include "os/reader.h"
 
 #include <keel/dataset.h>
+#include <keel/text_file.h>
 
+#include <limits.h>
 #include <stdio.h>
+#include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
 
 #define COMMAND "keel inspect"
 
@@ -63,80 +65,92 @@ static void print_forward_graph(keel_context *context, const char *folder) {
     fputs(dot ? dot : "", stdout);
 }
 
+typedef struct run_file {
+    char path[PATH_MAX + 1];
+    bool exists;
+} run_file;
+
+static run_file find_in(const char *folder, const char *name) {
+    run_file file;
+    bool needs_slash = *folder && folder[strlen(folder) - 1] != '/';
+    snprintf(file.path, sizeof file.path, "%s%s%s", folder, needs_slash ? "/" : "", name);
+    file.exists = access(file.path, F_OK) == 0;
+    return file;
+}
+
 static void print_graph(keel_context *context, const char *folder) {
-    keel_memory *memory = keel_context_memory(context);
-    json_decref(keel_load_run_json(memory, folder));
-    if (!keel_exists(KEEL_PATH(folder, KEEL_RUN_GRAPH))) {
+    if (!keel_read_run_info(context, folder))
+        return;
+    run_file stored = find_in(folder, "graph.dot");
+    if (!stored.exists) {
         print_forward_graph(context, folder);
         return;
     }
-    keel_contents *graph = keel_contents_open(memory, KEEL_PATH(folder, KEEL_RUN_GRAPH), SIZE_MAX);
-    if (graph)
-        fwrite(graph->data, 1, graph->size, stdout);
-    keel_contents_release(graph);
-}
-
-static void add_safetensors(keel_tree *tree, const char *path) {
-    keel_dictionary *dictionary = keel_load_verified(tree->context, path);
-    keel_tree_add_dictionary(tree, dictionary);
-    keel_dictionary_free(dictionary);
+    const char *dot = keel_data(keel_load_text(context, stored.path, NULL));
+    fputs(dot ? dot : "", stdout);
 }
 
 static void add_run(keel_tree *tree, const char *folder) {
-    json_t *run = keel_load_run_json(tree->memory, folder);
-    if (!keel_exists(KEEL_PATH(folder, KEEL_RUN_MODEL)))
-        (void)KEEL_BAD_DATA(tree->memory,
-                            "%s: the run has saved no weights yet; train it with --resume", folder);
-    keel_json_set(tree->memory->error, tree->notes, "recipe",
-                  keel_json_string(keel_json_text(run, "recipe")));
-    add_safetensors(tree, KEEL_PATH(folder, KEEL_RUN_MODEL));
-    json_decref(run);
+    const keel_run_info *run = keel_read_run_info(tree->context, folder);
+    if (!run)
+        return;
+    run_file weights = find_in(folder, "model.safetensors");
+    if (!weights.exists)
+        keel_set_errorf(tree->context, KEEL_ERROR_FORMAT,
+                        "%s: the run has saved no weights yet; train it with --resume", folder);
+    keel_tree_set_metadata(tree, "recipe", run->recipe);
+    keel_tree_add_dictionary(tree, keel_load_verified(tree->context, weights.path));
 }
 
-static void add_arrays(keel_tree *tree, const char *path) {
-    keel_dictionary *arrays = keel_load_arrays(tree->context, path);
-    keel_tree_add_dictionary(tree, arrays);
-    keel_dictionary_free(arrays);
+static bool ends_with(const char *path, const char *ending) {
+    return strlen(path) >= strlen(ending) &&
+           strcasecmp(path + strlen(path) - strlen(ending), ending) == 0;
 }
 
-/* safetensors starts with its header's length, whose upper bytes are zero, and then a brace. */
-static bool is_json(keel_memory *memory, const char *path) {
+/* safetensors starts with its header's length, whose upper bytes are zero, and then a brace. A file
+ * that cannot be read counts as JSON, whose reader says why. */
+static bool is_json(keel_context *context, const char *path) {
+    struct stat status = {0};
+    stat(path, &status);
+    if (S_ISDIR(status.st_mode) || ends_with(path, ".safetensors") ||
+        ends_with(path, ".safetensors.index.json"))
+        return false;
     char start[10] = "";
-    if (keel_is_folder(path) || keel_has_ending(path, ".safetensors") ||
-        keel_has_ending(path, ".safetensors.index.json"))
+    gzFile file = S_ISFIFO(status.st_mode) ? NULL : gzopen(path, "rbe");
+    if (file) {
+        gzread(file, start, sizeof start - 1);
+        gzclose(file);
+    }
+    if (start[8] == '{' && start[6] == 0 && start[7] == 0)
         return false;
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
-        return keel_has_ending(path, ".json") ||
-               KEEL_BAD_DATA(memory, "%s: is a pipe, whose format is not known; save it to a file",
-                             path);
-    keel_reader *reader = keel_reader_open(memory, path);
-    size_t got = reader ? keel_reader_read(reader, start, sizeof start - 1) : 0;
-    keel_reader_close(reader);
-    if (got > 8 && start[8] == '{' && start[6] == 0 && start[7] == 0)
-        return false;
-    return keel_has_ending(path, ".json") ||
-           strchr("{\xEF\xFF\xFE", start[strspn(start, " \t\r\n")]) ||
-           KEEL_BAD_DATA(memory, "%s: is not safetensors, npy, npz, a JSON object or a run folder",
-                         path);
+    if (ends_with(path, ".json"))
+        return true;
+    if (S_ISFIFO(status.st_mode))
+        keel_set_errorf(context, KEEL_ERROR_FORMAT,
+                        "%s: is a pipe, whose format is not known; save it to a file", path);
+    else if (!strchr("{\xEF\xFF\xFE", start[strspn(start, " \t\r\n")]))
+        keel_set_errorf(context, KEEL_ERROR_FORMAT,
+                        "%s: is not safetensors, npy, npz, a JSON object or a run folder", path);
+    return keel_ok(context);
+}
+
+static void add_path(keel_tree *tree, const request *self) {
+    keel_context *context = tree->context;
+    if (find_in(self->path, "run.json").exists)
+        add_run(tree, self->path);
+    else if (keel_kind_of_data(context, self->path) == KEEL_DATA_ARRAYS &&
+             !ends_with(self->path, ".safetensors"))
+        keel_tree_add_dictionary(tree, keel_load_arrays(context, self->path));
+    else if (is_json(context, self->path))
+        keel_tree_add_json(tree, self->path, self->encoding);
+    else
+        keel_tree_add_dictionary(tree, keel_load_verified(context, self->path));
 }
 
 static void inspect(keel_context *context, const request *self) {
     keel_tree tree;
-    if (!keel_tree_init(&tree, context, self->path)) {
-        keel_tree_clear(&tree);
-        return;
-    }
-    tree.encoding = self->encoding;
-    if (keel_exists(KEEL_PATH(self->path, KEEL_RUN_JSON)))
-        add_run(&tree, self->path);
-    else if (keel_kind_of_data(context, self->path) == KEEL_DATA_ARRAYS &&
-             !keel_has_ending(self->path, ".safetensors"))
-        add_arrays(&tree, self->path);
-    else if (is_json(tree.memory, self->path))
-        keel_tree_add_json(&tree, self->path);
-    else
-        add_safetensors(&tree, self->path);
+    if (keel_tree_init(&tree, context, self->path))
+        add_path(&tree, self);
     if (keel_ok(context))
         (self->json  ? keel_print_tree_json
          : self->dot ? keel_print_tree_dot

@@ -12,6 +12,17 @@ KEEL_BEGIN_DECLARATIONS
 
 typedef struct keel_predictor keel_predictor;
 
+/* The library owns it, and later versions may add fields at its end. A text is "" if the run has
+ * none. */
+typedef struct keel_run_info {
+    const char *recipe;       /* such as "mlp" */
+    const char *architecture; /* of its description's "model" */
+} keel_run_info;
+
+/* Reads what a run is, with no model built and no weights read. It is an error if the folder is no
+ * run, or one of a newer format. The result lasts as long as the context. */
+KEEL_API const keel_run_info *keel_read_run_info(keel_context *context, const char *folder);
+
 /* Opens the model of a run folder, in evaluate mode. RUN/best is a run folder too. */
 KEEL_API keel_predictor *keel_open_run(keel_context *context, const char *folder);
 

@@ -208,6 +208,22 @@ static void users_text_stays_text(void **state) {
     assert_null(strchr(run_well("keel inspect odd.json")->output, '\033'));
 }
 
+static void a_run_says_what_it_is_with_no_weights(void **state) {
+    write_text("early/run.json", "{\"format_version\": 1, \"recipe\": \"own\"}");
+    const keel_run_info *early = keel_read_run_info(context, scratch_path("early")),
+                        *trained = keel_read_run_info(context, scratch_path("garden"));
+    assert_string_equal(early->recipe, "own");
+    assert_string_equal(early->architecture, "");
+    assert_string_equal(trained->architecture, "mlp");
+    assert_refused("keel inspect early", 1, "early: the run has saved no weights yet");
+    write_text("early/run.json", "{\"format_version\": 99}");
+    assert_fails(keel_read_run_info(context, scratch_path("early")), KEEL_ERROR_FORMAT,
+                 "newer keel");
+    assert_fails(keel_read_run_info(context, scratch_folder()), KEEL_ERROR_FILE, "no run.json");
+    assert_fails(keel_read_run_info(context, NULL), KEEL_ERROR_ARGUMENT, "the folder is NULL");
+    assert_null(keel_read_run_info(NULL, "garden"));
+}
+
 static void inspect_shows_the_tree_of_a_run_and_of_json(void **state) {
     assert_holds(run_well("keel inspect garden")->output,
                  "garden: 6 tensors, 4803 values, 0 NaN\n  0\n    weight  f32  [64, 6]");
@@ -241,4 +257,5 @@ RUN_TESTS(GARDEN_TEST(columns_are_matched_by_name_in_any_order),
           TEST(the_command_and_the_library_see_the_same_rows),
           GARDEN_TEST(the_library_lists_the_columns_and_predicts_alike),
           TEST(the_example_predicts_titanic_rows_as_the_command_does), TEST(users_text_stays_text),
+          GARDEN_TEST(a_run_says_what_it_is_with_no_weights),
           GARDEN_TEST(inspect_shows_the_tree_of_a_run_and_of_json))

@@ -96,8 +96,16 @@ static void open_run_and_predict(void) {
     keel_predictor_free(predictor);
 }
 
+static void read_run_info(void) {
+    const keel_run_info *run =
+        keel_read_run_info(context, KEEL_SOURCE_FOLDER "/tests/fixtures/run-1");
+    found = run ? digest_bytes(0, run->recipe, strlen(run->recipe)) : 0;
+}
+
 static void a_run_opens_and_predicts_after_a_failure(void **state) {
     refuse_each_request((shortage){"run", NULL, open_run_and_predict, NULL, what_was_found});
+    refuse_each_request(
+        (shortage){.name = "info", .attempt = read_run_info, .result = what_was_found});
 }
 
 static const char *description;
