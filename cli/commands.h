@@ -6,7 +6,8 @@
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-/* Each fills in a command that has been through its init function. */
+/* Each fills in a command that has been through its init function, and gives its `user` the
+ * defaults afresh. */
 void keel_train_command(keel_command *command);
 void keel_predict_command(keel_command *command);
 void keel_generate_command(keel_command *command);

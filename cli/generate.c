@@ -132,7 +132,8 @@ static int run(const keel_arguments *arguments) {
 }
 
 void keel_generate_command(keel_command *command) {
-    static request self = {.text.prompt = "", .out = "samples.png"};
+    static request self;
+    self = (request){.text.prompt = "", .out = "samples.png"};
     keel_generate_options_init(&self.text.options, sizeof self.text.options);
     command->name = COMMAND;
     command->usage = "MODEL [flags]";

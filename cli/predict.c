@@ -131,7 +131,8 @@ static int run(const keel_arguments *arguments) {
 }
 
 void keel_predict_command(keel_command *command) {
-    static request self = {.word_column = -1};
+    static request self;
+    self = (request){.word_column = -1};
     keel_dataset_options_init(&self.options, sizeof self.options);
     command->name = COMMAND;
     command->usage = "RUN --data PATH [flags]";

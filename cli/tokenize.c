@@ -76,6 +76,7 @@ static int run(const keel_arguments *arguments) {
 
 void keel_tokenize_command(keel_command *command) {
     static request self;
+    self = (request){0};
     command->name = COMMAND;
     command->usage = "MODEL [flags]";
     command->summary = "Prints a text's ids. MODEL is a run, a model's folder, a "

@@ -63,6 +63,7 @@ static int run(const keel_arguments *arguments) {
 
 void keel_devices_command(keel_command *command) {
     static request self;
+    self = (request){0};
     command->name = COMMAND;
     command->summary =
         "Lists the CPU, NVIDIA GPUs, OpenCL devices and Cloud TPUs, and who is using each.";

@@ -177,6 +177,7 @@ static int run(const keel_arguments *arguments) {
 
 void keel_inspect_command(keel_command *command) {
     static request self;
+    self = (request){0};
     command->name = COMMAND;
     command->usage = "FILE|RUN [flags]";
     command->summary =

@@ -158,6 +158,7 @@ static int run(const keel_arguments *arguments) {
 
 void keel_report_command(keel_command *command) {
     static request self;
+    self = (request){0};
     command->name = COMMAND;
     command->usage = "FILE... [flags]";
     command->summary =

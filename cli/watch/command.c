@@ -171,7 +171,8 @@ int keel_watch_main(const keel_command *command, int argc, char **argv) {
 }
 
 void keel_watch_command(keel_command *command) {
-    static settings self = {.request = {.interval = 1, .full_percent = 95, .repeats = 1}};
+    static settings self;
+    self = (settings){.request = {.interval = 1, .full_percent = 95, .repeats = 1}};
     command->name = KEEL_WATCH;
     command->usage = "[flags] -- COMMAND...";
     command->summary =
