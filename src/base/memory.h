@@ -26,7 +26,6 @@ typedef struct keel_memory {
     keel_error *error;
     size_t used, peak, cached;
     bool keeps_no_blocks; /* so that every request reaches `allocate`, where a test can refuse it */
-    struct keel_recorder *recorder; /* of the profiler that is at work in its context; or NULL */
     keel_listener listener;
     struct keel_memory_files *files; /* that readers find before the disk's; or NULL */
     struct keel_block *free_blocks[KEEL_SIZE_CLASSES];

@@ -2,7 +2,9 @@
 #include "devices/registry.h"
 
 #include "base/number.h"
-#include "devices/cpu/cpu.h"
+#include "tensor/context.h"
+
+#include <keel/device.h>
 
 static const struct {
     const char *name;
@@ -22,10 +24,8 @@ static void add_devices_to_error(keel_memory *memory) {
     keel_free(memory, list.items);
 }
 
-keel_device *keel_device_open(const char *name, const char *isa, int64_t turn, keel_memory *memory,
-                              keel_pool *pool) {
-    if (strcmp(name, "cpu") == 0)
-        return keel_cpu_open(isa, memory, pool);
+/* A GPU with no number is number `turn`, modulo how many there are. */
+static keel_device *open_gpu(const char *name, int64_t turn, keel_memory *memory) {
     size_t length = strcspn(name, ":");
     int64_t number = 0;
     bool has_number = !name[length] || (keel_parse_integer(name + length + 1, &number) &&
@@ -45,4 +45,35 @@ keel_device *keel_device_open(const char *name, const char *isa, int64_t turn, k
     if (memory->error->code == KEEL_ERROR_DEVICE)
         add_devices_to_error(memory);
     return NULL;
+}
+
+keel_device *keel_find_device(keel_context *context, const char *name) {
+    keel_device *opened = keel_opened_device(context, name);
+    if (opened || !name)
+        return opened;
+    if (!keel_check_not_tracing(context, "opening a device", "Name it before the step."))
+        return NULL;
+    if (context->gpu)
+        return KEEL_FAIL(context, KEEL_ERROR_DEVICE,
+                         "a context has one GPU, and this one has %s; \"%s\" needs another context",
+                         context->gpu->name, name);
+    keel_device *gpu = open_gpu(name, context->ranks.link.local_rank, &context->memory);
+    if (gpu)
+        gpu->recorder = context->recorder;
+    context->random.gpu_state = gpu ? keel_new_random_state(context, gpu) : NULL;
+    if (gpu && !context->random.gpu_state) {
+        gpu->interface->close(gpu);
+        return NULL;
+    }
+    return context->gpu = gpu;
+}
+
+const char *keel_set_default_device(keel_context *context, const char *device) {
+    if (!context || context->unusable)
+        return NULL;
+    const char *earlier = context->device->name;
+    keel_device *found = keel_find_device(context, device);
+    if (found)
+        context->device = found;
+    return earlier;
 }

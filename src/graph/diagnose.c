@@ -1,7 +1,5 @@
 #include "graph/diagnose.h"
 
-#include "graph/backward.h"
-
 /* One run of some tasks, with memory of its own for everything that they write. */
 typedef struct rerun {
     keel_graph *graph;
@@ -9,7 +7,7 @@ typedef struct rerun {
     keel_storage **own; /* by value */
 } rerun;
 
-static keel_inspector start_inspector(keel_context *context) {
+keel_inspector keel_start_inspector(keel_context *context) {
     context->error.code = KEEL_OK;
     return (keel_inspector){
         .context = context, .id = ++context->clock, .suspect = -1, .culprit = -1};
@@ -17,11 +15,8 @@ static keel_inspector start_inspector(keel_context *context) {
 
 static void copy_bytes(keel_context *context, keel_storage *destination, keel_storage *source) {
     keel_shape shape = {1, {(int64_t)source->bytes}};
-    keel_view from = keel_view_row_major(source, KEEL_U8, &shape),
-              to = keel_view_row_major(destination, KEEL_U8, &shape);
-    keel_instruction program[2];
-    keel_launch copy = keel_copy_launch(&to, &from, program);
-    keel_submit(context, "copy", &copy);
+    keel_submit_copy(context, "copy", keel_view_row_major(destination, KEEL_U8, &shape),
+                     keel_view_row_major(source, KEEL_U8, &shape));
 }
 
 static keel_storage *storage_for(const rerun *self, keel_value *value, bool writing) {
@@ -96,27 +91,10 @@ static void run_tasks(keel_graph *graph, const keel_tasks *tasks, keel_inspector
 void keel_diagnose_graph(keel_graph *graph, const keel_tasks *fused) {
     keel_context *context = graph->context;
     keel_error original = context->error;
-    keel_inspector inspector = start_inspector(context);
+    keel_inspector inspector = keel_start_inspector(context);
     run_tasks(graph, &graph->tasks, &inspector);
     if (keel_usable(context))
         run_tasks(graph, fused, &inspector);
-    keel_report_divergence(&inspector, &original);
-    keel_free(&context->memory, inspector.findings.items);
-}
-
-void keel_diagnose_tape(keel_context *context, keel_tensor *loss, void (*repeat)(void *argument),
-                        void *argument) {
-    keel_error original = context->error;
-    keel_inspector inspector = start_inspector(context);
-    keel_nodes nodes = {0};
-    if (loss)
-        keel_list_nodes(loss, &nodes);
-    for (int64_t i = 0; i < nodes.count && keel_usable(context); i++)
-        keel_inspect_node(&inspector, nodes.items[i]);
-    keel_free(&context->memory, nodes.items);
-    context->inspector = &inspector;
-    repeat(argument);
-    context->inspector = NULL;
     keel_report_divergence(&inspector, &original);
     keel_free(&context->memory, inspector.findings.items);
 }

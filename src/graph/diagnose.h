@@ -10,10 +10,8 @@
  */
 void keel_diagnose_graph(keel_graph *graph, const keel_tasks *fused);
 
-/* For an eager step. The tape under `loss`, which may be NULL, shows the forward pass, and `repeat`
- * does again the work that failed. */
-void keel_diagnose_tape(keel_context *context, keel_tensor *loss, void (*repeat)(void *argument),
-                        void *argument);
+/* Clears the error's code, so that launches run again. */
+keel_inspector keel_start_inspector(keel_context *context);
 
 /* Sets the error and the context's report from the inspector's culprit. With none, `original`
  * stands. */

@@ -37,7 +37,7 @@ bool keel_run_timed_launch(keel_context *context, keel_device *device, const kee
  * `failure`, which may be the context's own error. */
 static inline bool keel_run_launch(keel_context *context, keel_device *device,
                                    const keel_launch *launch, keel_error *failure) {
-    return keel_records_ops(context->memory.recorder)
+    return keel_records_ops(context->recorder)
                ? keel_run_timed_launch(context, device, launch, failure)
                : keel_run_untimed_launch(context, device, launch, failure);
 }

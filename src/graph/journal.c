@@ -35,10 +35,8 @@ static keel_view copy_of(keel_context *context, keel_view view) {
         return (keel_view){0};
     keel_view copy = keel_view_row_major(keel_workspace_new(context, device, bytes, "backup"),
                                          view.dtype, &view.shape);
-    keel_instruction program[2];
-    keel_launch launch = keel_copy_launch(&copy, &view, program);
     if (copy.storage)
-        keel_submit(context, "backup", &launch);
+        keel_submit_copy(context, "backup", copy, view);
     return copy;
 }
 

@@ -74,6 +74,12 @@ bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
     return keel_collect(context, device, context->inspector != NULL);
 }
 
+bool keel_submit_copy(keel_context *context, const char *op, keel_view to, keel_view from) {
+    keel_instruction program[2];
+    keel_launch launch = keel_copy_launch(&to, &from, program);
+    return keel_submit(context, op, &launch);
+}
+
 bool keel_submit_tensors(const char *op, keel_kernel kernel, keel_attributes attributes,
                          int input_count, keel_tensor *const *inputs, int output_count,
                          keel_tensor *const *outputs) {

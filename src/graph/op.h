@@ -3,9 +3,7 @@
 #ifndef KEEL_GRAPH_OP_H
 #define KEEL_GRAPH_OP_H
 
-#include "tensor/tensor.h"
-
-typedef struct keel_node keel_node;
+#include "tensor/node.h"
 
 /* Returns the gradient for one input. It may be larger than the input by a broadcast, and of any
  * float dtype: the backward pass sums it down and converts it. NULL means that there is none. */
@@ -42,6 +40,9 @@ static inline const char *keel_enter_op(keel_context *context, const char *name)
 /* Hands a launch to its device, or to the graph being traced. False if an error stands afterwards.
  */
 bool keel_submit(keel_context *context, const char *op, keel_launch *launch);
+
+/* The same for a copy between views of one shape. */
+bool keel_submit_copy(keel_context *context, const char *op, keel_view to, keel_view from);
 
 /* The same for a kernel with no program, from tensors. An input may be NULL if it is optional. */
 bool keel_submit_tensors(const char *op, keel_kernel kernel, keel_attributes attributes,

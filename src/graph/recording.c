@@ -72,7 +72,7 @@ static void run_pieces(keel_recorded_tasks *self, keel_context *context, const k
                        keel_error *failure) {
     bool going = true;
     /* A recording has no time for each kernel, so a profiler has them launched one by one. */
-    bool is_timed = keel_records_ops(context->memory.recorder);
+    bool is_timed = keel_records_ops(context->recorder);
     for (int64_t first = 0, end = 0, piece = 0; going && first < tasks->count; first = end + 1) {
         for (end = first; end < tasks->count && !is_timed && is_recorded(tasks->items[end]);)
             end++;

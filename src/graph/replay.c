@@ -73,13 +73,10 @@ static void collect(keel_plan *plan, bool wait, keel_error *failure) {
         take_back(plan, failure);
 }
 
-void keel_settle(keel_context *context) {
-    keel_plan *plan = context->unsettled;
-    context->unsettled = NULL;
+static void settle(keel_plan *plan) {
     keel_error failure;
     failure.code = KEEL_OK;
-    if (plan)
-        collect(plan, true, &failure);
+    collect(plan, true, &failure);
 }
 
 static bool makes_gradients(const keel_graph *graph) {
@@ -96,8 +93,10 @@ static void await_outcome(keel_plan *plan, keel_error *failure) {
     bool waits = plan->can_fail && (!plan->recorded.device || makes_gradients(graph));
     collect(plan, waits, failure);
     if (plan->can_fail && !waits && keel_usable(graph->context) &&
-        (plan->can_diverge || plan->backups.count > 0 || graph->random_streams > 0))
+        (plan->can_diverge || plan->backups.count > 0 || graph->random_streams > 0)) {
         graph->context->unsettled = plan;
+        graph->context->settle = settle;
+    }
 }
 
 static void replay(keel_plan *plan) {

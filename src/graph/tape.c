@@ -74,28 +74,6 @@ keel_tensor *keel_record_many(const keel_op *op, int input_count, keel_tensor *c
     return outputs[0];
 }
 
-/* Freeing a node releases its inputs, which can free their nodes. Those wait in a list, so that a
- * chain of any length takes no stack. */
-void keel_node_release(keel_context *context, keel_node *node) {
-    if (--node->references > 0)
-        return;
-    node->next_dying = context->dying_nodes;
-    context->dying_nodes = node;
-    if (context->freeing_nodes)
-        return;
-    context->freeing_nodes = true;
-    while (context->dying_nodes) {
-        node = context->dying_nodes;
-        context->dying_nodes = node->next_dying;
-        for (int i = 0; i < node->input_count; i++)
-            keel_release(node->inputs[i].tensor);
-        for (int i = 0; i < node->output_count; i++)
-            keel_storage_release(context, node->outputs[i].view.storage);
-        keel_free(&context->memory, node);
-    }
-    context->freeing_nodes = false;
-}
-
 static bool is_unchanged(const keel_node *node, const char *role, const keel_view *view,
                          uint64_t version) {
     return version_of(view) == version ||
@@ -117,14 +95,19 @@ keel_tensor *keel_output(const keel_node *node, int index) {
                : NULL;
 }
 
+keel_tensor *keel_take_gradient_so_far(const keel_node *node, int index) {
+    keel_tensor **total = keel_gradient_so_far(node->inputs[index].tensor);
+    if (!*total || !keel_stands_alone(*total) || keel_is_half((*total)->view.dtype))
+        return NULL;
+    keel_tensor *taken = keel_own(*total);
+    keel_replace(total, NULL);
+    return taken;
+}
+
 bool keel_set_grad_enabled(keel_context *context, bool enabled) {
     if (!context)
         return false;
     bool was = context->grad_enabled;
     context->grad_enabled = enabled;
     return was;
-}
-
-keel_tensor *keel_detach(keel_tensor *x) {
-    return x ? keel_tensor_over(x->context, &x->view) : NULL;
 }

@@ -55,7 +55,7 @@ static void describe(keel_recorder *recorder, keel_event_record *record,
 
 bool keel_run_timed_launch(keel_context *context, keel_device *device, const keel_launch *launch,
                            keel_error *failure) {
-    keel_recorder *recorder = context->memory.recorder;
+    keel_recorder *recorder = context->recorder;
     keel_replay_ranges(context, launch->origin.range);
     char room[128];
     keel_span name = write_name(launch, room);

@@ -1,7 +1,6 @@
 #include "graph/trace.h"
 
 #include "graph/journal.h"
-#include "graph/leaf.h"
 
 static keel_value *find_value(keel_graph *graph, const char *op, keel_storage *storage) {
     if (graph->values.count > 0 && storage->traced_by == graph->id)
@@ -58,8 +57,7 @@ void keel_keep_gradient(keel_tensor *leaf) {
         keel_scope_end(scope);
         context->tracing = tracing;
     }
-    keel_assign(leaf->kept, leaf->gradient);
-    if (keel_usable(context))
+    if (leaf->kept && keel_submit_copy(context, "assign", leaf->kept->view, leaf->gradient->view))
         keel_replace(&leaf->gradient, leaf->kept);
 }
 

@@ -1,8 +1,7 @@
 /* An optimiser's backward pass: scaling the loss, and checking that all stays finite. */
-#include "graph/backward.h"
-#include "graph/diagnose.h"
+#include "autograd/backward.h"
+#include "autograd/leaf.h"
 #include "graph/exchange.h"
-#include "graph/leaf.h"
 #include "graph/trace.h"
 #include "nn/optimizer.h"
 #include "ops/finite.h"

@@ -1,5 +1,5 @@
 /* An optimiser's step. */
-#include "graph/backward.h"
+#include "autograd/backward.h"
 #include "nn/optimizer.h"
 
 /* Unscaling and clipping are factors that the rule applies as it reads each gradient. */

@@ -21,6 +21,12 @@ static void read_device_times(const keel_profiler *profiler) {
         gpu->interface->read_times(gpu);
 }
 
+static void set_recorder(keel_context *context, keel_recorder *recorder) {
+    context->recorder = recorder;
+    if (context->gpu)
+        context->gpu->recorder = recorder;
+}
+
 static void stop(keel_profiler *profiler) {
     keel_context *context = profiler->object.context;
     if (profiler->is_done)
@@ -32,7 +38,7 @@ static void stop(keel_profiler *profiler) {
         *range = (keel_open_range){-1, false, range->outer_path};
     }
     keel_replay_ranges(context, NULL);
-    context->memory.recorder = NULL;
+    set_recorder(context, NULL);
     profiler->is_done = true;
 }
 
@@ -74,7 +80,7 @@ keel_profiler *keel_profiler_new(keel_context *context, const keel_profiler_opti
     profiler->recorder.memory = keel_memory_beside(&context->memory, &profiler->recorder.error);
     profiler->recorder.most = settings.max_events;
     context->profiler = profiler;
-    context->memory.recorder = &profiler->recorder;
+    set_recorder(context, &profiler->recorder);
     keel_profiler_begin_step(profiler);
     return profiler;
 }

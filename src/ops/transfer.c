@@ -1,4 +1,5 @@
 /* Copies from one device to another. One of the two is always the CPU. */
+#include "devices/registry.h"
 #include "ops/map.h"
 
 #include <keel/device.h>

@@ -32,9 +32,12 @@ struct keel_context {
     keel_memory_files memory_files;
     keel_names names;
     keel_pool *pool;
-    keel_device *cpu, *gpu;      /* the second is NULL until it is named */
-    keel_device *device;         /* the default */
-    struct keel_plan *unsettled; /* it may have diverged, and the GPU has not yet said */
+    keel_device *cpu, *gpu; /* the second is NULL until it is named */
+    keel_device *device;    /* the default */
+
+    /* A plan that may have diverged, of which the GPU has not yet said; and what is then to do. */
+    struct keel_plan *unsettled;
+    void (*settle)(struct keel_plan *plan);
 
     keel_ranks ranks;
 
@@ -69,7 +72,8 @@ struct keel_context {
     struct keel_inspector *inspector; /* while it is set, it runs the launches */
     struct keel_report *report;       /* of a divergence that stands */
 
-    keel_profiler *profiler; /* or NULL */
+    keel_profiler *profiler;        /* or NULL */
+    struct keel_recorder *recorder; /* of that one, while it is at work; or NULL */
     keel_ranges ranges;
     struct keel_storage *storages; /* all that have a buffer */
     keel_follower follower;
@@ -92,15 +96,10 @@ bool keel_take_interrupt(keel_context *context, keel_error *failure);
 /* Moves a device's status to the context's error, and returns whether no error stands. */
 bool keel_collect(keel_context *context, keel_device *device, bool wait);
 
-/* Waits for the unsettled plan, if there is one, and deals with its failure. src/graph implements
- * it. */
+/* Waits for the unsettled plan, if there is one, and deals with its failure. */
 void keel_settle(keel_context *context);
 
-/* The device of that name, which it opens if it must; for NULL, the default. NULL after an error.
- */
-keel_device *keel_find_device(keel_context *context, const char *name);
-
-/* The same among those that are open; NULL, with no error, for any other. */
+/* The open device of that name, or for NULL the default; NULL, with no error, for any other. */
 keel_device *keel_opened_device(const keel_context *context, const char *name);
 
 /* Zeros for NULL. */

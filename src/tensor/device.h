@@ -51,7 +51,7 @@ typedef struct keel_device_interface {
     void (*forget)(keel_device *device, keel_recording *recording);
     const char *(*kernel_source)(keel_device *device, int64_t number);
 
-    /* The device's time for the work between the first two goes to that record of the memory's
+    /* The device's time for the work between the first two goes to that record of the device's
      * recorder, when the third is called. That one waits, and must come before the recorder goes.
      */
     void (*begin_timing)(keel_device *device, int64_t record);
@@ -89,12 +89,8 @@ struct keel_device {
     const keel_device_group *group; /* or NULL */
     bool rounds_ahead;              /* its products cannot round their operands as they read them */
     bool lacks_f64;
-    keel_usage usage; /* of a GPU's memory */
+    keel_usage usage;               /* of a GPU's memory */
+    struct keel_recorder *recorder; /* a GPU's copy of its context's */
 };
-
-/* Opens the device that `name` stands for. A GPU with no number is number `turn`, modulo how many
- * there are. src/devices implements it. */
-keel_device *keel_device_open(const char *name, const char *isa, int64_t turn, keel_memory *memory,
-                              keel_pool *pool);
 
 #endif

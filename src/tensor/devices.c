@@ -29,36 +29,6 @@ keel_device *keel_opened_device(const keel_context *context, const char *name) {
                                           : NULL;
 }
 
-keel_device *keel_find_device(keel_context *context, const char *name) {
-    keel_device *opened = keel_opened_device(context, name);
-    if (opened || !name)
-        return opened;
-    if (!keel_check_not_tracing(context, "opening a device", "Name it before the step."))
-        return NULL;
-    if (context->gpu)
-        return KEEL_FAIL(context, KEEL_ERROR_DEVICE,
-                         "a context has one GPU, and this one has %s; \"%s\" needs another context",
-                         context->gpu->name, name);
-    keel_device *gpu = keel_device_open(name, NULL, context->ranks.link.local_rank,
-                                        &context->memory, context->pool);
-    context->random.gpu_state = gpu ? keel_new_random_state(context, gpu) : NULL;
-    if (gpu && !context->random.gpu_state) {
-        gpu->interface->close(gpu);
-        return NULL;
-    }
-    return context->gpu = gpu;
-}
-
-const char *keel_set_default_device(keel_context *context, const char *device) {
-    if (!context || context->unusable)
-        return NULL;
-    const char *earlier = context->device->name;
-    keel_device *found = keel_find_device(context, device);
-    if (found)
-        context->device = found;
-    return earlier;
-}
-
 const char *keel_context_device(const keel_context *context) {
     return context && context->device ? context->device->name : NULL;
 }
@@ -66,6 +36,13 @@ const char *keel_context_device(const keel_context *context) {
 const char *keel_kernel_source(keel_context *context, int64_t number) {
     keel_device *gpu = context ? context->gpu : NULL;
     return gpu ? gpu->interface->kernel_source(gpu, number) : NULL;
+}
+
+void keel_settle(keel_context *context) {
+    struct keel_plan *plan = context->unsettled;
+    context->unsettled = NULL;
+    if (plan)
+        context->settle(plan);
 }
 
 bool keel_collect(keel_context *context, keel_device *device, bool wait) {

@@ -2,7 +2,10 @@
 #ifndef KEEL_TENSOR_OBJECT_H
 #define KEEL_TENSOR_OBJECT_H
 
-#include "base/error.h"
+#include "base/memory.h"
+
+/* A context's memory, whose error is the context's. */
+KEEL_PRIVATE_API keel_memory *keel_context_memory(keel_context *context);
 
 /* The first member of each such object. */
 typedef struct keel_object {

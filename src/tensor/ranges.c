@@ -5,7 +5,7 @@ static void begin(keel_context *context, const char *name, bool is_phase) {
     keel_ranges *ranges = context ? &context->ranges : NULL;
     if (!ranges || ranges->depth++ >= KEEL_MOST_RANGES)
         return;
-    keel_recorder *recorder = context->memory.recorder;
+    keel_recorder *recorder = context->recorder;
     keel_open_range *range = &ranges->open[ranges->depth - 1];
     *range = (keel_open_range){-1, is_phase && recorder, ranges->path};
     name = name && *name ? name : "range";
@@ -40,9 +40,9 @@ void keel_range_end(keel_context *context) {
         return;
     const keel_open_range *range = &ranges->open[ranges->depth];
     ranges->path = range->outer_path;
-    keel_record_end(context->memory.recorder, range->record);
+    keel_record_end(context->recorder, range->record);
     if (range->is_phase)
-        context->memory.recorder->open_phases--;
+        context->recorder->open_phases--;
 }
 
 void keel_unwind_ranges(keel_context *context, int64_t depth) {
@@ -67,9 +67,9 @@ void keel_replay_ranges(keel_context *context, const char *path) {
          rest = next)
         shared++;
     while (ranges->replayed_depth > shared)
-        keel_record_end(context->memory.recorder, ranges->replayed[--ranges->replayed_depth]);
+        keel_record_end(context->recorder, ranges->replayed[--ranges->replayed_depth]);
     while (*rest && ranges->replayed_depth < KEEL_MOST_RANGES)
         ranges->replayed[ranges->replayed_depth++] =
-            keel_record_begin(context->memory.recorder, KEEL_RECORD_RANGE, take_name(&rest));
+            keel_record_begin(context->recorder, KEEL_RECORD_RANGE, take_name(&rest));
     ranges->replayed_path = path;
 }

@@ -29,7 +29,7 @@ static keel_storage *enlist(keel_context *context, keel_storage *storage) {
 }
 
 static void note_change(keel_context *context, const keel_device *device, int64_t bytes) {
-    keel_recorder *recorder = context->memory.recorder;
+    keel_recorder *recorder = context->recorder;
     keel_event_record *record =
         keel_records_ops(recorder)
             ? keel_record_at(recorder, keel_record_begin(recorder, KEEL_RECORD_MEMORY,

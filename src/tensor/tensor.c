@@ -1,5 +1,9 @@
 #include "tensor/tensor.h"
 
+#include "tensor/node.h"
+
+#include <keel/autograd.h>
+
 keel_tensor *keel_tensor_over(keel_context *context, const keel_view *view) {
     keel_tensor *tensor =
         keel_usable(context) ? keel_allocate(&context->memory, sizeof *tensor) : NULL;
@@ -29,6 +33,16 @@ keel_tensor *keel_tensor_new(keel_context *context, keel_device *device, keel_dt
     size_t bytes = (size_t)(keel_shape_count(shape) * keel_element_bytes(dtype));
     keel_view view = keel_view_row_major(keel_storage_new(context, device, bytes), dtype, shape);
     return keel_tensor_adopt(context, &view);
+}
+
+keel_tensor *keel_detach(keel_tensor *x) {
+    return x ? keel_tensor_over(x->context, &x->view) : NULL;
+}
+
+bool keel_stands_alone(const keel_tensor *tensor) {
+    const keel_storage *storage = tensor->view.storage;
+    return tensor->references == 1 && storage->references == 1 && !storage->read_only &&
+           !storage->wrapped && keel_is_contiguous(tensor);
 }
 
 keel_tensor *keel_hold(keel_tensor *tensor) {

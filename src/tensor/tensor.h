@@ -62,8 +62,8 @@ keel_tensor *keel_named(keel_tensor *tensor, const char *name);
 /* Says what its storage is held for, and returns the tensor. */
 keel_tensor *keel_held_for(keel_tensor *tensor, keel_purpose purpose, const char *module);
 
-/* src/graph implements it. */
-void keel_node_release(keel_context *context, struct keel_node *node);
+/* Whether it is contiguous, and no other reference leads to its memory. */
+bool keel_stands_alone(const keel_tensor *tensor);
 
 /* Between a contiguous tensor and host memory of its dtype. Reading waits for the device. */
 void keel_tensor_read(const keel_tensor *tensor, void *destination);
@@ -91,6 +91,9 @@ bool keel_check_dtype(keel_context *context, const char *op, keel_dtype dtype);
 bool keel_check_float(const char *op, const keel_tensor *tensor);
 bool keel_check_shape(keel_context *context, const char *op, const keel_shape *shape);
 bool keel_check_same_shape(const char *op, const keel_tensor *a, const keel_tensor *b);
+
+/* The same for a tensor whose values the host is about to read, which may be NULL. */
+bool keel_check_readable(const char *op, keel_tensor *tensor);
 
 /* Copies the user's sizes to `shape`. Only the rank is checked. */
 bool keel_read_shape(keel_context *context, const char *op, int rank, const int64_t *sizes,

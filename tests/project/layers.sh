@@ -3,7 +3,7 @@
 # use the public headers, and of the library's insides only src/base.
 set -euo pipefail
 cd "$1"
-order=(base os tensor graph ops devices nn formats features loaders text models observe runs train language)
+order=(base os tensor devices graph ops autograd nn formats features loaders text models observe runs train language)
 failed=0
 
 check() { # FOLDER, then the private folders that it may include

@@ -143,14 +143,14 @@ void *keel_gpu_find_kernel(keel_gpu *gpu) {
     int64_t number = keel_vocabulary_find(&gpu->kernel_keys, key);
     if (number >= 0)
         return gpu->kernels.items[number].function;
-    int64_t phase = keel_record_begin(gpu->memory->recorder, KEEL_RECORD_PHASE,
+    int64_t phase = keel_record_begin(gpu->device.recorder, KEEL_RECORD_PHASE,
                                       keel_span_of("compile or load a kernel"));
     keel_text source = {0};
     void *function = write_source(gpu, &source) &&
                              KEEL_RESERVE(gpu->memory, &gpu->kernels, gpu->kernels.count + 1)
                          ? load_or_compile(gpu, source.items)
                          : NULL;
-    keel_record_end(gpu->memory->recorder, phase);
+    keel_record_end(gpu->device.recorder, phase);
     if (function && keel_vocabulary_add(gpu->memory, &gpu->kernel_keys, key) >= 0) {
         gpu->kernels.items[gpu->kernels.count++] = (keel_gpu_kernel){function, source.items};
         return function;

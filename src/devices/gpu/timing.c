@@ -24,7 +24,7 @@ void keel_gpu_read_times(keel_device *device) {
     bool has_ended = timing->origin && gpu->driver->finish(gpu);
     for (int64_t i = 0; i < timing->spans.count; i++) {
         const keel_gpu_span *span = &timing->spans.items[i];
-        keel_event_record *record = keel_record_at(gpu->memory->recorder, span->record);
+        keel_event_record *record = keel_record_at(gpu->device.recorder, span->record);
         if (record && has_ended && span->before && span->after) {
             record->start = timing->origin_seconds +
                             gpu->driver->seconds_between(gpu, timing->origin, span->before);
@@ -35,7 +35,7 @@ void keel_gpu_read_times(keel_device *device) {
     }
     drop_mark(gpu, timing->origin);
     if (timing->spans.items)
-        keel_free(&gpu->memory->recorder->memory, timing->spans.items);
+        keel_free(&gpu->device.recorder->memory, timing->spans.items);
     if (timing->origin && gpu->driver->allow_marks)
         gpu->driver->allow_marks(gpu, false);
     *timing = (keel_gpu_timing){0};
@@ -51,7 +51,7 @@ void keel_gpu_begin_timing(keel_device *device, int64_t record) {
         timing->origin_seconds = keel_seconds();
         timing->origin = new_mark(gpu);
     }
-    timing->is_open = timing->origin && KEEL_PUSH(&gpu->memory->recorder->memory, &timing->spans,
+    timing->is_open = timing->origin && KEEL_PUSH(&gpu->device.recorder->memory, &timing->spans,
                                                   (keel_gpu_span){record});
     if (timing->is_open)
         timing->spans.items[timing->spans.count - 1].before = new_mark(gpu);
@@ -65,7 +65,7 @@ void keel_gpu_end_timing(keel_device *device) {
 }
 
 bool keel_gpu_begin_copy(keel_gpu *gpu, const char *name, size_t bytes) {
-    keel_recorder *recorder = gpu->memory->recorder;
+    keel_recorder *recorder = gpu->device.recorder;
     if (!keel_records_ops(recorder) || gpu->timing.is_open || bytes == 0)
         return false;
     int64_t record = keel_record_begin(recorder, KEEL_RECORD_COPY, keel_span_of(name));

@@ -1,6 +1,6 @@
 /* The gradients that leaves collect. */
-#ifndef KEEL_GRAPH_LEAF_H
-#define KEEL_GRAPH_LEAF_H
+#ifndef KEEL_AUTOGRAD_LEAF_H
+#define KEEL_AUTOGRAD_LEAF_H
 
 #include "tensor/tensor.h"
 
@@ -12,8 +12,5 @@ void keel_total_gradients(keel_context *context, int64_t count, keel_tensor *con
  */
 void keel_deposit_gradients(keel_context *context, int64_t count, keel_tensor *const *leaves,
                             unsigned kind);
-
-/* Whether it is contiguous, and no other reference leads to its memory. */
-bool keel_stands_alone(const keel_tensor *tensor);
 
 #endif

@@ -1,4 +1,4 @@
-#include "graph/leaf.h"
+#include "autograd/leaf.h"
 
 #include "graph/tape.h"
 #include "graph/trace.h"
@@ -51,12 +51,6 @@ void keel_zero_grad(keel_tensor *leaf) {
     keel_trace_leaf(leaf);
     leaf->gradient_kinds = 0;
     keel_replace(&leaf->gradient, NULL);
-}
-
-bool keel_stands_alone(const keel_tensor *tensor) {
-    const keel_storage *storage = tensor->view.storage;
-    return tensor->references == 1 && storage->references == 1 && !storage->read_only &&
-           !storage->wrapped && keel_is_contiguous(tensor);
 }
 
 /* A gradient is contiguous, and shares its memory with nothing, so the user may assign to it. */

@@ -1,6 +1,6 @@
 /* The backward pass. */
-#ifndef KEEL_GRAPH_BACKWARD_H
-#define KEEL_GRAPH_BACKWARD_H
+#ifndef KEEL_AUTOGRAD_BACKWARD_H
+#define KEEL_AUTOGRAD_BACKWARD_H
 
 #include "graph/tape.h"
 
@@ -15,9 +15,9 @@ keel_context *keel_check_loss(const char *op, keel_tensor *loss);
 void keel_find_gradients(keel_tensor *root, keel_tensor *seed, int64_t count,
                          keel_tensor *const *leaves, void (*watch)(void *watcher), void *watcher);
 
-typedef KEEL_ARRAY(keel_node *) keel_nodes;
-
-/* Lists the nodes under `root` in the order they ran. The caller frees the list. */
-void keel_list_nodes(keel_tensor *root, keel_nodes *nodes);
+/* keel_diagnose_graph for an eager step. The tape under `loss`, which may be NULL, shows the
+ * forward pass, and `repeat` does again the work that failed. */
+void keel_diagnose_tape(keel_context *context, keel_tensor *loss, void (*repeat)(void *argument),
+                        void *argument);
 
 #endif

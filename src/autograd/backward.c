@@ -1,7 +1,8 @@
-#include "graph/backward.h"
+#include "autograd/backward.h"
 
+#include "autograd/leaf.h"
+#include "graph/diagnose.h"
 #include "graph/journal.h"
-#include "graph/leaf.h"
 #include "graph/trace.h"
 
 #include <keel/autograd.h>
@@ -15,7 +16,7 @@
 typedef struct backward_pass {
     keel_context *context;
     uint64_t id;
-    keel_nodes nodes;
+    KEEL_ARRAY(keel_node *) nodes;
     KEEL_ARRAY(keel_tensor *) leaves;
     void (*watch)(void *watcher);
     void *watcher;
@@ -66,22 +67,9 @@ static void find_nodes(backward_pass *pass, keel_tensor *root, bool every_leaf) 
     }
 }
 
-static keel_tensor **total_of(keel_tensor *tensor) {
-    return tensor->node ? &tensor->node->outputs[tensor->output].gradient : &tensor->incoming;
-}
-
-keel_tensor *keel_take_gradient_so_far(const keel_node *node, int index) {
-    keel_tensor **total = total_of(node->inputs[index].tensor);
-    if (!*total || !keel_stands_alone(*total) || keel_is_half((*total)->view.dtype))
-        return NULL;
-    keel_tensor *taken = keel_own(*total);
-    keel_replace(total, NULL);
-    return taken;
-}
-
 static void send(keel_tensor *tensor, keel_tensor *gradient) {
     const keel_view *view = &tensor->view;
-    keel_tensor **total = total_of(tensor);
+    keel_tensor **total = keel_gradient_so_far(tensor);
     gradient = keel_sum_to(gradient, view->dtype, view->shape.rank, view->shape.sizes);
     if (gradient)
         keel_replace(total, *total ? keel_add(*total, gradient) : gradient);
@@ -266,8 +254,19 @@ void keel_backward_with(keel_tensor *output, keel_tensor *output_gradient) {
     keel_find_gradients(output, output_gradient, 0, NULL, NULL, NULL);
 }
 
-void keel_list_nodes(keel_tensor *root, keel_nodes *nodes) {
-    backward_pass pass = {.context = root->context, .id = ++root->context->clock};
-    find_nodes(&pass, root, false);
-    *nodes = pass.nodes;
+void keel_diagnose_tape(keel_context *context, keel_tensor *loss, void (*repeat)(void *argument),
+                        void *argument) {
+    keel_error original = context->error;
+    keel_inspector inspector = keel_start_inspector(context);
+    backward_pass pass = {.context = context, .id = ++context->clock};
+    if (loss)
+        find_nodes(&pass, loss, false);
+    for (int64_t i = 0; i < pass.nodes.count && keel_usable(context); i++)
+        keel_inspect_node(&inspector, pass.nodes.items[i]);
+    keel_free(&context->memory, pass.nodes.items);
+    context->inspector = &inspector;
+    repeat(argument);
+    context->inspector = NULL;
+    keel_report_divergence(&inspector, &original);
+    keel_free(&context->memory, inspector.findings.items);
 }
