@@ -55,7 +55,7 @@ static void run_task(const rerun *self, const keel_task *task, int64_t position)
     launch.inputs = views;
     launch.outputs = views + launch.input_count;
     launch.origin.op = group_name(self->graph, task);
-    if (keel_usable(context) && launch.kernel != KEEL_KERNEL_EXCHANGE)
+    if (keel_usable(context) && !keel_kernel_of(&launch)->is_collective)
         keel_inspect_launch(self->inspector, keel_task_device(task), &launch);
     keel_collect(context, keel_task_device(task), true);
     for (int i = 0; i < keel_operand_count(&launch); i++) {

@@ -18,10 +18,6 @@ bool keel_advance_exchange(keel_context *context, keel_error *failure);
 /* Ends any round that an error has left open. It must come while the gradients' memory lasts. */
 void keel_abandon_exchange(keel_context *context);
 
-static inline bool keel_is_for_host(const keel_launch *launch) {
-    return launch->kernel == KEEL_KERNEL_HOST || launch->kernel == KEEL_KERNEL_EXCHANGE;
-}
-
 static inline bool keel_run_untimed_launch(keel_context *context, keel_device *device,
                                            const keel_launch *launch, keel_error *failure) {
     if (launch->kernel == KEEL_KERNEL_EXCHANGE)

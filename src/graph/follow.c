@@ -63,10 +63,10 @@ static bool launches_match(comparison *self, const keel_launch *a, const keel_la
     for (int i = 0; i < keel_operand_count(a); i++)
         if (!views_match(self, &a->inputs[i], &b->inputs[i]))
             return false;
-    if (keel_attributes_equal(a->kernel, &a->attributes, &b->attributes))
+    if (keel_attributes_equal(a, b))
         return true;
     self->has_new_numbers = true;
-    return !keel_kernel_table[a->kernel].shapes_plan;
+    return !keel_kernel_of(a)->shapes_plan;
 }
 
 /* The passes may have added values to the first. */
@@ -192,8 +192,7 @@ static bool take_numbers(keel_task *task, const keel_graph *later) {
     keel_launch *launch = &task->launch;
     const keel_launch *traced = &later->tasks.items[task->first_member]->launch;
     bool varies = false;
-    if (!keel_kernel_table[launch->kernel].shapes_plan &&
-        !keel_attributes_equal(launch->kernel, &launch->attributes, &traced->attributes)) {
+    if (!keel_kernel_of(launch)->shapes_plan && !keel_attributes_equal(launch, traced)) {
         launch->attributes = traced->attributes;
         varies = true;
     }

@@ -66,8 +66,8 @@ void keel_count_reads(const keel_graph *graph, const keel_tasks *tasks) {
     }
     for (int64_t i = 0; tasks && i < tasks->count; i++) {
         const keel_launch *launch = &tasks->items[i]->launch;
-        int count =
-            keel_updates_in_place(launch) ? keel_operand_count(launch) : launch->input_count;
+        int count = keel_kernel_of(launch)->updates_in_place ? keel_operand_count(launch)
+                                                             : launch->input_count;
         for (int operand = 0; operand < count; operand++)
             if (launch->inputs[operand].storage)
                 keel_value_of(&launch->inputs[operand])->reads++;

@@ -86,11 +86,6 @@ static inline keel_device *keel_task_device(const keel_task *task) {
     return (launch->output_count > 0 ? launch->outputs : launch->inputs)->storage->device;
 }
 
-/* Whether the kernel also reads its outputs. */
-static inline bool keel_updates_in_place(const keel_launch *launch) {
-    return launch->kernel == KEEL_KERNEL_ADAM || launch->kernel == KEEL_KERNEL_SCATTER_ADD;
-}
-
 /* Whether the task changes anything that outlives the step. */
 bool keel_is_effect(const keel_task *task);
 

@@ -136,8 +136,8 @@ void keel_inspect_launch(keel_inspector *inspector, keel_device *device,
     for (int i = 0; i < launch->input_count; i++)
         if (launch->inputs[i].storage)
             add_input(inspector, &self, &launch->inputs[i], 0);
-    if (launch->kernel == KEEL_KERNEL_SCATTER_ADD)
-        add_input(inspector, &self, launch->outputs, 0);
+    for (int i = 0; keel_kernel_of(launch)->updates_in_place && i < launch->output_count; i++)
+        add_input(inspector, &self, &launch->outputs[i], 0);
     if (launch->kernel == KEEL_KERNEL_RAISE)
         note_raise(inspector, launch);
     if (launch->kernel == KEEL_KERNEL_REDUCE &&

@@ -37,7 +37,7 @@ static keel_device *find_device(keel_context *context, const keel_launch *launch
 }
 
 static bool commits(const keel_journal *journal, const keel_launch *launch) {
-    return launch->kernel == KEEL_KERNEL_EXCHANGE ||
+    return keel_kernel_of(launch)->is_collective ||
            (launch->origin.pass == KEEL_PASS_UPDATE && launch->output_count > 0 &&
             launch->outputs->storage->made_at < journal->opened_at);
 }

@@ -25,7 +25,7 @@ static void choose_device(keel_plan *plan) {
                        : context->device;
     for (int64_t i = 0; i < plan->tasks.count && keel_usable(context); i++) {
         const keel_task *task = plan->tasks.items[i];
-        plan->can_fail |= keel_kernel_table[task->launch.kernel].can_fail;
+        plan->can_fail |= keel_kernel_of(&task->launch)->can_fail;
         plan->can_diverge |= task->launch.kernel == KEEL_KERNEL_RAISE;
         if (keel_task_device(task) != plan->device)
             keel_raise(context, KEEL_ERROR_DEVICE,
@@ -61,10 +61,10 @@ static void find_last_stop(keel_plan *plan) {
     int64_t last_exchange = plan->tasks.count;
     for (int64_t i = 0; i < plan->tasks.count; i++) {
         const keel_task *task = plan->tasks.items[i];
-        if (!is_committed || keel_kernel_table[task->launch.kernel].can_fail)
+        if (!is_committed || keel_kernel_of(&task->launch)->can_fail)
             plan->last_stop = i;
         is_committed |= keel_is_effect(task);
-        last_exchange = task->launch.kernel == KEEL_KERNEL_EXCHANGE ? i : last_exchange;
+        last_exchange = keel_kernel_of(&task->launch)->is_collective ? i : last_exchange;
     }
     plan->last_stop = keel_smaller(plan->last_stop, last_exchange);
 }

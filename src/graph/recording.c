@@ -65,7 +65,7 @@ static bool replay_piece(keel_recorded_tasks *self, keel_context *context, int64
 }
 
 static bool is_recorded(const keel_task *task) {
-    return !task->varies && !keel_is_for_host(&task->launch);
+    return !task->varies && !keel_kernel_of(&task->launch)->runs_on_host;
 }
 
 static void run_pieces(keel_recorded_tasks *self, keel_context *context, const keel_tasks *tasks,

@@ -1,5 +1,4 @@
 /* Running a launch while a profiler records. */
-#include "graph/cost.h"
 #include "graph/exchange.h"
 #include "os/clock.h"
 
@@ -60,7 +59,8 @@ bool keel_run_timed_launch(keel_context *context, keel_device *device, const kee
     char room[128];
     keel_span name = write_name(launch, room);
     int64_t op = keel_record_begin(recorder, KEEL_RECORD_OP, name);
-    bool is_queued = op >= 0 && device->interface->begin_timing && !keel_is_for_host(launch);
+    bool is_queued =
+        op >= 0 && device->interface->begin_timing && !keel_kernel_of(launch)->runs_on_host;
     int64_t kernel = is_queued ? keel_record_begin(recorder, KEEL_RECORD_KERNEL, name) : -1;
     keel_event_record *record = keel_record_at(recorder, op);
     if (record) {

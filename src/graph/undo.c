@@ -13,7 +13,7 @@ void keel_plan_backups(keel_context *context, const keel_tasks *tasks, keel_back
     bool check_follows = false;
     for (int64_t i = tasks->count - 1; i >= 0 && keel_usable(context); i--) {
         const keel_launch *launch = &tasks->items[i]->launch;
-        check_follows |= keel_kernel_table[launch->kernel].can_fail;
+        check_follows |= keel_kernel_of(launch)->can_fail;
         for (int output = 0; check_follows && output < launch->output_count; output++)
             if (keel_outlives_step(keel_value_of(&launch->outputs[output])) &&
                 keel_shape_count(&launch->outputs[output].shape) > 0)

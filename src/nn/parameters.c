@@ -1,5 +1,6 @@
 /* A module tree's members by their full names. */
 #include "base/number.h"
+#include "devices/registry.h"
 #include "nn/module.h"
 
 #include <keel/autograd.h>

@@ -11,7 +11,7 @@ static keel_tensor *on_host(const char *op, keel_tensor *x, keel_dtype dtype) {
 /* Whether there are other ranks, and bytes to send them, and all can go on. It comes after all that
  * can fail. */
 static bool begin(const char *op, const keel_tensor *x, int64_t setting) {
-    uint64_t detail = keel_mix_bits((uint64_t)setting * (KEEL_BOOL + 1) + x->view.dtype);
+    uint64_t detail = keel_mix_bits((uint64_t)setting * KEEL_DTYPE_COUNT + x->view.dtype);
     for (int axis = 0; axis < x->view.shape.rank; axis++)
         detail = keel_mix_bits(detail + (uint64_t)x->view.shape.sizes[axis] + 1);
     return !x->context->tracing && keel_agree(x->context, op, detail, NULL, 0) &&

@@ -24,17 +24,12 @@ keel_tensor *keel_integer_literal(keel_context *context, int64_t value) {
     return new_literal(context, KEEL_I64, (keel_constant){.integer = value});
 }
 
-static const int64_t ranges[KEEL_DTYPE_COUNT][2] = {[KEEL_I64] = {INT64_MIN, INT64_MAX},
-                                                    [KEEL_I32] = {INT32_MIN, INT32_MAX},
-                                                    [KEEL_U8] = {0, UINT8_MAX},
-                                                    [KEEL_BOOL] = {0, 1}};
-
 keel_tensor *keel_literal_of(keel_context *context, keel_dtype dtype, double value) {
     if (keel_is_float(dtype))
         return keel_literal(context, value);
     int64_t whole;
     keel_convert(&whole, KEEL_I64, 1, &value, KEEL_F64, 1, 1);
-    whole = keel_smaller(keel_larger(whole, ranges[dtype][0]), ranges[dtype][1]);
+    whole = keel_smaller(keel_larger(whole, keel_dtype_min(dtype)), keel_dtype_max(dtype));
     return keel_integer_literal(context, dtype == KEEL_BOOL ? value != 0 : whole);
 }
 
@@ -78,7 +73,7 @@ static bool is_wide_integer(const keel_tensor *x) {
 
 /* The largest size that the op can give from a u8 or a bool and that number. */
 static double reach_of(keel_opcode opcode, keel_dtype narrow, double number) {
-    double most = (double)ranges[narrow][1];
+    double most = (double)keel_dtype_max(narrow);
     if (opcode == KEEL_CODE_ADD || opcode == KEEL_CODE_SUB)
         return most + fabs(number);
     return opcode == KEEL_CODE_MUL   ? most * fabs(number)
@@ -115,8 +110,8 @@ static keel_dtype common_dtype(const keel_map_op *op, int count, keel_tensor *co
         return op->rule != KEEL_GIVES_FLOAT && stays_whole(op->opcode, count, operands) ? KEEL_I64
                                                                                         : dtype;
     for (int i = 0; i < count; i++)
-        if (operands[i]->is_literal && (operands[i]->literal.integer < ranges[dtype][0] ||
-                                        operands[i]->literal.integer > ranges[dtype][1]))
+        if (operands[i]->is_literal && (operands[i]->literal.integer < keel_dtype_min(dtype) ||
+                                        operands[i]->literal.integer > keel_dtype_max(dtype)))
             return KEEL_I64;
     return dtype;
 }

@@ -31,8 +31,9 @@ keel_tensor *keel_uniform(keel_context *context, double low, double high, keel_d
                          low, high);
     /* Both ends can fit f32 where their distance does not. */
     double part = dtype != KEEL_F64 && high - low > FLT_MAX ? 0.5 : 1;
-    keel_attributes attributes = {
-        .random = {KEEL_UNIFORM, .shift = low * part, .scale = (high - low) * part}};
+    keel_attributes attributes = {.random = {.distribution = KEEL_UNIFORM,
+                                             .shift = low * part,
+                                             .scale = (high - low) * part}};
     keel_tensor *values = draw_floats("uniform", context, attributes, dtype, rank, shape);
     return part == 1 ? values : keel_div_scalar(values, part);
 }
@@ -42,7 +43,8 @@ keel_tensor *keel_normal(keel_context *context, double mean, double deviation, k
     if (!(deviation >= 0))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "normal: the deviation %g is not 0 or more",
                          deviation);
-    keel_attributes attributes = {.random = {KEEL_NORMAL, .shift = mean, .scale = deviation}};
+    keel_attributes attributes = {
+        .random = {.distribution = KEEL_NORMAL, .shift = mean, .scale = deviation}};
     return draw_floats("normal", context, attributes, dtype, rank, shape);
 }
 
@@ -51,8 +53,9 @@ keel_tensor *keel_randint(keel_context *context, int64_t low, int64_t high, int 
     if (low >= high)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "randint: [%" PRId64 ", %" PRId64 ") is empty", low, high);
-    keel_attributes attributes = {
-        .random = {KEEL_INTEGERS, .low = low, .range = (uint64_t)high - (uint64_t)low}};
+    keel_attributes attributes = {.random = {.distribution = KEEL_INTEGERS,
+                                             .low = low,
+                                             .range = (uint64_t)high - (uint64_t)low}};
     return draw("randint", context, attributes, KEEL_I64, rank, shape);
 }
 
@@ -61,6 +64,6 @@ keel_tensor *keel_bernoulli(keel_context *context, double probability, int rank,
     if (!(probability >= 0 && probability <= 1))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "bernoulli: the probability %g is not between 0 and 1", probability);
-    keel_attributes attributes = {.random = {KEEL_BERNOULLI, .scale = probability}};
+    keel_attributes attributes = {.random = {.distribution = KEEL_BERNOULLI, .scale = probability}};
     return draw("bernoulli", context, attributes, KEEL_BOOL, rank, shape);
 }

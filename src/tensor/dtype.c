@@ -9,11 +9,14 @@ enum {
     STAGE = 64
 };
 
+/* Floats pass as reals, and the rest as integers. */
+typedef union stage {
+    double reals[STAGE];
+    int64_t integers[STAGE];
+} stage;
+
 const char *keel_dtype_name(keel_dtype dtype) {
-    static const char *const names[KEEL_DTYPE_COUNT] = {
-        [KEEL_F32] = "f32", [KEEL_BF16] = "bf16", [KEEL_F16] = "f16", [KEEL_F64] = "f64",
-        [KEEL_I64] = "i64", [KEEL_I32] = "i32",   [KEEL_U8] = "u8",   [KEEL_BOOL] = "bool"};
-    return keel_is_dtype(dtype) ? names[dtype] : NULL;
+    return keel_is_dtype(dtype) ? keel_dtypes[dtype].name : NULL;
 }
 
 size_t keel_dtype_size(keel_dtype dtype) {
@@ -34,34 +37,41 @@ static int64_t whole_part(double value) {
     return value >= 0x1p63 ? INT64_MAX : value <= -0x1p63 ? INT64_MIN : (int64_t)value;
 }
 
-#define READ_EACH(type, convert)                                                                   \
+#define READ_EACH(member, type, convert)                                                           \
     for (int64_t i = 0; i < count; i++)                                                            \
-    values[i] = convert(((const type *)source)[i * stride])
+    values->member[i] = convert(((const type *)source)[i * stride])
 
 #define WRITE_EACH(type, expression)                                                               \
     for (int64_t i = 0; i < count; i++)                                                            \
     ((type *)destination)[i * stride] = (type)(expression)
 
-static void read_reals(double *values, const void *source, keel_dtype dtype, int64_t stride,
-                       int64_t count) {
-    if (dtype == KEEL_F32)
-        READ_EACH(float, (double));
-    else if (dtype == KEEL_F64)
-        READ_EACH(double, (double));
-    else if (dtype == KEEL_BF16)
-        READ_EACH(uint16_t, keel_from_bf16);
-    else
-        READ_EACH(uint16_t, keel_from_f16);
-}
-
-static void read_integers(int64_t *values, const void *source, keel_dtype dtype, int64_t stride,
-                          int64_t count) {
-    if (dtype == KEEL_I64)
-        READ_EACH(int64_t, (int64_t));
-    else if (dtype == KEEL_I32)
-        READ_EACH(int32_t, (int64_t));
-    else
-        READ_EACH(uint8_t, (int64_t));
+/* The switches have no default, so a dtype that one lacks is a warning. */
+static void read_values(stage *values, const void *source, keel_dtype dtype, int64_t stride,
+                        int64_t count) {
+    switch (dtype) {
+    case KEEL_F32:
+        READ_EACH(reals, float, (double));
+        break;
+    case KEEL_BF16:
+        READ_EACH(reals, uint16_t, keel_from_bf16);
+        break;
+    case KEEL_F16:
+        READ_EACH(reals, uint16_t, keel_from_f16);
+        break;
+    case KEEL_F64:
+        READ_EACH(reals, double, (double));
+        break;
+    case KEEL_I64:
+        READ_EACH(integers, int64_t, (int64_t));
+        break;
+    case KEEL_I32:
+        READ_EACH(integers, int32_t, (int64_t));
+        break;
+    case KEEL_U8:
+    case KEEL_BOOL:
+        READ_EACH(integers, uint8_t, (int64_t));
+        break;
+    }
 }
 
 #define WRITE_AS_DTYPE(whole)                                                                      \
@@ -138,14 +148,11 @@ void keel_convert(void *destination, keel_dtype destination_dtype, int64_t desti
             (const char *)source + done * source_stride * keel_element_bytes(source_dtype);
         char *to =
             (char *)destination + done * destination_stride * keel_element_bytes(destination_dtype);
-        if (keel_is_float(source_dtype)) {
-            double values[STAGE];
-            read_reals(values, from, source_dtype, source_stride, length);
-            write_reals(to, destination_dtype, destination_stride, values, length);
-        } else {
-            int64_t values[STAGE];
-            read_integers(values, from, source_dtype, source_stride, length);
-            write_integers(to, destination_dtype, destination_stride, values, length);
-        }
+        stage values;
+        read_values(&values, from, source_dtype, source_stride, length);
+        if (keel_is_float(source_dtype))
+            write_reals(to, destination_dtype, destination_stride, values.reals, length);
+        else
+            write_integers(to, destination_dtype, destination_stride, values.integers, length);
     }
 }

@@ -1,72 +1,103 @@
-/* The table of kernels. */
+/* The table of kernels, and the formulas of their costs. */
 #include "tensor/launch.h"
+
+#include "base/integer.h"
 
 #include <string.h>
 
-#define FIELD(member)                                                                              \
-    { offsetof(keel_attributes, member), sizeof(((keel_attributes *)0)->member) }
+static double count(const keel_view *view) {
+    return (double)keel_shape_count(&view->shape);
+}
 
-#define NORMALIZE_FIELDS FIELD(normalize.epsilon), FIELD(normalize.about_zero)
-#define CONVOLUTION_FIELDS                                                                         \
-    FIELD(convolution.window), FIELD(convolution.groups), FIELD(convolution.precision)
-#define POOL_FIELDS FIELD(pool.window), FIELD(pool.takes_maximum), FIELD(pool.adaptive)
-#define RECURRENT_FIELDS                                                                           \
-    FIELD(recurrent.is_lstm), FIELD(recurrent.reverse), FIELD(recurrent.precision)
-#define ATTENTION_FIELDS                                                                           \
-    FIELD(attention.causal), FIELD(attention.precision), FIELD(attention.scale),                   \
-        FIELD(attention.dropout), FIELD(attention.stream)
+static double last_size(const keel_view *view) {
+    return (double)view->shape.sizes[view->shape.rank - 1];
+}
 
-const keel_kernel_info keel_kernel_table[KEEL_KERNEL_COUNT] = {
-    [KEEL_KERNEL_MAP] = {"map"},
-    [KEEL_KERNEL_REDUCE] = {"reduce",
-                            {FIELD(reduce.fold), FIELD(reduce.axes), FIELD(reduce.divisor)},
-                            .shapes_plan = true},
-    [KEEL_KERNEL_MATMUL] = {"matmul", {FIELD(matmul.precision)}, .shapes_plan = true},
-    [KEEL_KERNEL_PACK] = {"pack", {FIELD(matmul.precision)}},
-    [KEEL_KERNEL_SOFTMAX] = {"softmax", {FIELD(logarithm)}},
-    [KEEL_KERNEL_SOFTMAX_GRADIENT] = {"softmax_gradient", {FIELD(logarithm)}},
-    [KEEL_KERNEL_NORMALIZE] = {"normalize", {NORMALIZE_FIELDS}},
-    [KEEL_KERNEL_NORMALIZE_GRADIENT] = {"normalize_gradient", {NORMALIZE_FIELDS}},
-    [KEEL_KERNEL_CROSS_ENTROPY] = {"cross_entropy", {FIELD(cross_entropy)}, .can_fail = true},
-    [KEEL_KERNEL_CROSS_ENTROPY_GRADIENT] = {"cross_entropy_gradient",
-                                            {FIELD(cross_entropy)},
-                                            .can_fail = true},
-    [KEEL_KERNEL_GATHER] = {"gather", {FIELD(axis)}, .can_fail = true},
-    [KEEL_KERNEL_SCATTER_ADD] = {"scatter_add", {FIELD(axis)}, .can_fail = true},
-    [KEEL_KERNEL_CHECK_INDICES] = {"check_indices", {FIELD(axis)}, .can_fail = true},
-    [KEEL_KERNEL_CUMSUM] = {"cumsum", {FIELD(cumsum.axis), FIELD(cumsum.reverse)}},
-    [KEEL_KERNEL_CONVOLVE] = {"convolve", {CONVOLUTION_FIELDS}},
-    [KEEL_KERNEL_CONVOLVE_TRANSPOSED] = {"convolve_transposed", {CONVOLUTION_FIELDS}},
-    [KEEL_KERNEL_CONVOLVE_WEIGHTS] = {"convolve_weights", {CONVOLUTION_FIELDS}},
-    [KEEL_KERNEL_POOL] = {"pool", {POOL_FIELDS}},
-    [KEEL_KERNEL_POOL_GRADIENT] = {"pool_gradient", {POOL_FIELDS}},
-    [KEEL_KERNEL_CHANNEL_SUMS] = {"channel_sums"},
-    [KEEL_KERNEL_RESCALED_SUMS] = {"rescaled_sums"},
-    [KEEL_KERNEL_CRF] = {"crf"},
-    [KEEL_KERNEL_CRF_GRADIENT] = {"crf_gradient"},
-    [KEEL_KERNEL_RECURRENT] = {"recurrent", {RECURRENT_FIELDS}, .can_fail = true},
-    [KEEL_KERNEL_RECURRENT_GRADIENT] = {"recurrent_gradient", {RECURRENT_FIELDS}, .can_fail = true},
-    [KEEL_KERNEL_ATTENTION] = {"attention", {ATTENTION_FIELDS}, .can_fail = true},
-    [KEEL_KERNEL_ATTENTION_GRADIENT] = {"attention_gradient", {ATTENTION_FIELDS}},
-    [KEEL_KERNEL_SORT] = {"sort", {FIELD(descending)}},
-    [KEEL_KERNEL_SEARCH] = {"search", {FIELD(right)}},
-    [KEEL_KERNEL_ISIN] = {"isin"},
-    [KEEL_KERNEL_MEMBERSHIP] = {"membership"},
-    [KEEL_KERNEL_SEQUENCE] = {"sequence", {FIELD(sequence)}},
-    [KEEL_KERNEL_RANDOM] = {"random",
-                            {FIELD(random.distribution), FIELD(random.stream), FIELD(random.shift),
-                             FIELD(random.scale), FIELD(random.low), FIELD(random.range)}},
-    [KEEL_KERNEL_ADAM] = {"adam", {FIELD(adam)}},
-    [KEEL_KERNEL_RAISE] = {"stop if diverged", .can_fail = true},
-    [KEEL_KERNEL_HOST] = {"host kernel", {FIELD(host)}, .can_fail = true},
-    [KEEL_KERNEL_OWN] = {"device kernel", {FIELD(source)}},
-    [KEEL_KERNEL_EXCHANGE] = {"sum over the ranks", {FIELD(exchange)}, .can_fail = true},
-};
+static double positions(const keel_launch *launch) {
+    return (double)keel_shape_count(&launch->domain);
+}
 
-bool keel_attributes_equal(keel_kernel kernel, const keel_attributes *a, const keel_attributes *b) {
-    for (const keel_attribute_field *field = keel_kernel_table[kernel].fields; field->size; field++)
-        if (memcmp((const char *)a + field->offset, (const char *)b + field->offset, field->size) !=
-            0)
-            return false;
-    return true;
+static double program_flops(const keel_launch *launch) {
+    int operations = 0;
+    for (int i = 0; i < launch->program.length; i++)
+        operations += launch->program.instructions[i].opcode > KEEL_CODE_STORE;
+    return operations * positions(launch);
+}
+
+/* Each element of `result` is a sum over one slice of the weight's first axis. */
+static double weighted_flops(const keel_view *result, const keel_view *weight) {
+    return 2 * count(result) * count(weight) / (double)keel_larger(weight->shape.sizes[0], 1);
+}
+
+/* One product of the size of attention's scores. */
+static double score_flops(const keel_launch *launch) {
+    double all = 2 * count(&launch->inputs[0]) * (double)launch->inputs[1].shape.sizes[1];
+    return launch->attributes.attention.causal ? all / 2 : all;
+}
+
+/* An axis that is broadcast holds one element. */
+static int64_t bytes_of(int view_count, const keel_view *views) {
+    int64_t total = 0;
+    for (int i = 0; i < view_count; i++) {
+        int64_t bytes = views[i].storage ? keel_element_bytes(views[i].dtype) : 0;
+        for (int axis = 0; axis < views[i].shape.rank; axis++)
+            bytes *= views[i].strides[axis] != 0 ? views[i].shape.sizes[axis] : 1;
+        total += bytes;
+    }
+    return total;
+}
+
+/* Also all that a kernel touches which reads next to nothing where the values are ordinary. */
+static int64_t written_bytes(const keel_launch *launch) {
+    return bytes_of(launch->output_count, launch->outputs);
+}
+
+/* These two touch only the part of their table that the indices name. */
+static int64_t gather_bytes(const keel_launch *launch) {
+    return bytes_of(1, &launch->inputs[1]) + 2 * written_bytes(launch);
+}
+
+static int64_t scatter_bytes(const keel_launch *launch) {
+    return bytes_of(1, &launch->inputs[1]) + 3 * bytes_of(1, &launch->inputs[0]);
+}
+
+#define DEFINE_FLOPS(code, driver, flops, ...)                                                     \
+    static double flops_of_##code(const keel_launch *launch, const keel_view *in,                  \
+                                  const keel_view *out) {                                          \
+        return flops;                                                                              \
+    }
+
+KEEL_KERNELS(DEFINE_FLOPS)
+
+#define ATTRIBUTES(member) .attribute_size = sizeof(((keel_attributes *)0)->member)
+#define PRECISION(member)                                                                          \
+    .has_precision = true, .precision_offset = offsetof(keel_##member##_settings, precision)
+#define LIST_ROW(code, driver, formula, ...) {.flops = flops_of_##code, __VA_ARGS__},
+
+const keel_kernel_info keel_kernel_table[KEEL_KERNEL_COUNT] = {KEEL_KERNELS(LIST_ROW)};
+
+bool keel_attributes_equal(const keel_launch *a, const keel_launch *b) {
+    return memcmp((const char *)&a->attributes, (const char *)&b->attributes,
+                  keel_kernel_of(a)->attribute_size) == 0;
+}
+
+keel_dtype keel_launch_precision(const keel_launch *launch) {
+    const keel_kernel_info *kernel = keel_kernel_of(launch);
+    keel_dtype precision = KEEL_F32;
+    if (kernel->has_precision)
+        memcpy(&precision, (const char *)&launch->attributes + kernel->precision_offset,
+               sizeof precision);
+    return precision;
+}
+
+double keel_launch_flops(const keel_launch *launch) {
+    return keel_kernel_of(launch)->flops(launch, launch->inputs, launch->outputs);
+}
+
+int64_t keel_launch_bytes(const keel_launch *launch) {
+    const keel_kernel_info *kernel = keel_kernel_of(launch);
+    if (kernel->bytes)
+        return kernel->bytes(launch);
+    return bytes_of(launch->input_count, launch->inputs) +
+           (kernel->updates_in_place ? 2 : 1) * written_bytes(launch);
 }

@@ -14,21 +14,11 @@ const char *keel_launch_name(const keel_launch *launch) {
     if (launch->kernel == KEEL_KERNEL_REDUCE)
         return folds[launch->attributes.reduce.fold];
     if (launch->kernel != KEEL_KERNEL_MAP)
-        return keel_kernel_table[launch->kernel].name;
+        return keel_kernel_of(launch)->name;
     for (int i = 0; i < launch->program.length; i++)
         if (keel_opcode_name(launch->program.instructions[i].opcode))
             return keel_opcode_name(launch->program.instructions[i].opcode);
     return launch->input_count > 0 ? "copy" : "fill";
-}
-
-keel_dtype keel_launch_precision(const keel_launch *launch) {
-    if (launch->kernel >= KEEL_KERNEL_CONVOLVE && launch->kernel <= KEEL_KERNEL_CONVOLVE_WEIGHTS)
-        return launch->attributes.convolution.precision;
-    if (launch->kernel == KEEL_KERNEL_RECURRENT || launch->kernel == KEEL_KERNEL_RECURRENT_GRADIENT)
-        return launch->attributes.recurrent.precision;
-    if (launch->kernel == KEEL_KERNEL_ATTENTION || launch->kernel == KEEL_KERNEL_ATTENTION_GRADIENT)
-        return launch->attributes.attention.precision;
-    return launch->kernel == KEEL_KERNEL_MATMUL ? launch->attributes.matmul.precision : KEEL_F32;
 }
 
 keel_place_text keel_describe_place(const keel_origin *origin) {

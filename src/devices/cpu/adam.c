@@ -1,22 +1,10 @@
 /* The driver for Adam. It allocates nothing, so an update cannot fail half done. */
 #include "devices/cpu/cpu.h"
 #include "tensor/magnitude.h"
+#include "tensor/operands.h"
 
 #include <math.h>
 
-enum {
-    GRADIENT,
-    RATE,
-    FIRST_FACTOR,
-    SECOND_FACTOR,
-    SKIP
-};
-enum {
-    WEIGHT,
-    FIRST_MOMENT,
-    SECOND_MOMENT,
-    STEP_COUNT
-};
 enum {
     CHUNK = 1024,
     COST_PER_VALUE = 4
@@ -34,16 +22,17 @@ static char *element(const keel_view *view, int64_t index) {
 
 static void run_part(void *argument, int part, int parts) {
     const adam_job *job = argument;
-    const keel_view *outputs = job->launch->outputs, *gradient = &job->launch->inputs[GRADIENT];
-    keel_dtype dtype = outputs[WEIGHT].dtype;
+    const keel_view *outputs = job->launch->outputs,
+                    *gradient = &job->launch->inputs[ADAM_GRADIENT];
+    keel_dtype dtype = outputs[ADAM_WEIGHT].dtype;
     const keel_kernels *kernels = keel_cpu_kernels(job->cpu, dtype);
     keel_range range = keel_share(keel_shape_count(&gradient->shape), KEEL_MAX_LANES, part, parts);
     int64_t chunk = keel_is_half(dtype) ? CHUNK : range.end;
     for (int64_t first = range.begin; first < range.end; first += chunk) {
         int64_t count = keel_smaller(chunk, range.end - first);
-        char *weight = element(&outputs[WEIGHT], first),
-             *means = element(&outputs[FIRST_MOMENT], first),
-             *squares = element(&outputs[SECOND_MOMENT], first);
+        char *weight = element(&outputs[ADAM_WEIGHT], first),
+             *means = element(&outputs[ADAM_MEANS], first),
+             *squares = element(&outputs[ADAM_SQUARES], first);
         if (!keel_is_half(dtype)) {
             kernels->adam(weight, means, squares, element(gradient, first), count, &job->step);
             continue;
@@ -57,22 +46,22 @@ static void run_part(void *argument, int part, int parts) {
 }
 
 void keel_cpu_adam(keel_cpu *cpu, const keel_launch *launch) {
-    const char *skip = keel_cpu_address(&launch->inputs[SKIP]);
+    const char *skip = keel_cpu_address(&launch->inputs[ADAM_SKIP]);
     if (skip && *skip)
         return;
     const keel_adam_settings *settings = &launch->attributes.adam;
-    double rate = *(const float *)keel_cpu_address(&launch->inputs[RATE]);
-    double steps = (double)++*(int64_t *)keel_cpu_address(&launch->outputs[STEP_COUNT]);
+    double rate = *(const float *)keel_cpu_address(&launch->inputs[ADAM_RATE]);
+    double steps = (double)++*(int64_t *)keel_cpu_address(&launch->outputs[ADAM_STEPS]);
     keel_adam_step step = {
         .settings = *settings,
-        .gradient_factors = {keel_cpu_number(&launch->inputs[FIRST_FACTOR], 0, 1),
-                             keel_cpu_number(&launch->inputs[SECOND_FACTOR], 0, 1)},
+        .gradient_factors = {keel_cpu_number(&launch->inputs[ADAM_FIRST_FACTOR], 0, 1),
+                             keel_cpu_number(&launch->inputs[ADAM_SECOND_FACTOR], 0, 1)},
         .least_square = keel_least_square_beside(launch->outputs->dtype, settings->epsilon),
         .weight_factor = 1 - rate * settings->decoupled_decay,
         .step_size = rate / (1 - pow(settings->beta1, steps)),
         .root_correction = 1 / sqrt(1 - pow(settings->beta2, steps)),
     };
-    int64_t count = keel_shape_count(&launch->inputs[GRADIENT].shape);
+    int64_t count = keel_shape_count(&launch->inputs[ADAM_GRADIENT].shape);
     keel_pool_run(cpu->pool, keel_cpu_parts(cpu, count * COST_PER_VALUE, count), run_part,
                   &(adam_job){cpu, launch, step});
 }

@@ -3,9 +3,9 @@
  * A block of queries meets all the keys that it can see, so only that block's scores ever exist.
  * The backward pass computes them again. Its threads each own whole heads of the keys, whose
  * gradients they add up in order. */
-#include "devices/attention.h"
 #include "base/philox.h"
 #include "devices/cpu/gemm.h"
+#include "tensor/operands.h"
 
 #include <string.h>
 
@@ -37,14 +37,15 @@ typedef struct block {
 /* Some positions of one head, with the width as its depth. */
 static keel_panel head_of(const block *at, const keel_view *view, int64_t head, keel_range time) {
     const int64_t *strides = view->strides;
-    int64_t offset = at->row * strides[BATCH] + time.begin * strides[TIME] + head * strides[HEADS];
+    int64_t offset = at->row * strides[AXIS_BATCH] + time.begin * strides[AXIS_TIME] +
+                     head * strides[AXIS_HEADS];
     return (keel_panel){keel_cpu_address(view) + offset * keel_element_bytes(view->dtype),
                         view->dtype,
                         at->job->settings->precision,
                         time.end - time.begin,
                         at->job->width,
-                        strides[TIME],
-                        strides[WIDTH]};
+                        strides[AXIS_TIME],
+                        strides[AXIS_WIDTH]};
 }
 
 static keel_panel queries_of(const block *at, const keel_view *view) {
@@ -94,8 +95,9 @@ static int64_t keys_seen_by(const attention_job *job, int64_t query) {
 /* Each query has whole groups of the stream's words, one word for each key. */
 static void run_rows(const block *at, void (*kernel)(const keel_attention_row *row)) {
     const attention_job *job = at->job;
-    const uint64_t *random = (const uint64_t *)keel_cpu_address(&job->launch->inputs[RANDOM]);
-    const char *mask = keel_cpu_address(&job->launch->inputs[MASK]);
+    const uint64_t *random =
+        (const uint64_t *)keel_cpu_address(&job->launch->inputs[ATTENTION_RANDOM]);
+    const char *mask = keel_cpu_address(&job->launch->inputs[ATTENTION_MASK]);
     for (int64_t query = at->queries.begin; query < at->queries.end; query++) {
         int64_t offset = (query - at->queries.begin) * job->stride * keel_element_bytes(job->dtype);
         keel_attention_row row = {at->scores + offset,
@@ -122,21 +124,22 @@ static void run_forward(const block *at) {
     const keel_view *inputs = job->launch->inputs, *output = job->launch->outputs;
     int64_t bytes = keel_element_bytes(job->dtype);
     char *own_scores = at->scores + job->past * bytes;
-    keel_panel queries = queries_of(at, &inputs[QUERIES]), result = queries_of(at, output);
+    keel_panel queries = queries_of(at, &inputs[ATTENTION_QUERIES]),
+               result = queries_of(at, output);
     keel_gemm_target sums = output->dtype == job->dtype ? into_head(result, false)
                                                         : into_rows(at->results, job->width, false);
     if (job->past > 0)
-        multiply(at, queries, keys_of(at, &inputs[PAST_KEYS], job->past),
+        multiply(at, queries, keys_of(at, &inputs[ATTENTION_PAST_KEYS], job->past),
                  into_rows(at->scores, job->stride, false));
-    multiply(at, queries, keys_of(at, &inputs[KEYS], at->keys),
+    multiply(at, queries, keys_of(at, &inputs[ATTENTION_KEYS], at->keys),
              into_rows(own_scores, job->stride, false));
     run_rows(at, keel_cpu_kernels(job->cpu, job->dtype)->attention[0]);
     multiply(at, scores_of(at, own_scores, at->keys),
-             transposed(keys_of(at, &inputs[VALUES], at->keys)), sums);
+             transposed(keys_of(at, &inputs[ATTENTION_VALUES], at->keys)), sums);
     sums.accumulates = true;
     if (job->past > 0)
         multiply(at, scores_of(at, at->scores, job->past),
-                 transposed(keys_of(at, &inputs[PAST_VALUES], job->past)), sums);
+                 transposed(keys_of(at, &inputs[ATTENTION_PAST_VALUES], job->past)), sums);
     for (int64_t i = 0; output->dtype != job->dtype && i < result.width; i++)
         job->cpu->kernels->narrow((char *)result.data +
                                       i * result.width_stride * keel_element_bytes(output->dtype),
@@ -146,19 +149,20 @@ static void run_forward(const block *at) {
 static void run_backward(const block *at) {
     const attention_job *job = at->job;
     const keel_view *inputs = job->launch->inputs, *outputs = job->launch->outputs;
-    keel_panel queries = queries_of(at, &inputs[QUERIES]),
-               given = queries_of(at, &inputs[RESULT_SLOPES]),
-               keys = keys_of(at, &inputs[KEYS], at->keys),
+    keel_panel queries = queries_of(at, &inputs[ATTENTION_QUERIES]),
+               given = queries_of(at, &inputs[ATTENTION_RESULT_GRADIENT]),
+               keys = keys_of(at, &inputs[ATTENTION_KEYS], at->keys),
                slopes = scores_of(at, at->slopes, at->keys);
     multiply(at, queries, keys, into_rows(at->scores, job->stride, false));
-    multiply(at, given, keys_of(at, &inputs[VALUES], at->keys),
+    multiply(at, given, keys_of(at, &inputs[ATTENTION_VALUES], at->keys),
              into_rows(at->slopes, job->stride, false));
     run_rows(at, keel_cpu_kernels(job->cpu, job->dtype)->attention[1]);
-    multiply(at, slopes, transposed(keys), into_head(queries_of(at, &outputs[QUERIES]), false));
+    multiply(at, slopes, transposed(keys),
+             into_head(queries_of(at, &outputs[ATTENTION_QUERIES]), false));
     multiply(at, transposed(slopes), transposed(queries),
-             into_head(keys_of(at, &outputs[KEYS], at->keys), true));
+             into_head(keys_of(at, &outputs[ATTENTION_KEYS], at->keys), true));
     multiply(at, transposed(scores_of(at, at->scores, at->keys)), transposed(given),
-             into_head(keys_of(at, &outputs[VALUES], at->keys), true));
+             into_head(keys_of(at, &outputs[ATTENTION_VALUES], at->keys), true));
 }
 
 static block start_block(const attention_job *job, int part) {
@@ -205,7 +209,7 @@ static void backward_part(void *argument, int part, int parts) {
     keel_range heads = keel_share(job->batch * job->heads, job->group, part, parts);
     for (int64_t head = heads.begin; head < heads.end; head++) {
         move_block(&at, head, 0);
-        for (int i = KEYS; i <= VALUES && head % job->group == 0; i++)
+        for (int i = ATTENTION_KEYS; i <= ATTENTION_VALUES && head % job->group == 0; i++)
             clear_head(&at, &job->launch->outputs[i]);
         for (int64_t first = 0; first < job->queries; first += QUERY_BLOCK) {
             move_block(&at, head, first);
@@ -216,19 +220,22 @@ static void backward_part(void *argument, int part, int parts) {
 
 void keel_cpu_attention(keel_cpu *cpu, const keel_launch *launch) {
     const keel_attention_settings *settings = &launch->attributes.attention;
-    const int64_t *q = launch->inputs[QUERIES].shape.sizes, *k = launch->inputs[KEYS].shape.sizes;
+    const int64_t *q = launch->inputs[ATTENTION_QUERIES].shape.sizes,
+                  *k = launch->inputs[ATTENTION_KEYS].shape.sizes;
     bool forward = launch->kernel == KEEL_KERNEL_ATTENTION;
-    attention_job job = {
-        cpu,      launch,   settings, keel_compute_dtype(settings->precision), q[BATCH], q[TIME],
-        q[HEADS], q[WIDTH], k[TIME],  keel_larger(q[HEADS] / k[HEADS], 1)};
-    int64_t room = forward && launch->inputs[PAST_LENGTH].storage
-                       ? launch->inputs[PAST_KEYS].shape.sizes[TIME]
+    attention_job job = {cpu,           launch,
+                         settings,      keel_compute_dtype(settings->precision),
+                         q[AXIS_BATCH], q[AXIS_TIME],
+                         q[AXIS_HEADS], q[AXIS_WIDTH],
+                         k[AXIS_TIME],  keel_larger(q[AXIS_HEADS] / k[AXIS_HEADS], 1)};
+    int64_t room = forward && launch->inputs[ATTENTION_PAST_LENGTH].storage
+                       ? launch->inputs[ATTENTION_PAST_KEYS].shape.sizes[AXIS_TIME]
                        : 0;
-    if (forward && launch->inputs[PAST_LENGTH].storage) {
-        if (!keel_cpu_check_indices(cpu, launch, &launch->inputs[PAST_LENGTH], room, &room,
-                                    "the length", "cached positions"))
+    if (forward && launch->inputs[ATTENTION_PAST_LENGTH].storage) {
+        if (!keel_cpu_check_indices(cpu, launch, &launch->inputs[ATTENTION_PAST_LENGTH], room,
+                                    &room, "the length", "cached positions"))
             return;
-        job.past = *(const int64_t *)keel_cpu_address(&launch->inputs[PAST_LENGTH]);
+        job.past = *(const int64_t *)keel_cpu_address(&launch->inputs[ATTENTION_PAST_LENGTH]);
     }
     int64_t bytes = keel_element_bytes(job.dtype), rows = keel_smaller(job.queries, QUERY_BLOCK);
     /* By the cache's room, so that a replay at a later position needs no more scratch. */

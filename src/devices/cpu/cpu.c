@@ -6,53 +6,13 @@
 #include <string.h>
 #include <unistd.h>
 
-typedef void (*driver)(keel_cpu *cpu, const keel_launch *launch);
-
-static void raise_if(keel_cpu *cpu, const keel_launch *launch) {
+void keel_cpu_raise(keel_cpu *cpu, const keel_launch *launch) {
     if (*keel_cpu_address(&launch->inputs[0]))
         keel_error_set(&cpu->status, KEEL_ERROR_DIVERGED, "training diverged at step %" PRId64,
                        *(const int64_t *)keel_cpu_address(&launch->inputs[1]) + 1);
 }
 
-static const driver drivers[KEEL_KERNEL_COUNT] = {
-    [KEEL_KERNEL_MAP] = keel_cpu_map,
-    [KEEL_KERNEL_REDUCE] = keel_cpu_reduce,
-    [KEEL_KERNEL_MATMUL] = keel_cpu_matmul,
-    [KEEL_KERNEL_PACK] = keel_cpu_pack,
-    [KEEL_KERNEL_SOFTMAX] = keel_cpu_rows,
-    [KEEL_KERNEL_SOFTMAX_GRADIENT] = keel_cpu_rows,
-    [KEEL_KERNEL_NORMALIZE] = keel_cpu_rows,
-    [KEEL_KERNEL_NORMALIZE_GRADIENT] = keel_cpu_rows,
-    [KEEL_KERNEL_CROSS_ENTROPY] = keel_cpu_cross_entropy,
-    [KEEL_KERNEL_CROSS_ENTROPY_GRADIENT] = keel_cpu_cross_entropy,
-    [KEEL_KERNEL_GATHER] = keel_cpu_gather,
-    [KEEL_KERNEL_SCATTER_ADD] = keel_cpu_scatter_add,
-    [KEEL_KERNEL_CHECK_INDICES] = keel_cpu_check_alone,
-    [KEEL_KERNEL_CUMSUM] = keel_cpu_cumsum,
-    [KEEL_KERNEL_CONVOLVE] = keel_cpu_convolve,
-    [KEEL_KERNEL_CONVOLVE_TRANSPOSED] = keel_cpu_convolve,
-    [KEEL_KERNEL_CONVOLVE_WEIGHTS] = keel_cpu_convolve,
-    [KEEL_KERNEL_POOL] = keel_cpu_pool,
-    [KEEL_KERNEL_POOL_GRADIENT] = keel_cpu_pool,
-    [KEEL_KERNEL_CHANNEL_SUMS] = keel_cpu_channel_sums,
-    [KEEL_KERNEL_RESCALED_SUMS] = keel_cpu_rescaled_sums,
-    [KEEL_KERNEL_CRF] = keel_cpu_crf,
-    [KEEL_KERNEL_CRF_GRADIENT] = keel_cpu_crf,
-    [KEEL_KERNEL_RECURRENT] = keel_cpu_recurrent,
-    [KEEL_KERNEL_RECURRENT_GRADIENT] = keel_cpu_recurrent,
-    [KEEL_KERNEL_ATTENTION] = keel_cpu_attention,
-    [KEEL_KERNEL_ATTENTION_GRADIENT] = keel_cpu_attention,
-    [KEEL_KERNEL_SORT] = keel_cpu_sort,
-    [KEEL_KERNEL_SEARCH] = keel_cpu_search,
-    [KEEL_KERNEL_ISIN] = keel_cpu_member,
-    [KEEL_KERNEL_MEMBERSHIP] = keel_cpu_member,
-    [KEEL_KERNEL_SEQUENCE] = keel_cpu_sequence,
-    [KEEL_KERNEL_RANDOM] = keel_cpu_random,
-    [KEEL_KERNEL_ADAM] = keel_cpu_adam,
-    [KEEL_KERNEL_RAISE] = raise_if,
-};
-
-static void run_host_kernel(keel_cpu *cpu, const keel_launch *launch) {
+void keel_cpu_host_kernel(keel_cpu *cpu, const keel_launch *launch) {
     const void *inputs[KEEL_MAX_OPERANDS];
     int64_t counts[KEEL_MAX_OPERANDS];
     for (int i = 0; i < launch->input_count; i++) {
@@ -66,13 +26,22 @@ static void run_host_kernel(keel_cpu *cpu, const keel_launch *launch) {
         keel_error_set(&cpu->status, KEEL_ERROR_USER, "%s: %s", launch->origin.op, failure);
 }
 
+/* The kernels that are never launched here. */
+#define keel_cpu_own_kernel NULL
+#define keel_cpu_exchange NULL
+
+#define LIST_DRIVER(code, driver, ...) keel_cpu_##driver,
+
+static void (*const drivers[])(keel_cpu *cpu,
+                               const keel_launch *launch) = {KEEL_KERNELS(LIST_DRIVER)};
+
 static void launch_kernel(keel_device *device, const keel_launch *launch) {
     keel_cpu *cpu = (keel_cpu *)device;
     if (cpu->status.code != KEEL_OK)
         return;
     /* The user's code runs in the user's floating-point mode. */
     if (launch->kernel == KEEL_KERNEL_HOST) {
-        run_host_kernel(cpu, launch);
+        keel_cpu_host_kernel(cpu, launch);
         return;
     }
     uint64_t mode = keel_flush_denormals();

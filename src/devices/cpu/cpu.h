@@ -79,30 +79,13 @@ bool keel_cpu_check_indices(keel_cpu *cpu, const keel_launch *launch, const keel
                             int64_t limit, const int64_t *allowed, const char *noun,
                             const char *unit);
 
-/* The drivers. */
-void keel_cpu_map(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_reduce(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_matmul(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_pack(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_rows(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_cross_entropy(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_gather(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_scatter_add(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_check_alone(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_cumsum(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_convolve(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_pool(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_channel_sums(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_rescaled_sums(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_crf(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_recurrent(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_attention(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_sort(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_search(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_member(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_sequence(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_random(keel_cpu *cpu, const keel_launch *launch);
-void keel_cpu_adam(keel_cpu *cpu, const keel_launch *launch);
+/* The drivers. They are hidden, so that a shared library that lacks one does not link. Kernels that
+ * share a driver each declare it. */
+#define KEEL_DECLARE_CPU_DRIVER(code, driver, ...)                                                 \
+    __attribute__((visibility("hidden"))) void keel_cpu_##driver(keel_cpu *cpu,                    \
+                                                                 const keel_launch *launch);
+
+KEEL_KERNELS(KEEL_DECLARE_CPU_DRIVER) /* NOLINT(readability-redundant-declaration) */
 
 size_t keel_cpu_packed_bytes(keel_device *device, const keel_launch *matmul);
 

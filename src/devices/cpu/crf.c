@@ -4,19 +4,10 @@
  * path's probability is that of its last tag, times that of each tag given the next. So the loss is
  * a sum of terms that are not negative, and nothing large cancels. */
 #include "devices/cpu/cpu.h"
+#include "tensor/operands.h"
 
 #include <math.h>
 #include <string.h>
-
-enum {
-    EMISSIONS,
-    TRANSITIONS,
-    STARTS,
-    ENDS,
-    TAGS,
-    LENGTHS,
-    UPSTREAM
-};
 
 /* Below this, exp gives 0, and takes long over it. */
 #define LEAST_EXPONENT (-750)
@@ -26,7 +17,7 @@ typedef struct chain {
     int64_t tags, length;
     const int64_t *path;
     /* By the inputs' numbers. Of the emissions, they have one sequence's. */
-    double *scores[TAGS], *slopes[TAGS];
+    double *scores[CRF_PATHS], *slopes[CRF_PATHS];
     double *forward; /* [length, tags]: the log of the sum over the paths up to each tag */
     double *terms;   /* [tags] */
 } chain;
@@ -48,8 +39,8 @@ static double score_paths(const chain *self, int64_t at, int64_t next) {
     int64_t tags = self->tags;
     for (int64_t tag = 0; tag < tags; tag++)
         self->terms[tag] = self->forward[at * tags + tag] +
-                           (at + 1 < self->length ? self->scores[TRANSITIONS][tag * tags + next]
-                                                  : self->scores[ENDS][tag]);
+                           (at + 1 < self->length ? self->scores[CRF_TRANSITIONS][tag * tags + next]
+                                                  : self->scores[CRF_ENDS][tag]);
     return lower(self->terms, tags);
 }
 
@@ -66,10 +57,12 @@ static double share_out(const chain *self) {
 static void go_forward(const chain *self) {
     int64_t tags = self->tags;
     for (int64_t at = 0; at < self->length; at++) {
-        double *emissions = self->scores[EMISSIONS] + at * tags, *here = self->forward + at * tags;
+        double *emissions = self->scores[CRF_EMISSIONS] + at * tags,
+               *here = self->forward + at * tags;
         lower(emissions, tags);
         for (int64_t tag = 0; tag < tags; tag++) {
-            double largest = at == 0 ? self->scores[STARTS][tag] : score_paths(self, at - 1, tag);
+            double largest =
+                at == 0 ? self->scores[CRF_STARTS][tag] : score_paths(self, at - 1, tag);
             here[tag] = emissions[tag] + largest + (at == 0 ? 0 : share_out(self));
         }
         lower(here, tags);
@@ -96,11 +89,11 @@ static void add_row(double *totals, int64_t stride, const chain *self, double we
 static void add_slopes(const chain *self, double upstream) {
     int64_t tags = self->tags, last = self->length - 1;
     const int64_t *path = self->path;
-    double *const *slopes = self->slopes, *uses = slopes[EMISSIONS];
+    double *const *slopes = self->slopes, *uses = slopes[CRF_EMISSIONS];
     score_paths(self, last, 0);
     share_out(self);
     add_row(uses + last * tags, 1, self, upstream);
-    add_row(slopes[ENDS], 1, self, upstream);
+    add_row(slopes[CRF_ENDS], 1, self, upstream);
     for (int64_t at = last; at > 0; at--) {
         for (int64_t tag = 0; tag < tags; tag++) {
             if (uses[at * tags + tag] == 0)
@@ -108,15 +101,15 @@ static void add_slopes(const chain *self, double upstream) {
             score_paths(self, at - 1, tag);
             share_out(self);
             add_row(uses + (at - 1) * tags, 1, self, uses[at * tags + tag]);
-            add_row(slopes[TRANSITIONS] + tag, tags, self, uses[at * tags + tag]);
+            add_row(slopes[CRF_TRANSITIONS] + tag, tags, self, uses[at * tags + tag]);
         }
-        slopes[TRANSITIONS][path[at - 1] * tags + path[at]] -= upstream;
+        slopes[CRF_TRANSITIONS][path[at - 1] * tags + path[at]] -= upstream;
     }
     for (int64_t at = 0; at <= last; at++)
         uses[at * tags + path[at]] -= upstream;
     for (int64_t tag = 0; tag < tags; tag++)
-        slopes[STARTS][tag] += uses[tag];
-    slopes[ENDS][path[last]] -= upstream;
+        slopes[CRF_STARTS][tag] += uses[tag];
+    slopes[CRF_ENDS][path[last]] -= upstream;
 }
 
 static void read_scores(double *values, const keel_view *view, int64_t first, int64_t count) {
@@ -134,40 +127,40 @@ static void write_result(const keel_view *view, int64_t first, const double *val
 static void run_sequences(chain *self, const int64_t *counts) {
     const keel_view *inputs = self->launch->inputs, *outputs = self->launch->outputs;
     bool backward = self->launch->kernel == KEEL_KERNEL_CRF_GRADIENT;
-    for (int i = TRANSITIONS; i <= ENDS; i++) {
+    for (int i = CRF_TRANSITIONS; i <= CRF_ENDS; i++) {
         read_scores(self->scores[i], &inputs[i], 0, counts[i]);
         lower(self->scores[i], counts[i]);
         memset(self->slopes[i], 0, (size_t)counts[i] * sizeof(double));
     }
     for (int64_t row = 0; row < inputs->shape.sizes[0]; row++) {
-        self->length = ((const int64_t *)keel_cpu_address(&inputs[LENGTHS]))[row];
+        self->length = ((const int64_t *)keel_cpu_address(&inputs[CRF_LENGTHS]))[row];
         self->path =
-            (const int64_t *)keel_cpu_address(&inputs[TAGS]) + row * inputs->shape.sizes[1];
+            (const int64_t *)keel_cpu_address(&inputs[CRF_PATHS]) + row * inputs->shape.sizes[1];
         if (self->length == 0)
             continue;
-        int64_t first = row * counts[EMISSIONS], count = self->length * self->tags;
-        read_scores(self->scores[EMISSIONS], inputs, first, count);
+        int64_t first = row * counts[CRF_EMISSIONS], count = self->length * self->tags;
+        read_scores(self->scores[CRF_EMISSIONS], inputs, first, count);
         go_forward(self);
         if (!backward) {
             write_result(outputs, row, &(double){find_loss(self)}, 1);
             continue;
         }
-        memset(self->slopes[EMISSIONS], 0, (size_t)count * sizeof(double));
-        add_slopes(self, keel_cpu_number(&inputs[UPSTREAM], row, 0));
-        write_result(outputs, first, self->slopes[EMISSIONS], count);
+        memset(self->slopes[CRF_EMISSIONS], 0, (size_t)count * sizeof(double));
+        add_slopes(self, keel_cpu_number(&inputs[CRF_UPSTREAM], row, 0));
+        write_result(outputs, first, self->slopes[CRF_EMISSIONS], count);
     }
-    for (int i = TRANSITIONS; backward && i <= ENDS; i++)
+    for (int i = CRF_TRANSITIONS; backward && i <= CRF_ENDS; i++)
         write_result(&outputs[i], 0, self->slopes[i], counts[i]);
 }
 
 void keel_cpu_crf(keel_cpu *cpu, const keel_launch *launch) {
     const int64_t *sizes = launch->inputs->shape.sizes,
-                  *lengths = (const int64_t *)keel_cpu_address(&launch->inputs[LENGTHS]);
+                  *lengths = (const int64_t *)keel_cpu_address(&launch->inputs[CRF_LENGTHS]);
     int64_t tags = sizes[2], counts[] = {sizes[1] * tags, tags * tags, tags, tags}, total = 0;
     for (int i = 0; i < KEEL_COUNT(counts); i++)
         total += 2 * counts[i];
     /* Before it is known to be needed, so that a replay never allocates. */
-    double *scratch = (double *)keel_cpu_scratch(cpu, (total + counts[EMISSIONS] + tags) *
+    double *scratch = (double *)keel_cpu_scratch(cpu, (total + counts[CRF_EMISSIONS] + tags) *
                                                           (int64_t)sizeof(double));
     if (!scratch)
         return;
@@ -176,7 +169,7 @@ void keel_cpu_crf(keel_cpu *cpu, const keel_launch *launch) {
                (size_t)(keel_shape_count(&launch->outputs[i].shape) *
                         keel_element_bytes(launch->outputs[i].dtype)));
     chain self = {.launch = launch, .tags = tags, .terms = scratch, .forward = scratch + tags};
-    scratch += tags + counts[EMISSIONS];
+    scratch += tags + counts[CRF_EMISSIONS];
     for (int i = 0; i < KEEL_COUNT(counts); scratch += 2 * counts[i++]) {
         self.scores[i] = scratch;
         self.slopes[i] = scratch + counts[i];

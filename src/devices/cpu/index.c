@@ -139,8 +139,10 @@ static void run_part(void *argument, int part, int parts) {
     }
 }
 
-static void run_indexed(keel_cpu *cpu, const keel_launch *launch, const keel_view *values,
-                        const keel_view *table, bool scatters) {
+void keel_cpu_index(keel_cpu *cpu, const keel_launch *launch) {
+    bool scatters = launch->kernel == KEEL_KERNEL_SCATTER_ADD;
+    const keel_view *values = scatters ? launch->inputs : launch->outputs,
+                    *table = scatters ? launch->outputs : launch->inputs;
     const keel_view *index = &launch->inputs[1];
     int axis = launch->attributes.axis;
     int64_t count = keel_shape_count(&index->shape);
@@ -171,12 +173,4 @@ void keel_cpu_check_alone(keel_cpu *cpu, const keel_launch *launch) {
     keel_cpu_check_indices(cpu, launch, &launch->inputs[1],
                            launch->inputs->shape.sizes[launch->attributes.axis], NULL, "index",
                            "entries");
-}
-
-void keel_cpu_gather(keel_cpu *cpu, const keel_launch *launch) {
-    run_indexed(cpu, launch, &launch->outputs[0], &launch->inputs[0], false);
-}
-
-void keel_cpu_scatter_add(keel_cpu *cpu, const keel_launch *launch) {
-    run_indexed(cpu, launch, &launch->inputs[0], &launch->outputs[0], true);
 }

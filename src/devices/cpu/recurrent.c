@@ -4,40 +4,15 @@
  * each takes some hidden units, and with them a share of the weights, and they meet at every step.
  */
 #include "devices/cpu/gemm.h"
+#include "tensor/operands.h"
 
 #include <string.h>
 
 enum {
-    MOST_GATES = 4
-};
-
-/* The operands, in the order of launch.h. */
-enum {
-    WEIGHT,
-    LENGTHS,
-    PROJECTED = 2,
-    BIAS,
-    FIRST_STATE,
-    FIRST_CELL,
-    OUTPUT,
-    LAST_STATE,
-    LAST_CELL,
-    GATES,
-    STATES,
-    CELLS,
-};
-
-enum {
-    KEPT_GATES = 2,
-    KEPT_STATES,
-    KEPT_CELLS,
-    OUTPUT_SLOPE,
-    LAST_STATE_SLOPE,
-    LAST_CELL_SLOPE,
-    SLOPES,
-    RECURRENT_SLOPES,
-    STATE_SLOPE,
-    CELL_SLOPE
+    MOST_GATES = 4,
+    /* Where the outputs start among a job's operands, forward and backward. */
+    OUT = RNN_INPUTS,
+    BACK = RNN_BACKWARD_INPUTS
 };
 
 typedef struct recurrent_job {
@@ -90,15 +65,15 @@ static int64_t step_at(const recurrent_job *job, int64_t position) {
 }
 
 static bool is_active(const recurrent_job *job, int64_t row, int64_t step) {
-    return !job->data[LENGTHS] || step < ((const int64_t *)job->data[LENGTHS])[row];
+    return !job->data[RNN_LENGTHS] || step < ((const int64_t *)job->data[RNN_LENGTHS])[row];
 }
 
 /* Going forward there is one for each gate; going backward one for all. */
 static keel_panel weight_panel(const recurrent_job *job, keel_range units, int64_t gate) {
-    const keel_view *weight = job->views[WEIGHT];
+    const keel_view *weight = job->views[RNN_WEIGHT];
     int64_t down = weight->strides[0], across = weight->strides[1],
             bytes = keel_element_bytes(weight->dtype);
-    keel_panel panel = {job->data[WEIGHT],
+    keel_panel panel = {job->data[RNN_WEIGHT],
                         weight->dtype,
                         job->settings.precision,
                         units.end - units.begin,
@@ -111,9 +86,9 @@ static keel_panel weight_panel(const recurrent_job *job, keel_range units, int64
 
 static keel_panel state_panel(const recurrent_job *job, int64_t step) {
     int64_t depth = job->backward ? job->gates * job->hidden : job->hidden;
-    const char *data = job->data[!job->backward          ? STATES
-                                 : job->settings.is_lstm ? SLOPES
-                                                         : RECURRENT_SLOPES];
+    const char *data = job->data[!job->backward          ? OUT + RNN_STATES
+                                 : job->settings.is_lstm ? BACK + RNN_PROJECTED_GRADIENT
+                                                         : BACK + RNN_SUMS_GRADIENT];
     return (keel_panel){data + step * depth * job->bytes,
                         job->dtype,
                         job->settings.precision,
@@ -162,12 +137,14 @@ static void set_up(const share *self) {
     for (int64_t row = self->rows.begin, first = step_at(job, 0); row < self->rows.end; row++) {
         for (int cell = 0; cell <= job->settings.is_lstm; cell++) {
             if (job->backward)
-                copy_or_clear(self, place(self, STATE_SLOPE + cell, row, -1, 1),
-                              place(self, LAST_STATE_SLOPE + cell, row, -1, 1));
+                copy_or_clear(self, place(self, BACK + RNN_STATE_GRADIENT + cell, row, -1, 1),
+                              place(self, RNN_LAST_STATE_GRADIENT + cell, row, -1, 1));
             else
                 copy_or_clear(self,
-                              place(self, (first < 0 ? LAST_STATE : STATES) + cell, row, first, 1),
-                              place(self, FIRST_STATE + cell, row, -1, 1));
+                              place(self,
+                                    (first < 0 ? OUT + RNN_LAST_STATE : OUT + RNN_STATES) + cell,
+                                    row, first, 1),
+                              place(self, RNN_STATE + cell, row, -1, 1));
         }
     }
 }
@@ -180,24 +157,24 @@ static void clear_gates(const share *self, char *first, int64_t gates) {
 static void step_forward(const share *self, int64_t position) {
     const recurrent_job *job = self->job;
     int64_t step = step_at(job, position), next = step_at(job, position + 1);
-    keel_dtype projected = job->views[PROJECTED]->dtype;
+    keel_dtype projected = job->views[RNN_PROJECTED]->dtype;
     multiply(self, step);
     for (int64_t row = self->rows.begin; row < self->rows.end; row++) {
-        keel_cell_row cell = {self->count,
-                              job->hidden,
-                              self->stage,
-                              self->sums +
-                                  (row - self->rows.begin) * job->gates * self->count * job->bytes,
-                              place(self, BIAS, 0, -1, 1),
-                              place(self, STATES, row, step, 1),
-                              place(self, CELLS, row, step, 1),
-                              place(self, GATES, row, step, MOST_GATES),
-                              place(self, next < 0 ? LAST_STATE : STATES, row, next, 1),
-                              place(self, next < 0 ? LAST_CELL : CELLS, row, next, 1)};
+        keel_cell_row cell = {
+            self->count,
+            job->hidden,
+            self->stage,
+            self->sums + (row - self->rows.begin) * job->gates * self->count * job->bytes,
+            place(self, RNN_BIAS, 0, -1, 1),
+            place(self, OUT + RNN_STATES, row, step, 1),
+            place(self, OUT + RNN_CELLS, row, step, 1),
+            place(self, OUT + RNN_GATES, row, step, MOST_GATES),
+            place(self, next < 0 ? OUT + RNN_LAST_STATE : OUT + RNN_STATES, row, next, 1),
+            place(self, next < 0 ? OUT + RNN_LAST_CELL : OUT + RNN_CELLS, row, next, 1)};
         bool active = is_active(job, row, step);
         for (int64_t gate = 0; active && gate < job->gates; gate++)
             keel_cpu_convert(job->cpu, self->stage + gate * self->count * job->bytes, job->dtype, 1,
-                             place(self, PROJECTED, row, step, job->gates) +
+                             place(self, RNN_PROJECTED, row, step, job->gates) +
                                  gate * job->hidden * keel_element_bytes(projected),
                              projected, 1, self->count);
         if (active) {
@@ -207,7 +184,8 @@ static void step_forward(const share *self, int64_t position) {
             copy_or_clear(self, cell.next_state, cell.state);
             copy_or_clear(self, job->settings.is_lstm ? cell.next_cell : NULL, cell.cell);
         }
-        copy_or_clear(self, place(self, OUTPUT, row, step, 1), active ? cell.next_state : NULL);
+        copy_or_clear(self, place(self, OUT + RNN_OUTPUT, row, step, 1),
+                      active ? cell.next_state : NULL);
     }
 }
 
@@ -223,26 +201,26 @@ static void step_backward(const share *self, int64_t position) {
     int64_t step = step_at(job, position), later = step_at(job, position + 1);
     bool has_sums = later >= 0 && multiply(self, later);
     for (int64_t row = self->rows.begin; row < self->rows.end; row++) {
-        char *state_slope = place(self, STATE_SLOPE, row, -1, 1);
+        char *state_slope = place(self, BACK + RNN_STATE_GRADIENT, row, -1, 1);
         if (has_sums && is_active(job, row, later))
             add_to(self, state_slope,
                    self->sums + (row - self->rows.begin) * self->count * job->bytes);
         if (step < 0)
             continue;
-        keel_cell_row cell = {self->count,
-                              job->hidden,
-                              .state = place(self, KEPT_STATES, row, step, 1),
-                              .cell = place(self, KEPT_CELLS, row, step, 1),
-                              .gates = place(self, KEPT_GATES, row, step, MOST_GATES),
-                              .next_state = state_slope,
-                              .next_cell = place(self, CELL_SLOPE, row, -1, 1),
-                              .slopes = place(self, SLOPES, row, step, job->gates),
-                              .recurrent_slopes =
-                                  job->settings.is_lstm
-                                      ? NULL
-                                      : place(self, RECURRENT_SLOPES, row, step, job->gates)};
+        keel_cell_row cell = {
+            self->count,
+            job->hidden,
+            .state = place(self, RNN_SAVED_STATES, row, step, 1),
+            .cell = place(self, RNN_SAVED_CELLS, row, step, 1),
+            .gates = place(self, RNN_SAVED_GATES, row, step, MOST_GATES),
+            .next_state = state_slope,
+            .next_cell = place(self, BACK + RNN_CELL_GRADIENT, row, -1, 1),
+            .slopes = place(self, BACK + RNN_PROJECTED_GRADIENT, row, step, job->gates),
+            .recurrent_slopes = job->settings.is_lstm
+                                    ? NULL
+                                    : place(self, BACK + RNN_SUMS_GRADIENT, row, step, job->gates)};
         if (is_active(job, row, step)) {
-            add_to(self, state_slope, place(self, OUTPUT_SLOPE, row, step, 1));
+            add_to(self, state_slope, place(self, RNN_OUTPUT_GRADIENT, row, step, 1));
             job->kernels->cell_gradients[job->settings.is_lstm](&cell);
         } else {
             clear_gates(self, cell.slopes, job->gates);
@@ -309,10 +287,10 @@ void keel_cpu_recurrent(keel_cpu *cpu, const keel_launch *launch) {
     job.bytes = keel_element_bytes(job.dtype);
     job.batch = launch->outputs->shape.sizes[0];
     job.time = launch->outputs->shape.sizes[1];
-    job.hidden = job.views[WEIGHT]->shape.sizes[1];
+    job.hidden = job.views[RNN_WEIGHT]->shape.sizes[1];
     job.gates = job.settings.is_lstm ? 4 : 3;
-    if (job.data[LENGTHS] && !keel_cpu_check_indices(cpu, launch, job.views[LENGTHS], job.time,
-                                                     &job.time, "length", "steps"))
+    if (job.data[RNN_LENGTHS] && !keel_cpu_check_indices(cpu, launch, job.views[RNN_LENGTHS],
+                                                         job.time, &job.time, "length", "steps"))
         return;
     int parts = plan(&job);
     job.scratch = keel_cpu_scratch(cpu, parts * job.scratch_bytes);

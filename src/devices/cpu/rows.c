@@ -1,9 +1,9 @@
 /* The driver for kernels that work on one row at a time. */
 #include "devices/cpu/cpu.h"
+#include "tensor/operands.h"
 
 enum {
     MAX_ROW_OPERANDS = 6,
-    CLASS_WEIGHTS = 2,
     COST_PER_VALUE = 8,
     COST_PER_ROW = 512
 };
@@ -91,7 +91,8 @@ void keel_cpu_rows(keel_cpu *cpu, const keel_launch *launch) {
 
 void keel_cpu_cross_entropy(keel_cpu *cpu, const keel_launch *launch) {
     const keel_shape *logits = &launch->inputs[0].shape;
-    if (keel_cpu_check_indices(cpu, launch, &launch->inputs[1], logits->sizes[logits->rank - 1],
+    if (keel_cpu_check_indices(cpu, launch, &launch->inputs[LOSS_TARGETS],
+                               logits->sizes[logits->rank - 1],
                                &launch->attributes.cross_entropy.ignore_index, "target", "classes"))
-        run_rows(cpu, launch, CLASS_WEIGHTS);
+        run_rows(cpu, launch, LOSS_CLASS_WEIGHTS);
 }

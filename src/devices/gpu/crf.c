@@ -1,5 +1,6 @@
 /* The driver for the CRF on scores of any size. It computes in f64 wherever the device has that. */
 #include "devices/gpu/drivers.h"
+#include "tensor/operands.h"
 
 enum {
     TABLES = 4 /* that crf.cl keeps, each in the shape of the emissions */
@@ -7,13 +8,12 @@ enum {
 
 static void dispatch(keel_gpu *gpu, const keel_launch *launch, const keel_view *tables,
                      const char *variant, int64_t threads) {
-    static const char *const inputs[] = {"emissions", "transitions", "starts",  "ends",
-                                         "paths",     "lengths",     "upstream"},
-                             *const outputs[] = {"out0", "out1", "out2", "out3"};
+    static const char *const outputs[] = {"out0", "out1", "out2", "out3"};
+    const char *const *inputs = keel_kernel_table[KEEL_KERNEL_CRF_GRADIENT].inputs;
     const int64_t *sizes = launch->inputs->shape.sizes;
     keel_dispatch_begin(gpu, "crf", tables->dtype);
     keel_define_variant(gpu, variant);
-    for (int i = 0; i < KEEL_COUNT(inputs); i++)
+    for (int i = 0; i <= CRF_UPSTREAM; i++)
         keel_give_tensor(gpu, inputs[i], i < launch->input_count ? &launch->inputs[i] : NULL);
     for (int i = 0; i < KEEL_COUNT(outputs); i++)
         keel_give_tensor(gpu, outputs[i], i < launch->output_count ? &launch->outputs[i] : NULL);

@@ -108,6 +108,13 @@ void keel_give_stride(keel_gpu *gpu, const char *name, const char *suffix, int64
     note_index(gpu, value);
 }
 
+void keel_give_operands(keel_gpu *gpu, const keel_launch *launch) {
+    for (int i = 0; i < launch->input_count; i++)
+        keel_give_tensor(gpu, keel_kernel_of(launch)->inputs[i], &launch->inputs[i]);
+    for (int i = 0; i < launch->output_count; i++)
+        keel_give_tensor(gpu, keel_kernel_of(launch)->outputs[i], &launch->outputs[i]);
+}
+
 void keel_give_size(keel_gpu *gpu, const char *name, int64_t value) {
     keel_give_stride(gpu, name, "", value);
 }

@@ -31,6 +31,9 @@ keel_digits keel_digits_of(int number);
  * absent. */
 void keel_give_tensor(keel_gpu *gpu, const char *name, const keel_view *view);
 
+/* The same for each of the launch's operands, under its name in the kernel's row. */
+void keel_give_operands(keel_gpu *gpu, const keel_launch *launch);
+
 /* A `place`, a long, and a float or a double. */
 void keel_give_size(keel_gpu *gpu, const char *name, int64_t value);
 void keel_give_integer(keel_gpu *gpu, const char *name, int64_t value);

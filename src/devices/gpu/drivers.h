@@ -4,27 +4,13 @@
 
 #include "devices/gpu/dispatch.h"
 
-void keel_gpu_map(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_reduce(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_channel_sums(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_rescaled_sums(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_crf(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_matmul(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_rows(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_index(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_check_alone(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_cumsum(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_convolve(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_pool(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_recurrent(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_attention(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_sort(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_search(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_sequence(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_random(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_adam(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_raise(keel_gpu *gpu, const keel_launch *launch);
-void keel_gpu_own_kernel(keel_gpu *gpu, const keel_launch *launch);
+/* The drivers. They are hidden, so that a shared library that lacks one does not link. Kernels that
+ * share a driver each declare it. */
+#define KEEL_DECLARE_GPU_DRIVER(code, driver, ...)                                                 \
+    __attribute__((visibility("hidden"))) void keel_gpu_##driver(keel_gpu *gpu,                    \
+                                                                 const keel_launch *launch);
+
+KEEL_KERNELS(KEEL_DECLARE_GPU_DRIVER) /* NOLINT(readability-redundant-declaration) */
 
 /* program.c. Gives the launch's operands and constants, defines its PROGRAM, and lists the
  * operands' views; returns their count. A reduction's result is not among them, and a matmul's

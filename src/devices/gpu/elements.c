@@ -14,8 +14,7 @@ void keel_gpu_random(keel_gpu *gpu, const keel_launch *launch) {
     int64_t count = keel_shape_count(&launch->outputs->shape);
     keel_dispatch_begin(gpu, "random", dtype);
     keel_define_variant(gpu, variants[attributes->random.distribution]);
-    keel_give_tensor(gpu, "random", launch->inputs);
-    keel_give_tensor(gpu, "values", launch->outputs);
+    keel_give_operands(gpu, launch);
     keel_give_integer(gpu, "stream", (int64_t)attributes->random.stream);
     keel_give_integer(gpu, "low", attributes->random.low);
     keel_give_integer(gpu, "range", (int64_t)attributes->random.range);
@@ -27,9 +26,6 @@ void keel_gpu_random(keel_gpu *gpu, const keel_launch *launch) {
 }
 
 void keel_gpu_adam(keel_gpu *gpu, const keel_launch *launch) {
-    static const char *const inputs[] = {"gradient", "rate", "first_factor", "second_factor",
-                                         "skip"},
-                             *const outputs[] = {"weight", "means", "squares", "steps"};
     const keel_adam_settings *adam = &launch->attributes.adam;
     const struct {
         const char *name;
@@ -49,10 +45,7 @@ void keel_gpu_adam(keel_gpu *gpu, const keel_launch *launch) {
     int launches = threads > 0 && threads <= gpu->group_size ? 1 : 2;
     for (int number = 0; number < launches; number++) {
         keel_dispatch_begin(gpu, "adam", dtype);
-        for (int i = 0; i < KEEL_COUNT(inputs); i++)
-            keel_give_tensor(gpu, inputs[i], &launch->inputs[i]);
-        for (int i = 0; i < KEEL_COUNT(outputs); i++)
-            keel_give_tensor(gpu, outputs[i], &launch->outputs[i]);
+        keel_give_operands(gpu, launch);
         for (int i = 0; i < KEEL_COUNT(settings); i++)
             keel_give_real(gpu, settings[i].name, dtype, settings[i].value);
         keel_give_size(gpu, "count", number == 0 ? count : 0);

@@ -8,8 +8,6 @@ enum {
     STATUS_WORDS = 6
 };
 
-typedef void (*kernel_driver)(keel_gpu *gpu, const keel_launch *launch);
-
 static void collect(keel_device *device, bool wait, keel_error *error);
 
 bool keel_gpu_fail(keel_gpu *gpu, const char *call, const char *message, const char *log) {
@@ -31,7 +29,7 @@ static size_t dense_bytes(const keel_view *view) {
 }
 
 /* The user's C function needs host memory, so its operands go there and back. */
-static void run_host_kernel(keel_gpu *gpu, const keel_launch *launch) {
+void keel_gpu_host_kernel(keel_gpu *gpu, const keel_launch *launch) {
     keel_error earlier = {0};
     collect(&gpu->device, true, &earlier);
     gpu->status = earlier;
@@ -63,44 +61,14 @@ static void run_host_kernel(keel_gpu *gpu, const keel_launch *launch) {
         keel_free(gpu->memory, blocks[i]);
 }
 
-static const kernel_driver drivers[KEEL_KERNEL_COUNT] = {
-    [KEEL_KERNEL_MAP] = keel_gpu_map,
-    [KEEL_KERNEL_REDUCE] = keel_gpu_reduce,
-    [KEEL_KERNEL_MATMUL] = keel_gpu_matmul,
-    [KEEL_KERNEL_SOFTMAX] = keel_gpu_rows,
-    [KEEL_KERNEL_SOFTMAX_GRADIENT] = keel_gpu_rows,
-    [KEEL_KERNEL_NORMALIZE] = keel_gpu_rows,
-    [KEEL_KERNEL_NORMALIZE_GRADIENT] = keel_gpu_rows,
-    [KEEL_KERNEL_CROSS_ENTROPY] = keel_gpu_rows,
-    [KEEL_KERNEL_CROSS_ENTROPY_GRADIENT] = keel_gpu_rows,
-    [KEEL_KERNEL_GATHER] = keel_gpu_index,
-    [KEEL_KERNEL_SCATTER_ADD] = keel_gpu_index,
-    [KEEL_KERNEL_CHECK_INDICES] = keel_gpu_check_alone,
-    [KEEL_KERNEL_CUMSUM] = keel_gpu_cumsum,
-    [KEEL_KERNEL_CONVOLVE] = keel_gpu_convolve,
-    [KEEL_KERNEL_CONVOLVE_TRANSPOSED] = keel_gpu_convolve,
-    [KEEL_KERNEL_CONVOLVE_WEIGHTS] = keel_gpu_convolve,
-    [KEEL_KERNEL_POOL] = keel_gpu_pool,
-    [KEEL_KERNEL_POOL_GRADIENT] = keel_gpu_pool,
-    [KEEL_KERNEL_CHANNEL_SUMS] = keel_gpu_channel_sums,
-    [KEEL_KERNEL_RESCALED_SUMS] = keel_gpu_rescaled_sums,
-    [KEEL_KERNEL_CRF] = keel_gpu_crf,
-    [KEEL_KERNEL_CRF_GRADIENT] = keel_gpu_crf,
-    [KEEL_KERNEL_RECURRENT] = keel_gpu_recurrent,
-    [KEEL_KERNEL_RECURRENT_GRADIENT] = keel_gpu_recurrent,
-    [KEEL_KERNEL_ATTENTION] = keel_gpu_attention,
-    [KEEL_KERNEL_ATTENTION_GRADIENT] = keel_gpu_attention,
-    [KEEL_KERNEL_SORT] = keel_gpu_sort,
-    [KEEL_KERNEL_SEARCH] = keel_gpu_search,
-    [KEEL_KERNEL_ISIN] = keel_gpu_search,
-    [KEEL_KERNEL_MEMBERSHIP] = keel_gpu_search,
-    [KEEL_KERNEL_SEQUENCE] = keel_gpu_sequence,
-    [KEEL_KERNEL_RANDOM] = keel_gpu_random,
-    [KEEL_KERNEL_ADAM] = keel_gpu_adam,
-    [KEEL_KERNEL_RAISE] = keel_gpu_raise,
-    [KEEL_KERNEL_HOST] = run_host_kernel,
-    [KEEL_KERNEL_OWN] = keel_gpu_own_kernel,
-};
+/* The kernels that are never launched here. */
+#define keel_gpu_pack NULL
+#define keel_gpu_exchange NULL
+
+#define LIST_DRIVER(code, driver, ...) keel_gpu_##driver,
+
+static void (*const drivers[])(keel_gpu *gpu,
+                               const keel_launch *launch) = {KEEL_KERNELS(LIST_DRIVER)};
 
 static void launch_kernel(keel_device *device, const keel_launch *launch) {
     keel_gpu *gpu = (keel_gpu *)device;

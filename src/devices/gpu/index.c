@@ -86,8 +86,7 @@ void keel_gpu_cumsum(keel_gpu *gpu, const keel_launch *launch) {
     int axis = launch->attributes.cumsum.axis;
     keel_gpu_axes lines = keel_gpu_merge_axes(&views->shape, ~(1u << axis), 2, views);
     keel_dispatch_begin(gpu, "scan", views->dtype);
-    keel_give_tensor(gpu, "x", &views[0]);
-    keel_give_tensor(gpu, "y", &views[1]);
+    keel_give_operands(gpu, launch);
     keel_give_size(gpu, "x_step", views[0].strides[axis]);
     keel_give_size(gpu, "y_step", views[1].strides[axis]);
     keel_give_size(gpu, "length", views->shape.sizes[axis]);
@@ -101,7 +100,7 @@ void keel_gpu_cumsum(keel_gpu *gpu, const keel_launch *launch) {
 void keel_gpu_sequence(keel_gpu *gpu, const keel_launch *launch) {
     int64_t count = keel_shape_count(&launch->outputs->shape);
     keel_dispatch_begin(gpu, "sequence", KEEL_I64);
-    keel_give_tensor(gpu, "values", launch->outputs);
+    keel_give_operands(gpu, launch);
     keel_give_integer(gpu, "first", launch->attributes.sequence.first);
     keel_give_integer(gpu, "increment", launch->attributes.sequence.step);
     keel_give_size(gpu, "count", count);

@@ -1,35 +1,6 @@
 /* The driver for a recurrent layer: at each step of time, a product and a kernel for the cells. */
 #include "devices/gpu/drivers.h"
-
-/* The operands, in the order of launch.h. */
-enum {
-    WEIGHT,
-    LENGTHS,
-    PROJECTED,
-    BIAS,
-    FIRST_STATE
-};
-enum {
-    OUTPUT,
-    LAST_STATE,
-    LAST_CELL,
-    GATES,
-    STATES,
-    CELLS
-};
-enum {
-    KEPT_GATES = 2,
-    KEPT_STATES,
-    KEPT_CELLS,
-    OUTPUT_SLOPE,
-    LAST_STATE_SLOPE
-};
-enum {
-    SLOPES,
-    RECURRENT_SLOPES,
-    STATE_SLOPE,
-    CELL_SLOPE
-};
+#include "tensor/operands.h"
 
 /* The rows of one step. Going backward, the first two are the slopes that it writes. The last, if
  * it is there, gets the left operand of the next product. */
@@ -66,8 +37,8 @@ static void run_cells(keel_gpu *gpu, const keel_launch *launch, int64_t step,
     give_rows(gpu, "next_cell", &views->next_cell);
     give_rows(gpu, "rounded", &views->rounded);
     keel_give_tensor(gpu, "bias",
-                     launch->kernel == KEEL_KERNEL_RECURRENT ? &launch->inputs[BIAS] : NULL);
-    keel_give_tensor(gpu, "lengths", &launch->inputs[LENGTHS]);
+                     launch->kernel == KEEL_KERNEL_RECURRENT ? &launch->inputs[RNN_BIAS] : NULL);
+    keel_give_tensor(gpu, "lengths", &launch->inputs[RNN_LENGTHS]);
     keel_give_size(gpu, "time", step);
     keel_give_size(gpu, "hidden", views->state.shape.sizes[1]);
     keel_give_size(gpu, "count", count);
@@ -82,8 +53,8 @@ static int64_t step_at(const keel_launch *launch, int64_t position) {
 /* The state, or with `cell` the cell, before that position of the forward order. */
 static keel_view state_before(const keel_launch *launch, int cell, int64_t position) {
     return position < launch->outputs->shape.sizes[1]
-               ? at_step(launch->outputs[STATES + cell], step_at(launch, position))
-               : launch->outputs[LAST_STATE + cell];
+               ? at_step(launch->outputs[RNN_STATES + cell], step_at(launch, position))
+               : launch->outputs[RNN_LAST_STATE + cell];
 }
 
 /* Tensor cores want both sides of the weight in whole units, so in half precision all three
@@ -113,19 +84,19 @@ static void run_forward(keel_gpu *gpu, const keel_launch *launch, keel_view weig
     const keel_view *outputs = launch->outputs;
     const keel_recurrent_settings *settings = &launch->attributes.recurrent;
     for (int cell = 0; cell <= settings->is_lstm; cell++)
-        keel_gpu_copy(gpu, state_before(launch, cell, 0), &launch->inputs[FIRST_STATE + cell]);
+        keel_gpu_copy(gpu, state_before(launch, cell, 0), &launch->inputs[RNN_STATE + cell]);
     keel_view sums = keel_gpu_scratch(
         gpu, outputs->dtype, (keel_shape){2, {outputs->shape.sizes[0], weight.shape.sizes[0]}});
     keel_view rounded =
-        room_for_rounded(gpu, &weight, outputs->shape.sizes[0], 1, &launch->inputs[FIRST_STATE]);
+        room_for_rounded(gpu, &weight, outputs->shape.sizes[0], 1, &launch->inputs[RNN_STATE]);
     for (int64_t position = 0; position < outputs->shape.sizes[1]; position++) {
         int64_t step = step_at(launch, position);
-        step_views views = {at_step(launch->inputs[PROJECTED], step),
+        step_views views = {at_step(launch->inputs[RNN_PROJECTED], step),
                             sums,
                             state_before(launch, 0, position),
                             state_before(launch, 1, position),
-                            at_step(outputs[GATES], step),
-                            at_step(outputs[OUTPUT], step),
+                            at_step(outputs[RNN_GATES], step),
+                            at_step(outputs[RNN_OUTPUT], step),
                             state_before(launch, 0, position + 1),
                             state_before(launch, 1, position + 1),
                             rounded};
@@ -140,37 +111,38 @@ static void run_backward(keel_gpu *gpu, const keel_launch *launch, keel_view wei
     const keel_recurrent_settings *settings = &launch->attributes.recurrent;
     keel_view rounded = room_for_rounded(gpu, &weight, outputs->shape.sizes[0], 0, NULL),
               carried = filled_up(gpu, outputs->dtype, outputs->shape.sizes[0],
-                                  weight.shape.sizes[1], &inputs[LAST_STATE_SLOPE]);
+                                  weight.shape.sizes[1], &inputs[RNN_LAST_STATE_GRADIENT]);
     if (settings->is_lstm)
-        keel_gpu_copy(gpu, outputs[CELL_SLOPE], &inputs[LAST_STATE_SLOPE + 1]);
+        keel_gpu_copy(gpu, outputs[RNN_CELL_GRADIENT], &inputs[RNN_LAST_CELL_GRADIENT]);
     for (int64_t position = outputs->shape.sizes[1] - 1; position >= 0; position--) {
         int64_t step = step_at(launch, position);
-        step_views views = {at_step(outputs[SLOPES], step),
-                            at_step(outputs[settings->is_lstm ? SLOPES : RECURRENT_SLOPES], step),
-                            at_step(inputs[KEPT_STATES], step),
-                            at_step(inputs[KEPT_CELLS], step),
-                            at_step(inputs[KEPT_GATES], step),
-                            at_step(inputs[OUTPUT_SLOPE], step),
-                            carried,
-                            outputs[CELL_SLOPE],
-                            rounded};
+        step_views views = {
+            at_step(outputs[RNN_PROJECTED_GRADIENT], step),
+            at_step(outputs[settings->is_lstm ? RNN_PROJECTED_GRADIENT : RNN_SUMS_GRADIENT], step),
+            at_step(inputs[RNN_SAVED_STATES], step),
+            at_step(inputs[RNN_SAVED_CELLS], step),
+            at_step(inputs[RNN_SAVED_GATES], step),
+            at_step(inputs[RNN_OUTPUT_GRADIENT], step),
+            carried,
+            outputs[RNN_CELL_GRADIENT],
+            rounded};
         run_cells(gpu, launch, step, &views);
         keel_gpu_multiply(gpu, rounded.storage ? rounded : views.sums, weight, carried,
                           settings->precision, true);
     }
-    carried.shape = outputs[STATE_SLOPE].shape;
-    keel_gpu_copy(gpu, outputs[STATE_SLOPE], &carried);
+    carried.shape = outputs[RNN_STATE_GRADIENT].shape;
+    keel_gpu_copy(gpu, outputs[RNN_STATE_GRADIENT], &carried);
 }
 
 void keel_gpu_recurrent(keel_gpu *gpu, const keel_launch *launch) {
-    keel_view weight = launch->inputs[WEIGHT];
+    keel_view weight = launch->inputs[RNN_WEIGHT];
     keel_dtype precision = launch->attributes.recurrent.precision;
     int64_t time = launch->outputs->shape.sizes[1];
-    if (launch->kernel == KEEL_KERNEL_RECURRENT && launch->inputs[LENGTHS].storage)
-        keel_gpu_check_indices(gpu, &launch->inputs[LENGTHS], time, time, "length", "steps");
+    if (launch->kernel == KEEL_KERNEL_RECURRENT && launch->inputs[RNN_LENGTHS].storage)
+        keel_gpu_check_indices(gpu, &launch->inputs[RNN_LENGTHS], time, time, "length", "steps");
     int64_t unit = keel_is_half(precision) ? KEEL_ROW_UNIT : 1;
     if (unit > 1 || weight.dtype != precision)
         weight = filled_up(gpu, precision, keel_round_up(weight.shape.sizes[0], unit),
-                           keel_round_up(weight.shape.sizes[1], unit), &launch->inputs[WEIGHT]);
+                           keel_round_up(weight.shape.sizes[1], unit), &launch->inputs[RNN_WEIGHT]);
     (launch->kernel == KEEL_KERNEL_RECURRENT ? run_forward : run_backward)(gpu, launch, weight);
 }

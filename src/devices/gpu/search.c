@@ -35,25 +35,35 @@ void keel_gpu_sort(keel_gpu *gpu, const keel_launch *launch) {
     sort(gpu, launch->inputs, launch->outputs, launch->attributes.descending);
 }
 
-void keel_gpu_search(keel_gpu *gpu, const keel_launch *launch) {
+/* `order` sorts the set; it is absent if the set is sorted already. */
+static void look_up(keel_gpu *gpu, const keel_launch *launch, const keel_view *set,
+                    const keel_view *order, int64_t rows, bool right) {
     const keel_view *values = &launch->inputs[1];
-    keel_view set = launch->inputs[0], order = {0};
-    int64_t count = keel_shape_count(&values->shape), rows = 1;
-    if (launch->kernel != KEEL_KERNEL_SEARCH) {
-        set = keel_reshaped(set, (keel_shape){1, {keel_shape_count(&set.shape)}});
-        order = keel_gpu_scratch(gpu, KEEL_I64, set.shape);
-        sort(gpu, &set, &order, false);
-    } else if (set.shape.rank > 1) {
-        rows = count / last_size(values);
-    }
+    int64_t count = keel_shape_count(&values->shape);
+    begin(gpu, keel_launch_name(launch), values, launch->outputs, count / rows);
+    keel_give_tensor(gpu, "set", set);
+    keel_give_tensor(gpu, "order", order);
+    keel_give_size(gpu, "size", last_size(set));
+    keel_give_size(gpu, "right", right);
+    keel_dispatch_each(gpu, count);
+}
+
+void keel_gpu_search(keel_gpu *gpu, const keel_launch *launch) {
+    const keel_view *sorted = &launch->inputs[0], *values = &launch->inputs[1];
+    int64_t rows =
+        sorted->shape.rank > 1 ? keel_shape_count(&values->shape) / last_size(values) : 1;
+    look_up(gpu, launch, sorted, NULL, rows, launch->attributes.right);
+}
+
+void keel_gpu_member(keel_gpu *gpu, const keel_launch *launch) {
+    keel_view set = keel_reshaped(*launch->inputs,
+                                  (keel_shape){1, {keel_shape_count(&launch->inputs->shape)}}),
+              order = keel_gpu_scratch(gpu, KEEL_I64, set.shape);
+    sort(gpu, &set, &order, false);
+    int64_t rows = 1;
     if (launch->kernel == KEEL_KERNEL_MEMBERSHIP) {
         rows = keel_shape_count(&launch->outputs->shape) / last_size(&set);
         keel_gpu_copy(gpu, *launch->outputs, NULL);
     }
-    begin(gpu, keel_launch_name(launch), values, launch->outputs, count / rows);
-    keel_give_tensor(gpu, "set", &set);
-    keel_give_tensor(gpu, "order", &order);
-    keel_give_size(gpu, "size", last_size(&set));
-    keel_give_size(gpu, "right", launch->kernel == KEEL_KERNEL_SEARCH && launch->attributes.right);
-    keel_dispatch_each(gpu, count);
+    look_up(gpu, launch, &set, &order, rows, false);
 }

@@ -7,7 +7,7 @@ static bool is_needed(const keel_task *task) {
         if (value->kind != KEEL_VALUE_TEMPORARY || value->last_read >= 0)
             return true;
     }
-    return task->launch.output_count == 0 || task->launch.kernel == KEEL_KERNEL_EXCHANGE;
+    return task->launch.output_count == 0 || keel_kernel_of(&task->launch)->is_collective;
 }
 
 void keel_drop_dead_tasks(keel_graph *graph, keel_tasks *tasks) {

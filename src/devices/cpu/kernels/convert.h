@@ -55,7 +55,7 @@ INLINE void narrow_with(void (*store_half)(uint16_t *, vec), uint16_t *destinati
 }
 
 static void widen(void *reals, const void *source, keel_dtype dtype, int64_t count) {
-    if (count < LANES && keel_is_half(dtype))
+    if (count < LANES && (dtype == KEEL_BF16 || dtype == KEEL_F16))
         vec_store_first(reals, load_few_halves(source, dtype, count), count);
     else if (count < LANES)
         keel_convert(reals, REAL_DTYPE, 1, source, dtype, 1, count);
