@@ -1,4 +1,5 @@
 #include "graph/diagnose.h"
+#include "graph/submit.h"
 
 /* One run of some tasks, with memory of its own for everything that they write. */
 typedef struct rerun {

@@ -6,8 +6,8 @@
 #ifndef KEEL_GRAPH_EXCHANGE_H
 #define KEEL_GRAPH_EXCHANGE_H
 
-#include "graph/op.h"
 #include "tensor/recorder.h"
+#include "tensor/tensor.h"
 
 /* Runs a launch of KEEL_KERNEL_EXCHANGE. */
 bool keel_run_exchange(keel_context *context, const keel_launch *launch, keel_error *failure);

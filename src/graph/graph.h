@@ -2,7 +2,7 @@
 #ifndef KEEL_GRAPH_GRAPH_H
 #define KEEL_GRAPH_GRAPH_H
 
-#include "graph/op.h"
+#include "tensor/tensor.h"
 
 typedef enum keel_value_kind {
     KEEL_VALUE_TEMPORARY, /* lives in the plan's arena */

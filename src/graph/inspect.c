@@ -153,14 +153,14 @@ void keel_inspect_node(keel_inspector *inspector, const keel_node *node) {
     if (result->storage == keel_input_view(node, 0)->storage)
         return;
     event self = {.finding = {.origin = {node->origin.op, node->origin.module, KEEL_PASS_FORWARD},
-                              .opcode = node->opcode},
-                  .elementwise = node->opcode != KEEL_CODE_LOAD,
+                              .opcode = node->op->opcode},
+                  .elementwise = node->op->opcode != KEEL_CODE_LOAD,
                   .inherited = -1};
     for (int i = 0; i < node->input_count; i++) {
         const keel_tensor *input = node->inputs[i].tensor;
-        if (input->is_literal)
+        if (input && input->is_literal)
             self.infinite_constant |= isinf(keel_literal_value(input)) != 0;
-        else
+        else if (input)
             add_input(inspector, &self, &input->view, keel_shape_count(&result->shape));
     }
     for (int i = 0; i < node->output_count; i++)

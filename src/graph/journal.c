@@ -1,4 +1,5 @@
 #include "graph/journal.h"
+#include "graph/submit.h"
 
 void keel_journal_open(keel_context *context, keel_journal *journal, bool is_step) {
     *journal = (keel_journal){.context = context,

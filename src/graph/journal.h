@@ -6,7 +6,7 @@
 #ifndef KEEL_GRAPH_JOURNAL_H
 #define KEEL_GRAPH_JOURNAL_H
 
-#include "graph/op.h"
+#include "tensor/tensor.h"
 
 /* Both storages are held. */
 typedef struct keel_journal_entry {

@@ -1,102 +1,98 @@
 #include "graph/op.h"
 
-#include "graph/exchange.h"
-#include "graph/inspect.h"
-#include "graph/journal.h"
-#include "graph/trace.h"
+#include "graph/submit.h"
+#include "graph/tape.h"
 
-static bool has_work(const keel_launch *launch) {
-    for (int i = 0; i < launch->output_count; i++)
-        if (keel_shape_count(&launch->outputs[i].shape) > 0)
-            return true;
-    return launch->output_count == 0;
+#include <string.h>
+
+/* A C number goes to any device, so it decides only if there is no other input. */
+static keel_device *device_for(const keel_context *context, const keel_call *call) {
+    if (call->device || call->input_count == 0)
+        return call->device ? call->device : context->device;
+    for (int i = 0; i < call->input_count; i++)
+        if (call->inputs[i] && !call->inputs[i]->is_literal)
+            return keel_device_of(call->inputs[i]);
+    return keel_device_of(call->inputs[0]);
 }
 
-static bool check_operands(keel_context *context, const keel_launch *launch) {
-    for (int i = 0; i < launch->input_count; i++)
-        keel_check_computed(context, launch->origin.op, launch->inputs[i].storage);
-    for (int i = 0; i < launch->output_count; i++)
-        keel_check_computed(context, launch->origin.op, launch->outputs[i].storage);
-    return keel_usable(context);
+static void lower_as_given(const keel_call *call, keel_launch *launch) {
+    launch->input_count = call->input_count;
+    for (int i = 0; i < call->input_count; i++)
+        launch->inputs[i] = call->inputs[i] ? call->inputs[i]->view : (keel_view){0};
+    if (call->attributes)
+        memcpy(&launch->attributes, call->attributes, call->attribute_size);
 }
 
-/* NULL if the operands are on two. */
-static keel_device *find_device(keel_context *context, const keel_launch *launch) {
-    keel_device *device = NULL;
-    for (int i = 0; i < keel_operand_count(launch); i++) {
-        int output = i - launch->input_count;
-        const keel_storage *storage =
-            (output < 0 ? launch->inputs[i] : launch->outputs[output]).storage;
-        if (storage && device && storage->device != device)
-            return KEEL_FAIL(context, KEEL_ERROR_DEVICE,
-                             "%s: one tensor is on %s and another on %s", launch->origin.op,
-                             device->name, storage->device->name);
-        device = storage ? storage->device : device;
-    }
-    return device;
-}
-
-static bool commits(const keel_journal *journal, const keel_launch *launch) {
-    return keel_kernel_of(launch)->is_collective ||
-           (launch->origin.pass == KEEL_PASS_UPDATE && launch->output_count > 0 &&
-            launch->outputs->storage->made_at < journal->opened_at);
-}
-
-/* An update that has begun is finished: no journal may have kept the weights, and other ranks go on
- * with theirs. */
-static bool tell_journals(keel_context *context, const keel_launch *launch) {
-    keel_journal *journal = context->journal;
-    if (journal->is_step && !journal->is_updating && !context->tracing && !context->inspector)
-        keel_take_interrupt(context, &context->error);
-    journal->is_updating |= commits(journal, launch);
-    keel_journal_note_launch(context, launch);
-    return keel_usable(context);
-}
-
-bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
-    if (!keel_usable(context) || !has_work(launch))
-        return keel_usable(context);
-    launch->origin = context->origin;
-    launch->origin.range = context->ranges.path;
-    if (!launch->origin.op)
-        launch->origin.op = op;
-    keel_device *device = find_device(context, launch);
-    if (!device || (!context->tracing && !check_operands(context, launch)) ||
-        (context->journal && !tell_journals(context, launch)) ||
-        (context->tracing && !keel_trace_launch(context->tracing, launch)))
-        return false;
-    if (context->inspector)
-        keel_inspect_launch(context->inspector, device, launch);
-    else if (!context->tracing)
-        keel_run_launch(context, device, launch, &context->error);
-    for (int i = 0; i < launch->output_count; i++)
-        keel_storage_mark_written(context, launch->outputs[i].storage);
-    return keel_collect(context, device, context->inspector != NULL);
-}
-
-bool keel_submit_copy(keel_context *context, const char *op, keel_view to, keel_view from) {
-    keel_instruction program[2];
-    keel_launch launch = keel_copy_launch(&to, &from, program);
-    return keel_submit(context, op, &launch);
-}
-
-bool keel_submit_tensors(const char *op, keel_kernel kernel, keel_attributes attributes,
-                         int input_count, keel_tensor *const *inputs, int output_count,
-                         keel_tensor *const *outputs) {
-    keel_context *context = output_count > 0 ? keel_check_tensors(op, output_count, outputs)
-                                             : keel_check_tensors(op, input_count, inputs);
-    if (!context)
-        return false;
+static void run_kernel(keel_context *context, const keel_call *call, keel_tensor **outputs) {
     keel_view views[KEEL_MAX_OPERANDS];
-    for (int i = 0; i < input_count; i++)
-        views[i] = inputs[i] ? inputs[i]->view : (keel_view){0};
-    for (int i = 0; i < output_count; i++)
-        views[input_count + i] = outputs[i]->view;
-    keel_launch launch = {.kernel = kernel,
-                          .input_count = input_count,
-                          .output_count = output_count,
+    keel_instruction instructions[KEEL_MAX_ARITY + 2];
+    keel_launch launch = {.kernel = call->op->kernel,
+                          .output_count = call->output_count,
                           .inputs = views,
-                          .outputs = views + input_count,
-                          .attributes = attributes};
-    return keel_submit(context, op, &launch);
+                          .outputs = views + call->input_count,
+                          .program.instructions = instructions};
+    for (int i = 0; i < call->output_count; i++) {
+        if (call->types)
+            outputs[i] = keel_tensor_new(context, device_for(context, call), call->types[i].dtype,
+                                         call->types[i].shape);
+        if (!outputs[i])
+            return;
+        launch.outputs[i] = outputs[i]->view;
+    }
+    (call->op->lower ? call->op->lower : lower_as_given)(call, &launch);
+    keel_submit(context, NULL, &launch);
+}
+
+/* Leaves only the outputs of all that the innermost scope has got from `first` on. A view has made
+ * nothing else, and so pays for no scope of its own. */
+static void release_temporaries(keel_context *context, int64_t first, int count,
+                                keel_tensor **outputs) {
+    bool has_none = context->scopes.count == first + count;
+    for (int i = 0; has_none && i < count; i++)
+        has_none = context->scopes.items[first + i].tensor == outputs[i];
+    if (has_none)
+        return;
+    for (int i = 0; i < count; i++)
+        keel_hold(outputs[i]);
+    keel_scopes_unwind(context, first);
+    for (int i = 0; i < count; i++) {
+        keel_own(outputs[i]);
+        keel_release(outputs[i]);
+    }
+}
+
+static bool has_gradient(const keel_op *op) {
+    return op->gradient || op->repeat;
+}
+
+static void run_forward(keel_context *context, const keel_call *call, int count,
+                        keel_tensor **outputs) {
+    int64_t first = context->scopes.count;
+    bool was_enabled = context->grad_enabled;
+    context->grad_enabled = was_enabled && !has_gradient(call->op);
+    outputs[0] = call->op->forward(call);
+    context->grad_enabled = was_enabled;
+    release_temporaries(context, first, count, outputs);
+}
+
+keel_tensor *keel_apply(keel_context *context, const keel_call *call) {
+    const keel_op *op = call->op;
+    keel_tensor *result = NULL, **outputs = call->outputs ? call->outputs : &result;
+    int count = call->outputs ? call->output_count : 1;
+    if (keel_usable(context)) {
+        const char *outer = context->origin.op;
+        context->origin.op = outer ? outer : call->name ? call->name : op->name;
+        if (op->forward)
+            run_forward(context, call, count, outputs);
+        else
+            run_kernel(context, call, outputs);
+        if (context->grad_enabled && has_gradient(op) && keel_usable(context))
+            keel_record(call, count, outputs);
+        context->origin.op = outer;
+    }
+    if (keel_usable(context))
+        return outputs[0];
+    for (int i = 0; (op->forward || call->types) && i < count; i++)
+        outputs[i] = NULL;
+    return NULL;
 }

@@ -1,4 +1,5 @@
 #include "graph/packing.h"
+#include "graph/submit.h"
 
 static keel_packing *new_packing(keel_context *context, const keel_view *weight,
                                  keel_dtype precision, size_t bytes) {

@@ -44,8 +44,8 @@ keel_step *keel_step_new(keel_context *context, keel_step_function function, voi
                          input_count, output_count, KEEL_MAX_STEP_TENSORS);
     keel_step *step = keel_object_new(context, sizeof *step, clear_step);
     if (step) {
-        step->call =
-            (keel_call){context, function, user, input_count, output_count, settings.recheck != 0};
+        step->call = (keel_step_call){context,     function,     user,
+                                      input_count, output_count, settings.recheck != 0};
         step->settings = settings;
     }
     return step;
@@ -61,7 +61,7 @@ void keel_set_variant(keel_context *context, int64_t variant) {
 }
 
 /* With no trace to go by, the plan is known by all that is outside the function. */
-static bool fits(const keel_cached_plan *entry, const keel_call *call) {
+static bool fits(const keel_cached_plan *entry, const keel_step_call *call) {
     for (int i = 0; i < call->input_count; i++) {
         const keel_tensor *input = call->inputs[i];
         keel_view view = entry->inputs[i].view;
@@ -83,7 +83,7 @@ static bool fits(const keel_cached_plan *entry, const keel_call *call) {
 }
 
 /* Takes over the graph. */
-static keel_cached_plan *make_plan(keel_step *step, const keel_call *call, keel_graph *graph) {
+static keel_cached_plan *make_plan(keel_step *step, const keel_step_call *call, keel_graph *graph) {
     keel_context *context = call->context;
     /* Room is made first, so that two arenas need not exist at once. */
     keel_cached_plan **link = &step->plans;
@@ -115,7 +115,7 @@ static keel_cached_plan *make_plan(keel_step *step, const keel_call *call, keel_
 }
 
 /* The plan that follows the trace, or with no trace the one that fits; or NULL. */
-static keel_cached_plan *find_plan(keel_step *step, const keel_call *call, keel_graph *trace) {
+static keel_cached_plan *find_plan(keel_step *step, const keel_step_call *call, keel_graph *trace) {
     for (keel_cached_plan **link = &step->plans; *link; link = &(*link)->next) {
         keel_cached_plan *entry = *link;
         if (keel_is_current_mode(call->context, entry->mode) &&
@@ -147,12 +147,12 @@ static bool check_inputs(const keel_step *step, keel_tensor *const *inputs) {
     return keel_usable(context);
 }
 
-static uint64_t revision_for(const keel_call *call) {
+static uint64_t revision_for(const keel_step_call *call) {
     return call->context->revision + (call->rechecks ? 0 : call->context->settings_revision);
 }
 
 /* It calls the function at most once, since that may count its calls. */
-static keel_cached_plan *choose_plan(keel_step *step, const keel_call *call) {
+static keel_cached_plan *choose_plan(keel_step *step, const keel_step_call *call) {
     keel_context *context = call->context;
     if (step->revision != revision_for(call) || step->is_outdated)
         drop_plans(step, &step->plans);
@@ -186,7 +186,7 @@ static keel_tensor *hand_over(keel_tensor *output) {
 }
 
 /* Like a replay, a call that fails changes nothing, and uses up no random numbers. */
-static void call_directly(const keel_call *call, keel_tensor **outputs) {
+static void call_directly(const keel_step_call *call, keel_tensor **outputs) {
     keel_context *context = call->context;
     uint64_t next_stream = context->random.next_stream;
     if (!KEEL_RESERVE(&context->memory, &context->scopes,
@@ -211,7 +211,7 @@ static void call_directly(const keel_call *call, keel_tensor **outputs) {
 bool keel_step_run(keel_step *step, keel_tensor *const *inputs, keel_tensor **outputs) {
     if (!step)
         return false;
-    keel_call call = step->call;
+    keel_step_call call = step->call;
     call.inputs = inputs;
     if (!outputs && call.output_count > 0)
         return KEEL_REFUSE(call.context, KEEL_ERROR_ARGUMENT,
@@ -237,7 +237,7 @@ bool keel_step_run(keel_step *step, keel_tensor *const *inputs, keel_tensor **ou
 bool keel_step_prepare(keel_step *step, keel_tensor *const *inputs) {
     if (!check_inputs(step, inputs))
         return false;
-    keel_call call = step->call;
+    keel_step_call call = step->call;
     call.inputs = inputs;
     return step->settings.eager || call.context->tracing || choose_plan(step, &call);
 }

@@ -18,7 +18,7 @@ typedef struct keel_cached_plan {
 
 struct keel_step {
     keel_object object;
-    keel_call call;
+    keel_step_call call;
     keel_step_options settings;
     keel_cached_plan *plans;
     uint64_t revision; /* the context's, when they were made */

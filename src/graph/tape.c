@@ -8,26 +8,37 @@ static uint64_t version_of(const keel_view *view) {
     return view->storage ? keel_actual(view->storage)->version : 0;
 }
 
-static keel_node *new_node(keel_context *context, int input_count, int output_count,
-                           const void *saved, size_t saved_size) {
-    size_t input_bytes = (size_t)input_count * sizeof(keel_node_input);
+static keel_node *new_node(keel_context *context, const keel_call *call, int output_count) {
+    size_t input_bytes = (size_t)call->input_count * sizeof(keel_node_input);
     size_t output_bytes = (size_t)output_count * sizeof(keel_node_output);
-    char *block = keel_allocate(&context->memory,
-                                sizeof(keel_node) + input_bytes + output_bytes + saved_size);
+    char *block = keel_allocate(&context->memory, sizeof(keel_node) + input_bytes + output_bytes +
+                                                      call->attribute_size);
     if (!block)
         return NULL;
     keel_node *node = (keel_node *)block;
     char *inputs = block + sizeof *node, *outputs = inputs + input_bytes;
     *node = (keel_node){
         .context = context,
+        .op = call->op,
+        .origin = {context->origin.op, context->origin.module, KEEL_PASS_BACKWARD},
+        .after_f16 = context->precision == KEEL_F16,
         .sequence = ++context->clock,
-        .input_count = input_count,
+        .input_count = call->input_count,
         .output_count = output_count,
         .inputs = (keel_node_input *)inputs,
         .outputs = (keel_node_output *)outputs,
-        .saved = saved ? memcpy(outputs + output_bytes, saved, saved_size) : NULL,
+        .attributes = call->attributes
+                          ? memcpy(outputs + output_bytes, call->attributes, call->attribute_size)
+                          : NULL,
     };
     return node;
+}
+
+static void attach_input(keel_node *node, int index, keel_tensor *input) {
+    node->inputs[index] =
+        input ? (keel_node_input){keel_hold(input), version_of(&input->view), input->requires_grad}
+              : (keel_node_input){0};
+    node->after_f16 |= input && input->node && input->node->after_f16;
 }
 
 static void attach_output(keel_node *node, int index, keel_tensor *output) {
@@ -36,7 +47,7 @@ static void attach_output(keel_node *node, int index, keel_tensor *output) {
     keel_storage_hold(storage);
     bool is_view = false;
     for (int i = 0; i < node->input_count; i++)
-        is_view |= keel_input_view(node, i)->storage == storage;
+        is_view |= node->inputs[i].tensor && keel_input_view(node, i)->storage == storage;
     storage->recorded |= !is_view;
     output->requires_grad = true;
     output->node = node;
@@ -44,34 +55,19 @@ static void attach_output(keel_node *node, int index, keel_tensor *output) {
     node->references++;
 }
 
-keel_tensor *keel_record_many(const keel_op *op, int input_count, keel_tensor *const *inputs,
-                              int output_count, keel_tensor *const *outputs, const void *saved,
-                              size_t saved_size) {
-    keel_context *context = keel_tensor_context(outputs[0]);
-    if (!keel_usable(context))
-        return NULL;
+void keel_record(const keel_call *call, int output_count, keel_tensor *const *outputs) {
     bool tracked = false;
-    for (int i = 0; i < input_count; i++)
-        tracked |= inputs[i]->requires_grad;
-    if (!tracked || !context->grad_enabled || !(op->gradient || op->repeat) ||
-        !keel_is_float(outputs[0]->view.dtype))
-        return outputs[0];
-
-    keel_node *node = new_node(context, input_count, output_count, saved, saved_size);
+    for (int i = 0; i < call->input_count; i++)
+        tracked |= call->inputs[i] && call->inputs[i]->requires_grad;
+    keel_node *node = tracked && keel_is_float(outputs[0]->view.dtype)
+                          ? new_node(outputs[0]->context, call, output_count)
+                          : NULL;
     if (!node)
-        return NULL;
-    node->op = op;
-    node->after_f16 = context->precision == KEEL_F16;
-    for (int i = 0; i < input_count; i++)
-        node->after_f16 |= inputs[i]->node && inputs[i]->node->after_f16;
-    node->origin = (keel_origin){context->origin.op ? context->origin.op : op->name,
-                                 context->origin.module, KEEL_PASS_BACKWARD};
-    for (int i = 0; i < input_count; i++)
-        node->inputs[i] = (keel_node_input){keel_hold(inputs[i]), version_of(&inputs[i]->view),
-                                            inputs[i]->requires_grad};
+        return;
+    for (int i = 0; i < call->input_count; i++)
+        attach_input(node, i, call->inputs[i]);
     for (int i = 0; i < output_count; i++)
         attach_output(node, i, outputs[i]);
-    return outputs[0];
 }
 
 static bool is_unchanged(const keel_node *node, const char *role, const keel_view *view,
@@ -85,7 +81,9 @@ static bool is_unchanged(const keel_node *node, const char *role, const keel_vie
 
 keel_tensor *keel_input(const keel_node *node, int index) {
     const keel_node_input *input = &node->inputs[index];
-    return is_unchanged(node, "input", &input->tensor->view, input->version) ? input->tensor : NULL;
+    return input->tensor && is_unchanged(node, "input", &input->tensor->view, input->version)
+               ? input->tensor
+               : NULL;
 }
 
 keel_tensor *keel_output(const keel_node *node, int index) {

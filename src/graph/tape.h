@@ -4,20 +4,12 @@
 
 #include "graph/op.h"
 
-/* Records the op if a gradient can flow through it. The outputs must be tensors that it has just
- * made. Returns outputs[0], or NULL if an error stands. */
-keel_tensor *keel_record_many(const keel_op *op, int input_count, keel_tensor *const *inputs,
-                              int output_count, keel_tensor *const *outputs, const void *saved,
-                              size_t saved_size);
-
-static inline keel_tensor *keel_record(const keel_op *op, int input_count,
-                                       keel_tensor *const *inputs, keel_tensor *output,
-                                       const void *saved, size_t saved_size) {
-    return keel_record_many(op, input_count, inputs, 1, &output, saved, saved_size);
-}
+/* For keel_apply. Records a call that has just made `outputs`, if a gradient can flow through it.
+ */
+void keel_record(const keel_call *call, int output_count, keel_tensor *const *outputs);
 
 /* For gradient functions: the values that the op saw and made. It is an error if they have been
- * overwritten since, so ask only for those that the formula needs. */
+ * overwritten since, so ask only for those that the formula needs. An absent input is NULL. */
 keel_tensor *keel_input(const keel_node *node, int index);
 keel_tensor *keel_output(const keel_node *node, int index);
 
@@ -30,6 +22,13 @@ static inline keel_tensor **keel_gradient_so_far(keel_tensor *tensor) {
  * can see it; else NULL. The caller may add to it in place, and must return it as its own gradient.
  */
 keel_tensor *keel_take_gradient_so_far(const keel_node *node, int index);
+
+/* Holds results of one launch in the node's `shared`, for the gradients of several inputs. */
+static inline void keel_share_gradients(const keel_node *node, int count,
+                                        keel_tensor *const *gradients) {
+    for (int i = 0; i < count; i++)
+        keel_replace(&node->shared[i], gradients[i]);
+}
 
 static inline const keel_view *keel_input_view(const keel_node *node, int index) {
     return &node->inputs[index].tensor->view;

@@ -1,6 +1,7 @@
 #include "graph/trace.h"
 
 #include "graph/journal.h"
+#include "graph/submit.h"
 
 static keel_value *find_value(keel_graph *graph, const char *op, keel_storage *storage) {
     if (graph->values.count > 0 && storage->traced_by == graph->id)
@@ -124,7 +125,7 @@ static void note_output(keel_graph *graph, const keel_tensor *output) {
     (void)KEEL_PUSH(&graph->context->memory, &graph->outputs, view);
 }
 
-static void run_function(keel_graph *graph, const keel_call *call) {
+static void run_function(keel_graph *graph, const keel_step_call *call) {
     keel_context *context = graph->context;
     keel_tensor *inputs[KEEL_MAX_STEP_TENSORS], *outputs[KEEL_MAX_STEP_TENSORS] = {0};
     for (int i = 0; i < call->input_count; i++) {
@@ -196,7 +197,7 @@ bool keel_is_current_mode(const keel_context *context, keel_mode mode) {
 }
 
 /* Its frame must hold none of the caller's variables. */
-__attribute__((noinline)) keel_graph *keel_trace(const keel_call *call) {
+__attribute__((noinline)) keel_graph *keel_trace(const keel_step_call *call) {
     keel_context *context = call->context;
     keel_graph *graph = keel_allocate(&context->memory, sizeof *graph);
     if (!graph)

@@ -11,18 +11,18 @@ enum {
 };
 
 /* One call of a step function. */
-typedef struct keel_call {
+typedef struct keel_step_call {
     keel_context *context;
     keel_step_function function;
     void *user;
     int input_count, output_count;
     bool rechecks; /* so each trace serves one run */
     keel_tensor *const *inputs;
-} keel_call;
+} keel_step_call;
 
 /* An input that needs a gradient is tied into the graph as it is, and so is a C number if the trace
  * serves one run. The others get stand-ins, which every run binds to its own inputs. */
-keel_graph *keel_trace(const keel_call *call);
+keel_graph *keel_trace(const keel_step_call *call);
 
 /* Adds a launch to the graph that is being traced. */
 bool keel_trace_launch(keel_graph *graph, const keel_launch *launch);

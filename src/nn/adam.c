@@ -36,16 +36,20 @@ static void make_state(const keel_update *update) {
 }
 
 static void commit(const keel_update *update, double coupled_decay, double decoupled_decay) {
+    static const keel_op op = {.name = "adam", .kernel = KEEL_KERNEL_ADAM};
     const keel_adam_options *settings = &update->optimizer->settings.adam;
     keel_tensor *const *state = update->slot->state;
-    keel_attributes attributes = {.adam = {settings->beta1, settings->beta2, settings->epsilon,
-                                           coupled_decay, decoupled_decay}};
-    keel_submit_tensors(update->optimizer->rule->name, KEEL_KERNEL_ADAM, attributes,
-                        KEEL_TENSORS(update->parameter->gradient, update->group->rate,
-                                     update->gradient_factors[0], update->gradient_factors[1],
-                                     update->skip),
-                        KEEL_TENSORS(update->parameter, state[FIRST_MOMENT], state[SECOND_MOMENT],
-                                     state[STEP_COUNT]));
+    keel_adam_settings attributes = {.beta1 = settings->beta1,
+                                     .beta2 = settings->beta2,
+                                     .epsilon = settings->epsilon,
+                                     .coupled_decay = coupled_decay,
+                                     .decoupled_decay = decoupled_decay};
+    KEEL_APPLY(update->parameter->context, &op,
+               KEEL_INPUTS(update->parameter->gradient, update->group->rate,
+                           update->gradient_factors[0], update->gradient_factors[1], update->skip),
+               KEEL_ATTRIBUTES(attributes),
+               KEEL_IN_PLACE(update->parameter, state[FIRST_MOMENT], state[SECOND_MOMENT],
+                             state[STEP_COUNT]));
 }
 
 static void commit_adam(const keel_update *update) {

@@ -1,10 +1,20 @@
 /* Embedding bags, from ordinary ops. */
 #include "base/options.h"
 #include "nn/layers.h"
-#include "ops/composite.h"
 #include "ops/index.h"
 
 #include <math.h>
+
+enum {
+    INDICES,
+    WEIGHT,
+    OFFSETS,
+    SAMPLE_WEIGHTS
+};
+
+typedef struct bag_attributes {
+    int64_t mode, padding_index;
+} bag_attributes;
 
 static const keel_bag_options default_options = {.mode = KEEL_BAG_MEAN, .padding_index = -1};
 
@@ -28,10 +38,10 @@ static bool read_settings(keel_context *context, const keel_bag_options *options
 }
 
 /* An offset or a bag's length lies from 0 to the count of the indices. */
-static void check_offsets(const char *op, keel_tensor *indices, keel_tensor *offsets) {
+static void check_offsets(keel_tensor *indices, keel_tensor *offsets) {
     keel_scope scope = keel_scope_begin(indices->context);
     keel_tensor *starts = keel_cast(offsets, KEEL_I64),
-                *places = keel_expand(keel_filled(op, indices, KEEL_BOOL, &(keel_shape){0}, 0),
+                *places = keel_expand(keel_filled(indices, KEEL_BOOL, &(keel_shape){0}, 0),
                                       KEEL_SHAPE(keel_numel(indices) + 1));
     keel_check_entries("embedding_bag: an offset", places, 0, starts);
     keel_check_entries(
@@ -48,14 +58,16 @@ static keel_tensor *sum_bags(keel_tensor *values, keel_tensor *offsets) {
     keel_tensor *bags = keel_sub(
         keel_searchsorted(offsets, keel_count_beside(values, 0, keel_size(values, 0)), true),
         keel_integer_literal(context, 1));
-    return keel_index_add(keel_filled("zeros", values, keel_tensor_dtype(values),
+    return keel_index_add(keel_filled(values, keel_tensor_dtype(values),
                                       &(keel_shape){2, {keel_numel(offsets), keel_size(values, 1)}},
                                       0),
                           0, bags, values);
 }
 
-static keel_tensor *reduce_bags(keel_tensor *indices, keel_tensor *weight,
-                                const keel_bag_options *settings) {
+static keel_tensor *reduce_bags(const keel_call *call) {
+    const bag_attributes *settings = call->attributes;
+    keel_tensor *indices = call->inputs[INDICES], *weight = call->inputs[WEIGHT],
+                *offsets = call->inputs[OFFSETS];
     keel_context *context = weight->context;
     keel_tensor *zero = keel_literal(context, 0);
     keel_tensor *counts = keel_ne(keel_cast(indices, KEEL_I64),
@@ -69,18 +81,19 @@ static keel_tensor *reduce_bags(keel_tensor *indices, keel_tensor *weight,
         return keel_where(keel_max(counts, KEEL_AXES(-2), false),
                           keel_squeeze(keel_gather(rows, -2, winners), -2), zero);
     }
-    if (settings->weights)
-        rows = keel_mul(rows, keel_unsqueeze(settings->weights, -1));
-    keel_tensor *sums = sum_bags(keel_where(counts, rows, zero), settings->offsets);
+    if (call->inputs[SAMPLE_WEIGHTS])
+        rows = keel_mul(rows, keel_unsqueeze(call->inputs[SAMPLE_WEIGHTS], -1));
+    keel_tensor *sums = sum_bags(keel_where(counts, rows, zero), offsets);
     if (settings->mode == KEEL_BAG_SUM)
         return sums;
-    keel_tensor *sizes = sum_bags(keel_cast(counts, KEEL_I64), settings->offsets);
+    keel_tensor *sizes = sum_bags(keel_cast(counts, KEEL_I64), offsets);
     return keel_div(sums, keel_maximum(sizes, keel_integer_literal(context, 1)));
 }
 
 keel_tensor *keel_apply_embedding_bag(keel_tensor *indices, keel_tensor *weight,
                                       const keel_bag_options *options) {
-    const char *op = "embedding_bag";
+    static const keel_op bag_op = {.name = "embedding_bag", .forward = reduce_bags};
+    const char *op = bag_op.name;
     keel_context *context = keel_check_tensors(op, KEEL_TENSORS(indices, weight));
     keel_bag_options settings;
     if (!read_settings(context, options, &settings) ||
@@ -92,9 +105,11 @@ keel_tensor *keel_apply_embedding_bag(keel_tensor *indices, keel_tensor *weight,
                          "%s: the indices %s need an axis; with offsets, both have just one", op,
                          KEEL_SHOW(&indices->view.shape));
     if (settings.offsets)
-        check_offsets(op, indices, settings.offsets);
-    keel_composite composite = keel_begin_composite(context, op);
-    return keel_end_composite(context, composite, reduce_bags(indices, weight, &settings));
+        check_offsets(indices, settings.offsets);
+    bag_attributes attributes = {.mode = settings.mode, .padding_index = settings.padding_index};
+    return KEEL_APPLY(context, &bag_op,
+                      KEEL_INPUTS(indices, weight, settings.offsets, settings.weights),
+                      KEEL_ATTRIBUTES(attributes));
 }
 
 static keel_tensor *run_bag(keel_module *self, keel_tensor *indices) {

@@ -36,7 +36,7 @@ static keel_tensor *sum_squares_in(const keel_optimizer *optimizer, keel_tensor 
         keel_scope scope = keel_scope_begin(optimizer->object.context);
         keel_tensor *gradient = keel_contiguous(optimizer->parameters[i]->gradient), *sums[2];
         gradient = keel_reshape(gradient, KEEL_SHAPE(keel_numel(gradient), 1));
-        keel_sum_channels("clip", (keel_channel_terms){gradient, gradient, zero, zero, unit}, sums);
+        keel_sum_channels((keel_channel_terms){gradient, gradient, zero, zero, unit}, sums);
         squares = keel_scope_escape(scope, keel_add(squares, sums[1]));
     }
     return squares;

@@ -3,9 +3,11 @@
 #include "nn/layers.h"
 #include "ops/composite.h"
 #include "ops/index.h"
+#include "tensor/operands.h"
 
 #include <math.h>
 
+/* The module's tensors. */
 enum {
     TRANSITIONS,
     STARTS,
@@ -18,9 +20,7 @@ enum {
 /* A batch, with each step's part cut out. */
 typedef struct chain {
     keel_context *context;
-    keel_scope scope;
-    keel_origin origin;
-    keel_dtype precision;
+    keel_dtype precision; /* the context's, to be put back */
     int64_t batch, time, tags;
     keel_tensor *transitions, *starts, *ends, *emissions;
     keel_tensor *within; /* bool [batch, time] */
@@ -47,50 +47,59 @@ keel_module *keel_crf(keel_context *context, int64_t tags) {
     return keel_finish_layer(scope, module);
 }
 
-static bool begin(chain *self, const char *op, keel_module *crf, keel_tensor *emissions,
-                  keel_tensor *lengths) {
+/* Applies an op whose inputs are those of KEEL_KERNEL_CRF. The last two may be NULL. */
+static keel_tensor *apply(const keel_op *descriptor, keel_module *crf, keel_tensor *emissions,
+                          keel_tensor *tags, keel_tensor *lengths) {
+    const char *op = descriptor->name;
     keel_context *context = keel_check_module(op, crf, keel_tensor_context(emissions));
     if (!context || crf->forward != refuse_forward)
-        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "%s: the module is not a CRF", op);
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: the module is not a CRF", op);
     keel_tensor *transitions = keel_own_tensor(crf, TRANSITIONS);
     if (!keel_check_tensors(op, KEEL_TENSORS(transitions, emissions)) ||
         !keel_check_float(op, emissions))
-        return false;
+        return NULL;
     if (keel_rank(emissions) != 3 || keel_size(emissions, 1) == 0 ||
         keel_size(emissions, 1) > INT32_MAX || keel_size(emissions, 2) != keel_size(transitions, 0))
-        return KEEL_REFUSE(context, KEEL_ERROR_SHAPE,
-                           "%s: the emissions %s must be [batch, time, %" PRId64
-                           "], with some time",
-                           op, KEEL_SHOW(&emissions->view.shape), keel_size(transitions, 0));
+        return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
+                         "%s: the emissions %s must be [batch, time, %" PRId64 "], with some time",
+                         op, KEEL_SHOW(&emissions->view.shape), keel_size(transitions, 0));
+    if (!keel_check_lengths(op, lengths, emissions))
+        return NULL;
+    const char *outer = keel_enter_module(crf);
+    keel_tensor *result =
+        KEEL_APPLY(context, descriptor,
+                   KEEL_INPUTS(emissions, transitions, keel_own_tensor(crf, STARTS),
+                               keel_own_tensor(crf, ENDS), tags, lengths));
+    keel_leave_module(crf, outer);
+    return result;
+}
+
+static bool begin(chain *self, const keel_call *call) {
+    keel_tensor *emissions = call->inputs[CRF_EMISSIONS],
+                *transitions = call->inputs[CRF_TRANSITIONS], *lengths = call->inputs[CRF_LENGTHS];
+    keel_context *context = emissions->context;
     keel_tensor **steps =
-        keel_check_lengths(op, lengths, emissions)
-            ? keel_allocate_zeroed(&context->memory, (size_t)keel_size(emissions, 1), sizeof *steps)
-            : NULL;
+        keel_allocate_zeroed(&context->memory, (size_t)keel_size(emissions, 1), sizeof *steps);
     if (!steps)
         return false;
-    *self = (chain){context,
-                    keel_scope_begin(context),
-                    context->origin,
-                    keel_set_precision(context, KEEL_F32),
-                    keel_size(emissions, 0),
-                    keel_size(emissions, 1),
-                    keel_size(emissions, 2),
+    *self = (chain){.context = context,
+                    .precision = keel_set_precision(context, KEEL_F32),
+                    .batch = keel_size(emissions, 0),
+                    .time = keel_size(emissions, 1),
+                    .tags = keel_size(emissions, 2),
                     .steps = steps};
-    keel_enter_module(crf);
-    keel_enter_op(context, op);
     keel_dtype dtype =
         keel_compute_dtype(keel_promote(emissions->view.dtype, transitions->view.dtype));
     self->transitions = keel_cast(transitions, dtype);
-    self->starts = keel_cast(keel_own_tensor(crf, STARTS), dtype);
-    self->ends = keel_cast(keel_own_tensor(crf, ENDS), dtype);
+    self->starts = keel_cast(call->inputs[CRF_STARTS], dtype);
+    self->ends = keel_cast(call->inputs[CRF_ENDS], dtype);
     /* Looking a length up in the list of those possible checks it. */
     self->within =
         lengths
             ? keel_within_lengths(
                   keel_index_select(keel_count_beside(emissions, 0, self->time + 1), 0, lengths),
                   self->time)
-            : keel_filled("ones", emissions, KEEL_BOOL, &(keel_shape){2, {self->batch, self->time}},
-                          1);
+            : keel_filled(emissions, KEEL_BOOL, &(keel_shape){2, {self->batch, self->time}}, 1);
     self->emissions = keel_where(keel_unsqueeze(self->within, 2), keel_cast(emissions, dtype),
                                  keel_literal(context, 0));
     return true;
@@ -98,9 +107,8 @@ static bool begin(chain *self, const char *op, keel_module *crf, keel_tensor *em
 
 static keel_tensor *end(const chain *self, keel_tensor *result) {
     keel_free(&self->context->memory, self->steps);
-    self->context->origin = self->origin;
     keel_set_precision(self->context, self->precision);
-    return keel_scope_escape(self->scope, result);
+    return result;
 }
 
 static keel_tensor *emissions_at(const chain *self, int64_t step) {
@@ -185,24 +193,25 @@ static keel_tensor *path_scores(const chain *self, keel_tensor *tags) {
 
 /* One launch gives all four. */
 static keel_tensor *slow_loss_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    if (!node->shared[input]) {
-        keel_tensor *inputs[7] = {[6] = keel_contiguous(gradient)}, *slopes[4];
-        for (int i = 0; i < node->input_count; i++)
-            inputs[i] = keel_input(node, i);
-        for (int i = 0; i < KEEL_COUNT(slopes); i++) {
-            slopes[i] = keel_tensor_new(node->context, keel_device_of(gradient),
-                                        gradient->view.dtype, &keel_input_view(node, i)->shape);
-            keel_replace(&node->shared[i], slopes[i]);
-        }
-        keel_submit_tensors(node->op->name, KEEL_KERNEL_CRF_GRADIENT, (keel_attributes){0},
-                            KEEL_COUNT(inputs), inputs, KEEL_COUNT(slopes), slopes);
-    }
-    return keel_own(node->shared[input]);
+    static const keel_op op = {.name = "crf_gradient", .kernel = KEEL_KERNEL_CRF_GRADIENT};
+    if (node->shared[input])
+        return keel_own(node->shared[input]);
+    keel_tensor *inputs[] = {[CRF_UPSTREAM] = keel_contiguous(gradient)}, *gradients[CRF_ENDS + 1];
+    keel_tensor_type types[KEEL_COUNT(gradients)];
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = keel_input(node, i);
+    for (int i = 0; i < KEEL_COUNT(types); i++)
+        types[i] = (keel_tensor_type){gradient->view.dtype, &keel_input_view(node, i)->shape};
+    KEEL_APPLY(node->context, &op, .input_count = KEEL_COUNT(inputs), .inputs = inputs,
+               .output_count = KEEL_COUNT(types), .types = types, .outputs = gradients);
+    keel_share_gradients(node, KEEL_COUNT(gradients), gradients);
+    return gradients[input];
 }
 
 /* The losses of the chosen sequences, and 0 for the others. */
 static keel_tensor *slow_loss(const chain *self, keel_tensor *tags, keel_tensor *chosen) {
-    static const keel_op op = {"crf_loss", slow_loss_gradient, KEEL_PRECISE};
+    static const keel_op op = {
+        .name = "crf", .kernel = KEEL_KERNEL_CRF, .gradient = slow_loss_gradient};
     keel_tensor *inputs[] = {self->emissions,
                              keel_contiguous(self->transitions),
                              keel_contiguous(self->starts),
@@ -211,18 +220,15 @@ static keel_tensor *slow_loss(const chain *self, keel_tensor *tags, keel_tensor 
                              keel_mul(keel_sum(self->within, KEEL_AXES(1), false), chosen)};
     if (!keel_usable(self->context))
         return NULL;
-    keel_tensor *losses = keel_tensor_new(self->context, keel_device_of(tags),
-                                          self->emissions->view.dtype, &chosen->view.shape);
-    keel_submit_tensors(op.name, KEEL_KERNEL_CRF, (keel_attributes){0}, KEEL_COUNT(inputs), inputs,
-                        1, &losses);
-    return keel_record(&op, KEEL_COUNT(inputs), inputs, losses, NULL, 0);
+    return KEEL_APPLY(self->context, &op, .input_count = KEEL_COUNT(inputs), .inputs = inputs,
+                      KEEL_RESULT(self->emissions->view.dtype, &chosen->view.shape));
 }
 
-keel_tensor *keel_crf_loss(keel_module *crf, keel_tensor *emissions, keel_tensor *tags,
-                           keel_tensor *lengths) {
-    const char *op = "crf_loss";
+static keel_tensor *crf_loss(const keel_call *call) {
+    const char *op = call->op->name;
+    keel_tensor *emissions = call->inputs[CRF_EMISSIONS], *tags = call->inputs[CRF_PATHS];
     chain self;
-    if (!begin(&self, op, crf, emissions, lengths))
+    if (!begin(&self, call))
         return NULL;
     if (keel_check_tensors(op, KEEL_TENSORS(emissions, tags)) &&
         keel_check_indices(op, "tags", tags) &&
@@ -238,6 +244,12 @@ keel_tensor *keel_crf_loss(keel_module *crf, keel_tensor *emissions, keel_tensor
     keel_tensor *is_quick =
         keel_logical_and(keel_select(self.within, 1, 0), keel_logical_not(doubtful));
     return end(&self, keel_where(is_quick, losses, slow_loss(&self, tags, doubtful)));
+}
+
+keel_tensor *keel_crf_loss(keel_module *crf, keel_tensor *emissions, keel_tensor *tags,
+                           keel_tensor *lengths) {
+    static const keel_op op = {.name = "crf_loss", .forward = crf_loss};
+    return apply(&op, crf, emissions, tags, lengths);
 }
 
 /* The best path is the same with any constant taken off, and a large one would round the rest. */
@@ -280,11 +292,15 @@ static keel_tensor *best_paths(const chain *self) {
                       keel_integer_literal(self->context, -1));
 }
 
-keel_tensor *keel_crf_decode(keel_module *crf, keel_tensor *emissions, keel_tensor *lengths) {
+static keel_tensor *crf_decode(const keel_call *call) {
     chain self;
+    return begin(&self, call) ? end(&self, best_paths(&self)) : NULL;
+}
+
+keel_tensor *keel_crf_decode(keel_module *crf, keel_tensor *emissions, keel_tensor *lengths) {
+    static const keel_op op = {.name = "crf_decode", .forward = crf_decode};
     bool was_enabled = keel_set_grad_enabled(keel_module_context(crf), false);
-    keel_tensor *paths =
-        begin(&self, "crf_decode", crf, emissions, lengths) ? end(&self, best_paths(&self)) : NULL;
+    keel_tensor *paths = apply(&op, crf, emissions, NULL, lengths);
     keel_set_grad_enabled(keel_module_context(crf), was_enabled);
     return paths;
 }

@@ -16,13 +16,17 @@ keel_module *keel_layer_new(keel_context *context, keel_forward_function forward
 /* Ends a constructor that began `scope`. */
 keel_module *keel_finish_layer(keel_scope scope, keel_module *module);
 
-/* Puts the launches that follow under the module's path. The caller restores
- * `context->origin.module` to what this returns. */
+/* Puts the launches between the two under the module's path. The second takes what the first
+ * returns. */
 static inline const char *keel_enter_module(const keel_module *module) {
     keel_origin *origin = &module->object.context->origin;
     const char *outer = origin->module;
     origin->module = module->path ? module->path : outer;
     return outer;
+}
+
+static inline void keel_leave_module(const keel_module *module, const char *outer) {
+    module->object.context->origin.module = outer;
 }
 
 /* Raises an error unless `lengths` is NULL, or integers for the rows of `sequences`. */

@@ -2,30 +2,39 @@
 #include "graph/journal.h"
 #include "nn/layers.h"
 #include "nn/statistics.h"
-#include "ops/composite.h"
 #include "ops/sums.h"
 
-/* A module's tensors; a node's inputs and outputs; and what its gradients share. */
+/* A module's tensors. */
 enum {
     WEIGHT,
     BIAS,
     RUNNING_MEAN,
     RUNNING_VARIANCE,
-    BATCHES,
-    INPUT = 2
+    BATCHES
 };
 
+/* The inputs of both norms, of which only batch norm has the last two. */
+enum {
+    INPUT,
+    INPUT_WEIGHT,
+    INPUT_BIAS,
+    INPUT_MEAN,
+    INPUT_VARIANCE
+};
+
+/* What a batch norm that trains saves after its result, and what its gradients share. */
 enum {
     MEAN = 1,
     REST,
     SCALE,
-    UNITS
+    UNITS,
+    OUTPUTS
 };
 
 enum {
-    SLOPE_SUM,
-    SLOPE_PRODUCT,
-    SLOPE
+    GRADIENT_SUM,
+    GRADIENT_PRODUCT,
+    GRADIENT
 };
 
 typedef struct norm_settings {
@@ -33,10 +42,15 @@ typedef struct norm_settings {
     int64_t groups;
 } norm_settings;
 
+typedef struct batch_norm_attributes {
+    double epsilon;
+    keel_module *trained; /* whose running statistics follow the batch's; NULL in evaluation */
+} batch_norm_attributes;
+
 /* One pass over a batch, where two ops would take two. It has no gradient. */
 static keel_tensor *multiply_add(keel_tensor *a, keel_tensor *b, keel_tensor *c) {
-    static const keel_map_op op = {
-        {"batch_norm", NULL, KEEL_WIDEST}, KEEL_CODE_MULTIPLY_ADD, KEEL_GIVES_FLOAT};
+    static const keel_map_op op =
+        KEEL_MAP_OP("batch_norm", MULTIPLY_ADD, KEEL_GIVES_FLOAT, KEEL_WIDEST, NULL);
     return keel_map(&op, a, b, c);
 }
 
@@ -44,43 +58,43 @@ static keel_tensor *multiply_add(keel_tensor *a, keel_tensor *b, keel_tensor *c)
 static void sum_again(keel_channel_terms terms, keel_tensor **sums) {
     keel_tensor *again[2],
         *stays = keel_eq(terms.units, keel_literal(keel_tensor_context(terms.a), 1));
-    keel_sum_channels("batch_norm", terms, again);
+    keel_sum_channels(terms, again);
     for (int i = 0; i < 2; i++)
         sums[i] = keel_where(stays, sums[i], again[i]);
 }
 
-static void share_slope_sums(const keel_node *node, keel_tensor *gradient) {
+static void share_gradient_sums(const keel_node *node, keel_tensor *gradient) {
     keel_tensor *units = keel_output(node, UNITS), *sums[2];
     keel_channel_terms terms = {keel_contiguous(gradient), keel_input(node, INPUT), NULL,
                                 keel_div(keel_output(node, MEAN), units)};
-    keel_sum_channels("batch_norm", terms, sums);
+    keel_sum_channels(terms, sums);
     terms.units = keel_shrunk_unless(keel_isfinite(sums[1]), units);
     sum_again(terms, sums);
     keel_tensor *scale = keel_output(node, SCALE);
     keel_tensor *product = keel_mul(keel_mul(sums[1], scale), keel_div(units, terms.units)),
                 *excess = keel_mul(sums[0], keel_mul(keel_output(node, REST), scale));
-    keel_replace(&node->shared[SLOPE], terms.a);
-    keel_replace(&node->shared[SLOPE_SUM], sums[0]);
-    keel_replace(&node->shared[SLOPE_PRODUCT], keel_sub(product, excess));
+    keel_replace(&node->shared[GRADIENT], terms.a);
+    keel_replace(&node->shared[GRADIENT_SUM], sums[0]);
+    keel_replace(&node->shared[GRADIENT_PRODUCT], keel_sub(product, excess));
 }
 
 /* With s = 1 / deviation and d = x - mean, it is weight s (g - mean(g) - d s^2 mean(g d)). */
 static keel_tensor *batch_norm_gradient(const keel_node *node, int input, keel_tensor *gradient) {
     keel_tensor **shared = node->shared;
-    if (!shared[SLOPE])
-        share_slope_sums(node, gradient);
+    if (!shared[GRADIENT])
+        share_gradient_sums(node, gradient);
     if (input != INPUT)
-        return keel_own(shared[input == BIAS ? SLOPE_SUM : SLOPE_PRODUCT]);
+        return keel_own(shared[input == INPUT_BIAS ? GRADIENT_SUM : GRADIENT_PRODUCT]);
     keel_tensor *x = keel_input(node, INPUT), *scale = keel_output(node, SCALE),
                 *units = keel_output(node, UNITS);
     double rows = (double)keel_size(x, 0);
-    keel_tensor *lean = keel_div_scalar(keel_mul(shared[SLOPE_PRODUCT], scale), rows);
-    keel_tensor *shift =
-        keel_sub(keel_div_scalar(shared[SLOPE_SUM], rows), keel_mul(keel_output(node, REST), lean));
-    keel_tensor *factor = keel_mul(keel_mul(scale, keel_input(node, WEIGHT)), units);
+    keel_tensor *lean = keel_div_scalar(keel_mul(shared[GRADIENT_PRODUCT], scale), rows);
+    keel_tensor *shift = keel_sub(keel_div_scalar(shared[GRADIENT_SUM], rows),
+                                  keel_mul(keel_output(node, REST), lean));
+    keel_tensor *factor = keel_mul(keel_mul(scale, keel_input(node, INPUT_WEIGHT)), units);
     keel_tensor *minus_mean = keel_neg(keel_output(node, MEAN)), *minus_lean = keel_neg(lean);
     keel_tensor *deviation = multiply_add(x, units, minus_mean);
-    return keel_mul(multiply_add(deviation, minus_lean, keel_sub(shared[SLOPE], shift)), factor);
+    return keel_mul(multiply_add(deviation, minus_lean, keel_sub(shared[GRADIENT], shift)), factor);
 }
 
 static keel_tensor *followed(keel_tensor *running, keel_tensor *value, double momentum) {
@@ -143,16 +157,15 @@ static keel_tensor *choose_units(keel_tensor *origin, keel_tensor *squares, doub
 /* Sums around a row of the batch itself keep their digits, however far it lies from 0. The mean
  * cannot, so what its rounding leaves goes into the bias, wherever it would show. All three are in
  * the channel's unit. */
-static keel_tensor *normalize_batch(keel_module *self, keel_tensor *x) {
-    static const keel_op op = {"batch_norm", batch_norm_gradient, KEEL_WIDEST};
-    const norm_settings *settings = keel_module_state(self);
+static keel_tensor *normalize_batch(const keel_call *call) {
+    const batch_norm_attributes *settings = call->attributes;
+    keel_tensor *x = call->inputs[INPUT];
     keel_context *context = x->context;
-    bool was_enabled = keel_set_grad_enabled(context, false);
     double rows = (double)keel_size(x, 0);
     keel_dtype dtype = keel_compute_dtype(x->view.dtype);
     keel_tensor *origin = keel_cast(keel_select(x, 0, keel_size(x, 0) / 2), dtype), *sums[2];
     keel_channel_terms terms = {x, x, origin, origin};
-    keel_sum_channels(op.name, terms, sums);
+    keel_sum_channels(terms, sums);
     keel_tensor *units = terms.units = choose_units(origin, sums[1], rows, settings->epsilon);
     sum_again(terms, sums);
     origin = keel_mul(origin, units);
@@ -163,14 +176,15 @@ static keel_tensor *normalize_batch(keel_module *self, keel_tensor *x) {
     keel_tensor *rest = keel_sub(shift, keel_sub(mean, origin)),
                 *unseen = keel_literal(context, dtype == KEEL_F64 ? 0x1p-48 : 0x1p-19);
     rest = keel_masked_fill(rest, keel_lt(keel_abs(keel_mul(rest, scale)), unseen), 0);
-    note_statistics(self, keel_div(mean, units), variance, units, rows);
-    keel_tensor *weight = keel_own_tensor(self, WEIGHT), *bias = keel_own_tensor(self, BIAS),
-                *factor = keel_mul(scale, weight), *offset = keel_sub(bias, keel_mul(rest, factor));
-    keel_tensor *y = keel_cast(multiply_add(multiply_add(x, units, keel_neg(mean)), factor, offset),
-                               x->view.dtype);
-    keel_set_grad_enabled(context, was_enabled);
-    return keel_record_many(&op, KEEL_TENSORS(weight, bias, x),
-                            KEEL_TENSORS(y, mean, rest, scale, units), NULL, 0);
+    note_statistics(settings->trained, keel_div(mean, units), variance, units, rows);
+    keel_tensor *factor = keel_mul(scale, call->inputs[INPUT_WEIGHT]),
+                *offset = keel_sub(call->inputs[INPUT_BIAS], keel_mul(rest, factor));
+    call->outputs[MEAN] = mean;
+    call->outputs[REST] = rest;
+    call->outputs[SCALE] = scale;
+    call->outputs[UNITS] = units;
+    return keel_cast(multiply_add(multiply_add(x, units, keel_neg(mean)), factor, offset),
+                     x->view.dtype);
 }
 
 /* One row cannot be normalised by its own statistics, but it counts in those of its batch. The
@@ -184,15 +198,31 @@ static void pool_row(keel_module *self, keel_tensor *x) {
 }
 
 /* The result has the dtype of the input, as in PyTorch. */
-static keel_tensor *apply_running_statistics(keel_module *self, keel_tensor *x) {
-    const norm_settings *settings = keel_module_state(self);
-    keel_tensor *mean = keel_clone(keel_own_tensor(self, RUNNING_MEAN)),
-                *kept = keel_own_tensor(self, RUNNING_VARIANCE);
+static keel_tensor *apply_running_statistics(keel_tensor *const *inputs, double epsilon) {
+    keel_tensor *x = inputs[INPUT], *mean = keel_clone(inputs[INPUT_MEAN]),
+                *kept = inputs[INPUT_VARIANCE];
     keel_tensor *scale = keel_where(is_root(kept), keel_reciprocal(keel_neg(kept)),
-                                    keel_rsqrt(keel_add_scalar(kept, settings->epsilon)));
-    keel_tensor *factor = keel_mul(scale, keel_own_tensor(self, WEIGHT));
-    return keel_cast(keel_add(keel_mul(keel_sub(x, mean), factor), keel_own_tensor(self, BIAS)),
+                                    keel_rsqrt(keel_add_scalar(kept, epsilon)));
+    keel_tensor *factor = keel_mul(scale, inputs[INPUT_WEIGHT]);
+    return keel_cast(keel_add(keel_mul(keel_sub(x, mean), factor), inputs[INPUT_BIAS]),
                      x->view.dtype);
+}
+
+static keel_tensor *batch_norm(const keel_call *call) {
+    static const keel_op op = {
+        .name = "normalize_batch", .forward = normalize_batch, .gradient = batch_norm_gradient};
+    const batch_norm_attributes *settings = call->attributes;
+    keel_tensor *const *inputs = call->inputs, *x = inputs[INPUT];
+    if (settings->trained && keel_numel(x) > keel_numel(inputs[INPUT_MEAN])) {
+        keel_tensor *rows = keel_contiguous(keel_flatten(x, 0, -2)), *outputs[OUTPUTS] = {0};
+        rows =
+            KEEL_APPLY(x->context, &op, KEEL_INPUTS(rows, inputs[INPUT_WEIGHT], inputs[INPUT_BIAS]),
+                       KEEL_ATTRIBUTES(*settings), .output_count = OUTPUTS, .outputs = outputs);
+        return keel_reshape(rows, keel_rank(x), keel_sizes(x));
+    }
+    if (settings->trained && keel_numel(x) > 0 && keel_pools_statistics(x->context))
+        pool_row(settings->trained, x);
+    return apply_running_statistics(inputs, settings->epsilon);
 }
 
 static bool check_channels(const char *op, keel_tensor *x, int64_t channels) {
@@ -205,20 +235,17 @@ static bool check_channels(const char *op, keel_tensor *x, int64_t channels) {
 }
 
 static keel_tensor *run_batch_norm(keel_module *self, keel_tensor *x) {
-    keel_tensor *mean = keel_own_tensor(self, RUNNING_MEAN), *result;
-    if (!check_channels("batch_norm", x, keel_numel(mean)))
+    static const keel_op op = {.name = "batch_norm", .forward = batch_norm};
+    const norm_settings *settings = keel_module_state(self);
+    keel_tensor *mean = keel_own_tensor(self, RUNNING_MEAN);
+    if (!check_channels(op.name, x, keel_numel(mean)))
         return NULL;
-    keel_composite composite = keel_begin_composite(x->context, "batch_norm");
-    if (keel_is_training(self) && keel_numel(x) > keel_numel(mean)) {
-        keel_tensor *rows = keel_contiguous(keel_flatten(x, 0, -2));
-        result =
-            rows ? keel_reshape(normalize_batch(self, rows), keel_rank(x), keel_sizes(x)) : NULL;
-    } else {
-        if (keel_is_training(self) && keel_numel(x) > 0 && keel_pools_statistics(x->context))
-            pool_row(self, x);
-        result = apply_running_statistics(self, x);
-    }
-    return keel_end_composite(x->context, composite, result);
+    batch_norm_attributes attributes = {.epsilon = settings->epsilon,
+                                        .trained = keel_is_training(self) ? self : NULL};
+    return KEEL_APPLY(x->context, &op,
+                      KEEL_INPUTS(x, keel_own_tensor(self, WEIGHT), keel_own_tensor(self, BIAS),
+                                  mean, keel_own_tensor(self, RUNNING_VARIANCE)),
+                      KEEL_ATTRIBUTES(attributes));
 }
 
 static keel_module *new_norm(keel_context *context, const char *op, keel_forward_function forward,
@@ -248,9 +275,31 @@ keel_module *keel_batch_norm(keel_context *context, int64_t channels, double eps
                     (norm_settings){epsilon, momentum, 1});
 }
 
+static keel_tensor *group_norm(const keel_call *call) {
+    const norm_settings *settings = call->attributes;
+    keel_tensor *x = call->inputs[INPUT], *weight = call->inputs[INPUT_WEIGHT],
+                *bias = call->inputs[INPUT_BIAS];
+    int64_t channels = keel_size(x, -1), groups = settings->groups;
+    int64_t positions = 1;
+    for (int axis = 1; axis < keel_rank(x) - 1; axis++)
+        positions *= keel_size(x, axis);
+    keel_tensor *parts =
+        keel_reshape(keel_cast(x, keel_compute_dtype(x->view.dtype)),
+                     KEEL_SHAPE(keel_size(x, 0), positions, groups, channels / groups));
+    /* Each group becomes a row, for layer norm's kernel. */
+    keel_tensor *grouped = keel_transpose(parts, 1, 2),
+                *rows = keel_apply_layer_norm(keel_flatten(grouped, 2, 3), NULL, NULL,
+                                              settings->epsilon);
+    keel_tensor *y = keel_transpose(keel_reshape(rows, 4, keel_sizes(grouped)), 1, 2);
+    y = keel_reshape(keel_contiguous(y), keel_rank(x), keel_sizes(x));
+    y = weight ? keel_mul(y, weight) : y;
+    return keel_cast(bias ? keel_add(y, bias) : y, x->view.dtype);
+}
+
 keel_tensor *keel_apply_group_norm(keel_tensor *x, int64_t groups, keel_tensor *weight,
                                    keel_tensor *bias, double epsilon) {
-    const char *op = "group_norm";
+    static const keel_op descriptor = {.name = "group_norm", .forward = group_norm};
+    const char *op = descriptor.name;
     int64_t channels = weight || bias     ? keel_numel(weight ? weight : bias)
                        : keel_rank(x) > 0 ? keel_size(x, -1)
                                           : 0;
@@ -263,21 +312,9 @@ keel_tensor *keel_apply_group_norm(keel_tensor *x, int64_t groups, keel_tensor *
                          "%s: %" PRId64 " channels do not divide into %" PRId64
                          " groups, or the epsilon is negative",
                          op, channels, groups);
-    keel_composite composite = keel_begin_composite(context, op);
-    int64_t positions = 1;
-    for (int axis = 1; axis < keel_rank(x) - 1; axis++)
-        positions *= keel_size(x, axis);
-    keel_tensor *parts =
-        keel_reshape(keel_cast(x, keel_compute_dtype(x->view.dtype)),
-                     KEEL_SHAPE(keel_size(x, 0), positions, groups, channels / groups));
-    /* Each group becomes a row, for layer norm's kernel. */
-    keel_tensor *grouped = keel_transpose(parts, 1, 2),
-                *rows = keel_apply_layer_norm(keel_flatten(grouped, 2, 3), NULL, NULL, epsilon);
-    keel_tensor *y = keel_transpose(keel_reshape(rows, 4, keel_sizes(grouped)), 1, 2);
-    y = keel_reshape(keel_contiguous(y), keel_rank(x), keel_sizes(x));
-    y = weight ? keel_mul(y, weight) : y;
-    y = keel_cast(bias ? keel_add(y, bias) : y, x->view.dtype);
-    return keel_end_composite(context, composite, y);
+    norm_settings settings = {.epsilon = epsilon, .groups = groups};
+    return KEEL_APPLY(context, &descriptor, KEEL_INPUTS(x, weight, bias),
+                      KEEL_ATTRIBUTES(settings));
 }
 
 static keel_tensor *run_group_norm(keel_module *self, keel_tensor *x) {

@@ -38,9 +38,8 @@ static bool push_group(keel_optimizer *optimizer, double learning_rate, double w
         !keel_check_setting(context, call, "weight decay", weight_decay, 0, INFINITY))
         return false;
     keel_scope scope = keel_scope_begin(context);
-    keel_tensor *rate =
-        keel_named(keel_filled("full", optimizer->steps, KEEL_F32, &(keel_shape){0}, learning_rate),
-                   "learning rate");
+    keel_tensor *rate = keel_named(
+        keel_filled(optimizer->steps, KEEL_F32, &(keel_shape){0}, learning_rate), "learning rate");
     if (rate &&
         KEEL_PUSH(&context->memory, &optimizer->groups, (keel_group){rate, weight_decay, NULL}))
         keel_hold(rate);
@@ -104,8 +103,7 @@ keel_tensor *keel_slot_state(const keel_update *update, int index) {
     if (!*state) {
         struct keel_graph *tracing = keel_pause_tracing(context);
         name = keel_intern_joined(&context->memory, &context->names, update->slot->name, ':', name);
-        *state = keel_hold(keel_named(
-            keel_filled(update->optimizer->rule->name, update->parameter, dtype, shape, 0), name));
+        *state = keel_hold(keel_named(keel_filled(update->parameter, dtype, shape, 0), name));
         keel_held_for(*state, KEEL_FOR_OPTIMIZER, update->slot->name);
         context->tracing = tracing;
         /* It outlasts the step that makes it, so that step's journals must keep it too. */
@@ -167,7 +165,7 @@ void keel_optimizer_set_learning_rate(keel_optimizer *optimizer, int group, doub
         !keel_check_setting(rate->context, call, "learning rate", learning_rate, 0, INFINITY))
         return;
     keel_scope scope = keel_scope_begin(rate->context);
-    keel_copy(call, &rate->view, keel_literal(rate->context, learning_rate));
+    keel_copy(rate, keel_literal(rate->context, learning_rate));
     keel_scope_end(scope);
 }
 

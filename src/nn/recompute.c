@@ -13,7 +13,6 @@ typedef struct block {
     keel_module *module;
     keel_block_function function;
     int count;
-    unsigned absent; /* a bit for each input that is NULL */
     bool training;
     keel_dtype precision;
     uint64_t seed, stream;
@@ -28,7 +27,7 @@ static keel_tensor *run_block(const block *self, keel_tensor *const *inputs) {
 }
 
 static keel_tensor *run_again(const keel_node *node) {
-    const block *self = node->saved;
+    const block *self = node->attributes;
     keel_context *context = node->context;
     if (self->training != keel_is_training(self->module) || self->seed != context->random.seed)
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
@@ -37,11 +36,11 @@ static keel_tensor *run_again(const keel_node *node) {
     int first_write = node->input_count - 2 * self->writes;
     for (int i = 0; i < first_write; i++) {
         keel_tensor *input = keel_input(node, i);
-        if (i < self->count && !(self->absent >> i & 1))
+        if (i < self->count)
             inputs[i] = input;
     }
     for (int i = node->input_count - 2; i >= first_write; i -= 2)
-        keel_copy(OP, keel_input_view(node, i), node->inputs[i + 1].tensor);
+        keel_copy(node->inputs[i].tensor, node->inputs[i + 1].tensor);
     uint64_t stream = context->random.next_stream;
     context->random.next_stream = self->stream;
     keel_dtype precision = keel_set_precision(context, self->precision);
@@ -51,22 +50,28 @@ static keel_tensor *run_again(const keel_node *node) {
     return result;
 }
 
+/* The block has run by now, since what it overwrote is among the inputs. It may have returned one
+ * of them, so the result gets a new handle. */
+static keel_tensor *take_result(const keel_call *call) {
+    return keel_detach(call->outputs[0]);
+}
+
 static keel_tensor *record_block(block *self, keel_tensor *const *inputs,
                                  const keel_journal *journal, keel_tensor *result) {
-    static const keel_op op = {OP, NULL, KEEL_WIDEST, run_again};
+    static const keel_op op = {.name = OP, .forward = take_result, .repeat = run_again};
     keel_context *context = self->module->object.context;
     const keel_members *parameters = keel_module_parameters(self->module);
     KEEL_ARRAY(keel_tensor *) all = {0};
     for (int64_t i = 0; parameters && i < self->count + parameters->count; i++)
         (void)KEEL_PUSH(&context->memory, &all,
-                        i >= self->count ? parameters->items[i - self->count].tensor
-                                         : inputs[inputs[i] ? i : 0]);
+                        i >= self->count ? parameters->items[i - self->count].tensor : inputs[i]);
     for (; self->writes < journal->entries.count; self->writes++) {
         const keel_journal_entry *entry = &journal->entries.items[self->writes];
         (void)KEEL_PUSH(&context->memory, &all, keel_tensor_over(context, &entry->original));
         (void)KEEL_PUSH(&context->memory, &all, keel_tensor_over(context, &entry->copy));
     }
-    result = keel_record(&op, (int)all.count, all.items, keel_detach(result), self, sizeof *self);
+    result = KEEL_APPLY(context, &op, .input_count = (int)all.count, .inputs = all.items,
+                        KEEL_ATTRIBUTES(*self), KEEL_IN_PLACE(result));
     keel_free(&context->memory, all.items);
     return result;
 }
@@ -81,16 +86,13 @@ keel_tensor *keel_recompute(keel_module *module, keel_block_function function, i
             context, KEEL_ERROR_ARGUMENT,
             OP
             ": takes a module of the inputs' context, and one input or with a function up to 16");
-    block self = {module,
-                  function,
-                  count,
-                  0,
-                  keel_is_training(module),
-                  context->precision,
-                  context->random.seed,
-                  context->random.next_stream};
-    for (int i = 0; i < count; i++)
-        self.absent |= (unsigned)!inputs[i] << i;
+    block self = {.module = module,
+                  .function = function,
+                  .count = count,
+                  .training = keel_is_training(module),
+                  .precision = context->precision,
+                  .seed = context->random.seed,
+                  .stream = context->random.next_stream};
     keel_scope scope = keel_scope_begin(context);
     keel_journal journal;
     keel_journal_open(context, &journal, false);

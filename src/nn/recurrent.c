@@ -149,6 +149,6 @@ keel_tensor *keel_recur(keel_module *module, keel_tensor *x, keel_tensor *length
         *hidden = keel_cast(keel_stack(count, last[0], 0), dtype);
     if (cell)
         *cell = keel_cast(keel_stack(count, last[1], 0), dtype);
-    context->origin.module = outer;
+    keel_leave_module(module, outer);
     return x;
 }

@@ -53,10 +53,10 @@ static void compute(const keel_update *update) {
 
 static void commit(const keel_update *update) {
     keel_slot *slot = update->slot;
-    keel_copy("rmsprop", &update->parameter->view, slot->next[WEIGHT]);
+    keel_copy(update->parameter, slot->next[WEIGHT]);
     for (int index = MEAN_SQUARE; index <= VELOCITY; index++)
         if (slot->next[index])
-            keel_copy("rmsprop", &slot->state[index]->view, slot->next[index]);
+            keel_copy(slot->state[index], slot->next[index]);
 }
 
 keel_optimizer *keel_rmsprop(keel_module *module, const keel_rmsprop_options *options) {

@@ -47,9 +47,9 @@ keel_scaler keel_scaler_next(const keel_scaler *scaler, keel_tensor *overflow) {
 }
 
 void keel_scaler_commit(const keel_scaler *scaler, const keel_scaler *next) {
-    keel_copy("loss_scale", &scaler->scale->view, next->scale);
-    keel_copy("loss_scale", &scaler->clean_steps->view, next->clean_steps);
-    keel_copy("loss_scale", &scaler->skipped->view, next->skipped);
+    keel_copy(scaler->scale, next->scale);
+    keel_copy(scaler->clean_steps, next->clean_steps);
+    keel_copy(scaler->skipped, next->skipped);
 }
 
 void keel_optimizer_set_loss_scale(keel_optimizer *optimizer, double scale,

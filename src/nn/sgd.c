@@ -38,9 +38,9 @@ static void compute(const keel_update *update) {
 
 static void commit(const keel_update *update) {
     keel_slot *slot = update->slot;
-    keel_copy("sgd", &update->parameter->view, slot->next[WEIGHT]);
+    keel_copy(update->parameter, slot->next[WEIGHT]);
     if (slot->next[VELOCITY])
-        keel_copy("sgd", &slot->state[0]->view, slot->next[VELOCITY]);
+        keel_copy(slot->state[0], slot->next[VELOCITY]);
 }
 
 keel_optimizer *keel_sgd(keel_module *module, const keel_sgd_options *options) {

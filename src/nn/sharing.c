@@ -98,7 +98,7 @@ static void lay_out(keel_gathering *self, const keel_tensor *parameter) {
         gradient =
             keel_mul(keel_cast(gradient, keel_compute_dtype(gradient->view.dtype)), self->count);
     if (place)
-        keel_copy("exchange", &place->view, gradient ? gradient : keel_literal(context, 0));
+        keel_copy(place, gradient ? gradient : keel_literal(context, 0));
     keel_tensor *overflow = self->overflow;
     if (overflow && gradient)
         overflow = keel_logical_or(overflow, keel_any_nonfinite(place));
@@ -107,12 +107,14 @@ static void lay_out(keel_gathering *self, const keel_tensor *parameter) {
 }
 
 static void submit(keel_gathering *self, keel_tensor *notes) {
+    static const keel_op op = {.name = "exchange", .kernel = KEEL_KERNEL_EXCHANGE};
     keel_tensor *operands[] = {self->flat, notes};
-    keel_attributes attributes = {
-        .exchange = {self->filled, NOTE_PRESENT + self->optimizer->count, self->layout}};
+    keel_exchange_settings settings = {.ready = self->filled,
+                                       .notes = NOTE_PRESENT + self->optimizer->count,
+                                       .layout = self->layout};
     int count = notes ? 2 : 1;
-    keel_submit_tensors("exchange", KEEL_KERNEL_EXCHANGE, attributes, count, operands, count,
-                        operands);
+    KEEL_APPLY(self->optimizer->object.context, &op, .input_count = count, .inputs = operands,
+               KEEL_ATTRIBUTES(settings), .output_count = count, .outputs = operands);
     self->sent = self->filled;
 }
 
@@ -155,7 +157,7 @@ static keel_tensor *means_of(keel_tensor *flat, keel_tensor *total) {
     keel_tensor *share = keel_reciprocal(keel_masked_fill(total, keel_logical_not(total), 1));
     if (wide != flat || !wide)
         return keel_mul(wide, share);
-    keel_copy("exchange", &flat->view, keel_mul(flat, share));
+    keel_copy(flat, keel_mul(flat, share));
     return flat;
 }
 

@@ -88,7 +88,7 @@ static void follow(const keel_moments *entry) {
         keel_where(has_rows, keel_mul(entry->deviation, keel_sqrt(correction)), nothing);
     keel_follow_statistics(entry->norm, keel_where(has_rows, entry->mean, nothing),
                            keel_square(deviation), deviation, keel_cast(has_rows, KEEL_I64));
-    context->origin.module = outer;
+    keel_leave_module(entry->norm, outer);
     keel_scope_end(scope);
 }
 

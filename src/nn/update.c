@@ -58,7 +58,7 @@ static void run_step(keel_optimizer *optimizer, keel_tensor *overflow) {
     for_each_parameter(optimizer, update, optimizer->rule->compute);
 
     for_each_parameter(optimizer, update, optimizer->rule->commit);
-    keel_copy(optimizer->rule->name, &optimizer->steps->view, next_steps);
+    keel_copy(optimizer->steps, next_steps);
     if (scaling)
         keel_scaler_commit(&optimizer->scaler, &next_scaler);
 }

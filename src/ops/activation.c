@@ -1,29 +1,30 @@
 /* Element-wise activations. */
 #include "ops/composite.h"
 
-/* Applies an opcode that only gradients use. */
-static keel_tensor *apply(const keel_node *node, keel_opcode opcode, keel_tensor *a,
-                          keel_tensor *b) {
-    keel_map_op op = {{node->op->name, NULL, KEEL_WIDEST}, opcode, KEEL_GIVES_FLOAT};
-    return keel_map(&op, a, b, NULL);
-}
+/* Ops that only gradients use. */
+static const keel_map_op gate_op = KEEL_MAP_OP("gate", GATE, KEEL_GIVES_FLOAT, KEEL_WIDEST, NULL);
+static const keel_map_op gelu_slope_op =
+    KEEL_MAP_OP("gelu_slope", GELU_SLOPE, KEEL_GIVES_FLOAT, KEEL_WIDEST, NULL);
+static const keel_map_op gelu_tanh_slope_op =
+    KEEL_MAP_OP("gelu_tanh_slope", GELU_TANH_SLOPE, KEEL_GIVES_FLOAT, KEEL_WIDEST, NULL);
+static const keel_map_op silu_slope_op =
+    KEEL_MAP_OP("silu_slope", SILU_SLOPE, KEEL_GIVES_FLOAT, KEEL_WIDEST, NULL);
 
 /* From the result, so that the input need not be kept. */
 static keel_tensor *relu_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    return apply(node, KEEL_CODE_GATE, keel_output(node, 0), gradient);
+    return keel_map(&gate_op, keel_output(node, 0), gradient, NULL);
 }
 
 static keel_tensor *gelu_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    return keel_mul(gradient, apply(node, KEEL_CODE_GELU_SLOPE, keel_input(node, input), NULL));
+    return keel_mul(gradient, keel_map(&gelu_slope_op, keel_input(node, input), NULL, NULL));
 }
 
 static keel_tensor *gelu_tanh_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    return keel_mul(gradient,
-                    apply(node, KEEL_CODE_GELU_TANH_SLOPE, keel_input(node, input), NULL));
+    return keel_mul(gradient, keel_map(&gelu_tanh_slope_op, keel_input(node, input), NULL, NULL));
 }
 
 static keel_tensor *silu_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    return keel_mul(gradient, apply(node, KEEL_CODE_SILU_SLOPE, keel_input(node, input), NULL));
+    return keel_mul(gradient, keel_map(&silu_slope_op, keel_input(node, input), NULL, NULL));
 }
 
 static keel_tensor *sigmoid_gradient(const keel_node *node, int input, keel_tensor *gradient) {
@@ -52,8 +53,8 @@ static keel_tensor *leak_gradient(const keel_node *node, int input, keel_tensor 
 
 /* leak(a, b, slope) is b where a is positive, and slope * b elsewhere. It is linear in b, so it is
  * its own gradient. */
-static const keel_map_op leak_op = {
-    {"leaky_relu", leak_gradient, KEEL_WIDEST}, KEEL_CODE_LEAK, KEEL_GIVES_FLOAT};
+static const keel_map_op leak_op =
+    KEEL_MAP_OP("leaky_relu", LEAK, KEEL_GIVES_FLOAT, KEEL_WIDEST, leak_gradient);
 
 static keel_tensor *leak_gradient(const keel_node *node, int input, keel_tensor *gradient) {
     return input == 1 ? keel_map(&leak_op, keel_input(node, 0), gradient, keel_input(node, 2))
@@ -65,24 +66,26 @@ keel_tensor *keel_leaky_relu(keel_tensor *x, double negative_slope) {
 }
 
 /* The positive values never reach expm1, whose gradient would overflow there. */
-keel_tensor *keel_elu(keel_tensor *x, double alpha) {
-    static const keel_op op = {"elu", NULL, KEEL_WIDEST};
-    keel_context *context = keel_check_tensors(op.name, 1, &x);
-    if (!context)
-        return NULL;
-    keel_composite call = keel_begin_composite(context, op.name);
-    keel_tensor *wide = keel_widened(x), *positive = keel_gt(wide, keel_literal(context, 0));
+static keel_tensor *elu(const keel_call *call) {
+    keel_tensor *x = call->inputs[0];
+    double alpha = *(const double *)call->attributes;
+    keel_tensor *wide = keel_widened(x), *positive = keel_gt(wide, keel_literal(x->context, 0));
     keel_tensor *below = keel_mul_scalar(keel_expm1(keel_masked_fill(wide, positive, 0)), alpha);
-    return keel_end_composite(context, call,
-                              keel_rounded_for(&op, x, keel_where(positive, wide, below)));
+    return keel_rounded_for(call, keel_where(positive, wide, below));
+}
+
+keel_tensor *keel_elu(keel_tensor *x, double alpha) {
+    static const keel_op op = {.name = "elu", .forward = elu};
+    return KEEL_APPLY(keel_check_tensors(op.name, 1, &x), &op, KEEL_INPUTS(x),
+                      KEEL_ATTRIBUTES(alpha));
+}
+
+static keel_tensor *log_sigmoid(const keel_call *call) {
+    return keel_rounded_for(call, keel_neg(keel_softplus(keel_neg(keel_widened(call->inputs[0])))));
 }
 
 keel_tensor *keel_log_sigmoid(keel_tensor *x) {
-    static const keel_op op = {"log_sigmoid", NULL, KEEL_PRECISE};
-    keel_context *context = keel_check_tensors(op.name, 1, &x);
-    if (!context)
-        return NULL;
-    keel_composite call = keel_begin_composite(context, op.name);
-    keel_tensor *result = keel_neg(keel_softplus(keel_neg(keel_widened(x))));
-    return keel_end_composite(context, call, keel_rounded_for(&op, x, result));
+    static const keel_op op = {
+        .name = "log_sigmoid", .precision = KEEL_PRECISE, .forward = log_sigmoid};
+    return KEEL_APPLY(keel_check_tensors(op.name, 1, &x), &op, KEEL_INPUTS(x));
 }

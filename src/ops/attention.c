@@ -1,18 +1,11 @@
 /* Fused attention, rotary embeddings and SwiGLU. */
 #include "base/options.h"
-#include "ops/composite.h"
+#include "ops/map.h"
+#include "tensor/operands.h"
 
 #include <math.h>
 
 #define OP "attention"
-
-enum {
-    QUERIES,
-    KEYS,
-    VALUES,
-    MASK,
-    RANDOM_STATE
-};
 
 static const keel_attention_options defaults = {0};
 
@@ -29,25 +22,26 @@ static keel_tensor *keep_random_state(keel_tensor *queries, keel_attention_setti
     return keel_clone(keel_random_state(context, keel_device_of(queries)));
 }
 
-static keel_tensor *optional_input(const keel_node *node, int index) {
-    return keel_input_view(node, index)->storage ? keel_input(node, index) : NULL;
-}
-
+/* One launch gives all three. */
 static keel_tensor *attention_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    if (node->shared[QUERIES])
+    static const keel_op op = {.name = "attention_gradient",
+                               .kernel = KEEL_KERNEL_ATTENTION_GRADIENT};
+    if (node->shared[input])
         return keel_own(node->shared[input]);
-    const keel_attention_settings *settings = node->saved;
-    keel_tensor *inputs[] = {keel_input(node, QUERIES),          keel_input(node, KEYS),
-                             keel_input(node, VALUES),           optional_input(node, MASK),
-                             optional_input(node, RANDOM_STATE), keel_contiguous(gradient)};
-    for (int i = QUERIES; i <= VALUES; i++)
-        keel_replace(&node->shared[i], keel_tensor_new(node->context, keel_device_of(gradient),
-                                                       keel_compute_dtype(settings->precision),
-                                                       &keel_input_view(node, i)->shape));
-    keel_submit_tensors(OP, KEEL_KERNEL_ATTENTION_GRADIENT,
-                        (keel_attributes){.attention = *settings}, KEEL_COUNT(inputs), inputs, MASK,
-                        node->shared);
-    return keel_own(node->shared[input]);
+    const keel_attention_settings *settings = node->attributes;
+    keel_tensor *inputs[ATTENTION_RESULT_GRADIENT + 1], *gradients[ATTENTION_VALUES + 1];
+    keel_tensor_type types[KEEL_COUNT(gradients)];
+    for (int i = 0; i < ATTENTION_RESULT_GRADIENT; i++)
+        inputs[i] = keel_input(node, i);
+    inputs[ATTENTION_RESULT_GRADIENT] = keel_contiguous(gradient);
+    for (int i = 0; i < KEEL_COUNT(types); i++)
+        types[i] = (keel_tensor_type){keel_compute_dtype(settings->precision),
+                                      &keel_input_view(node, i)->shape};
+    KEEL_APPLY(node->context, &op, .input_count = KEEL_COUNT(inputs), .inputs = inputs,
+               KEEL_ATTRIBUTES(*settings), .output_count = KEEL_COUNT(types), .types = types,
+               .outputs = gradients);
+    keel_share_gradients(node, KEEL_COUNT(gradients), gradients);
+    return gradients[input];
 }
 
 static bool check_pair(const keel_tensor *queries, const keel_tensor *keys,
@@ -99,7 +93,12 @@ static bool check_options(keel_tensor *queries, keel_tensor *keys,
 
 keel_tensor *keel_attention(keel_tensor *queries, keel_tensor *keys, keel_tensor *values,
                             const keel_attention_options *options) {
-    static const keel_op op = {OP, attention_gradient, KEEL_FAST};
+    static const keel_op op = {.name = OP,
+                               .precision = KEEL_FAST,
+                               .kernel = KEEL_KERNEL_ATTENTION,
+                               .gradient = attention_gradient};
+    static const keel_op cached_op = {
+        .name = OP, .precision = KEEL_FAST, .kernel = KEEL_KERNEL_ATTENTION};
     keel_attention_options given = defaults;
     keel_context *context = keel_check_tensors(OP, KEEL_TENSORS(queries, keys, values));
     if (!context ||
@@ -126,20 +125,23 @@ keel_tensor *keel_attention(keel_tensor *queries, keel_tensor *keys, keel_tensor
         if (inputs[i] && keel_is_float(inputs[i]->view.dtype) &&
             (dtype == KEEL_F64) != (inputs[i]->view.dtype == KEEL_F64))
             inputs[i] = keel_cast(inputs[i], dtype);
-    keel_tensor *result =
-        keel_tensor_new(context, keel_device_of(queries), dtype, &queries->view.shape);
-    if (!keel_submit_tensors(OP, KEEL_KERNEL_ATTENTION, (keel_attributes){.attention = settings},
-                             KEEL_COUNT(inputs), inputs, 1, &result))
-        return keel_scope_escape(scope, NULL);
-    for (int i = MASK; i <= RANDOM_STATE; i++)
-        inputs[i] = inputs[i] ? inputs[i] : keel_literal(context, 0);
-    return keel_scope_escape(scope, given.past_keys
-                                        ? result
-                                        : keel_record(&op, RANDOM_STATE + 1, inputs, result,
-                                                      &settings, sizeof settings));
+    return keel_scope_escape(scope, KEEL_APPLY(context, given.past_keys ? &cached_op : &op,
+                                               .input_count = KEEL_COUNT(inputs), .inputs = inputs,
+                                               KEEL_ATTRIBUTES(settings),
+                                               KEEL_RESULT(dtype, &queries->view.shape)));
+}
+
+static keel_tensor *rotate(const keel_call *call) {
+    keel_tensor *cosine = keel_unsqueeze(call->inputs[1], -2),
+                *sine = keel_unsqueeze(call->inputs[2], -2), *halves[2];
+    keel_split(call->inputs[0], 3, 2, NULL, halves);
+    keel_tensor *turned[] = {keel_sub(keel_mul(halves[0], cosine), keel_mul(halves[1], sine)),
+                             keel_add(keel_mul(halves[1], cosine), keel_mul(halves[0], sine))};
+    return keel_concat(2, turned, 3);
 }
 
 keel_tensor *keel_apply_rotary(keel_tensor *x, keel_tensor *cosines, keel_tensor *sines) {
+    static const keel_op op = {.name = "rotary", .forward = rotate};
     keel_context *context = keel_check_tensors("rotary", KEEL_TENSORS(x, cosines, sines));
     if (!context || !keel_check_same_shape("rotary", cosines, sines))
         return NULL;
@@ -149,13 +151,7 @@ keel_tensor *keel_apply_rotary(keel_tensor *x, keel_tensor *cosines, keel_tensor
                          "rotary: %s and the sines %s must be [batch, time, heads, width] and "
                          "[..., time, width / 2]",
                          KEEL_SHOW(&x->view.shape), KEEL_SHOW(&sines->view.shape));
-    keel_composite composite = keel_begin_composite(context, "rotary");
-    keel_tensor *cosine = keel_unsqueeze(cosines, -2), *sine = keel_unsqueeze(sines, -2),
-                *halves[2];
-    keel_split(x, 3, 2, NULL, halves);
-    keel_tensor *turned[] = {keel_sub(keel_mul(halves[0], cosine), keel_mul(halves[1], sine)),
-                             keel_add(keel_mul(halves[1], cosine), keel_mul(halves[0], sine))};
-    return keel_end_composite(context, composite, keel_concat(2, turned, 3));
+    return KEEL_APPLY(context, &op, KEEL_INPUTS(x, cosines, sines));
 }
 
 keel_tensor *keel_swiglu(keel_tensor *gate, keel_tensor *value) {

@@ -82,8 +82,8 @@ KEEL_BINARY_OP(maximum, MAXIMUM, KEEL_GIVES_SAME, KEEL_WIDEST, maximum_gradient)
 KEEL_BINARY_OP(minimum, MINIMUM, KEEL_GIVES_SAME, KEEL_WIDEST, minimum_gradient)
 
 keel_tensor *keel_pow(keel_tensor *base, keel_tensor *exponent) {
-    static const keel_map_op op = {
-        {"pow", pow_gradient, KEEL_PRECISE}, KEEL_CODE_POW, KEEL_GIVES_NUMBER};
+    static const keel_map_op op =
+        KEEL_MAP_OP("pow", POW, KEEL_GIVES_NUMBER, KEEL_PRECISE, pow_gradient);
     /* The general power is not vectorised, so the common ones take other ops. */
     if (keel_check_tensors("pow", KEEL_TENSORS(base, exponent)) && exponent->is_literal &&
         keel_is_float(base->view.dtype)) {

@@ -32,8 +32,8 @@ static keel_tensor *where_gradient(const keel_node *node, int input, keel_tensor
 }
 
 keel_tensor *keel_where(keel_tensor *condition, keel_tensor *a, keel_tensor *b) {
-    static const keel_map_op op = {
-        {"where", where_gradient, KEEL_WIDEST}, KEEL_CODE_WHERE, KEEL_GIVES_SAME};
+    static const keel_map_op op =
+        KEEL_MAP_OP("where", WHERE, KEEL_GIVES_SAME, KEEL_WIDEST, where_gradient);
     if (condition && condition->view.dtype != KEEL_BOOL)
         return KEEL_FAIL(condition->context, KEEL_ERROR_DTYPE,
                          "where: the condition must be bool, not %s",
@@ -59,8 +59,8 @@ static keel_tensor *whole_bound(const keel_tensor *x, double bound) {
 }
 
 keel_tensor *keel_clamp(keel_tensor *x, double low, double high) {
-    static const keel_map_op op = {
-        {"clamp", clamp_gradient, KEEL_WIDEST}, KEEL_CODE_CLAMP, KEEL_GIVES_SAME};
+    static const keel_map_op op =
+        KEEL_MAP_OP("clamp", CLAMP, KEEL_GIVES_SAME, KEEL_WIDEST, clamp_gradient);
     if (x && !(low <= high))
         return KEEL_FAIL(x->context, KEEL_ERROR_ARGUMENT, "clamp: [%g, %g] is not a range", low,
                          high);

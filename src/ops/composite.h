@@ -1,34 +1,19 @@
-/* Ops that are made of others. Their temporaries go at once, and their launches bear one name. */
+/* What ops that are made of others share. */
 #ifndef KEEL_OPS_COMPOSITE_H
 #define KEEL_OPS_COMPOSITE_H
 
 #include "ops/map.h"
-
-typedef struct keel_composite {
-    keel_scope scope;
-    const char *outer;
-} keel_composite;
-
-static inline keel_composite keel_begin_composite(keel_context *context, const char *op) {
-    return (keel_composite){keel_scope_begin(context), keel_enter_op(context, op)};
-}
-
-static inline keel_tensor *keel_end_composite(keel_context *context, keel_composite self,
-                                              keel_tensor *result) {
-    context->origin.op = self.outer;
-    return keel_scope_escape(self.scope, result);
-}
 
 /* `x` as f32 or f64, so that an op of several steps rounds only once. */
 static inline keel_tensor *keel_widened(keel_tensor *x) {
     return keel_cast(x, keel_tensor_dtype(x) == KEEL_F64 ? KEEL_F64 : KEEL_F32);
 }
 
-/* That one rounding, to what the op gives for `input`. Integers give f32. */
-static inline keel_tensor *keel_rounded_for(const keel_op *op, const keel_tensor *input,
-                                            keel_tensor *result) {
+/* That one rounding, to what the op gives for its first input. Integers give f32. */
+static inline keel_tensor *keel_rounded_for(const keel_call *call, keel_tensor *result) {
+    const keel_tensor *input = call->inputs[0];
     keel_dtype dtype = keel_is_float(input->view.dtype) ? input->view.dtype : KEEL_F32;
-    return keel_cast(result, keel_result_dtype(input->context, op, dtype));
+    return keel_cast(result, keel_result_dtype(input->context, call->op, dtype));
 }
 
 /* The context, or NULL unless `x` is floats with at least one axis. `last` names that in errors. */

@@ -7,42 +7,35 @@ enum {
     BIAS
 };
 
-typedef struct convolution {
-    keel_convolution_settings settings;
-    bool transposed;
-} convolution;
+static keel_tensor *convolution_gradient(const keel_node *node, int input, keel_tensor *gradient);
 
-/* It is not recorded. */
-static keel_tensor *run(const char *op, keel_kernel kernel, const convolution *self,
-                        keel_tensor *const *inputs, keel_dtype dtype, const keel_shape *shape) {
-    if (!inputs[0] || !inputs[1])
-        return NULL;
-    if (keel_numel(inputs[0]) == 0)
-        return keel_filled(op, inputs[0], dtype, shape, 0);
-    keel_tensor *result =
-        keel_tensor_new(inputs[0]->context, keel_device_of(inputs[0]), dtype, shape);
-    return keel_submit_tensors(op, kernel, (keel_attributes){.convolution = self->settings}, 3,
-                               inputs, 1, &result)
-               ? result
-               : NULL;
-}
+static const keel_op conv_op = {.name = "conv",
+                                .precision = KEEL_FAST,
+                                .kernel = KEEL_KERNEL_CONVOLVE,
+                                .gradient = convolution_gradient};
+static const keel_op transpose_op = {.name = "conv_transpose",
+                                     .precision = KEEL_FAST,
+                                     .kernel = KEEL_KERNEL_CONVOLVE_TRANSPOSED,
+                                     .gradient = convolution_gradient};
+static const keel_op weight_op = {.name = "conv_weight_gradient",
+                                  .kernel = KEEL_KERNEL_CONVOLVE_WEIGHTS};
 
 static keel_tensor *convolution_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    const convolution *self = node->saved;
+    const keel_convolution_settings *settings = node->attributes;
     const keel_view *view = keel_input_view(node, input);
     if (input == BIAS)
         return gradient;
+    if (keel_numel(gradient) == 0)
+        return keel_filled(gradient, view->dtype, &view->shape, 0);
     if (!node->shared[0])
         keel_replace(&node->shared[0], keel_contiguous(gradient));
     gradient = node->shared[0];
     keel_tensor *other = keel_input(node, input == INPUT ? WEIGHT : INPUT);
-    bool swaps = input == WEIGHT && !self->transposed;
-    return run(node->op->name,
-               input == WEIGHT    ? KEEL_KERNEL_CONVOLVE_WEIGHTS
-               : self->transposed ? KEEL_KERNEL_CONVOLVE
-                                  : KEEL_KERNEL_CONVOLVE_TRANSPOSED,
-               self, (keel_tensor *[]){swaps ? other : gradient, swaps ? gradient : other, NULL},
-               view->dtype, &view->shape);
+    bool transposed = node->op == &transpose_op, swaps = input == WEIGHT && !transposed;
+    const keel_op *op = input == WEIGHT ? &weight_op : transposed ? &conv_op : &transpose_op;
+    return KEEL_APPLY(node->context, op,
+                      KEEL_INPUTS(swaps ? other : gradient, swaps ? gradient : other, NULL),
+                      KEEL_ATTRIBUTES(*settings), KEEL_RESULT(view->dtype, &view->shape));
 }
 
 /* The two usual ways in which an input does not fit. `channels` is what the weight asks for. */
@@ -101,10 +94,10 @@ static bool widen_shape(keel_context *context, const keel_window *window,
 }
 
 static keel_tensor *convolve(const keel_op *op, keel_tensor *x, keel_tensor *weight,
-                             keel_tensor *bias, const keel_window_options *options,
-                             bool transposed) {
-    keel_tensor *picture = keel_as_picture(op->name, x);
-    keel_context *context = keel_tensor_context(picture);
+                             keel_tensor *bias, const keel_window_options *options) {
+    bool transposed = op == &transpose_op;
+    keel_tensor *image = keel_as_image(op->name, x);
+    keel_context *context = keel_tensor_context(image);
     keel_window_options settings;
     if (!keel_read_window_options(context, options, &settings))
         return NULL;
@@ -112,9 +105,9 @@ static keel_tensor *convolve(const keel_op *op, keel_tensor *x, keel_tensor *wei
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "%s: is given a bias, but its options say that it has none", op->name);
     int dimensions = keel_rank(x) - 2;
-    convolution self = {{.groups = settings.groups}, transposed};
-    keel_window *window = &self.settings.window;
-    keel_shape shape = picture->view.shape;
+    keel_convolution_settings attributes = {.groups = settings.groups};
+    keel_window *window = &attributes.window;
+    keel_shape shape = image->view.shape;
     shape.sizes[3] = check_weights(op->name, x, weight, bias, settings.groups, transposed);
     if (shape.sizes[3] == 0 ||
         !keel_make_window(context, op->name, &settings, dimensions, keel_sizes(weight) + 2,
@@ -123,29 +116,26 @@ static keel_tensor *convolve(const keel_op *op, keel_tensor *x, keel_tensor *wei
                      : keel_count_windows(context, op->name, window, &shape)) ||
         !keel_check_shape(context, op->name, &shape))
         return NULL;
-    keel_dtype dtype = self.settings.precision =
+    keel_dtype dtype = attributes.precision =
         keel_result_dtype(context, op, keel_promote(x->view.dtype, weight->view.dtype));
     weight = keel_contiguous(
         keel_permute(dimensions == 1 ? keel_unsqueeze(weight, 2) : weight, KEEL_AXES(0, 2, 3, 1)));
-    keel_tensor *inputs[] = {dtype == KEEL_F64 ? keel_cast(picture, dtype) : picture,
+    keel_tensor *inputs[] = {dtype == KEEL_F64 ? keel_cast(image, dtype) : image,
                              dtype == KEEL_F64 ? keel_cast(weight, dtype) : weight,
                              bias ? keel_contiguous(keel_cast(bias, keel_compute_dtype(dtype)))
                                   : NULL};
     keel_tensor *result =
-        run(op->name, transposed ? KEEL_KERNEL_CONVOLVE_TRANSPOSED : KEEL_KERNEL_CONVOLVE, &self,
-            inputs, dtype, &shape);
-    result = keel_record(op, bias ? 3 : 2, inputs, result, &self, sizeof self);
+        KEEL_APPLY(context, op, .input_count = KEEL_COUNT(inputs), .inputs = inputs,
+                   KEEL_ATTRIBUTES(attributes), KEEL_RESULT(dtype, &shape));
     return dimensions == 1 ? keel_squeeze(result, 1) : result;
 }
 
 keel_tensor *keel_apply_conv(keel_tensor *x, keel_tensor *weight, keel_tensor *bias,
                              const keel_window_options *options) {
-    static const keel_op op = {"conv", convolution_gradient, KEEL_FAST};
-    return convolve(&op, x, weight, bias, options, false);
+    return convolve(&conv_op, x, weight, bias, options);
 }
 
 keel_tensor *keel_apply_conv_transpose(keel_tensor *x, keel_tensor *weight, keel_tensor *bias,
                                        const keel_window_options *options) {
-    static const keel_op op = {"conv_transpose", convolution_gradient, KEEL_FAST};
-    return convolve(&op, x, weight, bias, options, true);
+    return convolve(&transpose_op, x, weight, bias, options);
 }

@@ -5,21 +5,39 @@
 
 #include <string.h>
 
-static const keel_op cast_op = {"cast", keel_pass_gradient, KEEL_WIDEST};
-static const keel_op clone_op = {"clone", keel_pass_gradient, KEEL_WIDEST};
+static void lower_to_slice(const keel_call *call, keel_launch *launch) {
+    const keel_slicing *slice = call->attributes;
+    keel_view_narrow(launch->outputs, slice->axis, slice->start, slice->length, slice->step);
+    keel_lower_copy(call, launch);
+}
 
-static keel_tensor *copy_as(const keel_op *op, keel_tensor *x, keel_dtype dtype) {
-    keel_context *context = keel_check_tensors(op->name, 1, &x);
-    if (!context || !keel_check_dtype(context, op->name, dtype))
+bool keel_copy(keel_tensor *target, keel_tensor *source) {
+    static const keel_op op = {.name = "assign", .lower = keel_lower_copy};
+    return KEEL_APPLY(keel_tensor_context(source), &op, KEEL_INPUTS(source), KEEL_IN_PLACE(target));
+}
+
+bool keel_copy_to_slice(keel_tensor *target, const keel_slicing *slice, keel_tensor *source) {
+    static const keel_op op = {.name = "assign", .lower = lower_to_slice};
+    return KEEL_APPLY(keel_tensor_context(source), &op, KEEL_INPUTS(source),
+                      KEEL_ATTRIBUTES(*slice), KEEL_IN_PLACE(target));
+}
+
+static keel_tensor *convert(const char *name, keel_tensor *x, keel_dtype dtype) {
+    static const keel_op op = {
+        .name = "cast", .lower = keel_lower_copy, .gradient = keel_pass_gradient};
+    keel_context *context = keel_check_tensors(name, 1, &x);
+    if (!context || !keel_check_dtype(context, name, dtype))
         return NULL;
-    keel_tensor *result = keel_tensor_new(context, keel_device_of(x), dtype, &x->view.shape);
-    if (!result || !keel_copy(op->name, &result->view, x))
-        return NULL;
-    return keel_record(op, 1, &x, result, NULL, 0);
+    return KEEL_APPLY(context, &op, .name = name, KEEL_INPUTS(x),
+                      KEEL_RESULT(dtype, &x->view.shape));
+}
+
+keel_tensor *keel_copy_as(keel_tensor *x, keel_dtype dtype) {
+    return convert("clone", x, dtype);
 }
 
 keel_tensor *keel_cast(keel_tensor *x, keel_dtype dtype) {
-    return x && x->view.dtype == dtype ? keel_own(x) : copy_as(&cast_op, x, dtype);
+    return x && x->view.dtype == dtype ? keel_own(x) : convert("cast", x, dtype);
 }
 
 keel_dtype keel_find_dtype(keel_context *context, const char *name) {
@@ -33,7 +51,7 @@ keel_dtype keel_find_dtype(keel_context *context, const char *name) {
 }
 
 keel_tensor *keel_clone(keel_tensor *x) {
-    return copy_as(&clone_op, x, keel_tensor_dtype(x));
+    return keel_copy_as(x, keel_tensor_dtype(x));
 }
 
 keel_tensor *keel_contiguous(keel_tensor *x) {
@@ -81,10 +99,10 @@ void keel_assign(keel_tensor *target, keel_tensor *value) {
     if (!context || !check_target(target, value))
         return;
     if (!may_overlap(&target->view, &value->view)) {
-        keel_copy("assign", &target->view, value);
+        keel_copy(target, value);
         return;
     }
     keel_scope scope = keel_scope_begin(context);
-    keel_copy("assign", &target->view, keel_clone(keel_detach(value)));
+    keel_copy(target, keel_clone(keel_detach(value)));
     keel_scope_end(scope);
 }

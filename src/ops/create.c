@@ -1,13 +1,24 @@
 /* Constants and sequences. */
 #include "ops/map.h"
 
+static const keel_op full_op = {.name = "full", .lower = keel_lower_copy};
+
+keel_tensor *keel_filled(const keel_tensor *like, keel_dtype dtype, const keel_shape *shape,
+                         double value) {
+    if (!like)
+        return NULL;
+    keel_tensor *literal = keel_literal_of(like->context, dtype, value);
+    return KEEL_APPLY(like->context, &full_op, KEEL_INPUTS(literal), KEEL_RESULT(dtype, shape),
+                      .device = keel_device_of(like));
+}
+
 static keel_tensor *fill_new(const char *op, keel_context *context, keel_tensor *literal,
                              keel_dtype dtype, int rank, const int64_t *sizes) {
     keel_shape shape;
     if (!keel_check_layout(context, op, dtype, rank, sizes, &shape))
         return NULL;
-    keel_tensor *result = keel_tensor_new(context, context->device, dtype, &shape);
-    return result && keel_copy(op, &result->view, literal) ? result : NULL;
+    return KEEL_APPLY(context, &full_op, .name = op, KEEL_INPUTS(literal),
+                      KEEL_RESULT(dtype, &shape));
 }
 
 keel_tensor *keel_zeros(keel_context *context, keel_dtype dtype, int rank, const int64_t *shape) {
@@ -25,7 +36,7 @@ keel_tensor *keel_full(keel_context *context, double value, keel_dtype dtype, in
 }
 
 keel_tensor *keel_full_like(keel_tensor *like, double value) {
-    return like ? keel_filled("full", like, like->view.dtype, &like->view.shape, value) : NULL;
+    return like ? keel_filled(like, like->view.dtype, &like->view.shape, value) : NULL;
 }
 
 keel_tensor *keel_zeros_like(keel_tensor *like) {
@@ -56,16 +67,15 @@ keel_tensor *keel_integer(keel_context *context, int64_t value) {
     return with_storage(context, keel_integer_literal(context, value));
 }
 
-static keel_tensor *sequence(const char *op, keel_context *context, int64_t first, int64_t step,
+static keel_tensor *sequence(const char *name, keel_context *context, int64_t first, int64_t step,
                              int64_t count) {
+    static const keel_op op = {.name = "arange", .kernel = KEEL_KERNEL_SEQUENCE};
     keel_shape shape;
-    if (!keel_check_layout(context, op, KEEL_I64, 1, &count, &shape))
+    if (!keel_check_layout(context, name, KEEL_I64, 1, &count, &shape))
         return NULL;
-    keel_tensor *result = keel_tensor_new(context, context->device, KEEL_I64, &shape);
-    return keel_submit_tensors(op, KEEL_KERNEL_SEQUENCE,
-                               (keel_attributes){.sequence = {first, step}}, 0, NULL, 1, &result)
-               ? result
-               : NULL;
+    keel_sequence_settings settings = {.first = first, .step = step};
+    return KEEL_APPLY(context, &op, .name = name, KEEL_ATTRIBUTES(settings),
+                      KEEL_RESULT(KEEL_I64, &shape));
 }
 
 keel_tensor *keel_arange(keel_context *context, int64_t start, int64_t stop, int64_t step,

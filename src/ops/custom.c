@@ -1,5 +1,5 @@
 /* A user's own ops and kernels. */
-#include "ops/composite.h"
+#include "ops/map.h"
 
 #include <keel/device.h>
 
@@ -7,11 +7,12 @@ enum {
     MAX_INPUTS = 16
 };
 
-typedef struct custom_gradient {
-    keel_custom_gradient function;
+typedef struct custom_op {
+    keel_custom_forward forward;
+    keel_custom_gradient gradient;
     void *user;
     keel_dtype precision; /* of the forward pass, for any products in the gradient */
-} custom_gradient;
+} custom_op;
 
 /* Returns the name, interned, or NULL if the call cannot go on. */
 static const char *check_call(const char *call, const char *name, bool has_function, int count,
@@ -28,15 +29,26 @@ static const char *check_call(const char *call, const char *name, bool has_funct
     return keel_intern(&context->memory, &context->names, name);
 }
 
+static keel_tensor *call_forward(const keel_call *call) {
+    const custom_op *custom = call->attributes;
+    keel_context *context = call->inputs[0]->context;
+    keel_tensor *result = custom->forward(call->inputs, custom->user);
+    if (keel_tensor_context(result) != context)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "%s: the forward function returned no tensor of this context", call->name);
+    /* A new handle, since the function may have returned one of its inputs. */
+    return keel_detach(result);
+}
+
 static keel_tensor *call_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    const custom_gradient *custom = node->saved;
+    const custom_op *custom = node->attributes;
     keel_tensor *inputs[MAX_INPUTS];
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = keel_input(node, i);
     keel_tensor *output = keel_output(node, 0);
     keel_dtype outer = keel_set_precision(node->context, custom->precision);
     keel_tensor *result =
-        output ? custom->function(input, inputs, output, gradient, custom->user) : NULL;
+        output ? custom->gradient(input, inputs, output, gradient, custom->user) : NULL;
     keel_set_precision(node->context, outer);
     if (result && result->context != node->context)
         return KEEL_FAIL(node->context, KEEL_ERROR_ARGUMENT,
@@ -52,28 +64,19 @@ static keel_tensor *call_gradient(const keel_node *node, int input, keel_tensor 
 keel_tensor *keel_custom_op(const char *name, keel_custom_forward forward,
                             keel_custom_gradient gradient, void *user, int count,
                             keel_tensor *const *inputs) {
-    static const keel_op op = {"custom_op", call_gradient, KEEL_WIDEST};
+    static const keel_op op = {
+        .name = "custom_op", .forward = call_forward, .gradient = call_gradient};
     name = check_call(op.name, name, forward && gradient, count, inputs);
     if (!name)
         return NULL;
     keel_context *context = inputs[0]->context;
-    keel_composite composite = keel_begin_composite(context, name);
-
-    bool was_enabled = keel_set_grad_enabled(context, false);
-    keel_tensor *result = keel_usable(context) ? forward(inputs, user) : NULL;
-    keel_set_grad_enabled(context, was_enabled);
-    if (keel_tensor_context(result) != context)
-        result = KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
-                           "%s: the forward function returned no tensor of this context", name);
-    /* A new handle, since the function may have returned one of its inputs. */
-    result = keel_record(&op, count, inputs, keel_detach(result),
-                         &(custom_gradient){gradient, user, context->precision},
-                         sizeof(custom_gradient));
-
-    return keel_end_composite(context, composite, result);
+    custom_op custom = {
+        .forward = forward, .gradient = gradient, .user = user, .precision = context->precision};
+    return KEEL_APPLY(context, &op, .name = name, .input_count = count, .inputs = inputs,
+                      KEEL_ATTRIBUTES(custom));
 }
 
-static keel_tensor *run_own(const char *name, keel_kernel kernel, keel_attributes attributes,
+static keel_tensor *run_own(const keel_op *op, const char *name, keel_attributes attributes,
                             int count, keel_tensor *const *inputs, keel_dtype dtype,
                             const keel_shape *shape) {
     keel_context *context = inputs[0]->context;
@@ -81,27 +84,29 @@ static keel_tensor *run_own(const char *name, keel_kernel kernel, keel_attribute
     keel_tensor *dense[MAX_INPUTS];
     for (int i = 0; i < count; i++)
         dense[i] = keel_contiguous(keel_detach(inputs[i]));
-    keel_tensor *result = keel_tensor_new(context, keel_device_of(inputs[0]), dtype, shape);
-    keel_submit_tensors(name, kernel, attributes, count, dense, 1, &result);
-    return keel_scope_escape(scope, result);
+    return keel_scope_escape(scope, KEEL_APPLY(context, op, .name = name, .input_count = count,
+                                               .inputs = dense, KEEL_ATTRIBUTES(attributes),
+                                               KEEL_RESULT(dtype, shape)));
 }
 
 keel_tensor *keel_run_kernel(const char *name, keel_host_kernel kernel, void *user, int count,
                              keel_tensor *const *inputs, keel_dtype dtype, int rank,
                              const int64_t *shape) {
+    static const keel_op op = {.name = "run_kernel", .kernel = KEEL_KERNEL_HOST};
     keel_shape checked;
-    name = check_call("run_kernel", name, kernel != NULL, count, inputs);
+    name = check_call(op.name, name, kernel != NULL, count, inputs);
     if (!name || !keel_check_layout(inputs[0]->context, name, dtype, rank, shape, &checked))
         return NULL;
-    return run_own(name, KEEL_KERNEL_HOST, (keel_attributes){.host = {kernel, user}}, count, inputs,
-                   dtype, &checked);
+    return run_own(&op, name, (keel_attributes){.host = {kernel, user}}, count, inputs, dtype,
+                   &checked);
 }
 
 keel_tensor *keel_run_device_kernel(const char *name, const char *body, int count,
                                     keel_tensor *const *inputs, keel_dtype dtype, int rank,
                                     const int64_t *shape) {
+    static const keel_op op = {.name = "run_device_kernel", .kernel = KEEL_KERNEL_OWN};
     keel_shape checked;
-    name = check_call("run_device_kernel", name, body != NULL, count, inputs);
+    name = check_call(op.name, name, body != NULL, count, inputs);
     if (!name || !keel_check_layout(inputs[0]->context, name, dtype, rank, shape, &checked))
         return NULL;
     keel_context *context = inputs[0]->context;
@@ -110,7 +115,7 @@ keel_tensor *keel_run_device_kernel(const char *name, const char *body, int coun
             context, KEEL_ERROR_DEVICE,
             "%s: a device kernel needs tensors on a GPU; on the cpu, use keel_run_kernel", name);
     return run_own(
-        name, KEEL_KERNEL_OWN,
+        &op, name,
         (keel_attributes){.source = keel_intern(&context->memory, &context->names, body)}, count,
         inputs, dtype, &checked);
 }

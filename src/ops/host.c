@@ -5,6 +5,7 @@
 
 keel_tensor *keel_from_data(keel_context *context, const void *data, keel_dtype dtype, int rank,
                             const int64_t *shape) {
+    static const keel_op op = {.name = "from_data", .lower = keel_lower_copy};
     keel_shape checked;
     if (!keel_check_layout(context, "from_data", dtype, rank, shape, &checked))
         return NULL;
@@ -15,13 +16,8 @@ keel_tensor *keel_from_data(keel_context *context, const void *data, keel_dtype 
     keel_tensor *tensor = keel_tensor_new(context, context->device, dtype, &checked);
     context->tracing = tracing;
     keel_tensor_write(tensor, data);
-    if (!tracing)
-        return tensor;
-    const char *outer = context->origin.op;
-    context->origin.op = "from_data";
-    tensor = keel_clone(tensor);
-    context->origin.op = outer;
-    return tensor;
+    return tracing ? KEEL_APPLY(context, &op, KEEL_INPUTS(tensor), KEEL_RESULT(dtype, &checked))
+                   : tensor;
 }
 
 /* It takes no memory, so reading the loss of a step that has been committed cannot fail. */

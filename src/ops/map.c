@@ -3,10 +3,6 @@
 #include <float.h>
 #include <math.h>
 
-enum {
-    MAX_ARITY = 3
-};
-
 static keel_tensor *new_literal(keel_context *context, keel_dtype dtype, keel_constant value) {
     keel_tensor *literal = keel_tensor_over(context, &(keel_view){.dtype = dtype});
     if (literal) {
@@ -107,8 +103,9 @@ static bool stays_whole(keel_opcode opcode, int count, keel_tensor *const *opera
 static keel_dtype common_dtype(const keel_map_op *op, int count, keel_tensor *const *operands) {
     keel_dtype dtype = promote_operands(count, operands);
     if (keel_is_float(dtype))
-        return op->rule != KEEL_GIVES_FLOAT && stays_whole(op->opcode, count, operands) ? KEEL_I64
-                                                                                        : dtype;
+        return op->rule != KEEL_GIVES_FLOAT && stays_whole(op->op.opcode, count, operands)
+                   ? KEEL_I64
+                   : dtype;
     for (int i = 0; i < count; i++)
         if (operands[i]->is_literal && (operands[i]->literal.integer < keel_dtype_min(dtype) ||
                                         operands[i]->literal.integer > keel_dtype_max(dtype)))
@@ -130,25 +127,7 @@ static bool needs_f64(const keel_map_op *op, int count, keel_tensor *const *oper
     return has_integers && (!has_floats || op->rule == KEEL_GIVES_BOOL);
 }
 
-/* A launch under construction, with room for one instruction on loaded operands and its store. */
-typedef struct map_builder {
-    keel_launch launch;
-    keel_view inputs[MAX_ARITY], output;
-    keel_instruction instructions[MAX_ARITY + 2];
-} map_builder;
-
-static void begin_map(map_builder *builder, const keel_view *output) {
-    builder->output = *output;
-    builder->launch = (keel_launch){.kernel = KEEL_KERNEL_MAP,
-                                    .inputs = builder->inputs,
-                                    .outputs = &builder->output,
-                                    .output_count = 1,
-                                    .domain = output->shape,
-                                    .program = {0, builder->instructions}};
-}
-
-static uint8_t emit_operand(map_builder *builder, const keel_tensor *operand, keel_dtype dtype) {
-    keel_launch *launch = &builder->launch;
+static uint8_t emit_operand(keel_launch *launch, const keel_tensor *operand, keel_dtype dtype) {
     keel_instruction instruction = {.opcode = KEEL_CODE_CONSTANT, .dtype = dtype};
     if (!operand->is_literal) {
         instruction.opcode = KEEL_CODE_LOAD;
@@ -164,39 +143,39 @@ static uint8_t emit_operand(map_builder *builder, const keel_tensor *operand, ke
     return keel_emit(&launch->program, instruction);
 }
 
-static bool submit_map(keel_context *context, const char *op, map_builder *builder, uint8_t value) {
-    keel_emit(&builder->launch.program, (keel_instruction){.opcode = KEEL_CODE_STORE,
-                                                           .dtype = builder->output.dtype,
-                                                           .arguments = {value}});
-    return keel_submit(context, op, &builder->launch);
+static void emit_store(keel_launch *launch, uint8_t value) {
+    keel_emit(&launch->program, (keel_instruction){.opcode = KEEL_CODE_STORE,
+                                                   .dtype = launch->outputs->dtype,
+                                                   .arguments = {value}});
 }
 
-bool keel_copy(const char *op, const keel_view *target, keel_tensor *source) {
-    if (!source)
-        return false;
+void keel_lower_copy(const keel_call *call, keel_launch *launch) {
+    const keel_tensor *source = call->inputs[0];
+    keel_dtype target = launch->outputs->dtype;
     /* Through f32 wherever that is exact, since its conversions are vectorised. */
     keel_dtype dtype =
         source->view.dtype == KEEL_U8 ? KEEL_F32 : keel_compute_dtype(source->view.dtype);
     if (source->is_literal && dtype == KEEL_F32 &&
-        (target->dtype == KEEL_F64 ||
-         (!keel_is_float(target->dtype) && (float)source->literal.real != source->literal.real)))
+        (target == KEEL_F64 ||
+         (!keel_is_float(target) && (float)source->literal.real != source->literal.real)))
         dtype = KEEL_F64;
-    map_builder builder;
-    begin_map(&builder, target);
-    return submit_map(source->context, op, &builder, emit_operand(&builder, source, dtype));
+    launch->domain = launch->outputs->shape;
+    emit_store(launch, emit_operand(launch, source, dtype));
 }
 
-keel_tensor *keel_filled(const char *op, const keel_tensor *like, keel_dtype dtype,
-                         const keel_shape *shape, double value) {
-    keel_tensor *result =
-        like ? keel_tensor_new(like->context, keel_device_of(like), dtype, shape) : NULL;
-    return result && keel_copy(op, &result->view, keel_literal_for(result, value)) ? result : NULL;
+void keel_lower_map(const keel_call *call, keel_launch *launch) {
+    keel_instruction instruction = {.opcode = call->op->opcode,
+                                    .dtype = *(const keel_dtype *)call->attributes};
+    launch->domain = launch->outputs->shape;
+    for (int i = 0; i < call->input_count; i++)
+        instruction.arguments[i] = emit_operand(launch, call->inputs[i], instruction.dtype);
+    emit_store(launch, keel_emit(&launch->program, instruction));
 }
 
 static keel_tensor *run_map(const keel_map_op *op, keel_tensor *const *operands, keel_dtype compute,
                             keel_dtype dtype) {
     keel_context *context = operands[0]->context;
-    int arity = keel_opcode_arity(op->opcode);
+    int arity = keel_opcode_arity(op->op.opcode);
     keel_shape shape = operands[0]->view.shape;
     keel_device *device = keel_device_of(operands[0]);
     for (int i = 1; i < arity; i++) {
@@ -206,26 +185,15 @@ static keel_tensor *run_map(const keel_map_op *op, keel_tensor *const *operands,
         if (!operands[i]->is_literal)
             device = keel_device_of(operands[i]);
     }
-    keel_tensor *result = keel_tensor_new(context, device, dtype, &shape);
-    if (!result)
-        return NULL;
     if (compute == KEEL_F32 && !device->lacks_f64 && needs_f64(op, arity, operands))
         compute = KEEL_F64;
-    map_builder builder;
-    begin_map(&builder, &result->view);
-    keel_instruction instruction = {.opcode = op->opcode, .dtype = compute};
-    for (int i = 0; i < arity; i++)
-        instruction.arguments[i] = emit_operand(&builder, operands[i], compute);
-    submit_map(context, op->op.name, &builder, keel_emit(&builder.launch.program, instruction));
-    result = keel_record(&op->op, arity, operands, result, NULL, 0);
-    if (result && result->node)
-        result->node->opcode = op->opcode;
-    return result;
+    return KEEL_APPLY(context, &op->op, .input_count = arity, .inputs = operands,
+                      KEEL_ATTRIBUTES(compute), KEEL_RESULT(dtype, &shape), .device = device);
 }
 
 keel_tensor *keel_map(const keel_map_op *op, keel_tensor *a, keel_tensor *b, keel_tensor *c) {
-    keel_tensor *operands[MAX_ARITY] = {a, b, c};
-    int arity = keel_opcode_arity(op->opcode);
+    keel_tensor *operands[KEEL_MAX_ARITY] = {a, b, c};
+    int arity = keel_opcode_arity(op->op.opcode);
     keel_context *context = keel_check_tensors(op->op.name, arity, operands);
     if (!context)
         return NULL;
@@ -240,7 +208,7 @@ keel_tensor *keel_map(const keel_map_op *op, keel_tensor *a, keel_tensor *b, kee
 }
 
 keel_tensor *keel_map_as(const keel_map_op *op, keel_dtype dtype, keel_tensor *a, keel_tensor *b) {
-    keel_tensor *operands[MAX_ARITY] = {a, b};
+    keel_tensor *operands[KEEL_MAX_ARITY] = {a, b};
     if (!keel_check_tensors(op->op.name, 2, operands))
         return NULL;
     return run_map(op, operands, keel_compute_dtype(promote_operands(2, operands)), dtype);

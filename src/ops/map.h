@@ -14,13 +14,26 @@ typedef enum keel_result_rule {
     KEEL_GIVES_BOOL
 } keel_result_rule;
 
+/* Its one attribute is the dtype that it computes in. */
 typedef struct keel_map_op {
     keel_op op;
-    keel_opcode opcode;
     keel_result_rule rule;
 } keel_map_op;
 
-/* Applies the op to as many tensors as its opcode takes, and records it. */
+void keel_lower_map(const keel_call *call, keel_launch *launch);
+
+#define KEEL_MAP_OP(text, code, result_rule, precision_class, gradient_function)                   \
+    {                                                                                              \
+        .op = {.name = (text),                                                                     \
+               .precision = (precision_class),                                                     \
+               .kernel = KEEL_KERNEL_MAP,                                                          \
+               .lower = keel_lower_map,                                                            \
+               .opcode = KEEL_CODE_##code,                                                         \
+               .gradient = (gradient_function)},                                                   \
+        .rule = (result_rule)                                                                      \
+    }
+
+/* Applies the op to as many tensors as its opcode takes. */
 keel_tensor *keel_map(const keel_map_op *op, keel_tensor *a, keel_tensor *b, keel_tensor *c);
 
 /* The same for two tensors, with the result rounded to `dtype` whatever they promote to. */
@@ -29,13 +42,13 @@ keel_tensor *keel_map_as(const keel_map_op *op, keel_dtype dtype, keel_tensor *a
 /* Defines keel_NAME, with its descriptor. */
 #define KEEL_UNARY_OP(name, code, rule, precision, gradient)                                       \
     keel_tensor *keel_##name(keel_tensor *x) {                                                     \
-        static const keel_map_op op = {{#name, gradient, precision}, KEEL_CODE_##code, rule};      \
+        static const keel_map_op op = KEEL_MAP_OP(#name, code, rule, precision, gradient);         \
         return keel_map(&op, x, NULL, NULL);                                                       \
     }
 
 #define KEEL_BINARY_OP(name, code, rule, precision, gradient)                                      \
     keel_tensor *keel_##name(keel_tensor *a, keel_tensor *b) {                                     \
-        static const keel_map_op op = {{#name, gradient, precision}, KEEL_CODE_##code, rule};      \
+        static const keel_map_op op = KEEL_MAP_OP(#name, code, rule, precision, gradient);         \
         return keel_map(&op, a, b, NULL);                                                          \
     }
 
@@ -51,12 +64,25 @@ keel_tensor *keel_literal_for(const keel_tensor *like, double value);
 /* Whether it is a real literal whose value i64 holds. */
 bool keel_is_whole_literal(const keel_tensor *x);
 
-/* Writes `source`, which must broadcast to it, to `target`. Nothing is recorded. */
-bool keel_copy(const char *op, const keel_view *target, keel_tensor *source);
+/* Some positions along one axis. */
+typedef struct keel_slicing {
+    int axis;
+    int64_t start, length, step;
+} keel_slicing;
+
+/* Lowers an op that converts its one input, which may be a literal, to its output. */
+void keel_lower_copy(const keel_call *call, keel_launch *launch);
+
+/* Write `source`, which must broadcast to it, to `target` or a slice of it. Nothing is recorded. */
+bool keel_copy(keel_tensor *target, keel_tensor *source);
+bool keel_copy_to_slice(keel_tensor *target, const keel_slicing *slice, keel_tensor *source);
+
+/* keel_clone in any dtype. */
+keel_tensor *keel_copy_as(keel_tensor *x, keel_dtype dtype);
 
 /* A new tensor on the device of `like`, filled with `value`. */
-keel_tensor *keel_filled(const char *op, const keel_tensor *like, keel_dtype dtype,
-                         const keel_shape *shape, double value);
+keel_tensor *keel_filled(const keel_tensor *like, keel_dtype dtype, const keel_shape *shape,
+                         double value);
 
 /* `x` in the dtype that the op's precision class gives it. */
 keel_tensor *keel_cast_for(const keel_op *op, keel_tensor *x);

@@ -14,29 +14,20 @@ static keel_shape with_matrix(keel_shape batch, int64_t rows, int64_t columns) {
     return batch;
 }
 
-keel_tensor *keel_multiply(const char *op, keel_tensor *a, keel_tensor *b, keel_dtype precision,
-                           keel_dtype dtype) {
-    if (!a || !b)
-        return NULL;
-    keel_shape batch = leading_axes(a), other = leading_axes(b);
-    keel_shape_broadcast(&batch, &other);
-    int64_t m = keel_size(a, -2), k = keel_size(a, -1), n = keel_size(b, -1);
-    keel_shape a_shape = with_matrix(batch, m, k), b_shape = with_matrix(batch, k, n),
-               shape = with_matrix(batch, m, n);
-    keel_tensor *result = keel_tensor_new(a->context, keel_device_of(a), dtype, &shape);
-    if (!result)
-        return NULL;
-    keel_view inputs[2] = {a->view, b->view};
-    keel_view_expand(&inputs[0], &a_shape);
-    keel_view_expand(&inputs[1], &b_shape);
-    keel_launch launch = {.kernel = KEEL_KERNEL_MATMUL,
-                          .input_count = 2,
-                          .output_count = 1,
-                          .inputs = inputs,
-                          .outputs = &result->view,
-                          .domain = shape,
-                          .attributes.matmul = {precision}};
-    return keel_submit(a->context, op, &launch) ? result : NULL;
+/* Both operands get the leading axes of the product. */
+static void lower_matmul(const keel_call *call, keel_launch *launch) {
+    launch->domain = launch->outputs->shape;
+    launch->attributes.matmul.precision = *(const keel_dtype *)call->attributes;
+    launch->input_count = 2;
+    keel_shape batch = launch->domain;
+    batch.rank -= 2;
+    for (int i = 0; i < 2; i++) {
+        keel_view *view = &launch->inputs[i];
+        *view = call->inputs[i]->view;
+        const int64_t *matrix = view->shape.sizes + view->shape.rank - 2;
+        keel_shape shape = with_matrix(batch, matrix[0], matrix[1]);
+        keel_view_expand(view, &shape);
+    }
 }
 
 static keel_tensor *transposed(keel_tensor *matrix) {
@@ -44,8 +35,7 @@ static keel_tensor *transposed(keel_tensor *matrix) {
 }
 
 static keel_tensor *matmul_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    const char *op = node->op->name;
-    keel_dtype precision = *(const keel_dtype *)node->saved;
+    keel_dtype precision = *(const keel_dtype *)node->attributes;
     const keel_view *view = keel_input_view(node, input);
     keel_tensor *other = transposed(keel_input(node, 1 - input));
     keel_tensor *left = input == 0 ? gradient : other, *right = input == 0 ? other : gradient;
@@ -53,34 +43,52 @@ static keel_tensor *matmul_gradient(const keel_node *node, int input, keel_tenso
     int last = view->shape.rank - 1;
     if (view->strides[last - 1] == 1 && view->strides[last] > 1)
         return transposed(
-            keel_multiply(op, transposed(right), transposed(left), precision, view->dtype));
-    return keel_multiply(op, left, right, precision, view->dtype);
+            keel_multiply(transposed(right), transposed(left), precision, view->dtype));
+    return keel_multiply(left, right, precision, view->dtype);
 }
 
-static const keel_op matmul_op = {"matmul", matmul_gradient, KEEL_FAST};
-static const keel_op linear_op = {"linear", matmul_gradient, KEEL_FAST};
+static const keel_op matmul_op = {.name = "matmul",
+                                  .precision = KEEL_FAST,
+                                  .kernel = KEEL_KERNEL_MATMUL,
+                                  .lower = lower_matmul,
+                                  .gradient = matmul_gradient};
 
-static keel_tensor *recorded_product(const keel_op *op, keel_tensor *a, keel_tensor *b) {
-    keel_context *context = keel_check_tensors(op->name, KEEL_TENSORS(a, b));
+static keel_tensor *multiply(const char *name, keel_tensor *a, keel_tensor *b, keel_dtype precision,
+                             keel_dtype dtype) {
+    if (!a || !b)
+        return NULL;
+    keel_shape batch = leading_axes(a), other = leading_axes(b);
+    keel_shape_broadcast(&batch, &other);
+    keel_shape shape = with_matrix(batch, keel_size(a, -2), keel_size(b, -1));
+    return KEEL_APPLY(a->context, &matmul_op, .name = name, KEEL_INPUTS(a, b),
+                      KEEL_ATTRIBUTES(precision), KEEL_RESULT(dtype, &shape));
+}
+
+keel_tensor *keel_multiply(keel_tensor *a, keel_tensor *b, keel_dtype precision, keel_dtype dtype) {
+    return multiply(NULL, a, b, precision, dtype);
+}
+
+static keel_tensor *promoted_product(const char *op, keel_tensor *a, keel_tensor *b) {
+    keel_context *context = keel_check_tensors(op, KEEL_TENSORS(a, b));
     if (!context)
         return NULL;
-    keel_dtype dtype = keel_result_dtype(context, op, keel_promote(a->view.dtype, b->view.dtype));
+    keel_dtype dtype =
+        keel_result_dtype(context, &matmul_op, keel_promote(a->view.dtype, b->view.dtype));
     if (dtype == KEEL_F64) {
         a = keel_cast(a, dtype);
         b = keel_cast(b, dtype);
     }
-    return keel_record(op, KEEL_TENSORS(a, b), keel_multiply(op->name, a, b, dtype, dtype), &dtype,
-                       sizeof dtype);
+    return multiply(op, a, b, dtype, dtype);
 }
 
 /* [..., k] x [k, n] as one tall product: b is packed once, and its gradient needs no sum. */
-static keel_tensor *product_of_rows(const keel_op *op, keel_tensor *a, keel_tensor *b) {
+static keel_tensor *product_of_rows(const char *op, keel_tensor *a, keel_tensor *b) {
     if (keel_rank(a) == 2)
-        return recorded_product(op, a, b);
+        return promoted_product(op, a, b);
     keel_shape shape = a->view.shape;
     shape.sizes[shape.rank - 1] = keel_size(b, -1);
     keel_tensor *rows = shape.rank == 1 ? keel_unsqueeze(a, 0) : keel_flatten(a, 0, -2);
-    return keel_reshape(recorded_product(op, rows, b), shape.rank, shape.sizes);
+    return keel_reshape(promoted_product(op, rows, b), shape.rank, shape.sizes);
 }
 
 static bool check_operands(keel_tensor *a, keel_tensor *b) {
@@ -110,17 +118,17 @@ keel_tensor *keel_matmul(keel_tensor *a, keel_tensor *b) {
     if (!check_operands(a, b))
         return NULL;
     if (keel_rank(b) == 1)
-        return keel_squeeze(product_of_rows(&matmul_op, a, keel_unsqueeze(b, 1)), -1);
+        return keel_squeeze(product_of_rows("matmul", a, keel_unsqueeze(b, 1)), -1);
     if (keel_rank(b) == 2)
-        return product_of_rows(&matmul_op, a, b);
+        return product_of_rows("matmul", a, b);
     if (keel_rank(a) == 1)
-        return keel_squeeze(recorded_product(&matmul_op, keel_unsqueeze(a, 0), b), -2);
-    return recorded_product(&matmul_op, a, b);
+        return keel_squeeze(promoted_product("matmul", keel_unsqueeze(a, 0), b), -2);
+    return promoted_product("matmul", a, b);
 }
 
 keel_tensor *keel_apply_linear(keel_tensor *x, keel_tensor *weight, keel_tensor *bias) {
-    static const keel_map_op bias_op = {
-        {"linear", keel_pass_gradient, KEEL_FAST}, KEEL_CODE_ADD, KEEL_GIVES_SAME};
+    static const keel_map_op bias_op =
+        KEEL_MAP_OP("linear", ADD, KEEL_GIVES_SAME, KEEL_FAST, keel_pass_gradient);
     keel_context *context =
         keel_check_tensors("linear", bias ? 3 : 2, (keel_tensor *[]){x, weight, bias});
     if (!context || !keel_check_float("linear", x) || !keel_check_float("linear", weight))
@@ -133,6 +141,6 @@ keel_tensor *keel_apply_linear(keel_tensor *x, keel_tensor *weight, keel_tensor 
         return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
                          "linear: the bias %s does not fit the weight %s",
                          KEEL_SHOW(&bias->view.shape), KEEL_SHOW(&weight->view.shape));
-    keel_tensor *product = product_of_rows(&linear_op, x, transposed(weight));
+    keel_tensor *product = product_of_rows("linear", x, transposed(weight));
     return bias ? keel_map_as(&bias_op, keel_tensor_dtype(product), product, bias) : product;
 }

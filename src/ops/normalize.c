@@ -2,15 +2,12 @@
 #include "ops/map.h"
 
 static keel_tensor *softmax_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    static const keel_op op = {.name = "softmax_gradient", .kernel = KEEL_KERNEL_SOFTMAX_GRADIENT};
+    const bool *logarithm = node->attributes;
     const keel_view *x = keel_input_view(node, input);
-    keel_tensor *y = keel_output(node, 0), *dense = keel_contiguous(gradient);
-    keel_tensor *result =
-        keel_tensor_new(node->context, keel_device_of(gradient), x->dtype, &x->shape);
-    keel_attributes attributes = {.logarithm = *(const bool *)node->saved};
-    return keel_submit_tensors(node->op->name, KEEL_KERNEL_SOFTMAX_GRADIENT, attributes,
-                               KEEL_TENSORS(y, dense), 1, &result)
-               ? result
-               : NULL;
+    keel_tensor *y = keel_output(node, 0);
+    return KEEL_APPLY(node->context, &op, KEEL_INPUTS(y, keel_contiguous(gradient)),
+                      KEEL_ATTRIBUTES(*logarithm), KEEL_RESULT(x->dtype, &x->shape));
 }
 
 static keel_tensor *softmax(const keel_op *op, keel_tensor *x, int axis, bool logarithm) {
@@ -23,54 +20,59 @@ static keel_tensor *softmax(const keel_op *op, keel_tensor *x, int axis, bool lo
     if (!rows)
         return NULL;
     keel_tensor *y =
-        keel_tensor_new(context, keel_device_of(x), keel_result_dtype(context, op, x->view.dtype),
-                        &rows->view.shape);
-    keel_submit_tensors(op->name, KEEL_KERNEL_SOFTMAX, (keel_attributes){.logarithm = logarithm}, 1,
-                        &rows, 1, &y);
-    y = keel_record(op, 1, &rows, y, &logarithm, sizeof logarithm);
+        KEEL_APPLY(context, op, KEEL_INPUTS(rows), KEEL_ATTRIBUTES(logarithm),
+                   KEEL_RESULT(keel_result_dtype(context, op, x->view.dtype), &rows->view.shape));
     return is_last ? y : keel_transpose(y, axis, -1);
 }
 
 keel_tensor *keel_softmax(keel_tensor *x, int axis) {
-    static const keel_op op = {"softmax", softmax_gradient, KEEL_PRECISE};
+    static const keel_op op = {.name = "softmax",
+                               .precision = KEEL_PRECISE,
+                               .kernel = KEEL_KERNEL_SOFTMAX,
+                               .gradient = softmax_gradient};
     return softmax(&op, x, axis, false);
 }
 
 keel_tensor *keel_log_softmax(keel_tensor *x, int axis) {
-    static const keel_op op = {"log_softmax", softmax_gradient, KEEL_PRECISE};
+    static const keel_op op = {.name = "log_softmax",
+                               .precision = KEEL_PRECISE,
+                               .kernel = KEEL_KERNEL_SOFTMAX,
+                               .gradient = softmax_gradient};
     return softmax(&op, x, axis, true);
 }
 
 static keel_tensor *normalize_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    static const keel_op op = {.name = "normalize_gradient",
+                               .kernel = KEEL_KERNEL_NORMALIZE_GRADIENT};
+    const keel_normalize_settings *settings = node->attributes;
     const keel_view *x = keel_input_view(node, input);
-    keel_tensor *y = keel_output(node, 0), *scale = keel_output(node, 1),
-                *dense = keel_contiguous(gradient);
-    keel_tensor *result =
-        keel_tensor_new(node->context, keel_device_of(gradient), x->dtype, &x->shape);
-    return keel_submit_tensors(node->op->name, KEEL_KERNEL_NORMALIZE_GRADIENT,
-                               *(const keel_attributes *)node->saved, KEEL_TENSORS(y, dense, scale),
-                               1, &result)
-               ? result
-               : NULL;
+    keel_tensor *y = keel_output(node, 0), *scales = keel_output(node, 1);
+    return KEEL_APPLY(node->context, &op, KEEL_INPUTS(y, keel_contiguous(gradient), scales),
+                      KEEL_ATTRIBUTES(*settings), KEEL_RESULT(x->dtype, &x->shape));
 }
 
-static const keel_op layer_norm_op = {"layer_norm", normalize_gradient, KEEL_PRECISE};
-static const keel_op rms_norm_op = {"rms_norm", normalize_gradient, KEEL_PRECISE};
+static const keel_op layer_norm_op = {.name = "layer_norm",
+                                      .precision = KEEL_PRECISE,
+                                      .kernel = KEEL_KERNEL_NORMALIZE,
+                                      .gradient = normalize_gradient};
+static const keel_op rms_norm_op = {.name = "rms_norm",
+                                    .precision = KEEL_PRECISE,
+                                    .kernel = KEEL_KERNEL_NORMALIZE,
+                                    .gradient = normalize_gradient};
 
 static keel_tensor *normalize(const keel_op *op, keel_tensor *x, double epsilon) {
-    keel_attributes attributes = {.normalize = {epsilon, op == &rms_norm_op}};
+    keel_normalize_settings settings = {.epsilon = epsilon, .about_zero = op == &rms_norm_op};
     x = keel_contiguous(x);
     if (!x)
         return NULL;
     keel_context *context = x->context;
     keel_shape rows = x->view.shape;
     rows.rank--;
-    keel_tensor *y = keel_tensor_new(context, keel_device_of(x),
-                                     keel_result_dtype(context, op, x->view.dtype), &x->view.shape);
-    keel_tensor *scale =
-        keel_tensor_new(context, keel_device_of(x), keel_compute_dtype(x->view.dtype), &rows);
-    keel_submit_tensors(op->name, KEEL_KERNEL_NORMALIZE, attributes, 1, &x, KEEL_TENSORS(y, scale));
-    return keel_record_many(op, 1, &x, KEEL_TENSORS(y, scale), &attributes, sizeof attributes);
+    keel_tensor_type types[] = {{keel_result_dtype(context, op, x->view.dtype), &x->view.shape},
+                                {keel_compute_dtype(x->view.dtype), &rows}};
+    keel_tensor *outputs[KEEL_COUNT(types)];
+    return KEEL_APPLY(context, op, KEEL_INPUTS(x), KEEL_ATTRIBUTES(settings),
+                      .output_count = KEEL_COUNT(types), .types = types, .outputs = outputs);
 }
 
 static bool fits_last_axis(const char *op, const char *role, const keel_tensor *vector,

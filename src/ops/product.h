@@ -4,9 +4,7 @@
 
 #include "tensor/tensor.h"
 
-/* The product of two stacks of matrices that fit, each rounded to `precision`. It is not recorded.
- */
-keel_tensor *keel_multiply(const char *op, keel_tensor *a, keel_tensor *b, keel_dtype precision,
-                           keel_dtype dtype);
+/* The product of two stacks of matrices that fit, each rounded to `precision`. */
+keel_tensor *keel_multiply(keel_tensor *a, keel_tensor *b, keel_dtype precision, keel_dtype dtype);
 
 #endif

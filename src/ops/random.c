@@ -4,24 +4,25 @@
 #include <float.h>
 #include <math.h>
 
-static keel_tensor *draw(const char *op, keel_context *context, keel_attributes attributes,
+static keel_tensor *draw(const char *name, keel_context *context, keel_random_settings settings,
                          keel_dtype dtype, int rank, const int64_t *sizes) {
+    static const keel_op op = {.name = "random", .kernel = KEEL_KERNEL_RANDOM};
     keel_shape shape;
-    if (!keel_check_layout(context, op, dtype, rank, sizes, &shape))
+    if (!keel_check_layout(context, name, dtype, rank, sizes, &shape))
         return NULL;
-    keel_tensor *result = keel_tensor_new(context, context->device, dtype, &shape);
-    attributes.random.stream = context->random.next_stream++ - context->random.first_stream;
+    settings.stream = context->random.next_stream++ - context->random.first_stream;
     keel_tensor *state = keel_random_state(context, context->device);
-    return keel_submit_tensors(op, KEEL_KERNEL_RANDOM, attributes, 1, &state, 1, &result) ? result
-                                                                                          : NULL;
+    return KEEL_APPLY(context, &op, .name = name, KEEL_INPUTS(state), KEEL_ATTRIBUTES(settings),
+                      KEEL_RESULT(dtype, &shape));
 }
 
-static keel_tensor *draw_floats(const char *op, keel_context *context, keel_attributes attributes,
-                                keel_dtype dtype, int rank, const int64_t *sizes) {
+static keel_tensor *draw_floats(const char *op, keel_context *context,
+                                keel_random_settings settings, keel_dtype dtype, int rank,
+                                const int64_t *sizes) {
     if (keel_is_dtype(dtype) && !keel_is_float(dtype))
         return KEEL_FAIL(context, KEEL_ERROR_DTYPE, "%s: makes floats, not %s", op,
                          keel_dtype_name(dtype));
-    return draw(op, context, attributes, dtype, rank, sizes);
+    return draw(op, context, settings, dtype, rank, sizes);
 }
 
 keel_tensor *keel_uniform(keel_context *context, double low, double high, keel_dtype dtype,
@@ -31,10 +32,9 @@ keel_tensor *keel_uniform(keel_context *context, double low, double high, keel_d
                          low, high);
     /* Both ends can fit f32 where their distance does not. */
     double part = dtype != KEEL_F64 && high - low > FLT_MAX ? 0.5 : 1;
-    keel_attributes attributes = {.random = {.distribution = KEEL_UNIFORM,
-                                             .shift = low * part,
-                                             .scale = (high - low) * part}};
-    keel_tensor *values = draw_floats("uniform", context, attributes, dtype, rank, shape);
+    keel_random_settings settings = {
+        .distribution = KEEL_UNIFORM, .shift = low * part, .scale = (high - low) * part};
+    keel_tensor *values = draw_floats("uniform", context, settings, dtype, rank, shape);
     return part == 1 ? values : keel_div_scalar(values, part);
 }
 
@@ -43,9 +43,9 @@ keel_tensor *keel_normal(keel_context *context, double mean, double deviation, k
     if (!(deviation >= 0))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "normal: the deviation %g is not 0 or more",
                          deviation);
-    keel_attributes attributes = {
-        .random = {.distribution = KEEL_NORMAL, .shift = mean, .scale = deviation}};
-    return draw_floats("normal", context, attributes, dtype, rank, shape);
+    keel_random_settings settings = {
+        .distribution = KEEL_NORMAL, .shift = mean, .scale = deviation};
+    return draw_floats("normal", context, settings, dtype, rank, shape);
 }
 
 keel_tensor *keel_randint(keel_context *context, int64_t low, int64_t high, int rank,
@@ -53,10 +53,9 @@ keel_tensor *keel_randint(keel_context *context, int64_t low, int64_t high, int 
     if (low >= high)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "randint: [%" PRId64 ", %" PRId64 ") is empty", low, high);
-    keel_attributes attributes = {.random = {.distribution = KEEL_INTEGERS,
-                                             .low = low,
-                                             .range = (uint64_t)high - (uint64_t)low}};
-    return draw("randint", context, attributes, KEEL_I64, rank, shape);
+    keel_random_settings settings = {
+        .distribution = KEEL_INTEGERS, .low = low, .range = (uint64_t)high - (uint64_t)low};
+    return draw("randint", context, settings, KEEL_I64, rank, shape);
 }
 
 keel_tensor *keel_bernoulli(keel_context *context, double probability, int rank,
@@ -64,6 +63,6 @@ keel_tensor *keel_bernoulli(keel_context *context, double probability, int rank,
     if (!(probability >= 0 && probability <= 1))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "bernoulli: the probability %g is not between 0 and 1", probability);
-    keel_attributes attributes = {.random = {.distribution = KEEL_BERNOULLI, .scale = probability}};
-    return draw("bernoulli", context, attributes, KEEL_BOOL, rank, shape);
+    keel_random_settings settings = {.distribution = KEEL_BERNOULLI, .scale = probability};
+    return draw("bernoulli", context, settings, KEEL_BOOL, rank, shape);
 }

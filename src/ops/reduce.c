@@ -55,26 +55,38 @@ static keel_dtype dtype_of_terms(const keel_tensor *x, const reduction *plan, ke
                                                                : keel_compute_dtype(result);
 }
 
+/* The attributes of a reduction that is one launch. They start with its plan. */
+typedef struct folding {
+    reduction plan;
+    keel_fold fold;
+    double divisor;
+} folding;
+
+static void lower_fold(const keel_call *call, keel_launch *launch) {
+    const folding *how = call->attributes;
+    const keel_tensor *x = call->inputs[0];
+    keel_view *output = launch->outputs;
+    *output = keel_view_row_major(output->storage, output->dtype, &how->plan.kept);
+    launch->inputs[launch->input_count++] = x->view;
+    launch->domain = x->view.shape;
+    launch->attributes.reduce =
+        (keel_reduce_settings){.fold = how->fold, .axes = how->plan.axes, .divisor = how->divisor};
+    keel_dtype dtype = how->fold == KEEL_FOLD_SUM ? dtype_of_terms(x, &how->plan, output->dtype)
+                                                  : keel_compute_dtype(x->view.dtype);
+    keel_emit(&launch->program, (keel_instruction){.opcode = KEEL_CODE_LOAD, .dtype = dtype});
+}
+
+#define FOLD_OP(text, precision_class, gradient_function)                                          \
+    {                                                                                              \
+        .name = (text), .precision = (precision_class), .kernel = KEEL_KERNEL_REDUCE,              \
+        .lower = lower_fold, .gradient = (gradient_function)                                       \
+    }
+
 static keel_tensor *fold(const keel_op *op, keel_tensor *x, const reduction *plan, keel_fold how,
                          double divisor, keel_dtype dtype) {
-    keel_tensor *result =
-        x ? keel_tensor_new(x->context, keel_device_of(x), dtype, &plan->result) : NULL;
-    if (!result)
-        return NULL;
-    keel_view output = keel_view_row_major(result->view.storage, dtype, &plan->kept);
-    keel_instruction load = {.opcode = KEEL_CODE_LOAD,
-                             .dtype = how == KEEL_FOLD_SUM ? dtype_of_terms(x, plan, dtype)
-                                                           : keel_compute_dtype(x->view.dtype)};
-    keel_launch launch = {.kernel = KEEL_KERNEL_REDUCE,
-                          .input_count = 1,
-                          .output_count = 1,
-                          .inputs = &x->view,
-                          .outputs = &output,
-                          .domain = x->view.shape,
-                          .program = {1, &load},
-                          .attributes.reduce = {how, plan->axes, divisor}};
-    keel_submit(x->context, op->name, &launch);
-    return keel_record(op, 1, &x, result, plan, sizeof *plan);
+    folding attributes = {.plan = *plan, .fold = how, .divisor = divisor};
+    return KEEL_APPLY(keel_tensor_context(x), op, KEEL_INPUTS(x), KEEL_ATTRIBUTES(attributes),
+                      KEEL_RESULT(dtype, &plan->result));
 }
 
 static keel_tensor *with_shape(keel_tensor *x, const keel_shape *shape) {
@@ -82,19 +94,19 @@ static keel_tensor *with_shape(keel_tensor *x, const keel_shape *shape) {
 }
 
 static keel_tensor *sum_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    const reduction *plan = node->saved;
+    const reduction *plan = node->attributes;
     const keel_view *x = keel_input_view(node, input);
     return keel_expand(with_shape(keel_cast(gradient, x->dtype), &plan->kept), x->shape.rank,
                        x->shape.sizes);
 }
 
 static keel_tensor *mean_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    const reduction *plan = node->saved;
+    const reduction *plan = node->attributes;
     return sum_gradient(node, input, keel_div_scalar(gradient, (double)plan->count));
 }
 
-static const keel_op sum_op = {"sum", sum_gradient, KEEL_PRECISE};
-static const keel_op mean_op = {"mean", mean_gradient, KEEL_PRECISE};
+static const keel_op sum_op = FOLD_OP("sum", KEEL_PRECISE, sum_gradient);
+static const keel_op mean_op = FOLD_OP("mean", KEEL_PRECISE, mean_gradient);
 
 static keel_dtype float_result(const keel_op *op, const keel_tensor *x) {
     return keel_is_float(x->view.dtype) ? keel_result_dtype(x->context, op, x->view.dtype)
@@ -150,27 +162,42 @@ keel_tensor *keel_sum_to(keel_tensor *x, keel_dtype dtype, int rank, const int64
 
 /* Both count the elements that would decide the answer: those that are not zero, or those that are.
  */
-static keel_tensor *quantify(const char *op, keel_tensor *x, int axis_count, const int64_t *axes,
-                             bool keep, bool every) {
-    if (!keel_read_axes(op, x, axis_count, axes, keep, &(reduction){0}))
+static keel_tensor *quantify(const keel_call *call,
+                             keel_tensor *(*compare)(keel_tensor *, keel_tensor *)) {
+    keel_tensor *x = call->inputs[0], *zero = keel_integer_literal(x->context, 0);
+    return compare(fold(&sum_op, compare(x, zero), call->attributes, KEEL_FOLD_SUM, 1, KEEL_I64),
+                   zero);
+}
+
+static keel_tensor *any(const keel_call *call) {
+    return quantify(call, keel_ne);
+}
+
+static keel_tensor *all(const keel_call *call) {
+    return quantify(call, keel_eq);
+}
+
+/* For a reduction that is made of others. Its attributes are its plan. */
+static keel_tensor *reduce_with(const keel_op *op, keel_tensor *x, int axis_count,
+                                const int64_t *axes, bool keep) {
+    reduction plan;
+    if (!keel_read_axes(op->name, x, axis_count, axes, keep, &plan))
         return NULL;
-    keel_composite call = keel_begin_composite(x->context, op);
-    keel_tensor *(*compare)(keel_tensor *, keel_tensor *) = every ? keel_eq : keel_ne;
-    keel_tensor *zero = keel_integer_literal(x->context, 0);
-    keel_tensor *count = keel_sum(compare(x, zero), axis_count, axes, keep);
-    return keel_end_composite(x->context, call, compare(count, zero));
+    return KEEL_APPLY(x->context, op, KEEL_INPUTS(x), KEEL_ATTRIBUTES(plan));
 }
 
 keel_tensor *keel_any(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
-    return quantify("any", x, axis_count, axes, keep, false);
+    static const keel_op op = {.name = "any", .forward = any};
+    return reduce_with(&op, x, axis_count, axes, keep);
 }
 
 keel_tensor *keel_all(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
-    return quantify("all", x, axis_count, axes, keep, true);
+    static const keel_op op = {.name = "all", .forward = all};
+    return reduce_with(&op, x, axis_count, axes, keep);
 }
 
 static keel_tensor *extreme_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    reduction plan = *(const reduction *)node->saved;
+    reduction plan = *(const reduction *)node->attributes;
     plan.result = plan.kept;
     keel_tensor *x = keel_input(node, input);
     keel_tensor *wins =
@@ -182,10 +209,10 @@ static keel_tensor *extreme_gradient(const keel_node *node, int input, keel_tens
 }
 
 static const keel_op extreme_ops[] = {
-    [KEEL_FOLD_MAX] = {"max", extreme_gradient, KEEL_WIDEST},
-    [KEEL_FOLD_MIN] = {"min", extreme_gradient, KEEL_WIDEST},
-    [KEEL_FOLD_ARGMAX] = {"argmax", NULL, KEEL_WIDEST},
-    [KEEL_FOLD_ARGMIN] = {"argmin", NULL, KEEL_WIDEST},
+    [KEEL_FOLD_MAX] = FOLD_OP("max", KEEL_WIDEST, extreme_gradient),
+    [KEEL_FOLD_MIN] = FOLD_OP("min", KEEL_WIDEST, extreme_gradient),
+    [KEEL_FOLD_ARGMAX] = FOLD_OP("argmax", KEEL_WIDEST, NULL),
+    [KEEL_FOLD_ARGMIN] = FOLD_OP("argmin", KEEL_WIDEST, NULL),
 };
 
 static keel_tensor *extreme(keel_fold how, keel_tensor *x, int axis_count, const int64_t *axes,
@@ -216,44 +243,51 @@ keel_tensor *keel_argmin(keel_tensor *x, int axis_count, const int64_t *axes, bo
     return extreme(KEEL_FOLD_ARGMIN, x, axis_count, axes, keep);
 }
 
+/* exp(x - shift), where the shift is each result's largest value, with the axes kept. */
+static keel_tensor *shifted_exponentials(keel_tensor *x, const reduction *plan,
+                                         keel_tensor **shift) {
+    *shift = keel_finite_or_zero(
+        fold(&extreme_ops[KEEL_FOLD_MAX], x, plan, KEEL_FOLD_MAX, 1, keel_tensor_dtype(x)));
+    return keel_exp(keel_sub(x, *shift));
+}
+
+static keel_tensor *logsumexp(const keel_call *call) {
+    reduction plan = *(const reduction *)call->attributes;
+    keel_shape result = plan.result;
+    keel_tensor *x = call->inputs[0], *shift;
+    keel_dtype dtype = float_result(call->op, x);
+    if (plan.count == 0)
+        return keel_filled(x, dtype, &result, -INFINITY);
+    plan.result = plan.kept;
+    keel_tensor *terms = shifted_exponentials(keel_widened(x), &plan, &shift);
+    keel_tensor *total = fold(&sum_op, terms, &plan, KEEL_FOLD_SUM, 1, keel_tensor_dtype(terms));
+    return keel_cast(with_shape(keel_add(keel_log(total), shift), &result), dtype);
+}
+
 /* The softmax, from the input: the result may have been rounded too far to take it from that. */
 static keel_tensor *logsumexp_gradient(const keel_node *node, int input, keel_tensor *gradient) {
-    reduction plan = *(const reduction *)node->saved;
+    reduction plan = *(const reduction *)node->attributes;
     plan.result = plan.kept;
-    keel_tensor *x = keel_input(node, input);
+    keel_tensor *x = keel_input(node, input), *shift;
     if (!x || plan.count == 0)
         return keel_zeros_like(x);
-    x = keel_widened(x);
-    keel_dtype dtype = keel_tensor_dtype(x);
-    keel_tensor *terms =
-        keel_exp(keel_sub(x, keel_finite_or_zero(fold(&extreme_ops[KEEL_FOLD_MAX], x, &plan,
-                                                      KEEL_FOLD_MAX, 1, dtype))));
+    keel_tensor *terms = shifted_exponentials(keel_widened(x), &plan, &shift);
     /* The sum is at least 1, unless every term is 0. */
-    keel_tensor *total =
-        keel_clamp(fold(&sum_op, terms, &plan, KEEL_FOLD_SUM, 1, dtype), 1, INFINITY);
+    keel_tensor *total = keel_clamp(
+        fold(&sum_op, terms, &plan, KEEL_FOLD_SUM, 1, keel_tensor_dtype(terms)), 1, INFINITY);
     return keel_mul(keel_div(with_shape(gradient, &plan.kept), total), terms);
 }
 
 keel_tensor *keel_logsumexp(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
-    static const keel_op op = {"logsumexp", logsumexp_gradient, KEEL_PRECISE};
-    reduction plan;
-    if (!keel_read_axes(op.name, x, axis_count, axes, keep, &plan))
-        return NULL;
-    keel_dtype dtype = float_result(&op, x);
-    if (plan.count == 0)
-        return keel_record(&op, 1, &x, keel_filled(op.name, x, dtype, &plan.result, -INFINITY),
-                           &plan, sizeof plan);
-    keel_scope scope = keel_scope_begin(x->context);
-    keel_tensor *wide = keel_detach(keel_widened(x));
-    keel_tensor *shift = keel_finite_or_zero(keel_max(wide, axis_count, axes, true));
-    keel_tensor *total = keel_sum(keel_exp(keel_sub(wide, shift)), axis_count, axes, true);
-    keel_tensor *result =
-        keel_cast(with_shape(keel_add(keel_log(total), shift), &plan.result), dtype);
-    return keel_scope_escape(scope, keel_record(&op, 1, &x, result, &plan, sizeof plan));
+    static const keel_op op = {.name = "logsumexp",
+                               .precision = KEEL_PRECISE,
+                               .forward = logsumexp,
+                               .gradient = logsumexp_gradient};
+    return reduce_with(&op, x, axis_count, axes, keep);
 }
 
 keel_tensor *keel_any_nonfinite(keel_tensor *x) {
-    static const keel_op op = {"check", NULL, KEEL_WIDEST};
+    static const keel_op op = FOLD_OP("check", KEEL_WIDEST, NULL);
     reduction plan;
     return keel_read_axes(op.name, x, KEEL_ALL_AXES, false, &plan)
                ? fold(&op, x, &plan, KEEL_FOLD_NONFINITE, 1, KEEL_BOOL)
@@ -261,6 +295,6 @@ keel_tensor *keel_any_nonfinite(keel_tensor *x) {
 }
 
 void keel_raise_if(keel_tensor *condition, keel_tensor *steps) {
-    keel_submit_tensors("check", KEEL_KERNEL_RAISE, (keel_attributes){0},
-                        KEEL_TENSORS(condition, steps), 0, NULL);
+    static const keel_op op = {.name = "check", .kernel = KEEL_KERNEL_RAISE};
+    KEEL_APPLY(keel_tensor_context(condition), &op, KEEL_INPUTS(condition, steps));
 }

@@ -1,5 +1,4 @@
 /* Membership, distinct values and intersections. */
-#include "graph/trace.h"
 #include "ops/keys.h"
 
 #define LARGEST_SET (UINT32_MAX - 1)
@@ -9,29 +8,30 @@ static keel_tensor *flat(keel_tensor *x) {
     return keel_reshape(x, KEEL_SHAPE(keel_numel(x)));
 }
 
-static keel_tensor *look_up(const char *op, keel_kernel kernel, keel_tensor *set,
+static const keel_op isin_op = {.name = "isin", .kernel = KEEL_KERNEL_ISIN};
+static const keel_op membership_op = {.name = "row_membership", .kernel = KEEL_KERNEL_MEMBERSHIP};
+
+static keel_tensor *look_up(const char *name, const keel_op *op, keel_tensor *set,
                             keel_tensor *values, const keel_shape *shape) {
     keel_context *context = set->context;
     if (keel_numel(set) > LARGEST_SET)
         return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
-                         "%s: a set of %" PRId64 " values is more than the limit of 2^32 - 2", op,
+                         "%s: a set of %" PRId64 " values is more than the limit of 2^32 - 2", name,
                          keel_numel(set));
     keel_scope scope = keel_scope_begin(context);
     keel_dtype dtype = keel_key_dtype(set, values);
-    keel_tensor *inputs[] = {keel_as_keys(set, dtype), keel_as_keys(values, dtype)};
-    keel_tensor *result = keel_tensor_new(context, keel_device_of(set), KEEL_BOOL, shape);
-    return keel_scope_escape(
-        scope, keel_submit_tensors(op, kernel, (keel_attributes){0}, 2, inputs, 1, &result) ? result
-                                                                                            : NULL);
+    set = keel_as_keys(set, dtype);
+    values = keel_as_keys(values, dtype);
+    return keel_scope_escape(scope, KEEL_APPLY(context, op, .name = name, KEEL_INPUTS(set, values),
+                                               KEEL_RESULT(KEEL_BOOL, shape)));
 }
 
 /* The smaller goes into the hash table, and the threads go through the larger. */
 keel_tensor *keel_isin(keel_tensor *x, keel_tensor *set) {
     if (!keel_check_tensors("isin", KEEL_TENSORS(x, set)))
         return NULL;
-    return keel_numel(x) < keel_numel(set)
-               ? look_up("isin", KEEL_KERNEL_MEMBERSHIP, x, set, &x->view.shape)
-               : look_up("isin", KEEL_KERNEL_ISIN, set, x, &x->view.shape);
+    return keel_numel(x) < keel_numel(set) ? look_up("isin", &membership_op, x, set, &x->view.shape)
+                                           : look_up("isin", &isin_op, set, x, &x->view.shape);
 }
 
 keel_tensor *keel_row_membership(keel_tensor *references, keel_tensor *rows) {
@@ -45,7 +45,7 @@ keel_tensor *keel_row_membership(keel_tensor *references, keel_tensor *rows) {
                          KEEL_SHOW(&references->view.shape), KEEL_SHOW(&rows->view.shape));
     keel_shape shape = rows->view.shape;
     shape.sizes[shape.rank - 1] = keel_numel(references);
-    return look_up(op, KEEL_KERNEL_MEMBERSHIP, references, rows, &shape);
+    return look_up(op, &membership_op, references, rows, &shape);
 }
 
 static keel_context *begin(const char *op, keel_tensor *x) {

@@ -1,6 +1,9 @@
 /* Sorting, and searching what is sorted. */
 #include "ops/keys.h"
 
+static const keel_op argsort_op = {.name = "argsort", .kernel = KEEL_KERNEL_SORT};
+static const keel_op searchsorted_op = {.name = "searchsorted", .kernel = KEEL_KERNEL_SEARCH};
+
 /* The positions of the first `kept` in order, or of all if that is negative. */
 static keel_tensor *find_order(const char *op, keel_tensor *x, int axis, int64_t kept,
                                bool descending) {
@@ -18,9 +21,8 @@ static keel_tensor *find_order(const char *op, keel_tensor *x, int axis, int64_t
     if (rows) {
         keel_shape shape = rows->view.shape;
         shape.sizes[shape.rank - 1] = kept < 0 ? keel_size(x, axis) : kept;
-        order = keel_tensor_new(context, keel_device_of(x), KEEL_I64, &shape);
-        keel_submit_tensors(op, KEEL_KERNEL_SORT, (keel_attributes){.descending = descending}, 1,
-                            &rows, 1, &order);
+        order = KEEL_APPLY(context, &argsort_op, .name = op, KEEL_INPUTS(rows),
+                           KEEL_ATTRIBUTES(descending), KEEL_RESULT(KEEL_I64, &shape));
     }
     return keel_scope_escape(scope, keel_transpose(order, axis, -1));
 }
@@ -44,7 +46,7 @@ keel_tensor *keel_topk(keel_tensor *x, int axis, int64_t k, bool largest, keel_t
 }
 
 keel_tensor *keel_searchsorted(keel_tensor *sorted, keel_tensor *values, bool right) {
-    const char *op = "searchsorted";
+    const char *op = searchsorted_op.name;
     keel_context *context = keel_check_tensors(op, KEEL_TENSORS(sorted, values));
     if (!context)
         return NULL;
@@ -60,11 +62,9 @@ keel_tensor *keel_searchsorted(keel_tensor *sorted, keel_tensor *values, bool ri
     keel_scope scope = keel_scope_begin(context);
     keel_dtype dtype = keel_key_dtype(sorted, values);
     keel_tensor *inputs[] = {keel_as_keys(sorted, dtype), keel_as_keys(values, dtype)};
-    keel_tensor *places =
-        keel_tensor_new(context, keel_device_of(values), KEEL_I64, &values->view.shape);
-    bool done = keel_submit_tensors(op, KEEL_KERNEL_SEARCH, (keel_attributes){.right = right}, 2,
-                                    inputs, 1, &places);
-    return keel_scope_escape(scope, done ? places : NULL);
+    return keel_scope_escape(scope, KEEL_APPLY(context, &searchsorted_op, .input_count = 2,
+                                               .inputs = inputs, KEEL_ATTRIBUTES(right),
+                                               KEEL_RESULT(KEEL_I64, &values->view.shape)));
 }
 
 /* -1 - x turns the order of i64 round with no overflow. */

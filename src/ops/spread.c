@@ -4,21 +4,23 @@
 
 #include <math.h>
 
-/* A node's outputs after the result. Its slopes are their quotient, times a constant. */
+/* A node's outputs after the result. Its derivatives are their quotient, times a constant. */
 enum {
     DEVIATIONS = 1,
-    DIVISORS
+    DIVISORS,
+    OUTPUTS
 };
 
-typedef struct spread_op {
-    keel_op op;
+typedef struct spread {
+    keel_reduction_plan plan;
+    int correction;
     bool centres, takes_root;
-} spread_op;
+} spread;
 
 keel_tensor *keel_choose_units(keel_tensor *x, int axis_count, const int64_t *axes) {
     keel_context *context = keel_tensor_context(x);
     if (keel_numel(x) == 0)
-        return keel_filled("ones", x, keel_tensor_dtype(x), &(keel_shape){0}, 1);
+        return keel_filled(x, keel_tensor_dtype(x), &(keel_shape){0}, 1);
     keel_tensor *largest = keel_max(keel_abs(keel_detach(x)), axis_count, axes, true),
                 *units = keel_ones_like(largest);
     /* In f32 the largest ends between 2^-30 and 2^40. The exponents of f64 go 8 times as far. */
@@ -47,19 +49,28 @@ static keel_tensor *integers_near_zero(keel_tensor *x, int axis_count, const int
     return keel_add(keel_mul_scalar(keel_cast(below, KEEL_F32), 2), keel_remainder(wide, two));
 }
 
+/* What the sum of the squares is divided by. */
+static double degrees_of_freedom(const spread *kind) {
+    return kind->centres ? (double)keel_larger(kind->plan.count - kind->correction, 0) : 1;
+}
+
 static keel_tensor *spread_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    const spread *kind = node->attributes;
+    double factor = (kind->takes_root ? 1 : 2) / degrees_of_freedom(kind);
     keel_tensor *divisors = keel_output(node, DIVISORS);
-    keel_tensor *shares = keel_reshape(keel_mul_scalar(gradient, *(const double *)node->saved),
+    keel_tensor *shares = keel_reshape(keel_mul_scalar(keel_widened(gradient), factor),
                                        keel_rank(divisors), keel_sizes(divisors));
     return keel_mul(shares, keel_div(keel_output(node, DEVIATIONS), divisors));
 }
 
-static keel_tensor *measure(const spread_op *kind, keel_tensor *x, int axis_count,
-                            const int64_t *axes, bool keep, int correction) {
-    keel_reduction_plan plan;
-    if (!keel_read_axes(kind->op.name, x, axis_count, axes, keep, &plan))
-        return NULL;
-    keel_composite call = keel_begin_composite(x->context, kind->op.name);
+static keel_tensor *measure(const keel_call *call) {
+    const spread *kind = call->attributes;
+    keel_tensor *x = call->inputs[0];
+    int64_t axes[KEEL_MAX_RANK];
+    int axis_count = 0;
+    for (int axis = 0; axis < keel_rank(x); axis++)
+        if (kind->plan.axes >> axis & 1)
+            axes[axis_count++] = axis;
     keel_tensor *wide = kind->centres && keel_is_integer(x->view.dtype) && keel_numel(x) > 0
                             ? integers_near_zero(x, axis_count, axes)
                             : keel_widened(x);
@@ -68,33 +79,43 @@ static keel_tensor *measure(const spread_op *kind, keel_tensor *x, int axis_coun
     /* The mean of the deviations corrects the first mean's rounding. */
     for (int pass = 0; kind->centres && pass < 2; pass++)
         deviations = keel_sub(deviations, keel_mean(deviations, axis_count, axes, true));
-    double count = kind->centres ? (double)keel_larger(plan.count - correction, 0) : 1;
-    keel_tensor *squares =
-        keel_div_scalar(keel_sum(keel_square(deviations), axis_count, axes, true), count);
+    keel_tensor *squares = keel_div_scalar(
+        keel_sum(keel_square(deviations), axis_count, axes, true), degrees_of_freedom(kind));
     keel_tensor *size = kind->takes_root ? keel_sqrt(squares) : keel_div(squares, units);
-    keel_tensor *divisors = kind->takes_root ? keel_masked_fill(size, keel_logical_not(size), 1)
-                                             : keel_mul(keel_ones_like(size), units);
-    keel_tensor *result = keel_reshape(keel_div(size, units), plan.result.rank, plan.result.sizes);
-    double slope = (kind->takes_root ? 1 : 2) / count;
-    result = keel_record_many(&kind->op, 1, &wide, KEEL_TENSORS(result, deviations, divisors),
-                              &slope, sizeof slope);
-    return keel_end_composite(x->context, call, keel_rounded_for(&kind->op, x, result));
+    call->outputs[DEVIATIONS] = deviations;
+    call->outputs[DIVISORS] = kind->takes_root ? keel_masked_fill(size, keel_logical_not(size), 1)
+                                               : keel_mul(keel_ones_like(size), units);
+    const keel_shape *shape = &kind->plan.result;
+    return keel_rounded_for(call, keel_reshape(keel_div(size, units), shape->rank, shape->sizes));
+}
+
+static keel_tensor *apply_spread(const char *name, spread kind, keel_tensor *x, int axis_count,
+                                 const int64_t *axes, bool keep) {
+    static const keel_op op = {.name = "spread",
+                               .precision = KEEL_PRECISE,
+                               .forward = measure,
+                               .gradient = spread_gradient};
+    if (!keel_read_axes(name, x, axis_count, axes, keep, &kind.plan))
+        return NULL;
+    keel_scope scope = keel_scope_begin(x->context);
+    keel_tensor *outputs[OUTPUTS] = {0};
+    return keel_scope_escape(scope, KEEL_APPLY(x->context, &op, .name = name, KEEL_INPUTS(x),
+                                               KEEL_ATTRIBUTES(kind), .output_count = OUTPUTS,
+                                               .outputs = outputs));
 }
 
 keel_tensor *keel_variance(keel_tensor *x, int axis_count, const int64_t *axes, bool keep,
                            int correction) {
-    static const spread_op kind = {{"variance", spread_gradient, KEEL_PRECISE}, .centres = true};
-    return measure(&kind, x, axis_count, axes, keep, correction);
+    spread kind = {.correction = correction, .centres = true};
+    return apply_spread("variance", kind, x, axis_count, axes, keep);
 }
 
 keel_tensor *keel_standard_deviation(keel_tensor *x, int axis_count, const int64_t *axes, bool keep,
                                      int correction) {
-    static const spread_op kind = {
-        {"standard_deviation", spread_gradient, KEEL_PRECISE}, .centres = true, .takes_root = true};
-    return measure(&kind, x, axis_count, axes, keep, correction);
+    spread kind = {.correction = correction, .centres = true, .takes_root = true};
+    return apply_spread("standard_deviation", kind, x, axis_count, axes, keep);
 }
 
 keel_tensor *keel_l2_norm(keel_tensor *x, int axis_count, const int64_t *axes, bool keep) {
-    static const spread_op kind = {{"l2_norm", spread_gradient, KEEL_PRECISE}, .takes_root = true};
-    return measure(&kind, x, axis_count, axes, keep, 0);
+    return apply_spread("l2_norm", (spread){.takes_root = true}, x, axis_count, axes, keep);
 }

@@ -1,15 +1,18 @@
 #include "ops/sums.h"
 
-void keel_sum_channels(const char *op, keel_channel_terms terms, keel_tensor **sums) {
+void keel_sum_channels(keel_channel_terms terms, keel_tensor **sums) {
+    static const keel_op plain_op = {.name = "channel_sums", .kernel = KEEL_KERNEL_CHANNEL_SUMS};
+    static const keel_op rescaled_op = {.name = "rescaled_sums",
+                                        .kernel = KEEL_KERNEL_RESCALED_SUMS};
     sums[0] = sums[1] = NULL;
     if (!terms.a || !terms.b || !terms.b_centre)
         return;
-    for (int i = 0; i < 2; i++)
-        sums[i] = keel_tensor_new(terms.a->context, keel_device_of(terms.a),
-                                  terms.b_centre->view.dtype, &terms.b_centre->view.shape);
     keel_tensor *inputs[] = {terms.a, terms.b, terms.a_centre, terms.b_centre, terms.units};
-    keel_submit_tensors(op, terms.units ? KEEL_KERNEL_RESCALED_SUMS : KEEL_KERNEL_CHANNEL_SUMS,
-                        (keel_attributes){0}, terms.units ? 5 : 4, inputs, 2, sums);
+    keel_tensor_type type = {terms.b_centre->view.dtype, &terms.b_centre->view.shape},
+                     types[] = {type, type};
+    KEEL_APPLY(terms.a->context, terms.units ? &rescaled_op : &plain_op,
+               .input_count = terms.units ? 5 : 4, .inputs = inputs, .output_count = 2,
+               .types = types, .outputs = sums);
 }
 
 keel_tensor *keel_shrunk_unless(keel_tensor *fits, keel_tensor *units) {
@@ -18,8 +21,8 @@ keel_tensor *keel_shrunk_unless(keel_tensor *fits, keel_tensor *units) {
 }
 
 keel_tensor *keel_follow_square(keel_tensor *kept, keel_tensor *x, double rate) {
-    static const keel_map_op op = {
-        {"follow_square", NULL, KEEL_WIDEST}, KEEL_CODE_FOLLOW_SQUARE, KEEL_GIVES_FLOAT};
+    static const keel_map_op op =
+        KEEL_MAP_OP("follow_square", FOLLOW_SQUARE, KEEL_GIVES_FLOAT, KEEL_WIDEST, NULL);
     return keel_map(&op, kept, x, keel_literal(keel_tensor_context(kept), rate));
 }
 

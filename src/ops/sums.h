@@ -11,7 +11,7 @@ typedef struct keel_channel_terms {
 } keel_channel_terms;
 
 /* Gives both sums, in the shape and dtype of b's centre; NULL after an error. */
-void keel_sum_channels(const char *op, keel_channel_terms terms, keel_tensor **sums);
+void keel_sum_channels(keel_channel_terms terms, keel_tensor **sums);
 
 /* `units`, with the shrinking unit of their dtype wherever the bool `fits` does not hold. */
 keel_tensor *keel_shrunk_unless(keel_tensor *fits, keel_tensor *units);

@@ -20,17 +20,29 @@ static keel_tensor *directions(keel_tensor *x, double epsilon) {
     return keel_div(x, keel_where(keel_le(norms, least), least, norms));
 }
 
+static keel_tensor *normalize(const keel_call *call) {
+    return keel_rounded_for(call, directions(call->inputs[0], *(const double *)call->attributes));
+}
+
 keel_tensor *keel_normalize(keel_tensor *x, double epsilon) {
-    static const keel_op op = {"normalize", NULL, KEEL_PRECISE};
-    keel_context *context = check_vectors(op.name, x, epsilon);
-    if (!context)
-        return NULL;
-    keel_composite call = keel_begin_composite(context, op.name);
-    return keel_end_composite(context, call, keel_rounded_for(&op, x, directions(x, epsilon)));
+    static const keel_op op = {
+        .name = "normalize", .precision = KEEL_PRECISE, .forward = normalize};
+    return KEEL_APPLY(check_vectors(op.name, x, epsilon), &op, KEEL_INPUTS(x),
+                      KEEL_ATTRIBUTES(epsilon));
+}
+
+static keel_tensor *cosine_similarity(const keel_call *call) {
+    double epsilon = *(const double *)call->attributes;
+    keel_tensor *a = call->inputs[0], *b = call->inputs[1];
+    keel_tensor *first = directions(a, epsilon), *second = directions(b, epsilon);
+    keel_tensor *cosines = keel_sum(keel_mul(first, second), KEEL_AXES(-1), false);
+    return keel_cast(cosines, keel_result_dtype(a->context, call->op,
+                                                keel_promote(a->view.dtype, b->view.dtype)));
 }
 
 keel_tensor *keel_cosine_similarity(keel_tensor *a, keel_tensor *b, double epsilon) {
-    static const keel_op op = {"cosine_similarity", NULL, KEEL_PRECISE};
+    static const keel_op op = {
+        .name = "cosine_similarity", .precision = KEEL_PRECISE, .forward = cosine_similarity};
     keel_context *context = keel_check_tensors(op.name, KEEL_TENSORS(a, b));
     if (!context || !check_vectors(op.name, a, epsilon) || !check_vectors(op.name, b, epsilon))
         return NULL;
@@ -39,9 +51,5 @@ keel_tensor *keel_cosine_similarity(keel_tensor *a, keel_tensor *b, double epsil
         return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
                          "%s: %s and %s must have one width, and leading axes that broadcast",
                          op.name, KEEL_SHOW(&a->view.shape), KEEL_SHOW(&b->view.shape));
-    keel_composite call = keel_begin_composite(context, op.name);
-    keel_tensor *first = directions(a, epsilon), *second = directions(b, epsilon);
-    keel_tensor *cosines = keel_sum(keel_mul(first, second), KEEL_AXES(-1), false);
-    keel_dtype dtype = keel_result_dtype(context, &op, keel_promote(a->view.dtype, b->view.dtype));
-    return keel_end_composite(context, call, keel_cast(cosines, dtype));
+    return KEEL_APPLY(context, &op, KEEL_INPUTS(a, b), KEEL_ATTRIBUTES(epsilon));
 }

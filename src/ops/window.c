@@ -20,7 +20,7 @@ bool keel_read_window_options(keel_context *context, const keel_window_options *
     return true;
 }
 
-keel_tensor *keel_as_picture(const char *op, keel_tensor *x) {
+keel_tensor *keel_as_image(const char *op, keel_tensor *x) {
     if (!keel_check_tensors(op, 1, &x) || !keel_check_float(op, x))
         return NULL;
     if (keel_rank(x) < 3 || keel_rank(x) > 4 || keel_size(x, 1) == 0 || keel_size(x, -2) == 0 ||

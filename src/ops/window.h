@@ -8,8 +8,8 @@
 bool keel_read_window_options(keel_context *context, const keel_window_options *options,
                               keel_window_options *settings);
 
-/* Checks `x`, and gives it as a contiguous picture. */
-keel_tensor *keel_as_picture(const char *op, keel_tensor *x);
+/* Checks `x`, and gives it as a contiguous image. */
+keel_tensor *keel_as_image(const char *op, keel_tensor *x);
 
 typedef enum keel_window_use {
     KEEL_WINDOW_CONVOLVES,
@@ -23,7 +23,7 @@ bool keel_make_window(keel_context *context, const char *op, const keel_window_o
                       int dimensions, const int64_t *kernel, keel_window_use use,
                       keel_window *window);
 
-/* Changes a picture's height and width to how many times the window fits; it is an error if never.
+/* Changes an image's height and width to how many times the window fits; it is an error if never.
  */
 bool keel_count_windows(keel_context *context, const char *op, const keel_window *window,
                         keel_shape *shape);

@@ -14,7 +14,7 @@ enum {
 };
 
 typedef struct keel_node_input {
-    keel_tensor *tensor;
+    keel_tensor *tensor; /* NULL for an optional one that is absent */
     uint64_t version;
     bool tracked; /* it required a gradient when the op ran */
 } keel_node_input;
@@ -29,8 +29,7 @@ struct keel_node {
     keel_context *context;
     const struct keel_op *op;
     keel_origin origin;
-    keel_opcode opcode; /* of an element-wise op, for the diagnosis; else KEEL_CODE_LOAD */
-    bool after_f16;     /* it, or a node under it, ran with the precision f16 */
+    bool after_f16; /* it, or a node under it, ran with the precision f16 */
     int64_t references;
     uint64_t sequence;   /* larger than that of every node it depends on */
     uint64_t visited_by; /* the last backward pass that reached it */
@@ -42,7 +41,7 @@ struct keel_node {
     /* While its gradients are computed: KEEL_SHARED_TENSORS places, which start as NULL, to hold
      * what those of several inputs have in common. */
     keel_tensor **shared;
-    const void *saved; /* a copy of what the op passed for its gradient */
+    const void *attributes; /* a copy of the call's */
 };
 
 void keel_node_release(keel_context *context, keel_node *node);

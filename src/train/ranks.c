@@ -7,8 +7,8 @@ _Static_assert(2 * KEEL_MAX_FIGURES <= KEEL_AGREED_VALUES, "one agreement sums a
 
 static keel_tensor *new_row_count(const keel_optimizer *optimizer) {
     keel_scope scope = keel_scope_begin(optimizer->object.context);
-    keel_tensor *rows = keel_hold(keel_named(
-        keel_filled("distribute", optimizer->steps, KEEL_F32, &(keel_shape){0}, 1), "own rows"));
+    keel_tensor *rows = keel_hold(
+        keel_named(keel_filled(optimizer->steps, KEEL_F32, &(keel_shape){0}, 1), "own rows"));
     keel_scope_end(scope);
     return rows;
 }
