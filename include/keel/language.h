@@ -44,13 +44,14 @@ KEEL_API void keel_language_model_free(keel_language_model *model);
 
 /* Writes a folder that transformers loads, with the source's tokenizer, chat template and settings
  * for generating; and unless `with_weights` is false, model.safetensors. It makes the folder if
- * need be. The files replace those of an earlier model as one. */
+ * need be. The files replace those of an earlier model as one. It is an error if a replaced module
+ * has taken a weight's name away. */
 KEEL_API bool keel_save_language_model(keel_language_model *model, const char *folder,
                                        bool with_weights);
 
 /* The library owns it, and later versions may add fields at its end. */
 typedef struct keel_language_info {
-    const char *family; /* "gpt2", "llama" or "lstm" */
+    const char *family; /* the config's model_type, such as "llama"; or "lstm" */
     const char *config; /* the text of its config.json; NULL for an lstm */
     /* Both are borrowed. keel_forward takes tokens [batch, time] to logits [batch, time,
      * vocabulary]. */
@@ -69,6 +70,9 @@ typedef struct keel_language_info {
     const char *unapplied;
     int64_t samples;                    /* their do_sample: 0 if they advise the likeliest token */
     int64_t max_new_tokens, max_length; /* their limits, without the prompt and with it; or 0 */
+    /* Patterns for the parameters that its family trains without weight decay. */
+    int64_t no_decay_count;
+    const char *const *no_decay;
 } keel_language_info;
 
 /* The result lasts as long as the model. */

@@ -25,6 +25,12 @@ KEEL_API keel_module *keel_linear(keel_context *context, int64_t inputs, int64_t
 KEEL_API keel_module *keel_linear_without_bias(keel_context *context, int64_t inputs,
                                                int64_t outputs);
 
+/* The weight of a linear layer, as [outputs, inputs], and its bias. The result is NULL, with no
+ * error, for any other module or if there is no bias. GPT-2 stores its weights transposed, so there
+ * the first is a view. */
+KEEL_API keel_tensor *keel_linear_weight(keel_module *module);
+KEEL_API keel_tensor *keel_linear_bias(keel_module *module);
+
 /* Indices [...] to rows [..., width] of "weight" [count, width]. */
 KEEL_API keel_module *keel_embedding(keel_context *context, int64_t count, int64_t width);
 KEEL_API keel_tensor *keel_apply_embedding(keel_tensor *indices, keel_tensor *weight);

@@ -9,7 +9,8 @@
 
 KEEL_BEGIN_DECLARATIONS
 
-/* Returns the module's result. It finds its members through keel_module_state or by name. */
+/* Returns the module's result. It finds its members through keel_module_state or by name; only a
+ * child that it finds by name can be changed by keel_replace_module. */
 typedef keel_tensor *(*keel_forward_function)(keel_module *self, keel_tensor *input);
 
 /* A module of your own, in train mode, with `state_size` zeroed bytes at keel_module_state.
@@ -32,6 +33,32 @@ KEEL_API void keel_module_free(keel_module *module);
 KEEL_API keel_tensor *keel_add_parameter(keel_module *module, const char *name, keel_tensor *value);
 KEEL_API keel_tensor *keel_add_buffer(keel_module *module, const char *name, keel_tensor *value);
 KEEL_API keel_module *keel_add_module(keel_module *module, const char *name, keel_module *child);
+
+/* Puts `replacement` in the place of the module at `path`, in that one's mode. Both must have a
+ * forward function. To wrap the old one, add it to the replacement first; its parameters then have
+ * longer names. Tied weights stay tied, and captured steps are traced again. An optimiser keeps the
+ * parameters that it was made with, so make it afterwards.
+ *
+ * Returns the old module. If nothing else holds it, it belongs to its context again, and
+ * keel_module_free ends it sooner; otherwise that does nothing. */
+KEEL_API keel_module *keel_replace_module(keel_module *module, const char *path,
+                                          keel_module *replacement);
+
+/* Calls `visit` for each module below this one whose path matches the pattern, parents first, until
+ * an error stands. It may replace modules: only the paths that were there at the start are visited.
+ */
+typedef void (*keel_module_visitor)(keel_module *root, const char *path, keel_module *module,
+                                    void *user);
+KEEL_API void keel_visit_modules(keel_module *module, const char *pattern,
+                                 keel_module_visitor visit, void *user);
+
+/* For building a model whose weights are about to be loaded, as on PyTorch's meta device. While it
+ * is on, a new tensor has a shape, a dtype and a device but no values: it takes no memory for them,
+ * and no random numbers. Once it is off, keel_load_module, keel_load_state_dict and
+ * keel_checkpoint_load give such parameters and buffers the memory that they read into; views that
+ * were made earlier get none. Till then keel_module_cast and keel_module_to_device work, and any
+ * use of the values is a KEEL_ERROR_STATE. Returns the earlier setting. */
+KEEL_API bool keel_set_skip_init(keel_context *context, bool skip);
 
 /* Runs the forward function in a scope of its own, from which the result escapes. Meanwhile the
  * input's device is the default, and errors and reports have the module's path. A function that

@@ -62,7 +62,8 @@ typedef keel_module *(*keel_model_function)(keel_context *context, const keel_pr
                                             void *user);
 
 /* keel_predictor_new and keel_open_run with the model that `build` makes, unless that is NULL. The
- * description needs only "inputs" and "outputs", as keel_dataset_transforms gives them. */
+ * description needs only "inputs" and "outputs", as keel_dataset_transforms gives them. The second
+ * calls it under keel_set_skip_init. */
 KEEL_API keel_predictor *keel_predictor_new_with(keel_context *context, const char *description,
                                                  keel_model_function build, void *user);
 KEEL_API keel_predictor *keel_open_run_with(keel_context *context, const char *folder,

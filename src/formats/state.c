@@ -14,12 +14,15 @@ bool keel_list_state(keel_module *module, const char *prefix, keel_members *list
     if (!keel_list_members(module, list))
         return false;
     keel_context *context = module->object.context;
+    uint64_t listed = ++context->clock;
     for (int64_t i = kept; i < list->count; i++) {
         keel_member member = list->items[i];
         member.name =
             keel_intern_joined(&context->memory, &context->names, prefix, '/', member.name);
-        if (member.tensor)
+        if (member.tensor && !(member.is_alias && member.tensor->mark == listed)) {
+            member.tensor->mark = listed;
             list->items[kept++] = member;
+        }
     }
     list->count = kept;
     return keel_usable(context);
@@ -102,13 +105,25 @@ bool keel_match_state(keel_dictionary *dictionary, const keel_members *list, boo
 static bool copy_in_turn(keel_dictionary *dictionary, const keel_members *list) {
     keel_context *context = dictionary->object.context;
     for (int64_t i = 0; i < list->count && keel_usable(context); i++) {
+        if (!keel_dictionary_has(dictionary, list->items[i].name))
+            continue;
         keel_scope scope = keel_scope_begin(context);
-        if (keel_dictionary_has(dictionary, list->items[i].name))
-            keel_assign(list->items[i].tensor,
-                        keel_dictionary_get(dictionary, list->items[i].name));
+        keel_tensor *tensor = list->items[i].tensor,
+                    *values = keel_dictionary_get(dictionary, list->items[i].name);
+        if (tensor->view.storage->lacks_values)
+            keel_materialize(tensor, values, tensor->view.dtype);
+        else
+            keel_assign(tensor, values);
         keel_scope_end(scope);
     }
     return keel_usable(context);
+}
+
+static bool any_lacks_values(const keel_members *list) {
+    for (int64_t i = 0; i < list->count; i++)
+        if (list->items[i].tensor->view.storage->lacks_values)
+            return true;
+    return false;
 }
 
 /* Gives the bytes that reading the list's entries takes, once their files are known to be as they
@@ -125,16 +140,18 @@ static int64_t check_files(const keel_dictionary *dictionary, const keel_members
 }
 
 /* All the values are at hand before the first is copied, so that a failure changes nothing, unless
- * a second copy of them might not fit in memory. */
+ * the model is not whole yet, or a second copy of them might not fit in memory. */
 bool keel_copy_state(keel_dictionary *dictionary, const keel_members *list) {
     int64_t bytes = dictionary ? check_files(dictionary, list) : 0;
     keel_context *context = keel_usable_dictionary(dictionary);
-    if (context && (uint64_t)bytes > KEEL_UNCHECKED_BYTES &&
-        bytes > keel_usable_memory() / MEMORY_PER_STAGED_BYTE)
+    if (!context || context->skips_init)
+        return KEEL_REFUSE(context, KEEL_ERROR_STATE,
+                           "load_state_dict: cannot load under keel_set_skip_init");
+    if (any_lacks_values(list) || ((uint64_t)bytes > KEEL_UNCHECKED_BYTES &&
+                                   bytes > keel_usable_memory() / MEMORY_PER_STAGED_BYTE))
         return copy_in_turn(dictionary, list);
     keel_tensor **values =
-        context ? keel_allocate_zeroed(&context->memory, (size_t)list->count, sizeof(keel_tensor *))
-                : NULL;
+        keel_allocate_zeroed(&context->memory, (size_t)list->count, sizeof(keel_tensor *));
     if (!values)
         return false;
     keel_scope scope = keel_scope_begin(context);
@@ -173,18 +190,6 @@ const keel_mismatch *keel_load_state_dict(keel_module *module, keel_dictionary *
                   keel_match_state(dictionary, &list, strict) && keel_copy_state(dictionary, &list);
     keel_free(&context->memory, list.items);
     return loaded ? &dictionary->mismatch : NULL;
-}
-
-bool keel_fill_new_module(keel_module *module, const char *path) {
-    keel_context *context = keel_usable_module(module);
-    keel_dictionary *state = keel_load_verified(context, path);
-    keel_members list = {0};
-    bool loaded = state && keel_list_state(module, "", &list) &&
-                  keel_match_state(state, &list, true) && copy_in_turn(state, &list);
-    if (context)
-        keel_free(&context->memory, list.items);
-    keel_dictionary_free(state);
-    return loaded;
 }
 
 bool keel_save_module(keel_module *module, const char *path) {

@@ -17,7 +17,4 @@ bool keel_store_state(keel_dictionary *dictionary, const keel_members *list);
 bool keel_match_state(keel_dictionary *dictionary, const keel_members *list, bool strict);
 bool keel_copy_state(keel_dictionary *dictionary, const keel_members *list);
 
-/* keel_load_module for one that is thrown away after a failure. It holds one tensor at a time. */
-bool keel_fill_new_module(keel_module *module, const char *path);
-
 #endif

@@ -132,6 +132,8 @@ static bool check_inputs(const keel_step *step, keel_tensor *const *inputs) {
     keel_context *context = step ? step->object.context : NULL;
     if (context)
         keel_settle(context);
+    if (context && context->skips_init)
+        keel_raise(context, KEEL_ERROR_STATE, "step: cannot run under keel_set_skip_init");
     for (int i = 0; keel_usable(context) && i < step->call.input_count; i++) {
         if (!inputs || keel_tensor_context(inputs[i]) != context)
             return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,

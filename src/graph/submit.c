@@ -12,6 +12,13 @@ static bool has_work(const keel_launch *launch) {
     return launch->output_count == 0;
 }
 
+static bool is_skipped_init(const keel_context *context, const keel_launch *launch) {
+    bool is_skipped = context->skips_init && launch->output_count > 0;
+    for (int i = 0; is_skipped && i < launch->output_count; i++)
+        is_skipped = launch->outputs[i].storage->lacks_values;
+    return is_skipped;
+}
+
 static bool check_operands(keel_context *context, const keel_launch *launch) {
     for (int i = 0; i < launch->input_count; i++)
         keel_check_computed(context, launch->origin.op, launch->inputs[i].storage);
@@ -54,7 +61,7 @@ static bool tell_journals(keel_context *context, const keel_launch *launch) {
 }
 
 bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
-    if (!keel_usable(context) || !has_work(launch))
+    if (!keel_usable(context) || !has_work(launch) || is_skipped_init(context, launch))
         return keel_usable(context);
     launch->origin = context->origin;
     launch->origin.range = context->ranges.path;

@@ -84,23 +84,41 @@ static double setting_of(keel_module *module) {
     return *(double *)keel_module_state(module);
 }
 
+typedef struct linear_layout {
+    bool has_bias, is_transposed;
+} linear_layout;
+
 static keel_tensor *run_linear(keel_module *self, keel_tensor *x) {
-    return keel_apply_linear(x, keel_own_tensor(self, 0), keel_own_tensor(self, 1));
+    return keel_apply_linear(x, keel_linear_weight(self), keel_linear_bias(self));
 }
 
-static keel_tensor *run_linear_without_bias(keel_module *self, keel_tensor *x) {
-    return keel_apply_linear(x, keel_own_tensor(self, 0), NULL);
+static const linear_layout *layout_of(keel_module *module) {
+    return module && module->forward == run_linear ? keel_module_state(module) : NULL;
 }
 
-static keel_module *linear(keel_context *context, int64_t inputs, int64_t outputs, bool has_bias) {
-    if (!keel_check_shape(context, "linear", &(keel_shape){2, {outputs, inputs}}))
+keel_tensor *keel_linear_weight(keel_module *module) {
+    const linear_layout *layout = layout_of(module);
+    keel_tensor *weight = layout ? keel_own(keel_own_tensor(module, 0)) : NULL;
+    return weight && layout->is_transposed ? keel_transpose(weight, 0, 1) : weight;
+}
+
+keel_tensor *keel_linear_bias(keel_module *module) {
+    const linear_layout *layout = layout_of(module);
+    return layout && layout->has_bias ? keel_own(keel_own_tensor(module, 1)) : NULL;
+}
+
+keel_module *keel_linear_new(keel_context *context, int64_t inputs, int64_t outputs, bool has_bias,
+                             bool is_transposed) {
+    keel_shape shape = {
+        .rank = 2, .sizes = {is_transposed ? inputs : outputs, is_transposed ? outputs : inputs}};
+    if (!keel_check_shape(context, "linear", &shape))
         return NULL;
     keel_scope scope = keel_scope_begin(context);
-    keel_module *module =
-        keel_module_new(context, has_bias ? run_linear : run_linear_without_bias, 0);
+    linear_layout layout = {.has_bias = has_bias, .is_transposed = is_transposed};
+    keel_module *module = keel_layer_new(context, run_linear, &layout, sizeof layout);
     double bound = inputs > 0 ? 1 / sqrt((double)inputs) : 0;
     keel_add_parameter(module, "weight",
-                       keel_uniform(context, -bound, bound, KEEL_F32, KEEL_SHAPE(outputs, inputs)));
+                       keel_uniform(context, -bound, bound, KEEL_F32, shape.rank, shape.sizes));
     if (has_bias)
         keel_add_parameter(module, "bias",
                            keel_uniform(context, -bound, bound, KEEL_F32, KEEL_SHAPE(outputs)));
@@ -108,11 +126,11 @@ static keel_module *linear(keel_context *context, int64_t inputs, int64_t output
 }
 
 keel_module *keel_linear(keel_context *context, int64_t inputs, int64_t outputs) {
-    return linear(context, inputs, outputs, true);
+    return keel_linear_new(context, inputs, outputs, true, false);
 }
 
 keel_module *keel_linear_without_bias(keel_context *context, int64_t inputs, int64_t outputs) {
-    return linear(context, inputs, outputs, false);
+    return keel_linear_new(context, inputs, outputs, false, false);
 }
 
 static keel_tensor *run_embedding(keel_module *self, keel_tensor *indices) {

@@ -13,6 +13,10 @@ static inline keel_tensor *keel_own_tensor(const keel_module *module, int index)
 keel_module *keel_layer_new(keel_context *context, keel_forward_function forward,
                             const void *settings, size_t size);
 
+/* A transposed one stores its weight as [inputs, outputs], like transformers' Conv1D. */
+keel_module *keel_linear_new(keel_context *context, int64_t inputs, int64_t outputs, bool has_bias,
+                             bool is_transposed);
+
 /* Ends a constructor that began `scope`. */
 keel_module *keel_finish_layer(keel_scope scope, keel_module *module);
 

@@ -40,6 +40,22 @@ void keel_module_free(keel_module *module) {
     keel_object_disown(module);
 }
 
+bool keel_set_skip_init(keel_context *context, bool skip) {
+    if (!context)
+        return false;
+    bool skipped = context->skips_init;
+    if (context->tracing)
+        keel_check_not_tracing(context, "set_skip_init", "Build the model before the step.");
+    else
+        context->skips_init = skip;
+    return skipped;
+}
+
+static void note_edit(keel_module *module) {
+    module->object.context->revision++;
+    module->edited_at = ++module->object.context->clock;
+}
+
 /* The member of that name, new and empty if there was none. */
 static keel_member *claim_member(keel_context *context, const char *call, keel_module *module,
                                  const char *name, const keel_context *owner) {
@@ -50,7 +66,7 @@ static keel_member *claim_member(keel_context *context, const char *call, keel_m
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: \"%s\" %s", call, name,
                          owner ? "belongs to another context" : "is NULL");
     name = keel_intern(&context->memory, &context->names, name);
-    context->revision++;
+    note_edit(module);
     keel_members *members = &module->members;
     int64_t index =
         name && KEEL_RESERVE(&context->memory, members, members->count + 1)
@@ -62,6 +78,8 @@ static keel_member *claim_member(keel_context *context, const char *call, keel_m
 }
 
 static keel_tensor *name_tensor(const keel_module *module, const keel_member *member) {
+    if (member->is_alias)
+        return member->tensor;
     keel_context *context = module->object.context;
     const char *name = keel_intern_joined(&context->memory, &context->names,
                                           module->path ? module->path : "", '.', member->name);
@@ -69,42 +87,52 @@ static keel_tensor *name_tensor(const keel_module *module, const keel_member *me
     return name ? keel_named(member->tensor, name) : NULL;
 }
 
-static keel_tensor *add_tensor(const char *call, keel_module *module, const char *name,
-                               keel_tensor *value, bool is_parameter) {
+static keel_tensor *add_tensor(const char *call, keel_module *module, keel_member added) {
+    keel_tensor *value = added.tensor;
     keel_context *context = keel_check_module(call, module, keel_tensor_context(value));
     if (!keel_check_not_tracing(context, call, "Build the model before the step."))
         return NULL;
     if (!value)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: the tensor is NULL", call);
-    if (value->view.storage->read_only)
+    keel_storage *storage = value->view.storage;
+    if (storage->read_only)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "%s: a keel_scalar is a constant; use keel_full", call);
-    if (!keel_check_computed(context, call, value->view.storage))
+    if (!storage->lacks_values && !keel_check_computed(context, call, storage))
         return NULL;
-    if (is_parameter && !keel_is_contiguous(value))
+    if (added.is_parameter && !keel_is_contiguous(value))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "%s: a parameter must be row-major; use keel_contiguous", call);
-    if (is_parameter && !keel_set_requires_grad(value, true))
+    if (added.is_parameter && !keel_set_requires_grad(value, true))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: the tensor cannot require a gradient",
                          call);
-    keel_member *member = claim_member(context, call, module, name, keel_tensor_context(value));
+    keel_member *member =
+        claim_member(context, call, module, added.name, keel_tensor_context(value));
     if (!member)
         return NULL;
     if (member->child)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: \"%s\" is already the name of a child",
-                         call, name);
+                         call, added.name);
     keel_replace(&member->tensor, value);
-    member->is_parameter = is_parameter;
-    value->view.storage->is_parameter |= is_parameter;
+    member->is_parameter = added.is_parameter;
+    member->is_alias = added.is_alias;
+    storage->is_parameter |= added.is_parameter;
     return name_tensor(module, member);
 }
 
 keel_tensor *keel_add_parameter(keel_module *module, const char *name, keel_tensor *value) {
-    return add_tensor("add_parameter", module, name, value, true);
+    return add_tensor("add_parameter", module,
+                      (keel_member){.name = name, .tensor = value, .is_parameter = true});
 }
 
 keel_tensor *keel_add_buffer(keel_module *module, const char *name, keel_tensor *value) {
-    return add_tensor("add_buffer", module, name, value, false);
+    return add_tensor("add_buffer", module, (keel_member){.name = name, .tensor = value});
+}
+
+keel_tensor *keel_add_alias(keel_module *module, const char *name, keel_tensor *parameter) {
+    return add_tensor(
+        "add_alias", module,
+        (keel_member){.name = name, .tensor = parameter, .is_parameter = true, .is_alias = true});
 }
 
 static bool contains(const keel_module *tree, const keel_module *module) {
@@ -192,6 +220,49 @@ static void change_mode(keel_module *module, bool training, int suspensions) {
     module->suspensions = suspensions;
     if (keel_is_training(module) != was)
         keel_toggle_switch(module->object.context, module);
+}
+
+/* What the replacement wraps keeps its own modes. */
+static void inherit_mode(keel_module *module, const keel_module *old) {
+    if (!module || module == old)
+        return;
+    change_mode(module, old->training, module->suspensions);
+    module->is_paused = old->is_paused;
+    for (int64_t i = 0; i < module->members.count; i++)
+        inherit_mode(module->members.items[i].child, old);
+}
+
+keel_module *keel_replace_module(keel_module *module, const char *path, keel_module *replacement) {
+    const char *call = "replace_module";
+    keel_context *context = keel_check_module(call, module, keel_module_context(replacement));
+    if (!keel_check_not_tracing(context, call, "Change the model between steps.") ||
+        !keel_find_module(module, path))
+        return NULL;
+    keel_module *parent;
+    keel_member *member = keel_find_member(module, path, &parent);
+    keel_module *old = member->child;
+    /* A parent runs a module with no forward function by a function of its own choice, which would
+     * take the replacement's state for the old one's. */
+    const char *mistake = keel_module_context(replacement) != context
+                              ? "the replacement is NULL, or belongs to another context"
+                          : !old->forward || !replacement->forward
+                              ? "it and the replacement need a forward function"
+                          : contains(replacement, parent) ? "a module cannot contain itself"
+                                                          : NULL;
+    if (mistake)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: \"%s\": %s", call, path, mistake);
+    if (!set_path(replacement, parent->path, member->name))
+        return NULL;
+    inherit_mode(replacement, old);
+    member->child = keel_object_take(replacement);
+    note_edit(parent);
+    if (old->object.references == 1) {
+        old->path = NULL;
+        keel_object_give_back(old);
+    } else {
+        keel_object_release(old);
+    }
+    return old;
 }
 
 static void set_modes(keel_module *module, bool training, bool keeps_pauses) {

@@ -12,6 +12,7 @@ typedef struct keel_member {
     keel_tensor *tensor;
     keel_module *child;
     bool is_parameter;
+    bool is_alias; /* see keel_add_alias */
 } keel_member;
 
 typedef KEEL_ARRAY(keel_member) keel_members;
@@ -25,6 +26,7 @@ struct keel_module {
     const char *path; /* from the root; NULL for a root */
     keel_members members;
     keel_vocabulary member_names; /* numbered as the members are */
+    uint64_t edited_at;           /* the context's clock when a member was last set */
 
     /* The parameters of the whole tree under their full names, as of the context's `listed_at`th
      * edit. The list holds no references. */
@@ -47,6 +49,20 @@ static inline keel_context *keel_check_module(const char *call, const keel_modul
         return KEEL_FAIL(other, KEEL_ERROR_ARGUMENT, "%s: the module is NULL", call);
     return keel_usable_module(module);
 }
+
+/* keel_add_parameter for a weight that is tied to an earlier one of the tree. It is saved and
+ * reported under that one's name alone. */
+keel_tensor *keel_add_alias(keel_module *module, const char *name, keel_tensor *parameter);
+
+/* Gives a parameter or buffer that lacks values those of a tensor of its shape, in that dtype. It
+ * takes over their memory if only the scope holds it. */
+void keel_materialize(keel_tensor *tensor, keel_tensor *values, keel_dtype dtype);
+
+/* The member at a path, and through `owner` the module that has it; NULL if there is none. */
+keel_member *keel_find_member(keel_module *module, const char *path, keel_module **owner);
+
+/* A hash that changes when a tensor of the tree is written, or a member is added or replaced. */
+uint64_t keel_module_version(const keel_module *module);
 
 /* Lists every member of the tree under its full name, parents first. The caller frees the list. */
 bool keel_list_members(keel_module *module, keel_members *list);

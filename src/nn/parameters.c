@@ -1,4 +1,5 @@
 /* A module tree's members by their full names. */
+#include "autograd/leaf.h"
 #include "base/number.h"
 #include "devices/registry.h"
 #include "nn/module.h"
@@ -78,14 +79,46 @@ const char *keel_parameter_name(keel_module *module, int64_t index) {
     return member ? member->name : NULL;
 }
 
-static const keel_member *find(const keel_module *module, const char *path) {
+keel_member *keel_find_member(keel_module *module, const char *path, keel_module **owner) {
     size_t length = strcspn(path, ".");
     int64_t index =
         module ? keel_vocabulary_find(&module->member_names, (keel_span){path, length}) : -1;
     if (index < 0)
         return NULL;
-    const keel_member *member = &module->members.items[index];
-    return path[length] ? find(member->child, path + length + 1) : member;
+    keel_member *member = &module->members.items[index];
+    if (owner)
+        *owner = module;
+    return path[length] ? keel_find_member(member->child, path + length + 1, owner) : member;
+}
+
+void keel_visit_modules(keel_module *module, const char *pattern, keel_module_visitor visit,
+                        void *user) {
+    keel_context *context = keel_usable_module(module);
+    if (!context || !pattern || !visit) {
+        keel_raise(context, KEEL_ERROR_ARGUMENT,
+                   "visit_modules: the pattern or the function is NULL");
+        return;
+    }
+    keel_members list = {0};
+    keel_list_members(module, &list);
+    for (int64_t i = 0; i < list.count && keel_usable(context); i++) {
+        /* The list's own pointer may be to a module that a visit has freed. */
+        const char *path = list.items[i].name;
+        const keel_member *member = keel_find_member(module, path, NULL);
+        if (member && member->child && keel_pattern_matches(pattern, path))
+            visit(module, path, member->child, user);
+    }
+    keel_free(&context->memory, list.items);
+}
+
+uint64_t keel_module_version(const keel_module *module) {
+    uint64_t sum = keel_mix_bits(module->edited_at);
+    for (int64_t i = 0; i < module->members.count; i++) {
+        const keel_member *member = &module->members.items[i];
+        sum += member->child ? keel_module_version(member->child)
+                             : keel_mix_bits(member->tensor->view.storage->version);
+    }
+    return sum;
 }
 
 typedef enum member_kind {
@@ -130,7 +163,7 @@ static keel_member find_or_fail(keel_module *module, const char *path, bool chil
     keel_context *context = keel_usable_module(module);
     if (!context)
         return (keel_member){0};
-    const keel_member *member = path ? find(module, path) : NULL;
+    const keel_member *member = path ? keel_find_member(module, path, NULL) : NULL;
     if (member && child == (member->child != NULL))
         return *member;
     keel_members list = {0};
@@ -182,20 +215,36 @@ static void take_values(keel_tensor *tensor, keel_tensor *copy) {
     tensor->context->revision++;
 }
 
+void keel_materialize(keel_tensor *tensor, keel_tensor *values, keel_dtype dtype) {
+    bool is_shared = values && !keel_stands_alone(values);
+    keel_tensor *converted = keel_to_device(keel_cast(values, dtype), keel_tensor_device(tensor));
+    take_values(tensor, is_shared && converted == values ? keel_clone(values) : converted);
+}
+
+/* The tensor alone decides whether its copy has values. */
+static void convert_tensor(keel_tensor *tensor, keel_dtype dtype, keel_device *device) {
+    keel_context *context = tensor->context;
+    bool lacks_values = tensor->view.storage->lacks_values;
+    bool skipped_init = keel_set_skip_init(context, lacks_values);
+    keel_scope scope = keel_scope_begin(context);
+    take_values(tensor, lacks_values
+                            ? keel_tensor_new(context, device, dtype, &tensor->view.shape)
+                            : keel_to_device(keel_cast(keel_detach(tensor), dtype), device->name));
+    keel_scope_end(scope);
+    keel_set_skip_init(context, skipped_init);
+}
+
 /* Moves every tensor to the device if there is one, and else casts the floats. */
-static void convert(keel_module *module, keel_dtype dtype, const keel_device *device) {
+static void convert(keel_module *module, keel_dtype dtype, keel_device *device) {
     keel_context *context = module->object.context;
     keel_members list = {0};
     keel_list_members(module, &list);
     for (int64_t i = 0; i < list.count && keel_usable(context); i++) {
         keel_tensor *tensor = list.items[i].tensor;
-        if (!tensor || (!device && !keel_is_float(tensor->view.dtype)))
-            continue;
-        keel_scope scope = keel_scope_begin(context);
-        keel_tensor *values = keel_detach(tensor);
-        take_values(tensor,
-                    device ? keel_to_device(values, device->name) : keel_cast(values, dtype));
-        keel_scope_end(scope);
+        if (tensor && device)
+            convert_tensor(tensor, tensor->view.dtype, device);
+        else if (tensor && keel_is_float(tensor->view.dtype))
+            convert_tensor(tensor, dtype, keel_device_of(tensor));
     }
     keel_free(&context->memory, list.items);
 }
@@ -215,7 +264,7 @@ void keel_module_to_device(keel_module *module, const char *device) {
     keel_context *context = keel_usable_module(module);
     if (!keel_check_not_tracing(context, "module_to_device", "Call it before the step."))
         return;
-    const keel_device *target = keel_find_device(context, device);
+    keel_device *target = keel_find_device(context, device);
     if (target)
         convert(module, KEEL_F32, target);
 }

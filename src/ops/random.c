@@ -10,7 +10,8 @@ static keel_tensor *draw(const char *name, keel_context *context, keel_random_se
     keel_shape shape;
     if (!keel_check_layout(context, name, dtype, rank, sizes, &shape))
         return NULL;
-    settings.stream = context->random.next_stream++ - context->random.first_stream;
+    settings.stream = context->random.next_stream - context->random.first_stream;
+    context->random.next_stream += !context->skips_init;
     keel_tensor *state = keel_random_state(context, context->device);
     return KEEL_APPLY(context, &op, .name = name, KEEL_INPUTS(state), KEEL_ATTRIBUTES(settings),
                       KEEL_RESULT(dtype, &shape));

@@ -2,7 +2,6 @@
 #include "runs/predictor.h"
 
 #include "formats/run_files.h"
-#include "formats/state.h"
 #include "os/json_file.h"
 #include "os/lookup.h"
 #include "os/replacement.h"
@@ -49,6 +48,7 @@ static bool read_outputs(keel_predictor *predictor, const char *source) {
 typedef struct builder {
     keel_model_function function;
     void *user;
+    bool skips_init; /* its weights are about to be loaded */
 } builder;
 
 static bool read_transforms(keel_predictor *predictor, const char *source) {
@@ -76,7 +76,9 @@ static void build_own(keel_predictor *predictor, const char *source, builder own
     predictor->diet = KEEL_TAKES_SHAPED_ROWS;
     if (!read_transforms(predictor, source))
         return;
+    bool skipped_init = keel_set_skip_init(context, own.skips_init);
     keel_module *module = own.function(context, &predictor->info, own.user);
+    keel_set_skip_init(context, skipped_init);
     if (keel_module_context(module) == context)
         predictor->info.module = keel_object_take(module);
     else
@@ -84,7 +86,7 @@ static void build_own(keel_predictor *predictor, const char *source, builder own
                    "predictor: the function gave no model, or one of another context");
 }
 
-static void build_described(keel_predictor *predictor, const char *source) {
+static void build_described(keel_predictor *predictor, const char *source, bool skips_init) {
     keel_context *context = predictor->object.context;
     const json_t *model = json_object_get(predictor->description, "model");
     keel_predictor_info *info = &predictor->info;
@@ -105,9 +107,11 @@ static void build_described(keel_predictor *predictor, const char *source) {
     predictor->diet = architecture->diet;
     if (!read_transforms(predictor, source))
         return;
+    bool skipped_init = keel_set_skip_init(context, skips_init);
     info->module = keel_object_take(architecture->build(
         &(keel_blueprint){context, source, model, json_object_get(predictor->description, "inputs"),
                           info, info->feature_count}));
+    keel_set_skip_init(context, skipped_init);
     /* A build that fails may leave layers that never got a parent. */
     while (context->objects != &predictor->object)
         keel_object_disown(context->objects);
@@ -130,7 +134,7 @@ static keel_predictor *from_description(keel_context *context, json_t *descripti
         if (own.function)
             build_own(predictor, source, own);
         else
-            build_described(predictor, source);
+            build_described(predictor, source, own.skips_init);
         keel_error_blame_file(&context->error, source);
     }
     return finish(predictor);
@@ -165,12 +169,10 @@ keel_predictor *keel_open_run_with(keel_context *context, const char *folder,
     if (!keel_finish_replacement(&context->error, folder, KEEL_RUN_JSON))
         return NULL;
     json_t *run = keel_load_run_json(&context->memory, folder);
-    /* The first weights are thrown away, so they should not use up the caller's random numbers. */
-    uint64_t next_stream = context->random.next_stream;
-    keel_predictor *predictor = from_description(
-        context, json_object_get(run, "description"), keel_run_format(run),
-        KEEL_PATH(folder, KEEL_RUN_JSON), (builder){.function = build, .user = user});
-    context->random.next_stream = next_stream;
+    keel_predictor *predictor =
+        from_description(context, json_object_get(run, "description"), keel_run_format(run),
+                         KEEL_PATH(folder, KEEL_RUN_JSON),
+                         (builder){.function = build, .user = user, .skips_init = true});
     json_decref(run);
     if (!predictor)
         return NULL;
@@ -178,7 +180,7 @@ keel_predictor *keel_open_run_with(keel_context *context, const char *folder,
     if (!keel_finds(&context->memory, path.text))
         keel_raise(context, KEEL_ERROR_FILE,
                    "%s: the run has saved no weights yet; train it with --resume", folder);
-    keel_fill_new_module(predictor->info.module, path.text);
+    keel_load_module(predictor->info.module, path.text);
     keel_set_training(predictor->info.module, false);
     return finish(predictor);
 }

@@ -54,6 +54,7 @@ struct keel_context {
     } random;
 
     bool grad_enabled, in_backward;
+    bool skips_init; /* new storage gets no buffer, and launches that would fill it are dropped */
     keel_origin origin;
     struct keel_node *dying_nodes;
     bool freeing_nodes;

@@ -14,8 +14,11 @@ static bool is_named(const keel_device *device, const char *name) {
 
 keel_tensor *keel_new_random_state(keel_context *context, keel_device *device) {
     keel_scope scope = keel_scope_begin(context);
+    bool skipped_init = context->skips_init;
+    context->skips_init = false;
     keel_tensor *state = keel_hold(keel_named(
         keel_tensor_new(context, device, KEEL_I64, &(keel_shape){1, {2}}), "random state"));
+    context->skips_init = skipped_init;
     keel_scope_end(scope);
     keel_tensor_write(state, (uint64_t[]){context->random.seed + context->ranks.seed_offset,
                                           context->random.first_stream});

@@ -12,7 +12,7 @@ static size_t dense_bytes(const keel_view *view) {
 }
 
 void keel_tensor_write(keel_tensor *tensor, const void *data) {
-    if (!tensor || !data || dense_bytes(&tensor->view) == 0)
+    if (!tensor || !data || dense_bytes(&tensor->view) == 0 || tensor->view.storage->lacks_values)
         return;
     keel_storage *storage = tensor->view.storage;
     storage->device->interface->write(storage->device, storage->buffer, first_byte(&tensor->view),

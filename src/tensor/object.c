@@ -6,11 +6,18 @@ void *keel_object_new(keel_context *context, size_t size, void (*clear)(keel_obj
     keel_object *object = keel_allocate_zeroed(&context->memory, 1, size);
     if (!object)
         return NULL;
-    *object = (keel_object){context, clear, 1, context->objects, &context->objects};
-    if (object->next)
-        object->next->link = &object->next;
-    context->objects = object;
+    *object = (keel_object){.context = context, .clear = clear, .references = 1};
+    keel_object_give_back(object);
     return object;
+}
+
+void keel_object_give_back(void *object) {
+    keel_object *self = object;
+    self->next = self->context->objects;
+    self->link = &self->context->objects;
+    if (self->next)
+        self->next->link = &self->next;
+    self->context->objects = self;
 }
 
 void keel_object_hold(void *object) {

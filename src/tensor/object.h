@@ -29,4 +29,7 @@ KEEL_PRIVATE_API void keel_object_disown(void *object);
 /* Makes the context's reference to a new object the caller's, and returns the object. */
 void *keel_object_take(void *object);
 
+/* Makes the caller's reference the context's, which must have none. */
+void keel_object_give_back(void *object);
+
 #endif

@@ -43,7 +43,9 @@ static void note_change(keel_context *context, const keel_device *device, int64_
 
 keel_storage *keel_storage_new(keel_context *context, keel_device *device, size_t bytes) {
     keel_storage *storage = new_record(context, device, bytes);
-    if (!storage || context->tracing)
+    if (storage)
+        storage->lacks_values = context->skips_init;
+    if (!storage || context->tracing || storage->lacks_values)
         return storage;
     keel_poll_follower(context);
     storage->buffer = device->interface->allocate(device, bytes);
@@ -113,6 +115,12 @@ bool keel_storages_overlap(keel_storage *a, keel_storage *b) {
 }
 
 bool keel_check_computed(keel_context *context, const char *op, const keel_storage *storage) {
+    if (storage && storage->lacks_values)
+        return KEEL_REFUSE(context, KEEL_ERROR_STATE,
+                           "%s: %s %s has no values, since it was made under keel_set_skip_init. "
+                           "End that, and load them with keel_load_module.",
+                           op, storage->name ? storage->name : "the tensor",
+                           KEEL_SHOW(&storage->shape));
     return !storage || storage->buffer ||
            KEEL_REFUSE(
                context, KEEL_ERROR_CAPTURE,

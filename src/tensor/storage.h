@@ -33,14 +33,15 @@ typedef KEEL_ARRAY(keel_portion) keel_portions;
 
 typedef struct keel_storage {
     keel_device *device;
-    keel_buffer *buffer; /* NULL for what a trace has made */
+    keel_buffer *buffer; /* NULL for what a trace has made, and if it lacks values */
     size_t offset, bytes;
     int64_t references;
-    uint64_t version; /* the context's clock at the last write; no two writes share one */
-    bool wrapped;     /* the buffer is the user's */
-    int loans;        /* through DLPack, whose borrowers may write */
-    bool read_only;   /* it holds a C number */
-    bool recorded;    /* it holds a result that a gradient flows through */
+    uint64_t version;  /* the context's clock at the last write; no two writes share one */
+    bool wrapped;      /* the buffer is the user's */
+    int loans;         /* through DLPack, whose borrowers may write */
+    bool read_only;    /* it holds a C number */
+    bool recorded;     /* it holds a result that a gradient flows through */
+    bool lacks_values; /* it was made under keel_set_skip_init */
     void (*release)(void *user);
     void *user;
     struct keel_storage *stands_for; /* while a step is traced, the caller's input; else NULL */

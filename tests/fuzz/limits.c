@@ -110,7 +110,7 @@ static void models_past_their_limits_are_refused(void **state) {
     cap_memory();
     refuses_model("\"mlp\", \"hidden\": [16777217]", "\"hidden\" must be from 1 to 16777216");
     refuses_model(repeated("\"mlp\", \"hidden\": [", "1,", 64, "1]"), "a list of up to 64 sizes");
-    refuses_model("\"mlp\", \"hidden\": [65536, 65536]", "huge-run/run.json: out of memory");
+    refuses_model("\"mlp\", \"hidden\": [65536, 65536]", "huge-run: the run has saved no weights");
     refuses_config("\"hidden_size\": 16777217", "\"hidden_size\" must be from 1 to 16777216");
     refuses_config("\"num_hidden_layers\": 1025", "\"num_hidden_layers\" must be from 1 to 1024");
     refuses_config("\"head_dim\": 514", "config.json: \"head_dim\" must be from 1 to 512");
