@@ -113,7 +113,6 @@ static int64_t settle_defaults(keel_training *training, const keel_language_info
     return self->context;
 }
 
-/* Only the matrices decay. */
 static keel_optimizer *make_optimizer(const keel_training *training,
                                       const keel_language_info *info) {
     keel_adamw_options options;
@@ -122,11 +121,8 @@ static keel_optimizer *make_optimizer(const keel_training *training,
     options.beta2 = 0.99;
     options.weight_decay = 0.1;
     keel_optimizer *optimizer = keel_adamw(info->module, &options);
-    bool is_llama = strcmp(info->family, "llama") == 0;
-    keel_optimizer_add_group(optimizer, is_llama ? "*norm.weight" : "*.ln_*", options.learning_rate,
-                             0);
-    if (!is_llama)
-        keel_optimizer_add_group(optimizer, "*.bias", options.learning_rate, 0);
+    for (int64_t i = 0; i < info->no_decay_count; i++)
+        keel_optimizer_add_group(optimizer, info->no_decay[i], options.learning_rate, 0);
     keel_optimizer_set_clip_norm(optimizer, 1);
     keel_schedule_warmup(optimizer, keel_smaller(keel_total_steps(training) / 10, LONGEST_WARM_UP));
     keel_schedule_cosine(optimizer, keel_total_steps(training), 0.05);

@@ -44,8 +44,8 @@ KEEL_API void keel_language_model_free(keel_language_model *model);
 
 /* Writes a folder that transformers loads, with the source's tokenizer, chat template and settings
  * for generating; and unless `with_weights` is false, model.safetensors. It makes the folder if
- * need be. The files replace those of an earlier model as one. It is an error if a replaced module
- * has taken a weight's name away. */
+ * need be. The files replace those of an earlier model as one. The weights are refused while a
+ * module is replaced by one of another kind. */
 KEEL_API bool keel_save_language_model(keel_language_model *model, const char *folder,
                                        bool with_weights);
 

@@ -50,6 +50,118 @@ static void the_cache_follows_the_ids_the_weights_and_the_precision(void **state
     }
 }
 
+/* LoRA, as a user would write it. */
+static keel_tensor *run_adapter(keel_module *self, keel_tensor *x) {
+    keel_tensor *low = keel_apply_linear(x, keel_find_tensor(self, "down"), NULL);
+    return keel_add(keel_forward(keel_find_module(self, "base"), x),
+                    keel_apply_linear(low, keel_find_tensor(self, "up"), NULL));
+}
+
+static void adapt(keel_module *root, const char *path, keel_module *layer, void *count) {
+    keel_tensor *weight = keel_linear_weight(layer);
+    if (!weight)
+        return;
+    keel_module *adapter = keel_module_new(context, run_adapter, 0);
+    keel_add_module(adapter, "base", layer);
+    keel_add_parameter(adapter, "down",
+                       keel_normal(context, 0, 0.3, KEEL_F32, KEEL_SHAPE(2, keel_size(weight, 1))));
+    keel_add_parameter(adapter, "up",
+                       keel_zeros(context, KEEL_F32, KEEL_SHAPE(keel_size(weight, 0), 2)));
+    keel_replace_module(root, path, adapter);
+    ++*(int *)count;
+}
+
+static void merge(keel_module *root, const char *path, keel_module *layer, void *user) {
+    char adapter_path[64];
+    snprintf(adapter_path, sizeof adapter_path, "%.*s", (int)(strrchr(path, '.') - path), path);
+    keel_module *adapter = keel_find_module(root, adapter_path);
+    keel_tensor *weight = keel_linear_weight(layer);
+    keel_assign(weight, keel_add(weight, keel_matmul(keel_find_tensor(adapter, "up"),
+                                                     keel_find_tensor(adapter, "down"))));
+    keel_module_free(keel_replace_module(root, adapter_path, layer));
+}
+
+static keel_tensor *imitate(keel_trainer *trainer, keel_module *module, keel_tensor *const *batch,
+                            void *user) {
+    return keel_cross_entropy(keel_forward(module, batch[0]), batch[1]);
+}
+
+/* Returns how many layers it adapted. */
+static int train_adapters(keel_module *module, const char *pattern, keel_tensor *x,
+                          keel_tensor *targets) {
+    keel_tensor *first = keel_parameter_at(module, 0), *frozen = keel_clone(first),
+                *before = keel_forward(module, x);
+    int count = 0;
+    keel_freeze(module, "*", true);
+    keel_visit_modules(module, pattern, adapt, &count);
+    assert_same(keel_forward(module, x), before, 0);
+    keel_adam_options adam;
+    keel_adam_options_init(&adam, sizeof adam);
+    adam.learning_rate = 0.03;
+    keel_trainer *trainer = keel_trainer_new(module, keel_adam(module, &adam), imitate, NULL);
+    keel_train_options epochs;
+    keel_train_options_init(&epochs, sizeof epochs);
+    epochs.epochs = 30;
+    keel_train(trainer, keel_loader_new(2, (keel_tensor *[]){x, targets}, NULL), &epochs);
+    keel_set_training(module, false);
+    assert_true(keel_item(keel_cross_entropy(keel_forward(module, x), targets)) <
+                0.5 * keel_item(keel_cross_entropy(before, targets)));
+    assert_same(first, frozen, 0);
+    return count;
+}
+
+static void the_linear_layers_of_any_model_can_be_adapted_and_merged(void **state) {
+    keel_module *mlp = keel_mlp(context, KEEL_SHAPE(2, 8, 2));
+    assert_int_equal(train_adapters(mlp, "*", keel_eye(context, 2, KEEL_F32), INTEGERS(1, 0)), 2);
+    keel_tensor *tokens = keel_unsqueeze(INTEGERS(0, 1, 2, 3), 0),
+                *targets = keel_unsqueeze(INTEGERS(3, 2, 0, 1), 0);
+    for (int kind = 0; kind < 2; kind++) {
+        begin(kind ? LLAMA : GPT2);
+        keel_set_training(info->module, false);
+        check_next(KEEL_SHAPE(0, 1), 1e-5);
+        /* Llama's head too; GPT-2's is tied, so merging there would change the embedding. */
+        assert_int_equal(train_adapters(info->module, kind ? "*" : "*.h.*", tokens, targets), 8);
+        check_next(KEEL_SHAPE(0, 1, 2), 1e-5);
+        check_next(KEEL_SHAPE(0, 1, 2, 3), 1e-5);
+        assert_fails(keel_save_language_model(model, scratch_path("merged"), true),
+                     KEEL_ERROR_STATE, "is now a module of another kind");
+        keel_tensor *adapted = keel_forward(info->module, tokens);
+        keel_visit_modules(info->module, "*.base", merge, NULL);
+        assert_true(keel_save_language_model(model, scratch_path("merged"), true));
+        info = keel_language_model_describe(
+            keel_open_language_model(context, scratch_path("merged"), NULL));
+        assert_same(keel_forward(info->module, tokens), adapted, 1e-4);
+    }
+}
+
+static void the_cache_follows_a_replacement_that_has_no_weights(void **state) {
+    begin(GPT2);
+    check_next(KEEL_SHAPE(0, 1, 2), 1e-5);
+    keel_module_free(keel_replace_module(info->module, "transformer.h.0.mlp",
+                                         keel_activation(context, keel_sin)));
+    check_next(KEEL_SHAPE(0, 1, 2, 3), 1e-5);
+    keel_replace_module(info->module, "transformer.h.0.mlp", keel_activation(context, keel_cos));
+    check_next(KEEL_SHAPE(0, 1, 2, 3, 0), 1e-5);
+    assert_fails(keel_replace_module(info->module, "transformer.h.0", keel_sequential(context)),
+                 KEEL_ERROR_ARGUMENT, "need a forward function");
+}
+
+static void a_tied_head_is_a_linear_layer_that_is_saved_only_once_untied(void **state) {
+    begin(GPT2);
+    assert_ptr_equal(keel_linear_weight(keel_find_module(info->module, "lm_head")),
+                     keel_find_tensor(info->module, "transformer.wte.weight"));
+    assert_false(keel_dictionary_has(keel_state_dict(info->module), "lm_head.weight"));
+    keel_replace_module(info->module, "transformer.wte", keel_embedding(context, 4, 8));
+    assert_true(keel_dictionary_has(keel_state_dict(info->module), "lm_head.weight"));
+}
+
+static void a_square_weight_is_not_saved_in_the_wrong_layout(void **state) {
+    begin(GPT2);
+    keel_replace_module(info->module, "transformer.h.1.attn.c_proj", keel_linear(context, 8, 8));
+    assert_fails(keel_save_language_model(model, scratch_path("model"), true), KEEL_ERROR_STATE,
+                 "\"transformer.h.1.attn.c_proj\" is now a module of another kind");
+}
+
 static void set_odds(int64_t vocabulary, float *logits, int64_t count, const int64_t *ids,
                      void *user) {
     static const float odds[] = {0.15f, 0.5f, 0.05f, 0.3f};
@@ -162,6 +274,10 @@ static void every_allocation_may_fail(void **state) {
 }
 
 RUN_TESTS(TEST(the_cache_follows_the_ids_the_weights_and_the_precision),
+          TEST(the_linear_layers_of_any_model_can_be_adapted_and_merged),
+          TEST(the_cache_follows_a_replacement_that_has_no_weights),
+          TEST(a_tied_head_is_a_linear_layer_that_is_saved_only_once_untied),
+          TEST(a_square_weight_is_not_saved_in_the_wrong_layout),
           TEST(tokens_are_drawn_by_their_probabilities),
           TEST(the_constraint_comes_before_top_k_and_top_p), TEST(it_ends_for_each_reason),
           TEST(every_allocation_may_fail))

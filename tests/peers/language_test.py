@@ -229,6 +229,9 @@ class Commands(Case):
             'rotary scaling "yarn"': {"rope_scaling": {"type": "yarn"}},
             'activation "mish"': {"hidden_act": "mish"},
             '"quantization_config"': {"quantization_config": {"bits": 4}},
+            'option "attn_logit_softcapping"': {"attn_logit_softcapping": 50.0},
+            'option "residual_multiplier"': {"residual_multiplier": 0.2},
+            '0 for "rope_theta"': {"rope_parameters": {"rope_theta": 0}},
             '"is_causal"': {"is_causal": False},
             '"attention_chunk_size"': {"attention_chunk_size": 4},
             '"sliding_attention"': {"layer_types": ["full_attention", "sliding_attention"]},
@@ -241,7 +244,9 @@ class Commands(Case):
         for message, change in changes.items():
             config.write_text(json.dumps(sound | change))
             self.refused("generate model", message)
-        config.write_text(json.dumps(sound))
+        harmless = {"_attn_implementation": "sdpa", "unsloth_fixed": True, "sliding_window": None}
+        config.write_text(json.dumps(sound | harmless))
+        self.keel("generate model --max-tokens 1")
         save_file({name: value * torch.nan for name, value in tensors.items()}, "nan")
         weights.unlink()
         weights.write_bytes(Path("nan").read_bytes())

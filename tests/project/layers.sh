@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# A folder includes only those before it in this list. The models, the app layer and the programs
+# A folder includes only those before it in this list. The app layer and the programs
 # use the public headers, and of the library's insides only src/base.
 set -euo pipefail
 cd "$1"
-order=(base os tensor devices graph ops autograd nn formats features loaders text models observe runs train language)
+order=(base os tensor devices graph ops autograd nn formats features loaders text models observe runs train generate)
 failed=0
 
 check() { # FOLDER, then the private folders that it may include
@@ -17,11 +17,10 @@ check() { # FOLDER, then the private folders that it may include
 }
 
 for i in "${!order[@]}"; do
-    [ "${order[i]}" = models ] || check "src/${order[i]}" "${order[@]:0:i+1}"
+    check "src/${order[i]}" "${order[@]:0:i+1}"
 done
 check include none
 check examples none
-check src/models base models
 check src/app base os formats features app
 check src/mpi base os mpi
 check src/data base os tensor formats features app data

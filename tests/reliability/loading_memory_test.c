@@ -66,6 +66,28 @@ static void make_wrapped_model(void) {
         keel_wrap(context, own_values + 4, KEEL_F32, KEEL_SHAPE(2), NULL, NULL, NULL));
 }
 
+static void fill_and_wrap(void) {
+    keel_module *model = keel_sequential(context);
+    keel_set_skip_init(context, true);
+    keel_module *layer = keel_linear(context, 2, 2);
+    keel_set_skip_init(context, false);
+    keel_module *wrapper = keel_sequential(context);
+    keel_load_module(layer, scratch_path("module"));
+    keel_append(model, layer);
+    keel_append(wrapper, layer);
+    keel_replace_module(model, "0", wrapper);
+    keel_tensor *weight = keel_find_tensor(model, "0.0.weight");
+    found = weight ? digest_tensor(0, weight) : 0;
+    keel_module_free(layer);
+    keel_module_free(wrapper);
+    keel_module_free(model);
+}
+
+static void a_module_is_filled_and_wrapped_after_a_failure(void **state) {
+    save_files();
+    refuse_each_request((shortage){"filled", NULL, fill_and_wrap, NULL, what_was_found});
+}
+
 static void a_module_loads_whole_or_not_at_all(void **state) {
     save_files();
     refuse_each_request((shortage){"module", make_job, load_module, weights, weights});
@@ -202,6 +224,7 @@ static void generating_under_a_constraint_gives_the_same_text_after_a_failure(vo
 }
 
 RUN_TESTS(cmocka_unit_test(a_module_loads_whole_or_not_at_all),
+          cmocka_unit_test(a_module_is_filled_and_wrapped_after_a_failure),
           cmocka_unit_test(a_checkpoint_loads_whole_or_not_at_all),
           cmocka_unit_test(a_run_opens_and_predicts_after_a_failure),
           cmocka_unit_test(a_model_that_cannot_be_built_leaves_no_layer),

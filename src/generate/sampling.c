@@ -1,4 +1,4 @@
-#include "text/sampler.h"
+#include "generate/sampling.h"
 
 #include "base/heap.h"
 
@@ -27,51 +27,52 @@ static uint64_t key_of(float weight, int64_t id) {
 
 /* Takes the heaviest off the heap, until there are `most` or they weigh `enough`. They collect at
  * its end, the heaviest last; returns where they begin. */
-static int64_t take_heaviest(keel_candidates *room, const float *weights, int64_t most,
+static int64_t take_heaviest(keel_candidates *candidates, const float *weights, int64_t most,
                              double enough, double *total) {
-    int64_t left = room->count;
-    for (*total = 0;
-         left > 0 && room->count - left < most && (*total < enough || left == room->count);) {
-        uint64_t key = keel_heap_take_least(room->items, &left);
-        room->items[left] = key;
+    int64_t left = candidates->count;
+    for (*total = 0; left > 0 && candidates->count - left < most &&
+                     (*total < enough || left == candidates->count);) {
+        uint64_t key = keel_heap_take_least(candidates->items, &left);
+        candidates->items[left] = key;
         *total += weights[key & UINT32_MAX];
     }
     return left;
 }
 
-int64_t keel_choose_token(keel_memory *memory, keel_candidates *room, float *logits, int64_t count,
-                          const keel_generate_options *options, double min_p, double draw) {
+int64_t keel_choose_token(keel_memory *memory, keel_candidates *candidates, float *logits,
+                          int64_t count, const keel_generate_options *options, double min_p,
+                          double draw) {
     int64_t best = likeliest(logits, count);
     if (best < 0 || options->temperature == 0 || isinf(logits[best]) ||
-        !KEEL_RESERVE(memory, room, count))
+        !KEEL_RESERVE(memory, candidates, count))
         return best;
     bool has_top_k = options->top_k > 0, cuts = has_top_k || options->top_p < 1;
     float largest = logits[best], *weights = logits;
     double total = 0;
-    room->count = 0;
+    candidates->count = 0;
     for (int64_t id = 0; id < count; id++) {
         weights[id] = expf((float)fmax((logits[id] - largest) / options->temperature, -200));
         total += weights[id];
-        room->items[room->count] = key_of(weights[id], id);
-        room->count += weights[id] > 0;
+        candidates->items[candidates->count] = key_of(weights[id], id);
+        candidates->count += weights[id] > 0;
         if (cuts && weights[id] > 0)
-            keel_heap_raise_last(room->items, room->count);
+            keel_heap_raise_last(candidates->items, candidates->count);
     }
     int64_t first = !cuts ? 0
-                          : take_heaviest(room, weights, has_top_k ? options->top_k : count,
+                          : take_heaviest(candidates, weights, has_top_k ? options->top_k : count,
                                           has_top_k ? INFINITY : options->top_p * total, &total);
     for (double enough = options->top_p * total;
-         has_top_k && first + 1 < room->count &&
-         total - weights[room->items[first] & UINT32_MAX] >= enough;)
-        total -= weights[room->items[first++] & UINT32_MAX];
-    for (int64_t i = first; min_p > 0 && i < room->count; i++) {
-        float *weight = &weights[room->items[i] & UINT32_MAX];
+         has_top_k && first + 1 < candidates->count &&
+         total - weights[candidates->items[first] & UINT32_MAX] >= enough;)
+        total -= weights[candidates->items[first++] & UINT32_MAX];
+    for (int64_t i = first; min_p > 0 && i < candidates->count; i++) {
+        float *weight = &weights[candidates->items[i] & UINT32_MAX];
         total -= *weight < min_p ? *weight : 0;
         *weight = *weight < min_p ? 0 : *weight;
     }
     double left = draw * total;
-    for (int64_t i = room->count - 1; i >= first; i--) {
-        int64_t id = (int64_t)(room->items[i] & UINT32_MAX);
+    for (int64_t i = candidates->count - 1; i >= first; i--) {
+        int64_t id = (int64_t)(candidates->items[i] & UINT32_MAX);
         left -= weights[id];
         if (left < 0)
             return id;

@@ -1,17 +1,15 @@
 /* Opening and making language models. */
-#include "language/model.h"
+#include "generate/language_model.h"
 
 #include "base/options.h"
 #include "base/python_json.h"
 #include "formats/run_files.h"
+#include "models/config.h"
+#include "models/pretrained.h"
 #include "os/json_file.h"
 #include "os/lookup.h"
 #include "os/path.h"
 #include "os/replacement.h"
-
-enum {
-    AS_STORED = -1
-};
 
 static const keel_language_options defaults = {.weights = KEEL_F32, .dropout = -1};
 
@@ -22,15 +20,19 @@ void keel_language_options_init(keel_language_options *options, size_t size) {
 static void clear_model(keel_object *object) {
     keel_language_model *self = (keel_language_model *)object;
     keel_memory *memory = &object->context->memory;
-    keel_session_clear(object->context, &self->session);
+    keel_decoder_cache_clear(object->context, &self->cache);
     keel_object_release(self->info.module);
     keel_object_release(self->info.tokenizer);
-    for (int i = 0; i < KEEL_COMPANIONS; i++)
-        keel_free(memory, self->companions[i].items);
-    json_decref(self->advice);
-    void *blocks[] = {self->config_text.items,  self->end_tokens.items, self->system_message.items,
-                      self->unapplied.items,    self->text.items,       self->ids.items,
-                      (void *)self->stops.items};
+    for (int i = 0; i < KEEL_EXTRA_FILES; i++)
+        keel_free(memory, self->extra_files[i].items);
+    json_decref(self->generation_config.settings);
+    void *blocks[] = {self->config.items,
+                      self->generation_config.end_tokens.items,
+                      self->system_message.items,
+                      self->generation_config.unapplied.items,
+                      self->text.items,
+                      self->ids.items,
+                      (void *)self->generation_config.stops.items};
     for (int i = 0; i < KEEL_COUNT(blocks); i++)
         keel_free(memory, blocks[i]);
 }
@@ -48,7 +50,7 @@ static keel_language_model *begin(keel_context *context, const char *text,
                          "language model: the folder or the config is NULL");
     if (!keel_options_read(&context->error, "keel_language_options", given, sizeof *given, options))
         return NULL;
-    if (given->weights < AS_STORED || given->weights > KEEL_F64 || !(given->dropout < 1))
+    if (given->weights < KEEL_AS_STORED || given->weights > KEEL_F64 || !(given->dropout < 1))
         return KEEL_FAIL(
             context, KEEL_ERROR_ARGUMENT,
             "language model: the weights must be a float dtype or -1, and the dropout below 1");
@@ -67,29 +69,29 @@ static keel_language_model *finish(keel_language_model *model) {
 }
 
 static bool read_config(keel_language_model *self, const char *source, const json_t *file,
-                        const keel_language_options *options) {
+                        const keel_language_options *options, keel_transformer_spec *spec) {
     keel_context *context = self->object.context;
-    keel_transformer_config *config = &self->config;
-    if (!keel_usable(context) ||
-        !keel_read_transformer_config(&context->error, source, file, options->run_format == 1,
-                                      config) ||
-        !keel_json_append(&context->memory, &self->config_text, file, false))
+    const keel_family *family = self->family =
+        keel_read_config(&context->error, source, file, options->run_format == 1, spec);
+    if (!family || !keel_json_append(&context->memory, &self->config, file, false))
         return false;
-    config->recomputes = options->recompute != 0;
-    if (options->dropout >= 0) {
-        config->attention_dropout = options->dropout;
-        config->embedding_dropout = config->residual_dropout =
-            config->is_llama ? 0 : options->dropout;
-    }
-    self->info.family = config->is_llama ? "llama" : "gpt2";
-    self->info.config = self->config_text.items;
-    self->info.vocabulary = config->vocabulary;
-    self->info.context = config->context;
+    spec->recomputes = options->recompute != 0;
+    if (options->dropout >= 0)
+        keel_override_dropout(family, spec, options->dropout);
+    self->decoder = &keel_transformer_decoder;
+    keel_language_info *info = &self->info;
+    info->family = family->model_type;
+    info->config = self->config.items;
+    info->vocabulary = spec->vocabulary;
+    info->context = spec->context;
+    info->no_decay = family->no_decay;
+    while (info->no_decay[info->no_decay_count])
+        info->no_decay_count++;
     return true;
 }
 
 static bool read_settings(keel_language_model *self, const char *folder,
-                          keel_language_options *options) {
+                          keel_language_options *options, keel_transformer_spec *spec) {
     keel_context *context = self->object.context;
     keel_path path = keel_join_path(folder, "config.json");
     if (!keel_finds(&context->memory, path.text))
@@ -101,10 +103,10 @@ static bool read_settings(keel_language_model *self, const char *folder,
     if (options->run_format == 0 && keel_is_format_1_run(&context->memory, folder))
         options->run_format = 1;
     json_t *file = keel_python_json_load(&context->memory, folder, "config.json");
-    if (read_config(self, path.text, file, options))
+    if (read_config(self, path.text, file, options, spec))
         self->info.tokenizer =
             keel_object_take(keel_load_folder_tokenizer(context, folder, options->run_format == 1));
-    bool sound = keel_usable(context) && keel_read_companions(self, folder, file);
+    bool sound = keel_usable(context) && keel_read_extra_files(self, folder, file);
     json_decref(file);
     return sound;
 }
@@ -117,6 +119,7 @@ static void open_recurrent(keel_language_model *self, const char *folder) {
         keel_raise(context, KEEL_ERROR_FORMAT, "%s: is a run of %s, which is no language model",
                    folder, found->architecture);
     } else if (found) {
+        self->decoder = &keel_lstm_decoder;
         self->info.family = "lstm";
         keel_object_hold(self->info.module = found->module);
         self->info.tokenizer = keel_object_take(
@@ -130,23 +133,26 @@ static void open_recurrent(keel_language_model *self, const char *folder) {
 keel_language_model *keel_open_language_model(keel_context *context, const char *folder,
                                               const keel_language_options *options) {
     keel_language_options given;
+    keel_transformer_spec spec;
     keel_language_model *self = begin(context, folder, options, &given);
     if (!self || !keel_finish_replacement(&context->error, folder, "config.json"))
         return finish(self);
     if (keel_finds(&context->memory, KEEL_PATH(folder, KEEL_RUN_JSON)) &&
         !keel_finds(&context->memory, KEEL_PATH(folder, "config.json")))
         open_recurrent(self, folder);
-    else if (read_settings(self, folder, &given))
-        keel_load_weights(self, folder, given.weights);
+    else if (read_settings(self, folder, &given, &spec))
+        self->info.module =
+            keel_object_take(keel_load_transformer(context, &spec, folder, given.weights));
     keel_set_training(self->info.module, false);
     return finish(self);
 }
 
 bool keel_check_language_model(keel_context *context, const char *folder) {
     keel_language_options given;
+    keel_transformer_spec spec;
     keel_language_model *self = begin(context, folder, NULL, &given);
     bool sound = self && keel_finish_replacement(&context->error, folder, "config.json") &&
-                 read_settings(self, folder, &given);
+                 read_settings(self, folder, &given, &spec);
     keel_language_model_free(self);
     return sound;
 }
@@ -163,11 +169,11 @@ static void use_characters(keel_language_model *self, json_t *config, const char
     keel_json_set(&context->error, config, "bos_token_id", json_integer(self->info.start_token));
     keel_json_set(&context->error, config, "eos_token_id", json_null());
     if (tokenizer)
-        keel_json_append(&context->memory, keel_companion(self, "tokenizer.json"), file, true);
-    keel_text_append(&context->memory, keel_companion(self, "tokenizer_config.json"),
+        keel_json_append(&context->memory, keel_extra_file(self, "tokenizer.json"), file, true);
+    keel_text_append(&context->memory, keel_extra_file(self, "tokenizer_config.json"),
                      "{\"tokenizer_class\": \"PreTrainedTokenizerFast\", "
                      "\"clean_up_tokenization_spaces\": false}\n");
-    keel_text_append(&context->memory, keel_companion(self, "generation_config.json"),
+    keel_text_append(&context->memory, keel_extra_file(self, "generation_config.json"),
                      "{\"do_sample\": true, \"top_k\": 0, \"bos_token_id\": %" PRId64 "}\n",
                      self->info.start_token);
     json_decref(file);
@@ -177,15 +183,15 @@ keel_language_model *keel_language_model_new(keel_context *context, const char *
                                              const char *characters,
                                              const keel_language_options *options) {
     keel_language_options given;
+    keel_transformer_spec spec;
     keel_language_model *self = begin(context, config, options, &given);
     if (!self)
         return NULL;
     json_t *file = keel_python_json_parse(&context->memory, "the config", config);
     if (file && characters)
         use_characters(self, file, characters);
-    if (read_config(self, "the config", file, &given))
-        self->info.module =
-            keel_object_take(keel_transformer_new(context, &self->config, NULL, NULL));
+    if (read_config(self, "the config", file, &given, &spec))
+        self->info.module = keel_object_take(keel_transformer_new(context, &spec));
     if (given.weights > KEEL_F32)
         keel_module_cast(self->info.module, (keel_dtype)given.weights);
     json_decref(file);
@@ -199,7 +205,7 @@ const keel_language_info *keel_language_model_describe(const keel_language_model
 keel_tensor *keel_padded_logits(keel_language_model *model, keel_tensor *tokens,
                                 keel_tensor *mask) {
     keel_context *context = keel_usable_language_model(model);
-    if (!context || !keel_is_transformer(model))
+    if (!context || !model->family)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "padded_logits: the model is no transformer");
     if (!keel_check_tensors("padded_logits", KEEL_TENSORS(tokens, mask)) ||
@@ -210,4 +216,14 @@ keel_tensor *keel_padded_logits(keel_language_model *model, keel_tensor *tokens,
     return keel_scope_escape(
         scope,
         keel_transformer_logits(module, keel_transformer_states(module, tokens, mask, NULL)));
+}
+
+keel_tensor *keel_next_logits(keel_language_model *model, int64_t count, const int64_t *ids) {
+    keel_context *context = keel_usable_language_model(model);
+    if (!keel_check_not_tracing(context, "next_logits", "Call it between steps."))
+        return NULL;
+    if (!ids || count < 1 || count > model->info.context)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "next_logits: takes from 1 to %" PRId64 " ids", model->info.context);
+    return keel_decode_next(model->decoder, model->info.module, &model->cache, count, ids);
 }

@@ -1,19 +1,19 @@
 /* The rules in a model's settings that change its logits, as transformers' processors of the same
  * names do, and in their order. */
-#include "language/model.h"
+#include "generate/language_model.h"
 
 #include <math.h>
 
-typedef struct steering {
+typedef struct processing {
     const keel_language_model *model;
     float *logits;
     const int64_t *ids;
     int64_t count, prompt_length;
-} steering;
+} processing;
 
 /* Whether the text ends with all of the sequence but its last token. transformers also wants the
  * text to be as long as all of it. */
-static bool comes_next(const steering *self, const json_t *sequence) {
+static bool comes_next(const processing *self, const json_t *sequence) {
     int64_t before = (int64_t)json_array_size(sequence) - 1;
     for (int64_t i = 0; i < before && before < self->count; i++)
         if (self->ids[self->count - before + i] !=
@@ -26,17 +26,18 @@ static int64_t last_of(const json_t *sequence) {
     return json_integer_value(json_array_get(sequence, json_array_size(sequence) - 1));
 }
 
-static void add_biases(const steering *self) {
+static void add_biases(const processing *self) {
     const json_t *pair;
-    for (size_t i = 0; (pair = keel_advised_item(self->model, "sequence_bias", i)); i++)
+    for (size_t i = 0; (pair = keel_generation_item(self->model, "sequence_bias", i)); i++)
         if (comes_next(self, json_array_get(pair, 0)))
             self->logits[last_of(json_array_get(pair, 0))] +=
                 (float)fmax(fmin(json_number_value(json_array_get(pair, 1)), 1e30), -1e30);
 }
 
-static void favour_prompt(const steering *self) {
+static void favour_prompt(const processing *self) {
     keel_memory *memory = &self->model->object.context->memory;
-    float penalty = (float)(1 / keel_advised(self->model, "encoder_repetition_penalty", 1));
+    float penalty =
+        (float)(1 / keel_generation_number(self->model, "encoder_repetition_penalty", 1));
     bool *done = penalty != 1 ? keel_allocate_zeroed(memory, (size_t)self->model->info.vocabulary,
                                                      sizeof(bool))
                               : NULL;
@@ -49,39 +50,43 @@ static void favour_prompt(const steering *self) {
 }
 
 /* Of those that lie within the first `among` tokens. */
-static void forbid_ngrams(const steering *self, const char *key, int64_t among) {
-    int64_t before = (int64_t)keel_advised(self->model, key, 0) - 1;
+static void forbid_ngrams(const processing *self, const char *key, int64_t among) {
+    int64_t before = (int64_t)keel_generation_number(self->model, key, 0) - 1;
     for (int64_t start = 0; before >= 0 && start + before < among; start++)
         if (memcmp(self->ids + start, self->ids + self->count - before,
                    (size_t)before * sizeof *self->ids) == 0)
             self->logits[self->ids[start + before]] = -INFINITY;
 }
 
-static void forbid_bad_words(const steering *self) {
+static void forbid_bad_words(const processing *self) {
     const json_t *word;
-    for (size_t i = 0; (word = keel_advised_item(self->model, "bad_words_ids", i)); i++)
+    for (size_t i = 0; (word = keel_generation_item(self->model, "bad_words_ids", i)); i++)
         if (comes_next(self, word) &&
             !(json_array_size(word) == 1 && keel_is_end_token(&self->model->info, last_of(word))))
             self->logits[last_of(word)] = -INFINITY;
 }
 
-static void set_listed(const steering *self, const char *key, float logit) {
+static void set_listed(const processing *self, const char *key, float logit) {
     const json_t *id;
-    for (size_t i = 0; (id = keel_advised_item(self->model, key, i)); i++)
+    for (size_t i = 0; (id = keel_generation_item(self->model, key, i)); i++)
         if (json_number_value(id) < (double)self->model->info.vocabulary)
             self->logits[(int64_t)json_number_value(id)] = logit;
 }
 
-static void force(const steering *self, const char *key) {
-    bool is_set = keel_advised_item(self->model, key, 0);
+static void force(const processing *self, const char *key) {
+    bool is_set = keel_generation_item(self->model, key, 0);
     for (int64_t id = 0; is_set && id < self->model->info.vocabulary; id++)
         self->logits[id] = -INFINITY;
     set_listed(self, key, 0);
 }
 
-void keel_steer(const keel_language_model *model, int64_t prompt_length, bool is_last,
-                float *logits) {
-    steering self = {model, logits, model->ids.items, model->ids.count, prompt_length};
+void keel_process_logits(const keel_language_model *model, int64_t prompt_length, bool is_last,
+                         float *logits) {
+    processing self = {.model = model,
+                       .logits = logits,
+                       .ids = model->ids.items,
+                       .count = model->ids.count,
+                       .prompt_length = prompt_length};
     add_biases(&self);
     favour_prompt(&self);
     forbid_ngrams(&self, "no_repeat_ngram_size", self.count);
@@ -93,7 +98,7 @@ void keel_steer(const keel_language_model *model, int64_t prompt_length, bool is
         force(&self, "forced_eos_token_id");
     set_listed(&self, "suppress_tokens", -INFINITY);
     bool opens_with_forced =
-        prompt_length == 1 && keel_advised_item(model, "forced_bos_token_id", 0);
+        prompt_length == 1 && keel_generation_item(model, "forced_bos_token_id", 0);
     if (self.count == prompt_length + opens_with_forced)
         set_listed(&self, "begin_suppress_tokens", -INFINITY);
 }

@@ -1,10 +1,10 @@
 /* The loop that writes text. */
 #include "base/options.h"
-#include "language/model.h"
+#include "generate/language_model.h"
+#include "generate/sampling.h"
 #include "observe/timings.h"
 #include "os/clock.h"
 #include "text/constraint.h"
-#include "text/sampler.h"
 
 #include <math.h>
 
@@ -12,13 +12,13 @@ enum {
     GOING_ON = -1
 };
 
-typedef struct writing {
+typedef struct generator {
     keel_language_model *model;
     keel_context *context;
     keel_generate_options options;
-    keel_decoder *decoder;
+    keel_decoder *detokenizer;
     float *logits;
-    bool *has_come_up; /* by id */
+    bool *is_seen; /* by id */
     keel_candidates candidates;
     keel_timings timings;
     int64_t first_in_context, prompt_length;
@@ -27,7 +27,7 @@ typedef struct writing {
     double min_p;
     bool is_chat, filled_context;
     bool was_cut; /* at a stop string */
-} writing;
+} generator;
 
 static const keel_generate_options defaults = {.max_tokens = 100,
                                                .temperature = 1,
@@ -39,7 +39,7 @@ void keel_generate_options_init(keel_generate_options *options, size_t size) {
     keel_options_init(options, size, &defaults, sizeof defaults);
 }
 
-static bool read_options(writing *self, const keel_generate_options *options) {
+static bool read_options(generator *self, const keel_generate_options *options) {
     keel_generate_options *given = &self->options;
     if (!keel_options_read(&self->context->error, "keel_generate_options", given, sizeof *given,
                            options))
@@ -63,13 +63,14 @@ static bool read_options(writing *self, const keel_generate_options *options) {
     return !mistake || KEEL_REFUSE(self->context, KEEL_ERROR_ARGUMENT, "generate: %s", mistake);
 }
 
-static bool read_prompt(writing *self, keel_tensor *prompt) {
+static bool read_prompt(generator *self, keel_tensor *prompt) {
     const keel_language_info *info = &self->model->info;
     keel_ids *ids = &self->model->ids;
     if (!prompt || keel_rank(prompt) != 1 || !keel_is_integer(prompt->view.dtype))
         return KEEL_REFUSE(self->context, KEEL_ERROR_ARGUMENT,
                            "generate: the prompt must be integers with one axis");
-    int64_t count = keel_numel(prompt), lead = count == 0 || !keel_is_transformer(self->model);
+    int64_t count = keel_numel(prompt),
+            lead = count == 0 || self->model->decoder->needs_start_token;
     if (count > info->context)
         return KEEL_REFUSE(self->context, KEEL_ERROR_ARGUMENT,
                            "the prompt has %" PRId64
@@ -89,27 +90,27 @@ static bool read_prompt(writing *self, keel_tensor *prompt) {
                                "the prompt has the token %" PRId64
                                ", but the model has only %" PRId64,
                                ids->items[i], info->vocabulary);
-        self->has_come_up[ids->items[i]] = true;
+        self->is_seen[ids->items[i]] = true;
     }
     return true;
 }
 
 /* Once the prompt is known. */
-static bool follow_model(writing *self) {
+static bool follow_model(generator *self) {
     const keel_language_model *model = self->model;
     keel_generate_options *options = &self->options;
     self->is_chat = keel_holds_turn(model, &model->ids);
     if (!options->follows_model)
         return true;
     if (options->min_tokens == 0)
-        options->min_tokens = (int64_t)keel_advised(model, "min_new_tokens",
-                                                    keel_advised(model, "min_length", 0) -
-                                                        (double)self->prompt_length);
+        options->min_tokens = (int64_t)keel_generation_number(
+            model, "min_new_tokens",
+            keel_generation_number(model, "min_length", 0) - (double)self->prompt_length);
     if (options->stop_count == 0) {
-        options->stop_count = model->stops.count;
-        options->stops = model->stops.items;
+        options->stop_count = model->generation_config.stops.count;
+        options->stops = model->generation_config.stops.items;
     }
-    self->min_p = keel_advised(model, "min_p", 0);
+    self->min_p = keel_generation_number(model, "min_p", 0);
     return !model->info.unapplied ||
            KEEL_REFUSE(self->context, KEEL_ERROR_FORMAT,
                        "generate: keel cannot apply these settings of the model's: %s. Set "
@@ -117,7 +118,7 @@ static bool follow_model(writing *self) {
                        model->info.unapplied);
 }
 
-static bool compute_logits(writing *self) {
+static bool compute_logits(generator *self) {
     const keel_language_info *info = &self->model->info;
     const keel_ids *ids = &self->model->ids;
     if (ids->count - self->first_in_context > info->context)
@@ -135,8 +136,9 @@ static bool compute_logits(writing *self) {
                                ? "f16 may have overflowed, so try bf16 or f32"
                                : "its weights are damaged, or have diverged");
     if (self->options.follows_model)
-        keel_steer(self->model, self->prompt_length,
-                   ids->count - self->prompt_length + 1 == self->options.max_tokens, self->logits);
+        keel_process_logits(self->model, self->prompt_length,
+                            ids->count - self->prompt_length + 1 == self->options.max_tokens,
+                            self->logits);
     if (self->options.filter)
         self->options.filter(info->vocabulary, self->logits, ids->count, ids->items,
                              self->options.user);
@@ -146,14 +148,15 @@ static bool compute_logits(writing *self) {
                    : KEEL_REFUSE(self->context, KEEL_ERROR_USER, "generate: the filter gave NaN");
 }
 
-/* An lstm's words bring their own space, which a line's first does not need. */
-static bool starts_line(const writing *self) {
+/* Tokens that are words bring their own space, which a line's first does not need. */
+static bool starts_line(const generator *self) {
     const keel_ids *ids = &self->model->ids;
-    return !keel_is_transformer(self->model) && ids->items[ids->count - 1] == 0;
+    const keel_tokenizer *tokenizer = self->model->info.tokenizer;
+    return tokenizer && tokenizer->is_words && ids->items[ids->count - 1] == 0;
 }
 
 /* The constraint's state after a line's first word with no space before it; else the dead one. */
-static int32_t after_bare_word(const writing *self, int64_t id) {
+static int32_t after_bare_word(const generator *self, int64_t id) {
     if (!starts_line(self) || id == 0)
         return KEEL_DFA_DEAD;
     keel_span word = keel_token_span(self->model->info.tokenizer, id);
@@ -161,7 +164,7 @@ static int32_t after_bare_word(const writing *self, int64_t id) {
                                  (keel_span){word.text + 1, word.length - 1});
 }
 
-static bool allows(const writing *self, const uint64_t *mask, int64_t id) {
+static bool allows(const generator *self, const uint64_t *mask, int64_t id) {
     return !mask || mask[id / 64] >> id % 64 & 1 || after_bare_word(self, id) != KEEL_DFA_DEAD;
 }
 
@@ -171,7 +174,7 @@ static bool is_letter_or_digit(char character) {
 
 /* A model with no end token ends a text that matches by choosing a token that the constraint does
  * not allow, unless that would go on with the last word. */
-static bool stands_for_end(const writing *self, int64_t id) {
+static bool stands_for_end(const generator *self, int64_t id) {
     const keel_language_model *model = self->model;
     return model->info.end_count == 0 && model->text.count > 0 &&
            !(is_letter_or_digit(model->text.items[model->text.count - 1]) &&
@@ -180,7 +183,7 @@ static bool stands_for_end(const writing *self, int64_t id) {
 
 /* A model may have more logits than its tokenizer has tokens. They have no text, so only a
  * constraint rules them out. */
-static void restrict_logits(const writing *self, const uint64_t *mask) {
+static void restrict_logits(const generator *self, const uint64_t *mask) {
     const keel_language_info *info = &self->model->info;
     int64_t known = info->tokenizer
                         ? keel_smaller(keel_tokenizer_size(info->tokenizer), info->vocabulary)
@@ -195,12 +198,12 @@ static void restrict_logits(const writing *self, const uint64_t *mask) {
     for (int64_t i = 0; !may_end && i < info->end_count; i++)
         logits[info->end_tokens[i]] = -INFINITY;
     for (int64_t id = 0; penalty != 1 && id < info->vocabulary; id++)
-        if (self->has_come_up[id])
+        if (self->is_seen[id])
             logits[id] = logits[id] < 0 ? logits[id] * penalty : logits[id] / penalty;
 }
 
 /* Cuts the text at the first stop string. Returns how much of it can begin none. */
-static int64_t find_settled(writing *self) {
+static int64_t find_settled(generator *self) {
     keel_text *text = &self->model->text;
     int64_t settled = text->count;
     for (int64_t at = self->shown; at < text->count; at++) {
@@ -220,7 +223,7 @@ static int64_t find_settled(writing *self) {
     return settled;
 }
 
-static bool show(writing *self, int64_t end, int64_t id) {
+static bool show(generator *self, int64_t end, int64_t id) {
     char *text = self->model->text.items, next = text[end];
     text[end] = '\0';
     bool goes_on = !self->options.callback ||
@@ -231,11 +234,11 @@ static bool show(writing *self, int64_t end, int64_t id) {
     return goes_on;
 }
 
-static int64_t add_token(writing *self, int64_t id) {
+static int64_t add_token(generator *self, int64_t id) {
     keel_language_model *model = self->model;
     keel_span piece = {"", 0};
-    if (self->decoder)
-        piece.text = keel_decode(self->decoder, 1, &id, false, &piece.length);
+    if (self->detokenizer)
+        piece.text = keel_decode(self->detokenizer, 1, &id, false, &piece.length);
     keel_constraint *constraint = self->options.constraint;
     int32_t bare = constraint ? after_bare_word(self, id) : KEEL_DFA_DEAD;
     size_t skipped = constraint ? bare != KEEL_DFA_DEAD : starts_line(self) && id != 0;
@@ -243,7 +246,7 @@ static int64_t add_token(writing *self, int64_t id) {
         !keel_text_add(&self->context->memory, &model->text, piece.text + skipped,
                        piece.length - skipped))
         return KEEL_FINISH_CANCELLED;
-    self->has_come_up[id] = true;
+    self->is_seen[id] = true;
     if (bare != KEEL_DFA_DEAD)
         constraint->state = bare;
     else
@@ -252,7 +255,7 @@ static int64_t add_token(writing *self, int64_t id) {
     return self->was_cut ? KEEL_FINISH_STOP : goes_on ? GOING_ON : KEEL_FINISH_CANCELLED;
 }
 
-static bool allows_any(const writing *self, const uint64_t *mask) {
+static bool allows_any(const generator *self, const uint64_t *mask) {
     for (int64_t i = 0; i < keel_mask_words(self->model->info.tokenizer); i++)
         if (mask[i])
             return true;
@@ -262,7 +265,7 @@ static bool allows_any(const writing *self, const uint64_t *mask) {
     return false;
 }
 
-static int64_t write_token(writing *self) {
+static int64_t write_token(generator *self) {
     keel_constraint *constraint = self->options.constraint;
     const uint64_t *mask = keel_constraint_mask(constraint);
     if (mask && !allows_any(self, mask))
@@ -291,7 +294,7 @@ static int64_t write_token(writing *self) {
 }
 
 /* A stop string may have cut the text short of where the constraint stands. */
-static bool text_matches(const writing *self) {
+static bool text_matches(const generator *self) {
     keel_constraint *constraint = self->options.constraint;
     if (!constraint || !self->was_cut)
         return !constraint || keel_constraint_matched(constraint);
@@ -302,28 +305,29 @@ static bool text_matches(const writing *self) {
 }
 
 /* Under a constraint, a character that was cut off is left out, since U+FFFD would break it. */
-static void finish_text(writing *self, int64_t finish) {
+static void finish_text(generator *self, int64_t finish) {
     keel_language_model *model = self->model;
     keel_span rest = {"", 0};
-    if (self->decoder && !self->options.constraint && !self->was_cut)
-        rest.text = keel_decode(self->decoder, 0, NULL, true, &rest.length);
+    if (self->detokenizer && !self->options.constraint && !self->was_cut)
+        rest.text = keel_decode(self->detokenizer, 0, NULL, true, &rest.length);
     if (!keel_usable(self->context) ||
         !keel_text_add(&self->context->memory, &model->text, rest.text, rest.length))
         return;
     if (self->shown < model->text.count && finish != KEEL_FINISH_CANCELLED)
         show(self, model->text.count, -1);
-    model->generation = (keel_generation){model->text.items,
-                                          (size_t)model->text.count,
-                                          model->ids.count - self->prompt_length,
-                                          model->ids.items + self->prompt_length,
-                                          finish,
-                                          text_matches(self),
-                                          1e3 * keel_timings_median(&self->timings),
-                                          self->filled_context,
-                                          keel_smaller(self->first_in_context, self->given_length)};
+    model->generation =
+        (keel_generation){.text = model->text.items,
+                          .size = (size_t)model->text.count,
+                          .count = model->ids.count - self->prompt_length,
+                          .tokens = model->ids.items + self->prompt_length,
+                          .finish = finish,
+                          .matched = text_matches(self),
+                          .ms_per_token = 1e3 * keel_timings_median(&self->timings),
+                          .filled_context = self->filled_context,
+                          .forgotten = keel_smaller(self->first_in_context, self->given_length)};
 }
 
-static void write_text(writing *self) {
+static void write_text(generator *self) {
     keel_constraint_reset(self->options.constraint);
     int64_t finish = GOING_ON;
     while (finish == GOING_ON && keel_usable(self->context)) {
@@ -340,19 +344,20 @@ const keel_generation *keel_generate(keel_language_model *model, keel_tensor *pr
     if (!context)
         return NULL;
     keel_memory *memory = &context->memory;
-    writing self = {model,
-                    context,
-                    defaults,
-                    keel_decoder_new(model->info.tokenizer),
-                    keel_allocate_zeroed(memory, (size_t)model->info.vocabulary, sizeof(float)),
-                    keel_allocate_zeroed(memory, (size_t)model->info.vocabulary, sizeof(bool))};
+    generator self = {
+        .model = model,
+        .context = context,
+        .options = defaults,
+        .detokenizer = keel_decoder_new(model->info.tokenizer),
+        .logits = keel_allocate_zeroed(memory, (size_t)model->info.vocabulary, sizeof(float)),
+        .is_seen = keel_allocate_zeroed(memory, (size_t)model->info.vocabulary, sizeof(bool))};
     model->text.count = 0;
-    if (self.logits && self.has_come_up && keel_text_add(memory, &model->text, "", 0) &&
+    if (self.logits && self.is_seen && keel_text_add(memory, &model->text, "", 0) &&
         read_options(&self, options) && read_prompt(&self, prompt) && follow_model(&self))
         write_text(&self);
-    keel_decoder_free(self.decoder);
+    keel_decoder_free(self.detokenizer);
     keel_free(memory, self.logits);
-    keel_free(memory, self.has_come_up);
+    keel_free(memory, self.is_seen);
     keel_free(memory, self.candidates.items);
     return keel_usable(context) ? &model->generation : NULL;
 }

@@ -1,5 +1,5 @@
 /* ChatML, in which each turn is <|im_start|>ROLE\nTEXT<|im_end|>\n. */
-#include "language/model.h"
+#include "generate/language_model.h"
 
 #define START "<|im_start|>"
 #define END "<|im_end|>"
@@ -35,11 +35,8 @@ void keel_read_chat_template(keel_language_model *model, const char *text) {
     if (!info->chats)
         return;
     find_system_message(model, text);
-    if (keel_is_end_token(info, end))
-        return;
-    (void)KEEL_PUSH(&model->object.context->memory, &model->end_tokens, end);
-    info->end_count = model->end_tokens.count;
-    info->end_tokens = model->end_tokens.items;
+    if (!keel_is_end_token(info, end))
+        keel_add_end_token(model, end);
 }
 
 bool keel_holds_turn(const keel_language_model *model, const keel_ids *ids) {

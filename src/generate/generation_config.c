@@ -1,16 +1,18 @@
 /* A model's settings for generating: generation_config.json, or if there is none, config.json. Each
- * one that changes transformers' text is in the info, is applied by steering.c, or is listed as
- * unapplied. */
-#include "language/model.h"
+ * one that changes transformers' text is in the info, is applied by logits_processors.c, or is
+ * listed as unapplied. */
+#include "generate/language_model.h"
+#include "models/format_1.h"
 #include "os/json_file.h"
 
 #include <math.h>
 
 #define GENERATION "generation_config.json"
 
+/* Those of transformers. */
 enum {
-    THEIR_TOP_K = 50,
-    THEIR_MAX_LENGTH = 20
+    DEFAULT_TOP_K = 50,
+    DEFAULT_MAX_LENGTH = 20
 };
 
 typedef bool (*check)(const keel_language_info *info, const json_t *value);
@@ -123,39 +125,50 @@ static const struct {
                 {"typical_p", NULL, 1},
                 {"watermarking_config"}};
 
-/* What is left of the advice is sound. */
+/* The settings that are left are sound. */
 static void list_unapplied(keel_language_model *model) {
-    keel_text *list = &model->unapplied;
+    keel_text *list = &model->generation_config.unapplied;
     for (int i = 0; i < KEEL_COUNT(settings); i++) {
         const char *key = settings[i].key;
-        const json_t *value = json_object_get(model->advice, key);
+        const json_t *value = json_object_get(model->generation_config.settings, key);
         if (!value || (settings[i].can_apply && settings[i].can_apply(&model->info, value)))
             continue;
         if (json_is_number(value)
                 ? settings[i].can_apply || json_number_value(value) != settings[i].neutral
-                : keel_json_is_set(model->advice, key))
+                : keel_json_is_set(model->generation_config.settings, key))
             keel_text_append(&model->object.context->memory, list, "%s%s",
                              list->count > 0 ? ", " : "", key);
-        json_object_del(model->advice, key);
+        json_object_del(model->generation_config.settings, key);
     }
     model->info.unapplied = list->items;
 }
 
-double keel_advised(const keel_language_model *model, const char *key, double usual) {
-    const json_t *value = json_object_get(model->advice, key);
+double keel_generation_number(const keel_language_model *model, const char *key, double usual) {
+    const json_t *value = json_object_get(model->generation_config.settings, key);
     return json_is_number(value) ? fmin(json_number_value(value), INT32_MAX) : usual;
+}
+
+const json_t *keel_generation_item(const keel_language_model *model, const char *key,
+                                   size_t index) {
+    const json_t *value = json_object_get(model->generation_config.settings, key);
+    return json_is_array(value) ? json_array_get(value, index) : index == 0 ? value : NULL;
+}
+
+void keel_add_end_token(keel_language_model *model, int64_t id) {
+    keel_ids *tokens = &model->generation_config.end_tokens;
+    (void)KEEL_PUSH(&model->object.context->memory, tokens, id);
+    model->info.end_count = tokens->count;
+    model->info.end_tokens = tokens->items;
 }
 
 /* A ChatML model's first token opens a turn, and is no start for plain text. */
 static void read_tokens(keel_language_model *model, bool is_format_1) {
     keel_language_info *info = &model->info;
     keel_memory *memory = &model->object.context->memory;
-    const json_t *start = json_object_get(model->advice, "bos_token_id"), *one;
-    for (size_t i = 0; (one = keel_advised_item(model, "eos_token_id", i)); i++)
+    const json_t *start = json_object_get(model->generation_config.settings, "bos_token_id"), *one;
+    for (size_t i = 0; (one = keel_generation_item(model, "eos_token_id", i)); i++)
         if (is_token(info, one))
-            (void)KEEL_PUSH(memory, &model->end_tokens, json_integer_value(one));
-    info->end_count = model->end_tokens.count;
-    info->end_tokens = model->end_tokens.items;
+            keel_add_end_token(model, json_integer_value(one));
     int64_t separator = keel_find_token(info->tokenizer, "<|endoftext|>");
     bool starts = is_token(info, start) && !is_format_1 &&
                   json_integer_value(start) != keel_find_token(info->tokenizer, "<|im_start|>");
@@ -163,47 +176,35 @@ static void read_tokens(keel_language_model *model, bool is_format_1) {
                         : is_token(info, start)
                             ? json_integer_value(start)
                             : keel_larger(keel_find_token(info->tokenizer, "\n"), 0);
-    for (size_t i = 0; (one = keel_advised_item(model, "stop_strings", i)); i++)
-        (void)KEEL_PUSH(memory, &model->stops, json_string_value(one));
+    for (size_t i = 0; (one = keel_generation_item(model, "stop_strings", i)); i++)
+        (void)KEEL_PUSH(memory, &model->generation_config.stops, json_string_value(one));
 }
 
-/* A run of format 1 always samples, and takes these from either file. */
-static json_t *advice_of_format_1(keel_error *error, const json_t *generation,
-                                  const json_t *config) {
-    static const char *const keys[] = {"bos_token_id", "eos_token_id", "temperature",
-                                       "top_k",        "top_p",        "repetition_penalty"};
-    json_t *advice = json_pack("{sb si}", "do_sample", true, "top_k", 0);
-    for (int i = 0; i < KEEL_COUNT(keys); i++) {
-        json_t *value = json_object_get(generation, keys[i]);
-        value = value && !json_is_null(value) ? value : json_object_get(config, keys[i]);
-        if (value && !json_is_null(value))
-            keel_json_set(error, advice, keys[i], json_incref(value));
-    }
-    return advice;
-}
-
-void keel_read_advice(keel_language_model *model, const char *folder, json_t *config) {
+void keel_read_generation_config(keel_language_model *model, const char *folder, json_t *config) {
     keel_memory *memory = &model->object.context->memory;
     keel_language_info *info = &model->info;
     json_t *generation = keel_python_json_load(memory, folder, GENERATION);
     bool is_format_1 = keel_is_format_1_run(memory, folder);
-    model->advice = is_format_1 ? advice_of_format_1(memory->error, generation, config)
-                                : json_copy(generation ? generation : config);
-    if (!model->advice)
+    model->generation_config.settings =
+        is_format_1 ? keel_generation_config_of_format_1(memory->error, generation, config)
+                    : json_copy(generation ? generation : config);
+    if (!model->generation_config.settings)
         keel_error_set(memory->error, KEEL_ERROR_MEMORY, "out of memory for JSON");
     else if (is_format_1 && !generation)
-        keel_json_append(memory, keel_companion(model, GENERATION), model->advice, true);
+        keel_json_append(memory, keel_extra_file(model, GENERATION),
+                         model->generation_config.settings, true);
     /* Old versions of transformers wrote all their defaults into config.json. */
-    if (!generation && keel_advised(model, "max_length", 0) == THEIR_MAX_LENGTH)
-        json_object_del(model->advice, "max_length");
+    if (!generation && keel_generation_number(model, "max_length", 0) == DEFAULT_MAX_LENGTH)
+        json_object_del(model->generation_config.settings, "max_length");
     json_decref(generation);
     list_unapplied(model);
     read_tokens(model, is_format_1);
-    info->samples = keel_json_is_set(model->advice, "do_sample");
-    info->temperature = keel_advised(model, "temperature", 1);
-    info->top_p = keel_advised(model, "top_p", 1);
-    info->repetition_penalty = keel_advised(model, "repetition_penalty", 1);
-    info->top_k = (int64_t)keel_advised(model, "top_k", info->samples ? THEIR_TOP_K : 0);
-    info->max_new_tokens = (int64_t)keel_advised(model, "max_new_tokens", 0);
-    info->max_length = (int64_t)keel_advised(model, "max_length", 0);
+    info->samples = keel_json_is_set(model->generation_config.settings, "do_sample");
+    info->temperature = keel_generation_number(model, "temperature", 1);
+    info->top_p = keel_generation_number(model, "top_p", 1);
+    info->repetition_penalty = keel_generation_number(model, "repetition_penalty", 1);
+    info->top_k =
+        (int64_t)keel_generation_number(model, "top_k", info->samples ? DEFAULT_TOP_K : 0);
+    info->max_new_tokens = (int64_t)keel_generation_number(model, "max_new_tokens", 0);
+    info->max_length = (int64_t)keel_generation_number(model, "max_length", 0);
 }

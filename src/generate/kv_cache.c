@@ -1,0 +1,89 @@
+/* A transformer as a decoder, which keeps the keys and values of its tokens.
+ *
+ * The prefill runs eagerly, and with no head. The last token takes a captured step, whose only
+ * inputs that change are the token and its position. */
+#include "generate/decoder.h"
+#include "models/transformer.h"
+
+enum {
+    CAPACITY_MULTIPLE = 256,
+    TIME_AXIS = 3
+};
+
+enum {
+    TOKENS,
+    CACHE,
+    LENGTH,
+    INPUTS
+};
+
+enum {
+    LOGITS,
+    FRESH,
+    OUTPUTS
+};
+
+/* In memory, the positions of each head lie together. */
+static void reserve(keel_module *model, keel_decoder_cache *cache, int64_t count) {
+    keel_context *context = keel_module_context(model);
+    const keel_transformer_spec *spec = keel_transformer_spec_of(model);
+    keel_tensor *old = cache->tensors[0];
+    int64_t capacity = old ? keel_size(old, TIME_AXIS) : 0;
+    if (count <= capacity)
+        return;
+    capacity = keel_smaller(keel_round_up(keel_larger(count, 2 * capacity), CAPACITY_MULTIPLE),
+                            spec->context);
+    keel_tensor *grown =
+        keel_transpose(keel_zeros(context, cache->precision,
+                                  KEEL_SHAPE(spec->layers, 2, 1, spec->block.key_heads, capacity,
+                                             spec->block.head_width)),
+                       TIME_AXIS, TIME_AXIS + 1);
+    if (old)
+        keel_assign(keel_slice(grown, TIME_AXIS, 0, cache->ids.count, 1),
+                    keel_slice(old, TIME_AXIS, 0, cache->ids.count, 1));
+    if (keel_usable(context))
+        keel_replace(&cache->tensors[0], grown);
+}
+
+static keel_tensor *read_tokens(keel_module *model, keel_tensor *const *inputs,
+                                keel_tensor **fresh) {
+    keel_past_key_values past = {.cache = inputs[CACHE], .length = inputs[LENGTH]};
+    keel_tensor *states = keel_transformer_states(model, inputs[TOKENS], NULL, &past);
+    *fresh = past.fresh;
+    return states;
+}
+
+static void take_step(keel_tensor *const *inputs, keel_tensor **outputs, void *model) {
+    keel_tensor *states = read_tokens(model, inputs, &outputs[FRESH]);
+    outputs[LOGITS] = keel_cast(keel_transformer_logits(model, states), KEEL_F32);
+}
+
+static keel_step *new_step(keel_module *model) {
+    keel_step_options options;
+    keel_step_options_init(&options, sizeof options);
+    options.max_plans = 1;
+    options.recheck = false;
+    return keel_step_new(keel_module_context(model), take_step, model, INPUTS, OUTPUTS, &options);
+}
+
+static keel_tensor *decode(keel_module *model, keel_decoder_cache *cache, keel_tensor *tokens,
+                           bool wants_logits) {
+    int64_t start = cache->ids.count;
+    keel_tensor *inputs[INPUTS] = {[TOKENS] = tokens,
+                                   [CACHE] = cache->tensors[0],
+                                   [LENGTH] = keel_from_data(keel_module_context(model), &start,
+                                                             KEEL_I64, KEEL_SCALAR_SHAPE)},
+                *outputs[OUTPUTS] = {0};
+    if (!cache->step)
+        cache->step = keel_object_take(new_step(model));
+    if (wants_logits)
+        keel_step_run(cache->step, inputs, outputs);
+    else
+        read_tokens(model, inputs, &outputs[FRESH]);
+    keel_assign(keel_slice(inputs[CACHE], TIME_AXIS, start, start + keel_numel(tokens), 1),
+                outputs[FRESH]);
+    return outputs[LOGITS];
+}
+
+const keel_decoder_interface keel_transformer_decoder = {
+    .can_rewind = true, .reserve = reserve, .decode = decode};

@@ -1,0 +1,67 @@
+/* The inside of a language model: a module, its tokenizer, and what generating keeps. */
+#ifndef KEEL_GENERATE_LANGUAGE_MODEL_H
+#define KEEL_GENERATE_LANGUAGE_MODEL_H
+
+#include "generate/decoder.h"
+#include "models/families.h"
+
+/* The files beside the config and the weights, which go from a model's source to its export. */
+enum {
+    KEEL_EXTRA_FILES = 8
+};
+
+typedef struct keel_generation_config {
+    json_t *settings; /* those that keel can apply; or NULL */
+    keel_text unapplied;
+    keel_ids end_tokens;
+    KEEL_ARRAY(const char *) stops; /* in the settings */
+} keel_generation_config;
+
+struct keel_language_model {
+    keel_object object;
+    keel_language_info info;
+    const keel_family *family; /* NULL unless it has a config.json */
+    keel_text config;
+    keel_text extra_files[KEEL_EXTRA_FILES]; /* empty where it has none */
+    keel_generation_config generation_config;
+    keel_text system_message; /* that its chat template starts with */
+
+    const keel_decoder_interface *decoder;
+    keel_decoder_cache cache;
+
+    keel_generation generation;
+    keel_text text;
+    keel_ids ids; /* of the prompt and what follows it */
+};
+
+static inline keel_context *keel_usable_language_model(const keel_language_model *model) {
+    return model && keel_usable(model->object.context) ? model->object.context : NULL;
+}
+
+static inline bool keel_is_end_token(const keel_language_info *info, int64_t id) {
+    for (int64_t i = 0; i < info->end_count; i++)
+        if (info->end_tokens[i] == id)
+            return true;
+    return false;
+}
+
+/* generation_config.c. The last gives an item of a setting that is a list or one value, and NULL
+ * past its end. */
+void keel_read_generation_config(keel_language_model *model, const char *folder, json_t *config);
+void keel_add_end_token(keel_language_model *model, int64_t id);
+double keel_generation_number(const keel_language_model *model, const char *key, double usual);
+const json_t *keel_generation_item(const keel_language_model *model, const char *key, size_t index);
+
+/* logits_processors.c. Changes the logits of the token after the model's ids. */
+void keel_process_logits(const keel_language_model *model, int64_t prompt_length, bool is_last,
+                         float *logits);
+
+/* folder.c. The first reads the extra files and what they say. */
+bool keel_read_extra_files(keel_language_model *model, const char *folder, json_t *config);
+keel_text *keel_extra_file(keel_language_model *model, const char *name);
+
+/* chat.c */
+void keel_read_chat_template(keel_language_model *model, const char *text);
+bool keel_holds_turn(const keel_language_model *model, const keel_ids *ids);
+
+#endif

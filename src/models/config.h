@@ -1,0 +1,16 @@
+/* Hugging Face's config.json. */
+#ifndef KEEL_MODELS_CONFIG_H
+#define KEEL_MODELS_CONFIG_H
+
+#include "base/json.h"
+#include "models/families.h"
+
+/* Fills the spec, and returns the family; or NULL after an error. What keel lacks is refused by
+ * name. */
+const keel_family *keel_read_config(keel_error *error, const char *source, const json_t *config,
+                                    bool is_format_1, keel_transformer_spec *spec);
+
+/* Sets each rate of dropout that the family has. */
+void keel_override_dropout(const keel_family *family, keel_transformer_spec *spec, double rate);
+
+#endif

@@ -1,0 +1,43 @@
+/* The families of Hugging Face models that keel has. */
+#ifndef KEEL_MODELS_FAMILIES_H
+#define KEEL_MODELS_FAMILIES_H
+
+#include "models/transformer.h"
+
+typedef enum keel_key_kind {
+    KEEL_KEY_SIZE,      /* an int64_t from 1 */
+    KEEL_KEY_NUMBER,    /* a double from 0 */
+    KEEL_KEY_DROPOUT,   /* a double from 0 to below 1 */
+    KEEL_KEY_SWITCH,    /* a bool */
+    KEEL_KEY_ACTIVATION /* a keel_activation_function, by its name in transformers */
+} keel_key_kind;
+
+/* A key of config.json, and the field of a keel_transformer_spec that it sets. */
+typedef struct keel_config_key {
+    const char *name;
+    keel_key_kind kind;
+    size_t field;
+} keel_config_key;
+
+#define KEEL_CONFIG_KEY(key, its_kind, its_field)                                                  \
+    {                                                                                              \
+        .name = (key), .kind = KEEL_KEY_##its_kind,                                                \
+        .field = offsetof(keel_transformer_spec, its_field)                                        \
+    }
+
+/* Each of its lists ends with a row of zeros. */
+typedef struct keel_family {
+    const char *model_type;
+    const char *class_name, *base_class_name; /* in transformers: with the head, and without */
+    /* What holds where the config is silent. Key heads of 0 are as many as the heads, a head width
+     * of 0 shares the width among those, and a hidden width of 0 is four times the width. */
+    keel_transformer_spec defaults;
+    const keel_config_key *keys;     /* beside those that all families share, which beat them */
+    const char *const *ignored_keys; /* patterns for keys that change nothing in it; or NULL */
+    const char *const *no_decay;     /* patterns for parameters, as in keel_language_info */
+} keel_family;
+
+/* NULL if keel has none of that model_type. */
+const keel_family *keel_find_family(const char *model_type);
+
+#endif

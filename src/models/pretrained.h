@@ -1,0 +1,20 @@
+/* The weights in a Hugging Face model's folder. */
+#ifndef KEEL_MODELS_PRETRAINED_H
+#define KEEL_MODELS_PRETRAINED_H
+
+#include "models/transformer.h"
+
+enum {
+    KEEL_AS_STORED = -1
+};
+
+/* Builds the model, and reads one weight at a time into it. `dtype` is that of its matrices, or
+ * KEEL_AS_STORED. NULL after an error. */
+keel_module *keel_load_transformer(keel_context *context, const keel_transformer_spec *spec,
+                                   const char *folder, int64_t dtype);
+
+/* keel_save_module, unless a module has been replaced by one that its family does not have there.
+ */
+bool keel_save_transformer(keel_module *model, const char *path);
+
+#endif
