@@ -1,4 +1,4 @@
-/* keel generate: text from a language model, or pictures from a generator's run. */
+/* keel generate: text from a language model, or images from a generator's run. */
 #include "commands.h"
 #include "data/messages.h"
 #include "formats/run_files.h"
@@ -11,7 +11,7 @@
 #define COMMAND "keel generate"
 
 enum {
-    PICTURES_BY_DEFAULT = 64,
+    IMAGES_BY_DEFAULT = 64,
     MOST_SAMPLES = 1 << 16
 };
 
@@ -49,8 +49,8 @@ static const keel_flag flags[] = {
      "each of its words starts so"},
     {"--seed", "N", KEEL_FLAG_WHOLE, FIELD(seed), "default 0"},
     {"--samples", "N", KEEL_FLAG_COUNT, FIELD(text.samples),
-     "how many; default 1 text, or 64 pictures"},
-    {"--out", "FILE", KEEL_FLAG_TEXT, FIELD(out), "the PNG for pictures; default samples.png"},
+     "how many; default 1 text, or 64 images"},
+    {"--out", "FILE", KEEL_FLAG_TEXT, FIELD(out), "the PNG for images; default samples.png"},
     {"--dtype", KEEL_PRECISIONS, KEEL_FLAG_CHOICE, FIELD(dtype),
      "of the weights and the matrix products; default f32"},
     {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "cpu, cuda[:N] or opencl[:N]; default cpu"},
@@ -78,8 +78,8 @@ static const char *find_mistake(const request *self) {
                                           : NULL;
 }
 
-static void draw_pictures(keel_context *context, const request *self) {
-    int64_t count = self->text.samples > 0 ? self->text.samples : PICTURES_BY_DEFAULT;
+static void draw_images(keel_context *context, const request *self) {
+    int64_t count = self->text.samples > 0 ? self->text.samples : IMAGES_BY_DEFAULT;
     const keel_predictor_info *gan = keel_predictor_describe(keel_open_run(context, self->model));
     if (!gan || !keel_write_samples(gan, count, (uint64_t)self->seed, self->out))
         return;
@@ -107,7 +107,7 @@ static int generate(request *self) {
     const char *kind = keel_json_text(json_object_get(json_object_get(run, "description"), "model"),
                                       "architecture");
     if (strcmp(kind, "dcgan") == 0)
-        draw_pictures(context, self);
+        draw_images(context, self);
     else if (*kind && strcmp(kind, "lstm") != 0 && strcmp(kind, "gpt") != 0)
         (void)KEEL_BAD_DATA(memory, "%s: is a run of %s, which does not generate; use keel predict",
                             self->model, kind);
@@ -138,7 +138,7 @@ void keel_generate_command(keel_command *command) {
     command->name = COMMAND;
     command->usage = "MODEL [flags]";
     command->summary =
-        "Writes text with a language model, or draws pictures with the run of a dcgan.\n"
+        "Writes text with a language model, or draws images with the run of a dcgan.\n"
         "MODEL is a run, a Hugging Face model's folder, or a name on the hub.";
     command->example = COMMAND " openai-community/gpt2 --prompt \"She said\" --top-k 40";
     command->flags = flags;

@@ -1,4 +1,4 @@
-/* keel predict: a run's predictions for a table, arrays or pictures. */
+/* keel predict: a run's predictions for a table, arrays or images. */
 #include "commands.h"
 #include "data/messages.h"
 #include "data/text/stories.h"
@@ -33,7 +33,7 @@ typedef struct request {
 
 static const keel_flag flags[] = {
     {"--data", "PATH", KEEL_FLAG_PATH, FIELD(data),
-     "a table, arrays, pictures, sentences or stories"},
+     "a table, arrays, images, sentences or stories"},
     {"--word-column", "N", KEEL_FLAG_WHOLE, FIELD(word_column),
      "for a tagger: the column of words, from 1; or 0 for plain sentences"},
     {"--header", "auto|yes|no", KEEL_FLAG_CHOICE, FIELD(options.header),
@@ -91,7 +91,7 @@ static void predict(request *self) {
     self->decoding.encoding = self->options.encoding;
     self->description = json_object_get(run, "description");
     keel_recall_decoding(self->description, model->format_version, &self->decoding);
-    self->predictions = (keel_predictions){self->memory, model};
+    self->predictions = (keel_predictions){.model = model};
     bool tags = strcmp(model->architecture, "tagger") == 0;
     if (tags)
         keel_tag_file(model, self->description, self->data, &self->decoding, self->word_column,
@@ -136,7 +136,7 @@ void keel_predict_command(keel_command *command) {
     keel_dataset_options_init(&self.options, sizeof self.options);
     command->name = COMMAND;
     command->usage = "RUN --data PATH [flags]";
-    command->summary = "Prints a prediction for each row or picture, in their order.\n"
+    command->summary = "Prints a prediction for each row or image, in their order.\n"
                        "Columns are matched by name, and the target may be there or not.";
     command->example = COMMAND " runs/penguins --data new.csv";
     command->flags = flags;

@@ -1,26 +1,38 @@
 #include "predictions.h"
 
-#include "features/cell.h"
-
 #include <keel/command.h>
 #include <keel/keel.h>
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static int64_t values_in_row(const keel_predictions *predictions) {
     return predictions->model->class_count > 0 ? 2 : predictions->model->output_count;
 }
 
+static bool reserve(keel_predictions *predictions, int64_t rows) {
+    if (rows <= predictions->capacity)
+        return true;
+    double *values = reallocarray(predictions->values, 2 * (size_t)rows,
+                                  (size_t)values_in_row(predictions) * sizeof *values);
+    if (!values)
+        return keel_set_errorf(keel_module_context(predictions->model->module), KEEL_ERROR_MEMORY,
+                               "out of memory for %" PRId64 " predictions", rows);
+    predictions->values = values;
+    predictions->capacity = 2 * rows;
+    return true;
+}
+
 void keel_add_predictions(keel_predictions *predictions, keel_tensor *results) {
     const double *row = keel_data(keel_cast(keel_to_device(results, "cpu"), KEEL_F64));
     int64_t width = predictions->model->output_count, kept = values_in_row(predictions);
-    if (!row || !KEEL_RESERVE(predictions->memory, &predictions->values,
-                              (predictions->rows + keel_size(results, 0)) * kept))
+    if (!row || !reserve(predictions, predictions->rows + keel_size(results, 0)))
         return;
     predictions->are_f64 = keel_tensor_dtype(results) == KEEL_F64;
     for (const double *end = row + keel_numel(results); row < end; row += width) {
-        double *values = predictions->values.items + predictions->rows++ * kept;
+        double *values = predictions->values + predictions->rows++ * kept;
         int64_t best = 0;
         for (int64_t i = 1; i < width; i++)
             best = row[i] > row[best] ? i : best;
@@ -31,7 +43,7 @@ void keel_add_predictions(keel_predictions *predictions, keel_tensor *results) {
 }
 
 void keel_predictions_clear(keel_predictions *predictions) {
-    keel_free(predictions->memory, predictions->values.items);
+    free(predictions->values);
 }
 
 static void print_numbers(const keel_predictions *predictions, const double *values, int64_t count,
@@ -94,7 +106,7 @@ void keel_print_predictions(const keel_predictions *predictions, bool json) {
     else
         print_csv_header(predictions);
     for (int64_t row = 0; row < predictions->rows; row++) {
-        const double *values = predictions->values.items + row * values_in_row(predictions);
+        const double *values = predictions->values + row * values_in_row(predictions);
         const char *file = keel_inputs_name(predictions->inputs, row);
         if (json)
             fputs(row == 0 ? "\n  " : ",\n  ", stdout);

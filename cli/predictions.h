@@ -2,18 +2,15 @@
 #ifndef KEEL_CLI_PREDICTIONS_H
 #define KEEL_CLI_PREDICTIONS_H
 
-#include "base/array.h"
-
 #include <keel/dataset.h>
 
 typedef struct keel_predictions {
-    keel_memory *memory;
     const keel_predictor_info *model;
     const keel_inputs *inputs; /* that the rows came from; or NULL */
-    int64_t rows;
+    int64_t rows, capacity;
     bool are_f64;
     /* Of each row: its class and that one's probability, or its outputs. */
-    KEEL_ARRAY(double) values;
+    double *values;
 } keel_predictions;
 
 /* Takes what keel_predict gives. */

@@ -35,7 +35,7 @@ static keel_tensor *run_block(keel_module *self, keel_tensor *x) {
     return keel_relu(keel_add(branch, keel_forward(parts->shortcut, x)));
 }
 
-/* A block with a stride of 2 halves the picture and doubles its channels. */
+/* A block with a stride of 2 halves the image and doubles its channels. */
 static keel_module *new_block(keel_context *context, int64_t inputs, int64_t stride) {
     keel_module *self = keel_module_new(context, run_block, sizeof(block));
     block *parts = keel_module_state(self);
@@ -56,28 +56,28 @@ static keel_module *new_block(keel_context *context, int64_t inputs, int64_t str
 }
 
 /* Bytes [batch, height, width] to floats with one channel, which comes last. */
-static keel_tensor *as_pictures(keel_tensor *bytes) {
+static keel_tensor *as_images(keel_tensor *bytes) {
     return keel_unsqueeze(keel_div_scalar(bytes, 255), -1);
 }
 
-static keel_tensor *pool_picture(keel_tensor *x) {
+static keel_tensor *pool_image(keel_tensor *x) {
     return keel_mean(x, KEEL_AXES(1, 2), false);
 }
 
 static keel_module *new_resnet(keel_context *context) {
     keel_module *net = keel_sequential(context);
-    keel_append(net, keel_activation(context, as_pictures));
+    keel_append(net, keel_activation(context, as_images));
     keel_append(net, new_convolution(context, 1, 16, 3, 2));
     keel_append(net, keel_activation(context, keel_relu));
     keel_append(net, new_block(context, 16, 1));
     keel_append(net, new_block(context, 16, 2));
     keel_append(net, new_block(context, 32, 2));
-    keel_append(net, keel_activation(context, pool_picture));
+    keel_append(net, keel_activation(context, pool_image));
     keel_append(net, keel_linear(context, 64, 10));
     return net;
 }
 
-/* -(1 - p)^2 log p, where p is the probability of the right class, so easy pictures count less. */
+/* -(1 - p)^2 log p, where p is the probability of the right class, so easy images count less. */
 static keel_tensor *focal_loss(keel_trainer *trainer, keel_module *net, keel_tensor *const *batch,
                                void *user) {
     keel_tensor *logits = keel_forward(net, batch[0]), *labels = batch[1];

@@ -74,7 +74,7 @@ if(KEEL_BUILD_TOOLS)
   file(GLOB scripts CONFIGURE_DEPENDS peers/*_test.py)
   # Python cannot load a sanitized library, and tests/fuzz has the readers that the others use.
   if(KEEL_SANITIZE)
-    list(FILTER scripts INCLUDE REGEX "/(hub|pictures|pixels|viewers)_test.py$")
+    list(FILTER scripts INCLUDE REGEX "/(hub|images|pixels|viewers)_test.py$")
   endif()
   foreach(script ${scripts})
     string(REGEX REPLACE ".*/(.*)_test.py" "peers/\\1" name ${script})

@@ -67,7 +67,7 @@ void keel_devices_command(keel_command *command) {
     command->name = COMMAND;
     command->summary =
         "Lists the CPU, NVIDIA GPUs, OpenCL devices and Cloud TPUs, and who is using each.";
-    command->example = "keel train cnn --data pictures --device \"$(" COMMAND " --wait-free)\"";
+    command->example = "keel train cnn --data images --device \"$(" COMMAND " --wait-free)\"";
     command->flags = flags;
     command->user = &self;
     command->run = run;

@@ -1,4 +1,4 @@
-/* A convolutional network on standardised pictures, with AdamW and cosine decay. */
+/* A convolutional network on standardised images, with AdamW and cosine decay. */
 #include "recipes/supervised.h"
 
 enum {
@@ -17,13 +17,13 @@ typedef struct cnn {
 
 static const keel_flag flags[] = {
     {"--channels", "N,N", KEEL_FLAG_COUNTS, FIELD(channels),
-     "of each block; default 32,64, and more for large pictures"},
+     "of each block; default 32,64, and more for large images"},
     {"--image-size", "PIXELS", KEEL_FLAG_COUNT, FIELD(data.image_size),
-     "the side that pictures are brought to"},
+     "the side that images are brought to"},
     {"--flip", NULL, KEEL_FLAG_SWITCH, FIELD(flip),
-     "mirror half the training pictures, left to right"},
+     "mirror half the training images, left to right"},
     {"--shift", "PIXELS", KEEL_FLAG_WHOLE, FIELD(shift),
-     "move each training picture by up to this, both ways"},
+     "move each training image by up to this, both ways"},
     {"--task", "auto|classify|regress", KEEL_FLAG_CHOICE, FIELD(data.task),
      "default: as the target suggests"},
     {0},
@@ -36,11 +36,11 @@ static void choose_channels(keel_number_list *channels, int64_t height, int64_t 
         channels->values[channels->count++] = block < 3 ? 32 << block : 256;
 }
 
-/* Each picture reads its pixels along the axis from places of its own. The edge repeats. */
-static keel_tensor *move_along(keel_tensor *pictures, int axis, int64_t shift, bool flips) {
-    keel_context *context = keel_tensor_context(pictures);
-    int rank = keel_rank(pictures);
-    int64_t size = keel_size(pictures, axis), each[] = {keel_size(pictures, 0), 1, 1, 1},
+/* Each image reads its pixels along the axis from places of its own. The edge repeats. */
+static keel_tensor *move_along(keel_tensor *images, int axis, int64_t shift, bool flips) {
+    keel_context *context = keel_tensor_context(images);
+    int rank = keel_rank(images);
+    int64_t size = keel_size(images, axis), each[] = {keel_size(images, 0), 1, 1, 1},
             along[] = {1, 1, 1, 1};
     along[axis] = size;
     keel_tensor *places = keel_reshape(keel_arange(context, 0, size, 1, KEEL_I64), rank, along),
@@ -51,14 +51,14 @@ static keel_tensor *move_along(keel_tensor *pictures, int axis, int64_t shift, b
     shift = shift < size ? shift : size;
     places = keel_add(places, keel_randint(context, -shift, shift + 1, rank, each));
     return keel_gather(
-        pictures, axis,
+        images, axis,
         keel_expand(keel_minimum(keel_maximum(places, keel_integer(context, 0)), last), rank,
-                    keel_sizes(pictures)));
+                    keel_sizes(images)));
 }
 
-static keel_tensor *augment(const keel_supervised *task, keel_tensor *pictures) {
+static keel_tensor *augment(const keel_supervised *task, keel_tensor *images) {
     const cnn *self = (const cnn *)task;
-    return move_along(move_along(pictures, 1 + self->channels_first, self->shift, false),
+    return move_along(move_along(images, 1 + self->channels_first, self->shift, false),
                       2 + self->channels_first, self->shift, self->flip);
 }
 
@@ -69,7 +69,7 @@ static void build(keel_training *training) {
     if (!info || info->rank < 2 || info->rank > 3) {
         keel_set_errorf(
             training->context, KEEL_ERROR_FORMAT,
-            "%s: is not pictures, which are [rows, height, width] with or without an axis of "
+            "%s: is not images, which are [rows, height, width] with or without an axis of "
             "channels; the mlp recipe takes tables and flat rows",
             training->data);
         return;
@@ -90,9 +90,9 @@ void keel_cnn_recipe(keel_recipe *recipe) {
     keel_dataset_options_init(&state.data, sizeof state.data);
     recipe->name = "cnn";
     recipe->summary =
-        "A convolutional network for NumPy or IDX arrays of pictures, or folders of them.\n"
+        "A convolutional network for NumPy or IDX arrays of images, or folders of them.\n"
         "It takes 8 epochs, a batch of 64 and a rate of 0.002 unless told otherwise. Up to\n"
-        "10,000 pictures get a batch of 32 and 30 epochs or more.";
+        "10,000 images get a batch of 32 and 30 epochs or more.";
     recipe->example = "keel train cnn --data /usr/share/datasets/fashion-mnist --epochs 1";
     recipe->epochs = 8;
     recipe->batch = 64;

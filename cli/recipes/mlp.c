@@ -34,7 +34,7 @@ static const keel_flag flags[] = {
      "the table's decimal mark"},
     KEEL_ENCODING_FLAG(FIELD(data.encoding)),
     {"--image-size", "PIXELS", KEEL_FLAG_COUNT, FIELD(data.image_size),
-     "the side that pictures are brought to"},
+     "the side that images are brought to"},
     {0},
 };
 
@@ -64,7 +64,7 @@ void keel_mlp_recipe(keel_recipe *recipe) {
     keel_dataset_options_init(&state.data, sizeof state.data);
     recipe->name = "mlp";
     recipe->summary =
-        "A multilayer perceptron for a table, NumPy or IDX arrays, or folders of pictures.\n"
+        "A multilayer perceptron for a table, NumPy or IDX arrays, or folders of images.\n"
         "It takes 10 epochs, a batch of 100 and a rate of 0.001 unless told otherwise. Up to\n"
         "10,000 rows get a batch of 32 and 30 epochs or more. The layers suit the data.";
     recipe->example = "keel train mlp --data penguins.csv --target species --out runs/penguins";

@@ -1,8 +1,6 @@
 /* What the recipes share. */
 #include "recipes/recipes.h"
 
-#include "base/integer.h"
-
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,9 +93,9 @@ void keel_suit_small_set(keel_training *training, int64_t rows) {
         return;
     if (!keel_flag_settled(training, "--batch"))
         training->batch = 32;
-    int64_t epochs = STEPS_FOR_SMALL_SET / keel_divide_up(rows, training->batch);
+    int64_t epochs = STEPS_FOR_SMALL_SET / ((rows - 1) / training->batch + 1);
     if (!keel_flag_settled(training, "--epochs"))
-        training->epochs = keel_smaller(keel_larger(epochs, FEWEST_EPOCHS), MOST_EPOCHS);
+        training->epochs = (int64_t)fmin(fmax((double)epochs, FEWEST_EPOCHS), MOST_EPOCHS);
 }
 
 double keel_perplexity(const keel_trainer *trainer, void *user) {

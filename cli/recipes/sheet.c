@@ -1,9 +1,6 @@
 #include "recipes/sheet.h"
 
-#include "base/compress.h"
-#include "base/integer.h"
-#include "os/writer.h"
-
+#include <keel/image.h>
 #include <keel/keel.h>
 
 #include <math.h>
@@ -30,10 +27,10 @@ static keel_tensor *draw_samples(keel_context *context, keel_module *gan, keel_t
     keel_tensor *all = NULL;
     for (int64_t first = 0; first < keel_size(noise, 0); first += SAMPLES_AT_ONCE) {
         keel_scope scope = keel_scope_begin(context);
-        keel_tensor *pictures = keel_cast(
+        keel_tensor *images = keel_cast(
             keel_forward(gan, keel_slice(noise, 0, first, first + SAMPLES_AT_ONCE, 1)), KEEL_F32);
         keel_tensor *pixels = keel_scope_escape(
-            scope, keel_cast(keel_add_scalar(keel_mul_scalar(pictures, 127.5), 128), KEEL_U8));
+            scope, keel_cast(keel_add_scalar(keel_mul_scalar(images, 127.5), 128), KEEL_U8));
         if (first == 0)
             all = keel_zeros(context, KEEL_U8,
                              KEEL_SHAPE(cells, keel_size(pixels, 1), keel_size(pixels, 2),
@@ -43,19 +40,10 @@ static keel_tensor *draw_samples(keel_context *context, keel_module *gan, keel_t
     return all;
 }
 
-static void write_png(keel_memory *memory, keel_tensor *sheet, const char *path) {
-    const void *pixels = keel_data(keel_to_device(sheet, "cpu"));
-    keel_text png = {0};
-    if (pixels && keel_append_png(memory, &png, pixels, keel_size(sheet, 0), keel_size(sheet, 1),
-                                  keel_size(sheet, 2)))
-        keel_write_file(memory->error, path, png.items, (size_t)png.count);
-    keel_free(memory, png.items);
-}
-
 keel_tensor *keel_write_samples(const keel_predictor_info *gan, int64_t count, uint64_t seed,
                                 const char *path) {
     keel_context *context = keel_module_context(gan->module);
-    int64_t columns = (int64_t)ceil(sqrt((double)count)), rows = keel_divide_up(count, columns);
+    int64_t columns = (int64_t)ceil(sqrt((double)count)), rows = (count - 1) / columns + 1;
     keel_scope scope = keel_scope_begin(context);
     bool was_training = keel_is_training(gan->module),
          was_enabled = keel_set_grad_enabled(context, false);
@@ -70,6 +58,6 @@ keel_tensor *keel_write_samples(const keel_predictor_info *gan, int64_t count, u
         keel_transpose(keel_reshape(cells, KEEL_SHAPE(rows, columns, height, -1)), 1, 2);
     keel_tensor *sheet =
         keel_contiguous(keel_reshape(grid, KEEL_SHAPE(rows * height, columns * width, -1)));
-    write_png(keel_context_memory(context), sheet, path);
+    keel_save_png(sheet, path);
     return keel_scope_escape(scope, keel_ok(context) ? sheet : NULL);
 }

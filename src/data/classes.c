@@ -81,11 +81,11 @@ static int64_t search(keel_class_finder *finder, const char *text) {
     for (size_t i = (size_t)keel_vocabulary_count(&categories->names);
          i < json_array_size(finder->classes); i++)
         if (!keel_add_category(finder->memory, categories, class_name(finder->classes, i),
-                               &finder->room))
+                               &finder->scratch))
             (void)KEEL_BAD_DATA(finder->memory, "two classes have the name \"%.200s\"",
                                 class_name(finder->classes, i));
     int64_t position =
-        keel_find_category(finder->memory, categories, keel_span_of(text), 0, &finder->room);
+        keel_find_category(finder->memory, categories, keel_span_of(text), 0, &finder->scratch);
     return position < 0 ? KEEL_UNKNOWN_CLASS : position;
 }
 
@@ -106,7 +106,7 @@ int64_t keel_find_class(keel_class_finder *finder, keel_span label) {
 
 void keel_class_finder_clear(keel_class_finder *finder) {
     keel_categories_clear(finder->memory, &finder->categories);
-    keel_cell_room_clear(finder->memory, &finder->room);
+    keel_cell_scratch_clear(finder->memory, &finder->scratch);
     keel_vocabulary_free(finder->memory, &finder->seen);
     keel_free(finder->memory, finder->numbers.items);
 }

@@ -32,7 +32,7 @@ typedef struct keel_class_finder {
     bool is_of_format_1;
 
     keel_categories categories;
-    keel_cell_room room;
+    keel_cell_scratch scratch;
     /* Each label that was looked for, and its class. */
     keel_vocabulary seen;
     KEEL_ARRAY(int64_t) numbers;

@@ -4,8 +4,8 @@
 
 #include "base/json.h"
 #include "base/vocabulary.h"
-#include "data/copies.h"
 #include "data/decoding.h"
+#include "data/duplicates.h"
 #include "data/splits.h"
 #include "os/path.h"
 #include "tensor/object.h"
@@ -107,16 +107,16 @@ bool keel_read_dataset_options(keel_context *context, const keel_dataset_options
                                keel_dataset_options *options);
 bool keel_check_options_apply(const keel_dataset *dataset);
 
-/* holding_out.c. Takes the data's own validation and test splits through `load_more`, unless that
+/* holdout.c. Takes the data's own validation and test splits through `load_more`, unless that
  * is NULL. If no rows are held out by that or by the options, it cuts some from those of `reader`,
- * or else of the training split. Copies of a row stay on one side. */
+ * or else of the training split. Duplicates of a row stay on one side. */
 bool keel_hold_out(keel_dataset *dataset, keel_more_function *load_more,
                    const keel_row_reader *reader);
 
 /* Cuts a tenth of so many rows, whatever they hold. */
 void keel_hold_out_tenth(keel_dataset *dataset, int64_t rows);
 
-/* arrays.c. A reader's `load`, for tensors. */
+/* arrays/load.c. A reader's `load`, for tensors. */
 void keel_load_tensors(keel_dataset *dataset, keel_tensor *inputs, keel_tensor *targets);
 
 /* Such a run goes on with keel 1.0's reading of cells, scaling in f32, and split. */
@@ -126,6 +126,12 @@ static inline bool keel_is_of_format_1(const keel_dataset *dataset) {
 
 static inline json_t *keel_described(const json_t *description, const char *part, const char *key) {
     return json_object_get(json_object_get(description, part), key);
+}
+
+/* A predictor's description, for the caller to release; or NULL after an error. */
+static inline json_t *keel_read_description(keel_memory *memory, keel_predictor *predictor) {
+    const char *text = keel_predictor_description(predictor);
+    return text ? keel_json_parse(memory->error, "the description", text, strlen(text)) : NULL;
 }
 
 /* Makes the context's reference to an object the caller's, and returns the object. */

@@ -25,9 +25,7 @@ void keel_inputs_free(keel_inputs *inputs) {
 
 static void open_reader(keel_inputs *inputs, const keel_dataset_options *options) {
     keel_memory *memory = inputs->memory;
-    const char *text = keel_predictor_description(inputs->predictor);
-    inputs->description =
-        text ? keel_json_parse(memory->error, "the description", text, strlen(text)) : NULL;
+    inputs->description = keel_read_description(memory, inputs->predictor);
     if (options->encoding)
         keel_text_append(memory, &inputs->encoding, "%s", options->encoding);
     inputs->decoding.encoding = inputs->encoding.items;

@@ -1,6 +1,6 @@
 /* The table of readers, and choosing among them. */
+#include "data/arrays/idx_folder.h"
 #include "data/dataset.h"
-#include "data/idx_folder.h"
 #include "data/messages.h"
 #include "os/lookup.h"
 #include "os/reader.h"
@@ -61,7 +61,7 @@ const keel_data_reader *keel_find_reader_for(keel_memory *memory, const json_t *
         return reader;
     (void)KEEL_BAD_DATA(memory, "%s: is read as %s, but the model's training data is %s", path,
                         keel_finds_folder(memory, path) ? "a folder" : reader->name,
-                        takes_table ? "a table" : "arrays or pictures");
+                        takes_table ? "a table" : "arrays or images");
     return NULL;
 }
 

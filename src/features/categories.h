@@ -11,15 +11,15 @@ enum {
 };
 
 /* Room for the forms of a cell. A zeroed one is empty. */
-typedef struct keel_cell_room {
+typedef struct keel_cell_scratch {
     keel_text tidy, key;
-} keel_cell_room;
+} keel_cell_scratch;
 
-void keel_cell_room_clear(keel_memory *memory, keel_cell_room *room);
+void keel_cell_scratch_clear(keel_memory *memory, keel_cell_scratch *scratch);
 
 /* What the spellings of one value share: the bytes of `number` unless that is NaN, or else the text
- * without its letter case or a last full stop. It lies in `room`. */
-keel_span keel_spelling_key(keel_memory *memory, keel_span tidy, double number, keel_text *room);
+ * without its letter case or a last full stop. It lies in `scratch`. */
+keel_span keel_spelling_key(keel_memory *memory, keel_span tidy, double number, keel_text *scratch);
 
 /* A zeroed one is empty. */
 typedef struct keel_categories {
@@ -31,12 +31,12 @@ typedef struct keel_categories {
 
 /* False if the name is there already, or after an error. */
 bool keel_add_category(keel_memory *memory, keel_categories *categories, const char *name,
-                       keel_cell_room *room);
+                       keel_cell_scratch *scratch);
 void keel_categories_clear(keel_memory *memory, keel_categories *categories);
 
 /* The position of the name that the cell is, or else of the only one that it is another spelling
  * of. `mark` is the cell's decimal mark, if that is known. */
 int64_t keel_find_category(keel_memory *memory, const keel_categories *categories, keel_span cell,
-                           char mark, keel_cell_room *room);
+                           char mark, keel_cell_scratch *scratch);
 
 #endif

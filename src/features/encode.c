@@ -11,14 +11,14 @@ typedef struct encoder {
     keel_context *context;
     const keel_transform *transform;
     const keel_rows *rows;
-    keel_cell_room room;
+    keel_cell_scratch scratch;
 } encoder;
 
 static double encode_category(encoder *self, const keel_used_column *column, keel_span cell,
                               char mark, int64_t position) {
     int64_t code = (self->transform->format_version == 1 ? keel_find_category_of_format_1
                                                          : keel_find_category)(
-        &self->context->memory, &column->categories, cell, mark, &self->room);
+        &self->context->memory, &column->categories, cell, mark, &self->scratch);
     if (code == KEEL_UNSEEN_CATEGORY && self->rows->settings.unseen)
         self->rows->settings.unseen[position]++;
     return code == KEEL_NO_CATEGORY ? column->gap : (double)code;
@@ -34,7 +34,7 @@ static double encode(encoder *self, const keel_used_column *column, int64_t row,
         return encode_category(self, column, cell, *mark, position);
     double value = keel_number_under(cell, *mark, column->categories.mark);
     if (isnan(value)) {
-        cell = keel_tidy(&self->context->memory, cell, &self->room.tidy);
+        cell = keel_tidy(&self->context->memory, cell, &self->scratch.tidy);
         value = keel_number_under(cell, *mark, column->categories.mark);
     }
     if (isfinite((float)value))
@@ -95,7 +95,7 @@ keel_tensor *keel_encode_cells(keel_context *context, const keel_transform *tran
                 ((float *)values)[row * width + i] = (float)value;
         }
     }
-    keel_cell_room_clear(&context->memory, &self.room);
+    keel_cell_scratch_clear(&context->memory, &self.scratch);
     keel_free(&context->memory, positions);
     return keel_usable(context) ? encoded : NULL;
 }

@@ -9,7 +9,7 @@ enum {
     LONGEST_NAME = 1024,
     /* A character folds and decomposes into no more characters than this for each of its bytes. */
     MOST_GROWTH = 2,
-    ROOM = MOST_GROWTH * LONGEST_NAME + 1,
+    MOST_POINTS = MOST_GROWTH * LONGEST_NAME + 1,
     FIRST_WIDE = 0xFF01 /* of ASCII's characters, as East Asian keyboards type them */
 };
 
@@ -27,14 +27,14 @@ static bool is_plain(keel_span text) {
 
 /* Returns how many code points it gives, or -1. Joiners and variation selectors are invisible too,
  * but change what their neighbours mean, and are not of the class of controls. */
-static int64_t decompose(keel_span text, bool folds, int32_t points[ROOM]) {
+static int64_t decompose(keel_span text, bool folds, int32_t points[MOST_POINTS]) {
     int options = UTF8PROC_STABLE | UTF8PROC_DECOMPOSE | (folds ? UTF8PROC_CASEFOLD : 0);
     int64_t kept = 0, count = text.length > LONGEST_NAME
                                   ? -1
                                   : utf8proc_decompose((const uint8_t *)text.text,
-                                                       (utf8proc_ssize_t)text.length, points, ROOM,
-                                                       (utf8proc_option_t)options);
-    if (count < 0 || count >= ROOM)
+                                                       (utf8proc_ssize_t)text.length, points,
+                                                       MOST_POINTS, (utf8proc_option_t)options);
+    if (count < 0 || count >= MOST_POINTS)
         return -1;
     for (int64_t i = 0; i < count; i++) {
         const utf8proc_property_t *property = utf8proc_get_property(points[i]);
@@ -48,36 +48,36 @@ static int64_t decompose(keel_span text, bool folds, int32_t points[ROOM]) {
     return kept;
 }
 
-static keel_span normalise(keel_memory *memory, keel_span text, bool folds, keel_text *room) {
-    int32_t points[ROOM];
+static keel_span normalise(keel_memory *memory, keel_span text, bool folds, keel_text *scratch) {
+    int32_t points[MOST_POINTS];
     int64_t count = decompose(text, folds, points),
             length = count < 0
                          ? -1
                          : utf8proc_reencode(points, count, UTF8PROC_STABLE | UTF8PROC_COMPOSE);
-    room->count = 0;
-    return length >= 0 && keel_text_add(memory, room, (const char *)points, (size_t)length)
-               ? keel_trim((keel_span){room->items, (size_t)length})
+    scratch->count = 0;
+    return length >= 0 && keel_text_add(memory, scratch, (const char *)points, (size_t)length)
+               ? keel_trim((keel_span){scratch->items, (size_t)length})
                : text;
 }
 
-keel_span keel_tidy(keel_memory *memory, keel_span text, keel_text *room) {
+keel_span keel_tidy(keel_memory *memory, keel_span text, keel_text *scratch) {
     text = keel_trim(text);
-    return is_plain(text) ? text : normalise(memory, text, false, room);
+    return is_plain(text) ? text : normalise(memory, text, false, scratch);
 }
 
-keel_span keel_fold_case(keel_memory *memory, keel_span text, keel_text *room) {
+keel_span keel_fold_case(keel_memory *memory, keel_span text, keel_text *scratch) {
     text = keel_trim(text);
     if (!is_plain(text))
-        return normalise(memory, text, true, room);
-    room->count = 0;
-    if (!keel_text_add(memory, room, text.text, text.length))
+        return normalise(memory, text, true, scratch);
+    scratch->count = 0;
+    if (!keel_text_add(memory, scratch, text.text, text.length))
         return text;
-    for (char *at = room->items; at < room->items + text.length; at++)
+    for (char *at = scratch->items; at < scratch->items + text.length; at++)
         *at = (char)(*at | ((unsigned)(*at - 'A') < 26 ? 0x20 : 0));
-    return (keel_span){room->items, text.length};
+    return (keel_span){scratch->items, text.length};
 }
 
-static int64_t letters_of(const char *name, int32_t points[ROOM]) {
+static int64_t letters_of(const char *name, int32_t points[MOST_POINTS]) {
     int64_t count = decompose(keel_span_of(name), true, points), kept = 0;
     for (int64_t i = 0; i < count; i++)
         if (points[i] >= 0x80 || !strchr(" \r\n_-.", points[i]))
@@ -88,8 +88,19 @@ static int64_t letters_of(const char *name, int32_t points[ROOM]) {
 bool keel_spelt_alike(const char *a, const char *b) {
     if (is_ascii(keel_span_of(a)) && is_ascii(keel_span_of(b)))
         return false;
-    int32_t first[ROOM], second[ROOM];
+    int32_t first[MOST_POINTS], second[MOST_POINTS];
     int64_t count = letters_of(a, first);
     return count > 0 && count == letters_of(b, second) &&
            memcmp(first, second, (size_t)count * sizeof *first) == 0;
+}
+
+int keel_display_width(const char *text) {
+    int width = 0;
+    while (*text) {
+        int32_t point;
+        utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)text, -1, &point);
+        width += length > 0 && point >= 0xA0 ? utf8proc_charwidth(point) : 1;
+        text += length > 0 ? length : 1;
+    }
+    return width;
 }

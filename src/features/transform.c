@@ -110,18 +110,18 @@ static void read_column(keel_context *context, const char *source, const json_t 
                    json_object_get(column, "deviation"));
     }
     const json_t *values = used.is_number ? NULL : json_object_get(column, "values");
-    keel_cell_room room = {0};
+    keel_cell_scratch scratch = {0};
     for (int64_t code = 0; (size_t)code < json_array_size(values); code++) {
         const char *value = json_string_value(json_array_get(values, (size_t)code));
         if (!value ||
             !(transform->format_version == 1 ? keel_add_category_of_format_1 : keel_add_category)(
-                memory, &transform->used.items[index].categories, value, &room))
+                memory, &transform->used.items[index].categories, value, &scratch))
             keel_raise(context, KEEL_ERROR_FORMAT,
                        "%s: the values of column \"%s\" must be distinct strings", source,
                        used.name);
         push_feature(context, list, index, code);
     }
-    keel_cell_room_clear(memory, &room);
+    keel_cell_scratch_clear(memory, &scratch);
     if (json_is_true(json_object_get(column, "missing")))
         push_feature(context, list, index, KEEL_MISSING_CODE);
 }

@@ -63,9 +63,9 @@ typedef struct keel_rows {
 
 /* keel_add_category and keel_find_category, for a run of format 1. */
 bool keel_add_category_of_format_1(keel_memory *memory, keel_categories *categories,
-                                   const char *name, keel_cell_room *room);
+                                   const char *name, keel_cell_scratch *scratch);
 int64_t keel_find_category_of_format_1(keel_memory *memory, const keel_categories *categories,
-                                       keel_span cell, char mark, keel_cell_room *room);
+                                       keel_span cell, char mark, keel_cell_scratch *scratch);
 
 /* What keel_encode_rows gives. */
 keel_tensor *keel_encode_cells(keel_context *context, const keel_transform *transform,

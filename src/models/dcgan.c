@@ -1,9 +1,9 @@
-/* The DCGAN of Radford, Metz and Chintala (2016). Pictures hold values from -1 to 1. */
+/* The DCGAN of Radford, Metz and Chintala (2016). Images hold values from -1 to 1. */
 #include "base/integer.h"
 #include "models/architectures.h"
 
 enum {
-    LARGEST_SEED_SIDE = 7 /* of the generator's first picture, which each level doubles */
+    LARGEST_SEED_SIDE = 7 /* of the generator's first image, which each level doubles */
 };
 
 typedef struct sides {
@@ -16,8 +16,8 @@ static keel_tensor *unflatten(keel_module *self, keel_tensor *x) {
 }
 
 static keel_tensor *crop(keel_module *self, keel_tensor *x) {
-    const sides *picture = keel_module_state(self);
-    return keel_slice(keel_slice(x, 1, 0, picture->height, 1), 2, 0, picture->width, 1);
+    const sides *image = keel_module_state(self);
+    return keel_slice(keel_slice(x, 1, 0, image->height, 1), 2, 0, image->width, 1);
 }
 
 static keel_module *with_sides(keel_context *context, keel_forward_function forward, sides given) {
@@ -50,9 +50,9 @@ static keel_module *with_small_weights(keel_context *context, keel_module *layer
 
 keel_module *keel_build_dcgan(const keel_blueprint *blueprint) {
     keel_context *context = blueprint->context;
-    sides picture = {keel_blueprint_size(blueprint, "height"),
-                     keel_blueprint_size(blueprint, "width")},
-          seed = picture, seen = picture;
+    sides image = {keel_blueprint_size(blueprint, "height"),
+                   keel_blueprint_size(blueprint, "width")},
+          seed = image, seen = image;
     int64_t colours = keel_blueprint_size(blueprint, "colours"),
             narrowest = keel_blueprint_size(blueprint, "channels");
     int levels = 0;
@@ -85,7 +85,7 @@ keel_module *keel_build_dcgan(const keel_blueprint *blueprint) {
                                                        level ? narrowest << (level - 1) : colours,
                                                        4, &halving)));
     }
-    keel_append(generator, with_sides(context, crop, picture));
+    keel_append(generator, with_sides(context, crop, image));
     keel_append(generator, keel_activation(context, keel_tanh));
 
     keel_module *discriminator = keel_add_module(gan, "discriminator", keel_sequential(context));

@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+#define STORED KEEL_SOURCE_FOLDER "/tests/fixtures/runs/1.0/"
+
 static double figure_after(const char *output, const char *label) {
     assert_holds(output, label);
     const char *place = strstr(output, label);
@@ -27,9 +29,27 @@ static void the_agent_learns_to_balance(void **state) {
     }
 }
 
+static void a_model_of_ones_own_learns_a_table_and_is_opened_again(void **state) {
+    const char *output = run_well("examples/classify_table " STORED "mlp/data.csv")->output;
+    assert_true(figure_after(output, "validation loss") < 0.2);
+    assert_holds(output, "class 1");
+}
+
+static void a_jpeg_is_classified_as_the_command_does_it(void **state) {
+    const char *image = STORED "mlp-pictures/data/b/large.jpg";
+    run_well("keel train cnn --data " STORED "cnn/data --steps 3 --out cnn");
+    const json_t *expected =
+        json_array_get(run_json(line_of("keel predict cnn --json --data %s", image)), 0);
+    const char *output = run_well(line_of("examples/classify_image cnn %s", image))->output;
+    assert_holds(output, line_of("%s, with", text(expected, "prediction")));
+    assert_close(figure_after(output, "probability"), number(expected, "probability"), 1e-6);
+}
+
 static void an_error_of_keel_ends_each_with_its_message(void **state) {
     assert_refused("examples/resnet f32 10 nowhere", 1, "nowhere/train-");
     assert_refused("examples/agent half", 1, "\"half\" is none of");
+    assert_refused("examples/classify_table nowhere.csv", 1, "nowhere.csv: cannot open");
+    assert_refused("examples/classify_image nowhere a.jpg", 1, "nowhere: is not a run folder");
 }
 
 static void read_source(const char *name, char *content, size_t room) {
@@ -67,5 +87,7 @@ static void the_tutorial_shows_its_program_and_what_that_prints(void **state) {
 }
 
 RUN_TESTS(TEST(the_resnet_learns_fashion_mnist), TEST(the_agent_learns_to_balance),
+          TEST(a_model_of_ones_own_learns_a_table_and_is_opened_again),
+          TEST(a_jpeg_is_classified_as_the_command_does_it),
           TEST(an_error_of_keel_ends_each_with_its_message),
           TEST(the_tutorial_shows_its_program_and_what_that_prints))

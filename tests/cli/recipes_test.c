@@ -27,17 +27,17 @@ static const json_t *train_twice(const char *recipe, const char *flags) {
 
 static void cnn_learns_and_resumes(void **state) {
     write_bars("bars");
-    /* The last batch of an epoch has one picture. */
+    /* The last batch of an epoch has one image. */
     assert_true(
         number(
             train_twice("cnn",
                         "--data bars --valid bars --epochs 12 --channels 8,8,8,8 --flip --shift 1"),
             "valid_accuracy") > 0.95);
     write_text("table.csv", "x,y\n1,a\n2,b\n3,a\n");
-    assert_refused("keel train cnn --data table.csv", 1, "table.csv: is not pictures");
+    assert_refused("keel train cnn --data table.csv", 1, "table.csv: is not images");
 }
 
-/* The bars are an eighth of each picture, where a new generator draws plain grey. */
+/* The bars are an eighth of each image, where a new generator draws plain grey. */
 static void dcgan_learns_and_resumes(void **state) {
     write_bars("bars");
     assert_true(isfinite(
@@ -46,10 +46,10 @@ static void dcgan_learns_and_resumes(void **state) {
     assert_same_files("dcgan/samples/epoch-075.png", "dcgan-stopped/samples/epoch-075.png");
     keel_module *gan =
         keel_predictor_describe(keel_open_run(context, scratch_path("dcgan")))->module;
-    keel_tensor *pictures =
+    keel_tensor *images =
         keel_forward(gan, keel_normal(context, 0, 1, KEEL_F32, KEEL_SHAPE(200, 64)));
-    assert_close(keel_item(keel_mean(pictures, KEEL_ALL_AXES, false)), -0.75, 0.12);
-    assert_true(keel_item(keel_max(pictures, KEEL_ALL_AXES, false)) > 0.8);
+    assert_close(keel_item(keel_mean(images, KEEL_ALL_AXES, false)), -0.75, 0.12);
+    assert_true(keel_item(keel_max(images, KEEL_ALL_AXES, false)) > 0.8);
     keel_dictionary *saved =
         keel_load_safetensors(context, scratch_path("dcgan/checkpoint.safetensors"));
     assert_true(keel_item(keel_dictionary_get(saved, "optimizer/loss_scale")) > 1 &&

@@ -199,10 +199,10 @@ static void write_png(uint32_t side, size_t size) {
     uLong sum = crc32(0, bytes + 12, 17);
     for (int i = 0; i < 4; i++)
         bytes[29 + i] = (uint8_t)(sum >> (24 - 8 * i));
-    write_file("picture", bytes, size);
+    write_file("image", bytes, size);
 }
 
-/* A progressive picture, whose last scan comes again and again. */
+/* A progressive image, whose last scan comes again and again. */
 static void write_jpeg(int scans) {
     struct jpeg_error_mgr errors;
     struct jpeg_compress_struct info = {.err = jpeg_std_error(&errors)};
@@ -222,7 +222,7 @@ static void write_jpeg(int scans) {
     size_t end = size - 2, last = end;
     while (memcmp(bytes + last, BYTES("\xFF\xDA")) != 0)
         last--;
-    FILE *file = fopen(write_file("picture", bytes, end), "ae");
+    FILE *file = fopen(write_file("image", bytes, end), "ae");
     for (int i = 0; i < scans; i++)
         fwrite(bytes + last, 1, end - last, file);
     fwrite(bytes + end, 1, 2, file);
@@ -230,16 +230,16 @@ static void write_jpeg(int scans) {
     free(bytes);
 }
 
-static void pictures_past_their_limits_are_refused(void **state) {
+static void images_past_their_limits_are_refused(void **state) {
     cap_memory();
     write_png(11586, MEGABYTE);
-    assert_refused(TRAIN("dcgan") "picture", 1,
-                   "picture: claims 11586 x 11586 pixels, more than the limit of 2^27");
+    assert_refused(TRAIN("dcgan") "image", 1,
+                   "image: claims 11586 x 11586 pixels, more than the limit of 2^27");
     write_png(10000, 100);
-    assert_refused(TRAIN("dcgan") "picture", 1, "more than the file can hold");
+    assert_refused(TRAIN("dcgan") "image", 1, "more than the file can hold");
     write_jpeg(500);
-    assert_refused(TRAIN("dcgan") "picture", 1, "the JPEG has more than the limit of 500 scans");
-    assert_refused(TRAIN("dcgan") "picture --image-size 4097", 1, "takes at most 4096");
+    assert_refused(TRAIN("dcgan") "image", 1, "the JPEG has more than the limit of 500 scans");
+    assert_refused(TRAIN("dcgan") "image --image-size 4097", 1, "takes at most 4096");
 }
 
 RUN_TESTS(TEST(tensor_files_past_their_limits_are_refused),
@@ -248,4 +248,4 @@ RUN_TESTS(TEST(tensor_files_past_their_limits_are_refused),
           TEST(tokenizers_past_their_limits_are_refused),
           TEST(patterns_past_their_limits_are_refused), TEST(deep_nesting_is_refused),
           TEST(an_endless_line_is_refused), TEST(texts_past_their_limits_are_refused),
-          TEST(pictures_past_their_limits_are_refused))
+          TEST(images_past_their_limits_are_refused))

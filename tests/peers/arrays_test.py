@@ -60,7 +60,7 @@ class Arrays(Case):
         np.save("row.npy", X[150])
         self.assertEqual(predictions(self.keel("predict run --data row.npy")), [str(predicted[0])])
         np.save("narrow.npy", X[:, :2])
-        self.refused("predict run --data narrow.npy", "narrow.npy: predict: the model takes rows")
+        self.refused("predict run --data narrow.npy", "narrow.npy: its rows are 2, but the model")
 
     def test_numbers_far_from_zero_keep_their_digits(self):
         seconds = np.arange(200) * 37 % 60
@@ -120,9 +120,9 @@ class Arrays(Case):
             np.testing.assert_allclose(inputs["deviation"], np.atleast_1d(x.std(axes)), 1e-6)
 
     def test_a_dcgan_centres_values_before_it_rounds_them(self):
-        pictures = RANDOM.integers(0, 9, (10, 4, 4))
+        images = RANDOM.integers(0, 9, (10, 4, 4))
         losses = []
-        for values in pictures, pictures + 10**12, pictures + 1e12:
+        for values in images, images + 10**12, images + 1e12:
             np.save("set.npy", values)
             line = "train dcgan --data set.npy --channels 1 --steps 3"
             losses.append(self.keel(line)["valid_loss"])

@@ -58,11 +58,11 @@ def noise(width, height, mode):
 
 
 def as_pillow_gives(path, size, mode):
-    picture = ImageOps.exif_transpose(Image.open(path))
-    if picture.mode == "I;16":
-        picture = Image.fromarray((np.array(picture) >> 8).astype("u1"))
-    white = Image.new("RGBA", picture.size, "white")
-    flat = Image.alpha_composite(white, picture.convert("RGBA")).convert(mode)
+    image = ImageOps.exif_transpose(Image.open(path))
+    if image.mode == "I;16":
+        image = Image.fromarray((np.array(image) >> 8).astype("u1"))
+    white = Image.new("RGBA", image.size, "white")
+    flat = Image.alpha_composite(white, image.convert("RGBA")).convert(mode)
     return np.array(flat.resize(size, Image.Resampling.BILINEAR)).ravel()
 
 
@@ -197,7 +197,7 @@ class Pixels(Case):
         save_png("one.png", np.array([[0, 51, 255]]), 8)
         self.assertEqual(self.read("one.png", [1, 3], **deep)["one.png"], [0, 819, 4095])
 
-    def test_a_run_takes_its_range_from_its_pictures(self):
+    def test_a_run_takes_its_range_from_its_images(self):
         for least, white in (0, 255), (3000, 4095), (60000, 65535):
             for i in range(40):
                 values = least + 20 * (i % 2) + RANDOM.integers(0, 10, (4, 4))

@@ -66,8 +66,8 @@ class Recipes(Case):
         self.assertEqual(first, [logits[0].argmax().item()])
 
     def test_pytorch_gives_the_cnns_probabilities(self):
-        pictures = np.random.default_rng(0).normal(size=(40, 3, 9, 12)).astype(np.float32)
-        np.savez("set.npz", x=pictures, y=np.arange(40) % 3)
+        images = np.random.default_rng(0).normal(size=(40, 3, 9, 12)).astype(np.float32)
+        np.savez("set.npz", x=images, y=np.arange(40) % 3)
         self.keel("train cnn --data set.npz --steps 9 --channels 5 --flip --shift 1 --out run")
         features = nn.Conv2d(3, 5, 3, padding=1, bias=False), nn.BatchNorm2d(5), nn.ReLU()
         head = nn.Flatten(), nn.Dropout(), nn.Linear(120, 128), nn.ReLU(), nn.Linear(128, 3)
@@ -75,12 +75,12 @@ class Recipes(Case):
         model.features, model.head = nn.Sequential(*features, nn.MaxPool2d(2)), nn.Sequential(*head)
         model.load_state_dict(load_file("run/model.safetensors"))
         inputs = description("run")["inputs"]
-        scaled = (torch.tensor(pictures) - inputs["mean"][0]) / inputs["deviation"][0]
+        scaled = (torch.tensor(images) - inputs["mean"][0]) / inputs["deviation"][0]
         expected = model.eval()(scaled).softmax(1).amax(1).detach()
         rows = self.keel("predict run --data set.npz")
         np.testing.assert_allclose([row["probability"] for row in rows], expected, 1e-5)
 
-    def test_a_dcgan_draws_sheets_from_unsorted_pictures_of_any_size(self):
+    def test_a_dcgan_draws_sheets_from_unsorted_images_of_any_size(self):
         Path("set").mkdir()
         for i in range(12):
             Image.new("RGB", (19, 11), (250, 10 * i, 0)).save(f"set/{i}.png")

@@ -4,16 +4,16 @@
 #include "support/files.h"
 
 void write_bars(const char *name) {
-    uint8_t pictures[129][8][8] = {0}, labels[129];
+    uint8_t images[129][8][8] = {0}, labels[129];
     uint64_t seed = 1;
     for (int i = 0; i < COUNT(labels); i++) {
         int64_t place = 1 + draw(&seed, 6);
         labels[i] = (uint8_t)(i % 2);
         for (int along = 0; along < 8; along++)
-            pictures[i][i % 2 ? place : along][i % 2 ? along : place] = 255;
+            images[i][i % 2 ? place : along][i % 2 ? along : place] = 255;
     }
     write_text(line_of("%s/x.npy", name), "");
-    keel_save_npy(keel_from_data(context, pictures, KEEL_U8, KEEL_SHAPE(COUNT(labels), 8, 8)),
+    keel_save_npy(keel_from_data(context, images, KEEL_U8, KEEL_SHAPE(COUNT(labels), 8, 8)),
                   scratch_path(line_of("%s/x.npy", name)));
     keel_save_npy(keel_from_data(context, labels, KEEL_U8, KEEL_SHAPE(COUNT(labels))),
                   scratch_path(line_of("%s/y.npy", name)));

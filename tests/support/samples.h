@@ -4,7 +4,7 @@
 
 #include "support/harness.h"
 
-/* NAME/x.npy and y.npy: pictures of 8 x 8, with a bar that lies across or down. */
+/* NAME/x.npy and y.npy: images of 8 x 8, with a bar that lies across or down. */
 void write_bars(const char *name);
 
 /* Lines that count up from some number, in words. */

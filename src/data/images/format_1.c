@@ -1,7 +1,7 @@
-/* Pictures as a run of format 1 was trained on them, and so must still get them: with 8 bits, a
+/* Images as a run of format 1 was trained on them, and so must still get them: with 8 bits, a
  * PNG's gamma applied and its orientation ignored, and roundings that are not Pillow's. */
 #include "base/integer.h"
-#include "data/images/picture.h"
+#include "data/images/image.h"
 #include "data/messages.h"
 
 #include <math.h>
@@ -12,49 +12,48 @@ enum {
     SHRINKING_MARGIN = 4 /* a JPEG is decoded coarsely, down to this many times the wanted size */
 };
 
-static bool refuse(const keel_picture *picture, const png_image *image) {
-    return KEEL_BAD_DATA(picture->memory, "%s: the PNG is cut off or damaged: %s", picture->path,
-                         image->message);
+static bool refuse(const keel_image *image, const png_image *png) {
+    return KEEL_BAD_DATA(image->memory, "%s: the PNG is cut off or damaged: %s", image->path,
+                         png->message);
 }
 
-static bool decode_png(keel_picture *picture, bool with_pixels) {
-    png_image image = {.version = PNG_IMAGE_VERSION};
-    if (!png_image_begin_read_from_memory(&image, picture->file->data, picture->file->size))
-        return refuse(picture, &image);
-    picture->shape = (keel_picture_shape){image.height, image.width,
-                                          image.format & PNG_FORMAT_FLAG_COLOR ? 3 : 1};
-    picture->has_alpha = image.format & PNG_FORMAT_FLAG_ALPHA;
-    image.format &= PNG_FORMAT_FLAG_COLOR | PNG_FORMAT_FLAG_ALPHA;
-    image.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-    if (keel_check_picture_size(picture, KEEL_MOST_PNG_PIXELS_A_BYTE) && with_pixels)
-        picture->pixels = keel_allocate(picture->memory, PNG_IMAGE_SIZE(image));
-    if (picture->pixels && !png_image_finish_read(&image, NULL, picture->pixels, 0, NULL))
-        refuse(picture, &image);
-    png_image_free(&image);
-    return keel_sound(picture->memory);
+static bool decode_png(keel_image *image, bool with_pixels) {
+    png_image png = {.version = PNG_IMAGE_VERSION};
+    if (!png_image_begin_read_from_memory(&png, image->file->data, image->file->size))
+        return refuse(image, &png);
+    image->shape =
+        (keel_image_shape){png.height, png.width, png.format & PNG_FORMAT_FLAG_COLOR ? 3 : 1};
+    image->has_alpha = png.format & PNG_FORMAT_FLAG_ALPHA;
+    png.format &= PNG_FORMAT_FLAG_COLOR | PNG_FORMAT_FLAG_ALPHA;
+    png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
+    if (keel_check_image_size(image, KEEL_MOST_PNG_PIXELS_A_BYTE) && with_pixels)
+        image->pixels = keel_allocate(image->memory, PNG_IMAGE_SIZE(png));
+    if (image->pixels && !png_image_finish_read(&png, NULL, image->pixels, 0, NULL))
+        refuse(image, &png);
+    png_image_free(&png);
+    return keel_sound(image->memory);
 }
 
 /* With `side` 0, it reads the header alone. */
-static bool decode(keel_picture *picture, int64_t side) {
-    if (picture->is_png)
-        return decode_png(picture, side > 0);
-    if (!keel_decode_jpeg(picture, 0) || side == 0)
-        return keel_sound(picture->memory);
+static bool decode(keel_image *image, int64_t side) {
+    if (image->is_png)
+        return decode_png(image, side > 0);
+    if (!keel_decode_jpeg(image, 0) || side == 0)
+        return keel_sound(image->memory);
     int coarseness = 1;
-    while (coarseness < 8 &&
-           keel_smaller(picture->shape.height, picture->shape.width) / coarseness >=
-               side * 2 * SHRINKING_MARGIN)
+    while (coarseness < 8 && keel_smaller(image->shape.height, image->shape.width) / coarseness >=
+                                 side * 2 * SHRINKING_MARGIN)
         coarseness *= 2;
-    if (!keel_decode_jpeg(picture, coarseness))
+    if (!keel_decode_jpeg(image, coarseness))
         return false;
-    uint8_t *inks = picture->has_inks && !picture->is_adobes ? picture->pixels : NULL;
-    for (int64_t i = 0; inks && i < 4 * picture->shape.height * picture->shape.width; i++)
+    uint8_t *inks = image->has_inks && !image->is_adobes ? image->pixels : NULL;
+    for (int64_t i = 0; inks && i < 4 * image->shape.height * image->shape.width; i++)
         inks[i] = (uint8_t)~inks[i];
     return true;
 }
 
-static int orientation_of(const keel_picture *picture) {
-    int64_t found = keel_exif_orientation(&picture->exif, false);
+static int orientation_of(const keel_image *image) {
+    int64_t found = keel_exif_orientation(&image->exif, false);
     return found > 0 && found <= 8 ? (int)found : 0;
 }
 
@@ -76,31 +75,31 @@ static float weight_at(window around, int64_t position) {
     return fmaxf(1 - fabsf((float)position + 0.5f - around.centre) / around.reach, 0);
 }
 
-static void blend_rows(const keel_picture *picture, window rows, float *line) {
-    int64_t length = picture->shape.width * picture->shape.channels;
+static void blend_rows(const keel_image *image, window rows, float *line) {
+    int64_t length = image->shape.width * image->shape.channels;
     float total = 0;
     for (int64_t y = rows.begin; y < rows.end; y++)
         total += weight_at(rows, y);
     memset(line, 0, (size_t)length * sizeof *line);
     for (int64_t y = rows.begin; y < rows.end; y++) {
-        const uint8_t *row = (const uint8_t *)picture->pixels + y * length;
+        const uint8_t *row = (const uint8_t *)image->pixels + y * length;
         float weight = weight_at(rows, y) / total;
         for (int64_t i = 0; i < length; i++)
             line[i] += weight * (float)row[i];
     }
 }
 
-static bool resize(const keel_picture *picture, int64_t height, int64_t width, uint8_t *pixels) {
-    keel_picture_shape old = picture->shape;
+static bool resize(const keel_image *image, int64_t height, int64_t width, uint8_t *pixels) {
+    keel_image_shape old = image->shape;
     if (old.height == height && old.width == width) {
-        memcpy(pixels, picture->pixels, (size_t)(height * width * old.channels));
+        memcpy(pixels, image->pixels, (size_t)(height * width * old.channels));
         return true;
     }
-    float *line = keel_allocate(picture->memory, (size_t)(old.width * old.channels) * sizeof *line);
+    float *line = keel_allocate(image->memory, (size_t)(old.width * old.channels) * sizeof *line);
     if (!line)
         return false;
     for (int64_t y = 0; y < height; y++) {
-        blend_rows(picture, window_at(y, old.height, height), line);
+        blend_rows(image, window_at(y, old.height, height), line);
         for (int64_t x = 0; x < width; x++) {
             window columns = window_at(x, old.width, width);
             for (int64_t channel = 0; channel < old.channels; channel++) {
@@ -113,7 +112,7 @@ static bool resize(const keel_picture *picture, int64_t height, int64_t width, u
             }
         }
     }
-    keel_free(picture->memory, line);
+    keel_free(image->memory, line);
     return true;
 }
 
@@ -124,32 +123,29 @@ static void make_grey(uint8_t *pixels, int64_t count) {
         pixels[i] = (uint8_t)((299 * from[0] + 587 * from[1] + 114 * from[2] + 500) / 1000);
 }
 
-bool keel_measure_picture_of_format_1(keel_memory *memory, const char *path,
-                                      keel_picture_shape *shape) {
-    keel_picture picture;
-    if (keel_open_picture(memory, path, &picture) && decode(&picture, 0))
-        *shape = keel_turn_shape(picture.shape, orientation_of(&picture));
-    return keel_close_picture(&picture);
+static void measure(keel_image *image, keel_image_shape *shape) {
+    if (decode(image, 0))
+        *shape = keel_turn_shape(image->shape, orientation_of(image));
 }
 
-bool keel_load_picture_of_format_1(keel_memory *memory, const char *path, keel_picture_shape shape,
-                                   void *pixels) {
-    keel_picture picture;
-    if (!keel_open_picture(memory, path, &picture) ||
-        !decode(&picture, keel_larger(shape.height, shape.width)) ||
-        !keel_flatten_picture(&picture, picture.shape))
-        return keel_close_picture(&picture);
-    int orientation = orientation_of(&picture);
-    keel_picture_shape stored = keel_turn_shape(
-        (keel_picture_shape){shape.height, shape.width, picture.shape.channels}, orientation);
-    uint8_t *resized = keel_allocate(memory, keel_picture_bytes(stored));
-    if (resized && resize(&picture, stored.height, stored.width, resized)) {
+static void fit(keel_image *image, keel_image_shape shape, void *pixels) {
+    if (!decode(image, keel_larger(shape.height, shape.width)) ||
+        !keel_flatten_image(image, image->shape))
+        return;
+    int orientation = orientation_of(image);
+    keel_image_shape stored = keel_turn_shape((keel_image_shape){.height = shape.height,
+                                                                 .width = shape.width,
+                                                                 .channels = image->shape.channels},
+                                              orientation);
+    uint8_t *resized = keel_allocate(image->memory, keel_image_bytes(stored));
+    if (resized && resize(image, stored.height, stored.width, resized)) {
         if (stored.channels > shape.channels) {
             make_grey(resized, stored.height * stored.width);
             stored.channels = 1;
         }
         keel_set_upright(resized, stored, orientation, shape.channels, pixels);
     }
-    keel_free(memory, resized);
-    return keel_close_picture(&picture);
+    keel_free(image->memory, resized);
 }
+
+const keel_image_pipeline keel_image_pipeline_of_format_1 = {.measure = measure, .fit = fit};

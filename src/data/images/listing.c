@@ -1,5 +1,5 @@
-/* Finding pictures in folders. */
-#include "data/images/album.h"
+/* Finding images in folders. */
+#include "data/images/list.h"
 #include "data/messages.h"
 #include "formats/run_files.h"
 #include "os/lookup.h"
@@ -24,12 +24,12 @@ static bool has_any_ending(const char *name, const char *const *endings) {
     return *endings != NULL;
 }
 
-static bool has_picture_name(const char *name) {
+static bool has_image_name(const char *name) {
     static const char *const endings[] = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", NULL};
     return has_any_ending(name, endings);
 }
 
-/* What comes with a set of pictures. Any other file could be a picture of some format. */
+/* What comes with a set of images. Any other file could be an image of some format. */
 static bool has_name_of_notes(const char *name) {
     static const char *const endings[] = {".txt",   ".md",    ".csv",    ".tsv",  ".json", ".jsonl",
                                           ".xml",   ".xmp",   ".yml",    ".yaml", ".log",  ".py",
@@ -38,9 +38,9 @@ static bool has_name_of_notes(const char *name) {
 }
 
 /* By default a run's folder lies under the working folder, which may be that of the data. */
-static bool is_run(const keel_album *album, const char *path) {
-    const keel_memory *memory = keel_context_memory(album->context);
-    return album->format_version != 1 && keel_finds(memory, KEEL_PATH(path, KEEL_RUN_JSON)) &&
+static bool is_run(const keel_image_list *list, const char *path) {
+    const keel_memory *memory = keel_context_memory(list->context);
+    return list->format_version != 1 && keel_finds(memory, KEEL_PATH(path, KEEL_RUN_JSON)) &&
            keel_finds(memory, KEEL_PATH(path, KEEL_RUN_METRICS));
 }
 
@@ -66,60 +66,60 @@ bool keel_list_subfolders(keel_memory *memory, const char *path, keel_vocabulary
     return list_folder(memory, path, NULL, names);
 }
 
-static void add_tree(keel_album *album, const char *path, int depth) {
-    keel_memory *memory = keel_context_memory(album->context);
+static void add_tree(keel_image_list *list, const char *path, int depth) {
+    keel_memory *memory = keel_context_memory(list->context);
     keel_vocabulary files = {0}, folders = {0};
     if (depth > DEEPEST)
         (void)KEEL_BAD_DATA(memory, "%s: lies more than %d folders deep; does a link lead back up?",
                             path, DEEPEST);
-    else if (!is_run(album, path))
+    else if (!is_run(list, path))
         list_folder(memory, path, &files, &folders);
     for (int64_t i = 0; i < keel_vocabulary_count(&files); i++) {
         const char *name = keel_vocabulary_text(&files, i);
-        if (has_picture_name(name)) {
-            keel_vocabulary_add(memory, &album->paths, keel_span_of(KEEL_PATH(path, name)));
+        if (has_image_name(name)) {
+            keel_vocabulary_add(memory, &list->paths, keel_span_of(KEEL_PATH(path, name)));
             continue;
         }
-        album->strays++;
+        list->other_files++;
         if (!has_name_of_notes(name)) {
-            album->unread++;
-            album->last_unread = keel_join_path(path, name);
+            list->unread++;
+            list->last_unread = keel_join_path(path, name);
         }
     }
     for (int64_t i = 0; i < keel_vocabulary_count(&folders) && keel_sound(memory); i++)
-        add_tree(album, KEEL_PATH(path, keel_vocabulary_text(&folders, i)), depth + 1);
+        add_tree(list, KEEL_PATH(path, keel_vocabulary_text(&folders, i)), depth + 1);
     keel_vocabulary_free(memory, &files);
     keel_vocabulary_free(memory, &folders);
 }
 
-bool keel_list_pictures(keel_album *album, const char *path) {
-    if (keel_finds_folder(keel_context_memory(album->context), path))
-        add_tree(album, path, 0);
+bool keel_list_images(keel_image_list *list, const char *path) {
+    if (keel_finds_folder(keel_context_memory(list->context), path))
+        add_tree(list, path, 0);
     else
-        keel_vocabulary_add(keel_context_memory(album->context), &album->paths, keel_span_of(path));
-    return keel_ok(album->context);
+        keel_vocabulary_add(keel_context_memory(list->context), &list->paths, keel_span_of(path));
+    return keel_ok(list->context);
 }
 
-bool keel_check_album(const keel_album *album, const char *path) {
-    keel_memory *memory = keel_context_memory(album->context);
-    const char *lead = album->unread > 0 ? ", such as " : "";
-    if (keel_vocabulary_count(&album->paths) == 0)
+bool keel_check_image_list(const keel_image_list *list, const char *path) {
+    keel_memory *memory = keel_context_memory(list->context);
+    const char *lead = list->unread > 0 ? ", such as " : "";
+    if (keel_vocabulary_count(&list->paths) == 0)
         return KEEL_BAD_DATA(memory,
-                             "%s: holds no IDX files, npy files, or PNG or JPEG pictures%s%s%s",
-                             path, *lead ? ", but other files" : "", lead, album->last_unread.text);
-    if (album->strays > 0 && keel_sound(memory))
+                             "%s: holds no IDX files, npy files, or PNG or JPEG images%s%s%s", path,
+                             *lead ? ", but other files" : "", lead, list->last_unread.text);
+    if (list->other_files > 0 && keel_sound(memory))
         keel_add_note(memory, "%s: passed over %" PRId64 " file%s not named as PNG or JPEG%s%s",
-                      path, album->strays, keel_plural(album->strays), lead,
-                      album->last_unread.text);
+                      path, list->other_files, keel_plural(list->other_files), lead,
+                      list->last_unread.text);
     return keel_sound(memory);
 }
 
-int64_t keel_count_loose_pictures(keel_memory *memory, const char *path) {
+int64_t keel_count_loose_images(keel_memory *memory, const char *path) {
     keel_vocabulary files = {0};
     int64_t count = 0;
     list_folder(memory, path, &files, NULL);
     for (int64_t i = 0; i < keel_vocabulary_count(&files); i++)
-        count += has_picture_name(keel_vocabulary_text(&files, i));
+        count += has_image_name(keel_vocabulary_text(&files, i));
     keel_vocabulary_free(memory, &files);
     return count;
 }

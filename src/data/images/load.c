@@ -1,8 +1,8 @@
-/* Training on a folder of pictures with a subfolder for each class. */
+/* Training on a folder of images with a subfolder for each class. */
 #include "base/integer.h"
 #include "base/number.h"
 #include "data/classes.h"
-#include "data/images/album.h"
+#include "data/images/list.h"
 #include "data/messages.h"
 #include "data/scaling.h"
 #include "os/lookup.h"
@@ -15,62 +15,62 @@ enum {
     LARGEST_SIDE = 4096
 };
 
-typedef struct sorted_album {
-    keel_album album;
+typedef struct class_folders {
+    keel_image_list list;
     keel_vocabulary folders;
-    KEEL_ARRAY(int64_t) ends; /* by folder: where its pictures end in the album */
-} sorted_album;
+    KEEL_ARRAY(int64_t) ends; /* by folder: where its images end in the list */
+} class_folders;
 
-static bool add_class(sorted_album *sorted, const char *path, const char *name) {
-    keel_album *album = &sorted->album;
-    keel_memory *memory = keel_context_memory(album->context);
-    int64_t pictures = keel_vocabulary_count(&album->paths), unread = album->unread;
-    if (!keel_list_pictures(album, KEEL_PATH(path, name)))
+static bool add_class(class_folders *sorted, const char *path, const char *name) {
+    keel_image_list *list = &sorted->list;
+    keel_memory *memory = keel_context_memory(list->context);
+    int64_t images = keel_vocabulary_count(&list->paths), unread = list->unread;
+    if (!keel_list_images(list, KEEL_PATH(path, name)))
         return false;
-    if (keel_vocabulary_count(&album->paths) == pictures && album->unread > unread &&
-        album->format_version != 1)
+    if (keel_vocabulary_count(&list->paths) == images && list->unread > unread &&
+        list->format_version != 1)
         return KEEL_BAD_DATA(memory,
                              "%s: the class \"%s\" has no PNG or JPEG, which are the formats that "
                              "keel reads, but only files such as %s. Convert them, or move the "
                              "folder away if it is no class.",
-                             path, name, album->last_unread.text);
-    return KEEL_PUSH(memory, &sorted->ends, keel_vocabulary_count(&album->paths));
+                             path, name, list->last_unread.text);
+    return KEEL_PUSH(memory, &sorted->ends, keel_vocabulary_count(&list->paths));
 }
 
-static bool list_by_class(const keel_dataset *dataset, const char *path, sorted_album *sorted) {
-    *sorted = (sorted_album){{dataset->context, dataset->options.run_format}};
+static bool list_by_class(const keel_dataset *dataset, const char *path, class_folders *sorted) {
+    *sorted = (class_folders){{dataset->context, dataset->options.run_format}};
     if (!keel_finds_folder(dataset->memory, path))
         return KEEL_BAD_DATA(dataset->memory,
-                             "%s: is one picture; give a folder with a subfolder for each class",
+                             "%s: is one image; give a folder with a subfolder for each class",
                              path);
     keel_list_subfolders(dataset->memory, path, &sorted->folders);
     for (int64_t i = 0; i < keel_vocabulary_count(&sorted->folders); i++)
         if (!add_class(sorted, path, keel_vocabulary_text(&sorted->folders, i)))
             return false;
-    if (keel_vocabulary_count(&sorted->album.paths) == 0)
+    if (keel_vocabulary_count(&sorted->list.paths) == 0)
         return KEEL_BAD_DATA(
             dataset->memory,
             "%s: holds no IDX files, no npy files, and no subfolders of PNG or JPEG "
-            "pictures, one for each class. To train on a table, name its file.",
+            "images, one for each class. To train on a table, name its file.",
             path);
-    int64_t loose = keel_count_loose_pictures(dataset->memory, path);
+    int64_t loose = keel_count_loose_images(dataset->memory, path);
     if (loose > 0)
-        keel_add_note(dataset->memory, "%s: passed over %" PRId64 " picture%s in no class's folder",
+        keel_add_note(dataset->memory, "%s: passed over %" PRId64 " image%s in no class's folder",
                       path, loose, keel_plural(loose));
-    return keel_check_album(&sorted->album, path);
+    return keel_check_image_list(&sorted->list, path);
 }
 
-static void clear_sorted(keel_memory *memory, sorted_album *sorted) {
-    keel_vocabulary_free(memory, &sorted->album.paths);
+static void clear_sorted(keel_memory *memory, class_folders *sorted) {
+    keel_vocabulary_free(memory, &sorted->list.paths);
     keel_vocabulary_free(memory, &sorted->folders);
     keel_free(memory, sorted->ends.items);
 }
 
-static int64_t start_of(const sorted_album *sorted, int64_t folder) {
+static int64_t start_of(const class_folders *sorted, int64_t folder) {
     return folder > 0 ? sorted->ends.items[folder - 1] : 0;
 }
 
-static json_t *list_classes(keel_memory *memory, const sorted_album *sorted, bool is_of_format_1) {
+static json_t *list_classes(keel_memory *memory, const class_folders *sorted, bool is_of_format_1) {
     KEEL_ARRAY(keel_label) labels = {0};
     for (int64_t i = 0; i < sorted->ends.count; i++)
         if (sorted->ends.items[i] > start_of(sorted, i))
@@ -82,9 +82,9 @@ static json_t *list_classes(keel_memory *memory, const sorted_album *sorted, boo
     return classes;
 }
 
-static keel_loader *decode(const keel_dataset *dataset, const sorted_album *sorted,
-                           const char *path, keel_picture_shape shape) {
-    int64_t count = keel_vocabulary_count(&sorted->album.paths);
+static keel_loader *decode(const keel_dataset *dataset, const class_folders *sorted,
+                           const char *path, keel_image_shape shape) {
+    int64_t count = keel_vocabulary_count(&sorted->list.paths);
     keel_tensor *classes = keel_zeros(dataset->context, KEEL_I64, 1, &count);
     int64_t *numbers = (int64_t *)keel_data(classes);
     keel_class_finder finder = {dataset->memory,
@@ -101,13 +101,13 @@ static keel_loader *decode(const keel_dataset *dataset, const sorted_album *sort
     }
     keel_class_finder_clear(&finder);
     return numbers && keel_check_unknown_classes(dataset->memory, path, numbers, count)
-               ? keel_decode_album(&sorted->album, path, shape, classes)
+               ? keel_decode_images(&sorted->list, path, shape, classes)
                : NULL;
 }
 
-/* A camera of 8, 10, 12 or 14 bits fills only the lower part of 16. Among pictures that mostly have
+/* A camera of 8, 10, 12 or 14 bits fills only the lower part of 16. Among images that mostly have
  * 8 bits, those with 16 are not taken for such a camera's. */
-static int64_t choose_white(const keel_picture_shape *shapes, int64_t count) {
+static int64_t choose_white(const keel_image_shape *shapes, int64_t count) {
     int64_t deep = 0, brightest = 0, white = UINT8_MAX;
     for (int64_t i = 0; i < count; i++) {
         deep += shapes[i].white > 0;
@@ -118,8 +118,8 @@ static int64_t choose_white(const keel_picture_shape *shapes, int64_t count) {
     return deep == 0 ? 0 : 2 * deep > count ? white : UINT16_MAX;
 }
 
-keel_picture_words keel_describe_pictures(keel_picture_shape shape) {
-    keel_picture_words words;
+keel_image_text keel_describe_images(keel_image_shape shape) {
+    keel_image_text words;
     int length = keel_format(words.text, sizeof words.text, "%" PRId64 " x %" PRId64 " in %s",
                              shape.width, shape.height, shape.channels == 1 ? "grey" : "colour");
     if (shape.white)
@@ -128,20 +128,20 @@ keel_picture_words keel_describe_pictures(keel_picture_shape shape) {
     return words;
 }
 
-keel_picture_shape keel_choose_picture_shape(const keel_album *album, int64_t side) {
-    keel_memory *memory = keel_context_memory(album->context);
+keel_image_shape keel_choose_image_shape(const keel_image_list *list, int64_t side) {
+    keel_memory *memory = keel_context_memory(list->context);
     if (side > LARGEST_SIDE)
         (void)KEEL_BAD_DATA(memory, "--image-size takes at most %d", LARGEST_SIDE);
     int64_t longest = 0;
-    keel_picture_shape *shapes = keel_sound(memory) ? keel_measure_album(album) : NULL,
-                       shape = shapes ? *shapes : (keel_picture_shape){0};
+    keel_image_shape *shapes = keel_sound(memory) ? keel_measure_images(list) : NULL,
+                     shape = shapes ? *shapes : (keel_image_shape){0};
     bool all_alike = true;
-    for (int64_t i = 0; shapes && i < keel_vocabulary_count(&album->paths); i++) {
+    for (int64_t i = 0; shapes && i < keel_vocabulary_count(&list->paths); i++) {
         all_alike &= shapes[i].height == shape.height && shapes[i].width == shape.width;
         shape.channels = keel_larger(shape.channels, shapes[i].channels);
         longest = keel_larger(longest, keel_larger(shapes[i].height, shapes[i].width));
     }
-    shape.white = shapes ? choose_white(shapes, keel_vocabulary_count(&album->paths)) : 0;
+    shape.white = shapes ? choose_white(shapes, keel_vocabulary_count(&list->paths)) : 0;
     keel_free(memory, shapes);
     if (side > 0 || !all_alike || longest > KEEL_LARGEST_KEPT_SIDE)
         shape.height = shape.width = side > 0 ? side : keel_smaller(longest, DEFAULT_SIDE);
@@ -174,13 +174,13 @@ static void check_distinct(keel_memory *memory, const json_t *classes, const cha
     keel_vocabulary_free(memory, &names);
 }
 
-static void describe(keel_dataset *dataset, const sorted_album *sorted, const char *path,
-                     keel_picture_shape shape) {
+static void describe(keel_dataset *dataset, const class_folders *sorted, const char *path,
+                     keel_image_shape shape) {
     keel_memory *memory = dataset->memory;
     json_t *classes = list_classes(memory, sorted, keel_is_of_format_1(dataset));
     if (json_array_size(classes) == 1)
         (void)KEEL_BAD_DATA(memory,
-                            "%s: has pictures in only one subfolder, \"%s\", and so only one class",
+                            "%s: has images in only one subfolder, \"%s\", and so only one class",
                             path, json_string_value(json_array_get(classes, 0)));
     if (!keel_is_of_format_1(dataset))
         check_distinct(memory, classes, path);
@@ -190,9 +190,8 @@ static void describe(keel_dataset *dataset, const sorted_album *sorted, const ch
                             "each of them a subfolder for each class.",
                             path, json_string_value(json_array_get(classes, 0)));
     char lead[PATH_MAX + 192];
-    keel_format(lead, sizeof lead,
-                "%s: %" PRId64 " pictures, read as %s; the target is to classify", path,
-                keel_vocabulary_count(&sorted->album.paths), keel_describe_pictures(shape).text);
+    keel_format(lead, sizeof lead, "%s: %" PRId64 " images, read as %s; the target is to classify",
+                path, keel_vocabulary_count(&sorted->list.paths), keel_describe_images(shape).text);
     keel_note_on_classes(memory, lead, classes, "");
     keel_json_set(memory->error, dataset->description, "inputs",
                   json_pack("{ss s[III] so*}", "dtype", shape.white ? "u16" : "u8", "shape",
@@ -203,10 +202,10 @@ static void describe(keel_dataset *dataset, const sorted_album *sorted, const ch
                   json_pack("{so}", "classes", classes));
 }
 
-static bool holds_pictures(const keel_dataset *dataset, const char *path) {
-    keel_album album = {dataset->context, dataset->options.run_format};
-    bool holds = keel_list_pictures(&album, path) && keel_vocabulary_count(&album.paths) > 0;
-    keel_vocabulary_free(dataset->memory, &album.paths);
+static bool holds_images(const keel_dataset *dataset, const char *path) {
+    keel_image_list list = {dataset->context, dataset->options.run_format};
+    bool holds = keel_list_images(&list, path) && keel_vocabulary_count(&list.paths) > 0;
+    keel_vocabulary_free(dataset->memory, &list.paths);
     return holds;
 }
 
@@ -223,7 +222,7 @@ static void check_other_folders(const keel_dataset *dataset, const char *train) 
         const char *name = keel_vocabulary_text(&folders, i);
         keel_path folder = keel_join_path(path, name);
         if (strcmp(folder.text, train) == 0 || strcmp(folder.text, valid.text) == 0 ||
-            strcmp(folder.text, test.text) == 0 || !holds_pictures(dataset, folder.text))
+            strcmp(folder.text, test.text) == 0 || !holds_images(dataset, folder.text))
             continue;
         others +=
             !keel_names_split(name, KEEL_SPLIT_VALID) && !keel_names_split(name, KEEL_SPLIT_TEST);
@@ -242,30 +241,30 @@ static void check_other_folders(const keel_dataset *dataset, const char *train) 
 }
 
 bool keel_shape_for_model(keel_memory *memory, const json_t *description, const char *source,
-                          keel_picture_shape *shape) {
+                          keel_image_shape *shape) {
     const json_t *inputs = json_object_get(description, "inputs"),
                  *sizes = json_object_get(inputs, "shape");
     size_t rank = json_array_size(sizes);
-    *shape = (keel_picture_shape){json_integer_value(json_array_get(sizes, 0)),
-                                  json_integer_value(json_array_get(sizes, 1)),
-                                  rank == 2 ? 1 : json_integer_value(json_array_get(sizes, 2)),
-                                  json_integer_value(json_object_get(inputs, "white"))};
+    *shape = (keel_image_shape){json_integer_value(json_array_get(sizes, 0)),
+                                json_integer_value(json_array_get(sizes, 1)),
+                                rank == 2 ? 1 : json_integer_value(json_array_get(sizes, 2)),
+                                json_integer_value(json_object_get(inputs, "white"))};
     return ((shape->channels == 1 || shape->channels == 3) && rank <= 3 && shape->white >= 0 &&
             shape->white <= UINT16_MAX &&
             strcmp(keel_json_text(inputs, "dtype"), shape->white ? "u16" : "u8") == 0) ||
            KEEL_BAD_DATA(
                memory,
-               "%s: is read as pictures, but the model's training data was not u8 of the shape "
+               "%s: is read as images, but the model's training data was not u8 of the shape "
                "[height, width], or with 1 or 3 channels after those",
                source);
 }
 
 static keel_loader *load_more(const keel_dataset *dataset, const char *path, keel_purpose purpose) {
     keel_path folder = keel_folder_of_split(dataset->memory, path, purpose);
-    keel_picture_shape shape;
+    keel_image_shape shape;
     if (!*folder.text || !keel_shape_for_model(dataset->memory, dataset->description, path, &shape))
         return NULL;
-    sorted_album sorted;
+    class_folders sorted;
     keel_loader *loader = list_by_class(dataset, folder.text, &sorted)
                               ? decode(dataset, &sorted, folder.text, shape)
                               : NULL;
@@ -276,17 +275,16 @@ static keel_loader *load_more(const keel_dataset *dataset, const char *path, kee
 static void load(keel_dataset *dataset) {
     if (dataset->options.task == KEEL_TASK_REGRESS) {
         (void)KEEL_BAD_DATA(dataset->memory,
-                            "%s: is read as pictures, to which --task regress does not apply",
+                            "%s: is read as images, to which --task regress does not apply",
                             dataset->path);
         return;
     }
     keel_path folder = keel_folder_of_split(dataset->memory, dataset->path, KEEL_FOR_TRAINING);
     if (strcmp(folder.text, dataset->path) != 0 && !keel_is_of_format_1(dataset))
         check_other_folders(dataset, folder.text);
-    sorted_album sorted;
+    class_folders sorted;
     if (list_by_class(dataset, folder.text, &sorted)) {
-        keel_picture_shape shape =
-            keel_choose_picture_shape(&sorted.album, dataset->options.image_size);
+        keel_image_shape shape = keel_choose_image_shape(&sorted.list, dataset->options.image_size);
         describe(dataset, &sorted, folder.text, shape);
         dataset->splits[KEEL_SPLIT_TRAIN] = decode(dataset, &sorted, folder.text, shape);
     }
@@ -298,13 +296,13 @@ static void load(keel_dataset *dataset) {
 
 static void open_inputs(keel_inputs *inputs, const keel_dataset_options *options) {
     const char *path = inputs->path.text;
-    keel_album album = {.context = inputs->context,
-                        .format_version = inputs->model->format_version};
-    keel_picture_shape shape;
+    keel_image_list list = {.context = inputs->context,
+                            .format_version = inputs->model->format_version};
+    keel_image_shape shape;
     if (keel_shape_for_model(inputs->memory, inputs->description, path, &shape) &&
-        keel_list_pictures(&album, path) && keel_check_album(&album, path))
-        inputs->loader = keel_decode_album(&album, path, shape, NULL);
-    inputs->names = album.paths;
+        keel_list_images(&list, path) && keel_check_image_list(&list, path))
+        inputs->loader = keel_decode_images(&list, path, shape, NULL);
+    inputs->names = list.paths;
 }
 
 static bool recognises(const keel_data_probe *probe) {
@@ -315,7 +313,7 @@ static bool recognises(const keel_data_probe *probe) {
 
 const keel_data_reader keel_image_reader = {
     .kind = KEEL_DATA_IMAGES,
-    .name = "pictures",
+    .name = "images",
     .options = KEEL_OPTION_IMAGE_SIZE,
     .recognises = recognises,
     .load = load,

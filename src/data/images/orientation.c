@@ -1,5 +1,5 @@
-/* Which way up a picture is stored, and setting it upright. */
-#include "data/images/picture.h"
+/* Which way up an image is stored, and setting it upright. */
+#include "data/images/image.h"
 
 #include <string.h>
 
@@ -58,24 +58,24 @@ static int64_t xmp_orientation(const keel_text *xmp) {
     return -1;
 }
 
-int keel_find_orientation(const keel_picture *picture) {
-    int64_t found = keel_exif_orientation(&picture->exif, true);
-    found = found < 0 ? xmp_orientation(&picture->xmp) : found;
+int keel_find_orientation(const keel_image *image) {
+    int64_t found = keel_exif_orientation(&image->exif, true);
+    found = found < 0 ? xmp_orientation(&image->xmp) : found;
     return found > 0 && found <= LAST_ORIENTATION ? (int)found : 0;
 }
 
-keel_picture_shape keel_turn_shape(keel_picture_shape shape, int orientation) {
+keel_image_shape keel_turn_shape(keel_image_shape shape, int orientation) {
     return keel_swaps_axes(orientation)
-               ? (keel_picture_shape){shape.width, shape.height, shape.channels, shape.white}
+               ? (keel_image_shape){shape.width, shape.height, shape.channels, shape.white}
                : shape;
 }
 
 /* The pattern of mirrors follows from Exif's table. */
-void keel_set_upright(const void *stored, keel_picture_shape shape, int orientation,
-                      int64_t channels, void *pixels) {
+void keel_set_upright(const void *stored, keel_image_shape shape, int orientation, int64_t channels,
+                      void *pixels) {
     static const bool mirrors_x[9] = {[2] = true, [3] = true, [6] = true, [7] = true},
                       mirrors_y[9] = {[3] = true, [4] = true, [7] = true, [8] = true};
-    keel_picture_shape shown = keel_turn_shape(shape, orientation);
+    keel_image_shape shown = keel_turn_shape(shape, orientation);
     for (int64_t y = 0, next = 0; y < shown.height; y++) {
         for (int64_t x = 0; x < shown.width; x++) {
             int64_t across = mirrors_x[orientation] ? shown.width - 1 - x : x,

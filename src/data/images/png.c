@@ -1,5 +1,5 @@
 /* The values of a PNG are taken as they are stored: no gamma or colour profile is applied. */
-#include "data/images/picture.h"
+#include "data/images/image.h"
 #include "data/messages.h"
 
 #include <ctype.h>
@@ -13,7 +13,7 @@ enum {
 };
 
 typedef struct decoding {
-    keel_picture *picture;
+    keel_image *image;
     png_structp png;
     png_infop info;
     size_t position;
@@ -24,8 +24,8 @@ typedef struct decoding {
 static void on_error(png_structp png, const char *message) {
     const decoding *self = png_get_error_ptr(png);
     if (!self->has_all_rows)
-        (void)KEEL_BAD_DATA(self->picture->memory, "%s: the PNG is cut off or damaged: %s",
-                            self->picture->path, message);
+        (void)KEEL_BAD_DATA(self->image->memory, "%s: the PNG is cut off or damaged: %s",
+                            self->image->path, message);
     png_longjmp(png, 1);
 }
 
@@ -34,9 +34,9 @@ static void on_warning(png_structp png, const char *message) {
 
 static void read_bytes(png_structp png, png_bytep destination, size_t count) {
     decoding *self = png_get_io_ptr(png);
-    if (count > self->picture->file->size - self->position)
+    if (count > self->image->file->size - self->position)
         png_error(png, "it ends too soon");
-    memcpy(destination, self->picture->file->data + self->position, count);
+    memcpy(destination, self->image->file->data + self->position, count);
     self->position += count;
 }
 
@@ -71,44 +71,44 @@ static void take_text(keel_memory *memory, const png_unknown_chunk *chunk, const
 }
 
 /* ImageMagick's way: three lines, and then the bytes in hexadecimal. */
-static void take_raw_profile(keel_picture *picture, const png_unknown_chunk *chunk) {
+static void take_raw_profile(keel_image *image, const png_unknown_chunk *chunk) {
     keel_text text = {0};
-    take_text(picture->memory, chunk, "Raw profile type exif", &text);
+    take_text(image->memory, chunk, "Raw profile type exif", &text);
     keel_span digits = {text.items ? text.items : "", (size_t)text.count};
     digits = after(after(after(digits, '\n'), '\n'), '\n');
     for (size_t i = 0; i + 1 < digits.length; i++) {
         if (!isxdigit((unsigned char)digits.text[i]))
             continue;
         char byte = (char)strtol((char[]){digits.text[i], digits.text[i + 1], '\0'}, NULL, 16);
-        keel_text_add(picture->memory, &picture->exif, &byte, 1);
+        keel_text_add(image->memory, &image->exif, &byte, 1);
         i++;
     }
-    keel_free(picture->memory, text.items);
+    keel_free(image->memory, text.items);
 }
 
 /* It gets every chunk that the pixels do not need, and leaves libpng those marked as critical. */
 static int on_chunk(png_structp png, png_unknown_chunkp chunk) {
-    keel_picture *picture = png_get_user_chunk_ptr(png);
+    keel_image *image = png_get_user_chunk_ptr(png);
     if (chunk->size > 0 && memcmp(chunk->name, "eXIf", 4) == 0) {
-        picture->exif.count = 0;
-        keel_text_add(picture->memory, &picture->exif, (const char *)chunk->data, chunk->size);
+        image->exif.count = 0;
+        keel_text_add(image->memory, &image->exif, (const char *)chunk->data, chunk->size);
     }
-    if (picture->exif.count == 0)
-        take_raw_profile(picture, chunk);
-    if (picture->xmp.count == 0)
-        take_text(picture->memory, chunk, "XML:com.adobe.xmp", &picture->xmp);
+    if (image->exif.count == 0)
+        take_raw_profile(image, chunk);
+    if (image->xmp.count == 0)
+        take_text(image->memory, chunk, "XML:com.adobe.xmp", &image->xmp);
     return islower(*chunk->name) != 0;
 }
 
 static void read_pixels(decoding *self) {
-    keel_picture *picture = self->picture;
+    keel_image *image = self->image;
     png_set_expand(self->png);
     png_set_swap(self->png);
     int passes = png_set_interlace_handling(self->png);
     png_read_update_info(self->png, self->info);
-    picture->has_alpha = png_get_channels(self->png, self->info) > picture->shape.channels;
-    size_t stride = png_get_rowbytes(self->png, self->info), height = (size_t)picture->shape.height;
-    uint8_t *pixels = picture->pixels = keel_allocate(picture->memory, stride * height);
+    image->has_alpha = png_get_channels(self->png, self->info) > image->shape.channels;
+    size_t stride = png_get_rowbytes(self->png, self->info), height = (size_t)image->shape.height;
+    uint8_t *pixels = image->pixels = keel_allocate(image->memory, stride * height);
     if (!pixels)
         return;
     for (int pass = 0; pass < passes; pass++)
@@ -122,13 +122,13 @@ static void read_file(decoding *self, bool with_pixels) {
     png_set_read_fn(self->png, self, read_bytes);
     png_set_user_limits(self->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_set_keep_unknown_chunks(self->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
-    png_set_read_user_chunk_fn(self->png, self->picture, on_chunk);
+    png_set_read_user_chunk_fn(self->png, self->image, on_chunk);
     png_read_info(self->png, self->info);
-    self->picture->shape = (keel_picture_shape){
+    self->image->shape = (keel_image_shape){
         png_get_image_height(self->png, self->info), png_get_image_width(self->png, self->info),
         png_get_color_type(self->png, self->info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
         png_get_bit_depth(self->png, self->info) == 16 ? UINT16_MAX : 0};
-    if (keel_check_picture_size(self->picture, KEEL_MOST_PNG_PIXELS_A_BYTE) && with_pixels)
+    if (keel_check_image_size(self->image, KEEL_MOST_PNG_PIXELS_A_BYTE) && with_pixels)
         read_pixels(self);
 }
 
@@ -138,14 +138,14 @@ static void guard(decoding *self, bool with_pixels) {
         read_file(self, with_pixels);
 }
 
-bool keel_decode_png(keel_picture *picture, bool with_pixels) {
-    decoding self = {picture};
+bool keel_decode_png(keel_image *image, bool with_pixels) {
+    decoding self = {image};
     self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning);
     self.info = png_create_info_struct(self.png);
     if (self.info)
         guard(&self, with_pixels);
     else
-        keel_error_set(picture->memory->error, KEEL_ERROR_MEMORY, "out of memory for libpng");
+        keel_error_set(image->memory->error, KEEL_ERROR_MEMORY, "out of memory for libpng");
     png_destroy_read_struct(&self.png, &self.info, NULL);
-    return keel_sound(picture->memory);
+    return keel_sound(image->memory);
 }

@@ -1,6 +1,6 @@
 /* Pillow's bilinear filter, in its fixed point, so that 8 bits come out the same to the last. */
 #include "base/integer.h"
-#include "data/images/picture.h"
+#include "data/images/image.h"
 
 #include <math.h>
 
@@ -58,8 +58,8 @@ static void blend_line(const window *around, const uint8_t *old, int64_t stride,
         blend(around, old + 2 * i, stride, true, 1, result + 2 * i);
 }
 
-bool keel_resample(keel_picture *picture, bool changes_height, int64_t size) {
-    keel_picture_shape old = picture->shape, *shape = &picture->shape;
+bool keel_resample(keel_image *image, bool changes_height, int64_t size) {
+    keel_image_shape old = image->shape, *shape = &image->shape;
     int64_t old_size = changes_height ? old.height : old.width,
             lines = changes_height ? 1 : old.height,
             stride = old.channels * (changes_height ? old.width : 1),
@@ -69,19 +69,19 @@ bool keel_resample(keel_picture *picture, bool changes_height, int64_t size) {
     *(changes_height ? &shape->height : &shape->width) = size;
     double scale = (double)old_size / (double)size;
     window around = {
-        .weights = keel_allocate(picture->memory, (2 * (size_t)ceil(scale) + 1) * sizeof(int32_t))};
+        .weights = keel_allocate(image->memory, (2 * (size_t)ceil(scale) + 1) * sizeof(int32_t))};
     uint8_t *pixels =
-        around.weights ? keel_allocate(picture->memory, keel_picture_bytes(*shape)) : NULL;
+        around.weights ? keel_allocate(image->memory, keel_image_bytes(*shape)) : NULL;
     for (int64_t position = 0; pixels && position < size; position++) {
         place_window(&around, position, old_size, scale);
         for (int64_t line = 0; line < lines; line++)
             blend_line(&around,
-                       (const uint8_t *)picture->pixels +
+                       (const uint8_t *)image->pixels +
                            (line * old_size + around.begin) * stride_bytes,
                        stride, old.white, pixels + (line * size + position) * stride_bytes);
     }
-    keel_free(picture->memory, around.weights);
-    keel_free(picture->memory, picture->pixels);
-    picture->pixels = pixels;
+    keel_free(image->memory, around.weights);
+    keel_free(image->memory, image->pixels);
+    image->pixels = pixels;
     return pixels != NULL;
 }

@@ -24,8 +24,8 @@ static bool name_by_position(keel_table_batches *batches, const keel_predictor_i
     const char *cause =
         layout->header_row < 0 ? "has no header" : "the training data had no header";
     int64_t next = layout->header_row >= 0 && !*layout->columns[0].title;
-    int way = keel_find_way(hints, batches->width - next);
-    if (way < 0)
+    int subset = keel_find_subset(hints, batches->width - next);
+    if (subset < 0)
         return KEEL_BAD_DATA(batches->records.memory,
                              "%s: %s, so columns go by position; but it has %" PRId64
                              ", and the training data had %" PRId64 " with the target",
@@ -33,7 +33,7 @@ static bool name_by_position(keel_table_batches *batches, const keel_predictor_i
                              model->column_count);
     batches->names[0] = "";
     for (int64_t i = 0; i < model->column_count; i++)
-        if (keel_is_in_way(model->column_kinds[i], way))
+        if (keel_is_in_subset(model->column_kinds[i], subset))
             batches->names[next++] = model->column_names[i];
     keel_add_note(batches->records.memory, "%s: %s, so columns go by position",
                   batches->records.path, cause);
@@ -69,9 +69,9 @@ bool keel_table_batches_open(keel_memory *memory, const char *path,
     hints.name_count = model->column_count;
     hints.has_model = true;
     hints.model_had_header = model_had_header;
-    for (int way = 0; way < KEEL_COUNT(hints.widths); way++)
+    for (int subset = 0; subset < KEEL_COUNT(hints.widths); subset++)
         for (int64_t i = 0; i < model->column_count; i++)
-            hints.widths[way] += keel_is_in_way(model->column_kinds[i], way);
+            hints.widths[subset] += keel_is_in_subset(model->column_kinds[i], subset);
     const keel_layout *layout = &batches->records.layout;
     if (!keel_records_open(memory, path, &hints, &batches->records))
         return false;

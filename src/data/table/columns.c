@@ -128,7 +128,7 @@ static void study_sample(keel_table *table, const keel_layout *layout, keel_colu
             continue;
         keel_span cell = keel_tidy(
             table->memory, keel_span_of(keel_sample_cell(sample, row, column - table->columns)),
-            &table->room.tidy);
+            &table->scratch.tidy);
         numbers[count] = keel_number_under(cell, column->mark, 0);
         has_names |=
             isnan(numbers[count]) ? keel_cell_absence(cell) == KEEL_PRESENT : keel_is_code(cell);

@@ -18,17 +18,16 @@ keel_column *keel_last_unflagged_column(const keel_table *table) {
 
 /* NA is always a gap, and "none" is one among numbers. */
 int keel_absence_of_target_in_format_1(const keel_column *target) {
-    return target->census.texts < target->census.numbers ? KEEL_MAYBE_MISSING : KEEL_MISSING;
+    return target->stats.texts < target->stats.numbers ? KEEL_MAYBE_MISSING : KEEL_MISSING;
 }
 
 /* Numbers that an f32 does not tell apart are counted by their spellings, the gaps' too. */
 bool keel_has_few_numbers_in_format_1(const keel_table *table) {
     const keel_column *target = table->target;
-    const keel_census *census = &target->census;
-    if (fmax(census->most, -census->least) < KEEL_LARGEST_EXACT)
-        return census->is_whole &&
-               keel_count_numbers(table, target, table->rows) <= KEEL_FEW_VALUES;
-    int64_t empty = census->missing;
+    const keel_column_stats *stats = &target->stats;
+    if (fmax(stats->most, -stats->least) < KEEL_LARGEST_EXACT)
+        return stats->is_whole && keel_count_numbers(table, target, table->rows) <= KEEL_FEW_VALUES;
+    int64_t empty = stats->missing;
     for (int64_t i = 0; i < target->values.count; i++)
         empty -=
             target->values.items[i].absence != KEEL_PRESENT ? target->values.items[i].count : 0;

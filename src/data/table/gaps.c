@@ -35,7 +35,7 @@ static bool reads_like_word(const keel_column *column, const keel_value *value) 
 /* For a text that would be a gap among numbers, in a target of classes. */
 static bool is_class(const keel_table *table, const keel_value *value) {
     const keel_column *target = table->target;
-    bool has_words = target->census.texts > 0 || target->census.numbers == 0;
+    bool has_words = target->stats.texts > 0 || target->stats.numbers == 0;
     if (keel_is_always_gap(keel_text_of(target, value)) ||
         (!has_words && value->absence == KEEL_MISSING))
         return false;
@@ -80,6 +80,6 @@ void keel_take_gaps_as_values(keel_column *column) {
         if (value->absence == KEEL_PRESENT || keel_is_always_gap(keel_text_of(column, value)))
             continue;
         value->absence = KEEL_PRESENT;
-        column->census.missing -= value->count;
+        column->stats.missing -= value->count;
     }
 }

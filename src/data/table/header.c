@@ -172,9 +172,9 @@ const char *keel_kind_in_model(const keel_layout *layout, const keel_layout_hint
                                      keel_sample_cell(&layout->sample, layout->header_row, column));
         return own >= 0 ? hints->kinds[own] : "";
     }
-    int way = keel_find_way(hints, layout->sample.width);
-    for (int64_t i = 0; way >= 0 && i < hints->name_count; i++)
-        if (keel_is_in_way(hints->kinds[i], way) && column-- == 0)
+    int subset = keel_find_subset(hints, layout->sample.width);
+    for (int64_t i = 0; subset >= 0 && i < hints->name_count; i++)
+        if (keel_is_in_subset(hints->kinds[i], subset) && column-- == 0)
             return hints->kinds[i];
     return "";
 }
@@ -200,7 +200,7 @@ static bool header_may_be_data(const keel_layout *layout, const keel_layout_hint
     const keel_sample *sample = &layout->sample;
     int64_t row = layout->header_row;
     if (!hints->owes_rows || hints->model_had_header || hints->header == KEEL_HEADER_YES ||
-        has_known_names(layout, hints, row) || keel_find_way(hints, sample->width) < 0)
+        has_known_names(layout, hints, row) || keel_find_subset(hints, sample->width) < 0)
         return false;
     bool has_index = !*keel_sample_cell(sample, row, 0) && row + 2 < sample->rows.count &&
                      strcmp(keel_sample_cell(sample, row + 1, 0), "0") == 0 &&

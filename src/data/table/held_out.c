@@ -20,7 +20,7 @@ typedef struct gathering {
     KEEL_ARRAY(double) values;
     KEEL_ARRAY(int64_t) classes;
     int64_t rows, dropped;
-    keel_text room;
+    keel_text scratch;
 } gathering;
 
 /* False for a row that has none. */
@@ -29,8 +29,8 @@ static bool take_target(gathering *self, int64_t row) {
     keel_memory *memory = self->dataset->memory;
     const char *text = batches->cells.items[row * batches->width + batches->target];
     bool is_old = self->finder.is_of_format_1;
-    keel_span cell =
-        is_old ? keel_trim(keel_span_of(text)) : keel_tidy(memory, keel_span_of(text), &self->room);
+    keel_span cell = is_old ? keel_trim(keel_span_of(text))
+                            : keel_tidy(memory, keel_span_of(text), &self->scratch);
     keel_absence absence = keel_cell_absence(cell);
     if (self->finder.classes) {
         int64_t number = (is_old ? absence == KEEL_MISSING : cell.length == 0)
@@ -135,7 +135,7 @@ keel_loader *keel_load_more_table(const keel_dataset *dataset, const char *path,
     keel_class_finder_clear(&self.finder);
     keel_free(dataset->memory, self.inputs.items);
     keel_free(dataset->memory, self.values.items);
-    keel_free(dataset->memory, self.room.items);
+    keel_free(dataset->memory, self.scratch.items);
     keel_free(dataset->memory, self.classes.items);
     return loader;
 }

@@ -70,15 +70,15 @@ static bool has_identifier_name(const char *name) {
 
 /* Whole numbers that fill a range with one for each row, or that are named so and seldom repeat. */
 static bool numbers_identify(const keel_table *table, const keel_column *column) {
-    const keel_census *census = &column->census;
-    double range = census->most - census->least + 1;
+    const keel_column_stats *stats = &column->stats;
+    double range = stats->most - stats->least + 1;
     /* No count of rows starts where years and Unix times do. */
     bool are_times =
-        !table->is_of_format_1 && (census->least >= KEEL_LARGEST_EXACT ||
-                                   (census->least >= FIRST_YEAR && census->most <= LAST_YEAR));
-    bool fills_range = census->missing == 0 && !are_times && range >= (double)table->rows &&
+        !table->is_of_format_1 && (stats->least >= KEEL_LARGEST_EXACT ||
+                                   (stats->least >= FIRST_YEAR && stats->most <= LAST_YEAR));
+    bool fills_range = stats->missing == 0 && !are_times && range >= (double)table->rows &&
                        range <= (double)table->rows_read;
-    if (!census->is_whole || census->numbers < FEWEST_IDENTIFIERS ||
+    if (!stats->is_whole || stats->numbers < FEWEST_IDENTIFIERS ||
         (!fills_range && !has_identifier_name(column->name)))
         return false;
     int64_t rows = keel_smaller(table->rows, ROWS_TO_TELL_IDENTIFIERS),
@@ -105,15 +105,15 @@ bool keel_refuse_text(const keel_table *table, const keel_column *column, const 
 }
 
 /* Those of 1, 2, 3, 4+ are no slips: they recur. */
-bool keel_has_stray_texts(const keel_census *census, int64_t distinct_numbers) {
-    if (distinct_numbers <= KEEL_FEW_VALUES && census->texts >= 3 * census->distinct_texts)
+bool keel_has_stray_texts(const keel_column_stats *stats, int64_t distinct_numbers) {
+    if (distinct_numbers <= KEEL_FEW_VALUES && stats->texts >= 3 * stats->distinct_texts)
         return false;
     /* Codes may be partly whole numbers, but not fractions. */
-    if (!census->is_whole && distinct_numbers > KEEL_FEW_VALUES &&
-        (census->numbers > census->texts || census->distinct_texts <= FEW_ODD_TEXTS))
+    if (!stats->is_whole && distinct_numbers > KEEL_FEW_VALUES &&
+        (stats->numbers > stats->texts || stats->distinct_texts <= FEW_ODD_TEXTS))
         return true;
-    return census->numbers >= 9 * census->texts || (census->texts == 1 && census->numbers >= 3) ||
-           (census->numbers > census->texts && census->distinct_texts <= FEW_ODD_TEXTS);
+    return stats->numbers >= 9 * stats->texts || (stats->texts == 1 && stats->numbers >= 3) ||
+           (stats->numbers > stats->texts && stats->distinct_texts <= FEW_ODD_TEXTS);
 }
 
 /* As in 72.5 kg: many numbers, with the same word after each. */
@@ -129,7 +129,7 @@ static bool has_units(const keel_column *column) {
             return false;
         unit = rest;
     }
-    return column->census.distinct_texts > KEEL_FEW_VALUES;
+    return column->stats.distinct_texts > KEEL_FEW_VALUES;
 }
 
 static bool has_common_values(const keel_column *column, int64_t present) {
@@ -144,7 +144,7 @@ static bool has_common_values(const keel_column *column, int64_t present) {
 
 static keel_column_kind kind_of_texts(const keel_table *table, const keel_column *column,
                                       int64_t distinct_numbers) {
-    const keel_census *census = &column->census;
+    const keel_column_stats *stats = &column->stats;
     int64_t studied = 0, dates = 0, spaces = 0;
     for (int64_t i = 0; i < column->values.count && studied < TEXTS_TO_STUDY; i++) {
         const char *text = keel_vocabulary_text(&column->texts.keys, i);
@@ -155,9 +155,9 @@ static keel_column_kind kind_of_texts(const keel_table *table, const keel_column
         for (; *text; text++)
             spaces += *text == ' ';
     }
-    int64_t distinct = census->distinct_texts + distinct_numbers,
-            present = census->texts + census->numbers;
-    if (distinct == 1 && census->missing == 0)
+    int64_t distinct = stats->distinct_texts + distinct_numbers,
+            present = stats->texts + stats->numbers;
+    if (distinct == 1 && stats->missing == 0)
         return KEEL_COLUMN_CONSTANT;
     if (studied > 0 && 10 * dates >= 9 * studied && !column->holds_codes)
         return KEEL_COLUMN_DATE;
@@ -182,12 +182,11 @@ static bool gaps_differ(const keel_table *table, const keel_column *column) {
 }
 
 static keel_column_kind find_kind(const keel_table *table, const keel_column *column) {
-    const keel_census *census = &column->census;
-    if (census->texts == 0 && census->numbers == 0)
+    const keel_column_stats *stats = &column->stats;
+    if (stats->texts == 0 && stats->numbers == 0)
         return gaps_differ(table, column) ? KEEL_COLUMN_CATEGORY : KEEL_COLUMN_CONSTANT;
-    if (census->texts == 0 && !column->holds_codes) {
-        if (!keel_check_size(table, column) ||
-            (census->least == census->most && census->missing == 0))
+    if (stats->texts == 0 && !column->holds_codes) {
+        if (!keel_check_size(table, column) || (stats->least == stats->most && stats->missing == 0))
             return KEEL_COLUMN_CONSTANT;
         return numbers_identify(table, column) ? KEEL_COLUMN_IDENTIFIER : KEEL_COLUMN_NUMBER;
     }
@@ -201,7 +200,7 @@ static keel_column_kind find_kind(const keel_table *table, const keel_column *co
     }
     bool names_rows = has_identifier_name(column->name) && 2 * distinct_numbers > table->rows;
     if (!names_rows && !column->holds_codes &&
-        (keel_has_stray_texts(census, distinct_numbers) || has_units(column)))
+        (keel_has_stray_texts(stats, distinct_numbers) || has_units(column)))
         keel_refuse_text(
             table, column,
             "Correct it or leave it empty, or name the column in --categories or --ignore.");
@@ -210,8 +209,8 @@ static keel_column_kind find_kind(const keel_table *table, const keel_column *co
 
 /* Among words or codes, NA and "none" are values like any other. */
 static void make_category(keel_table *table, keel_column *column) {
-    const keel_census *census = &column->census;
-    bool is_numeric = census->texts == 0 && census->numbers > 0 && !column->holds_codes;
+    const keel_column_stats *stats = &column->stats;
+    bool is_numeric = stats->texts == 0 && stats->numbers > 0 && !column->holds_codes;
     if (!column->texts.overflowed || table->is_of_format_1)
         keel_spell_numbers(table, column);
     if (table->is_of_format_1)
@@ -226,9 +225,9 @@ static void make_category(keel_table *table, keel_column *column) {
 }
 
 static void decide(keel_table *table, keel_column *column) {
-    keel_take_census(table, column);
+    keel_count_cells(table, column);
     column->holds_codes = column->kind != KEEL_COLUMN_NUMBER && keel_holds_codes(table, column);
-    if (column->kind == KEEL_COLUMN_NUMBER && column->census.texts > 0)
+    if (column->kind == KEEL_COLUMN_NUMBER && column->stats.texts > 0)
         keel_refuse_text(table, column, "Correct it, or leave it empty.");
     else if (column->kind == KEEL_COLUMN_NUMBER)
         keel_check_size(table, column);
@@ -246,7 +245,7 @@ bool keel_decide_kinds(keel_table *table) {
         if (column->kind != KEEL_COLUMN_IGNORED && column->kind != KEEL_COLUMN_TARGET)
             decide(table, column);
         uses_one |= keel_is_used(column);
-        if (column->kind == KEEL_COLUMN_IDENTIFIER && column->census.texts == 0 &&
+        if (column->kind == KEEL_COLUMN_IDENTIFIER && column->stats.texts == 0 &&
             !column->holds_codes && !has_identifier_name(column->name))
             counter = column;
     }

@@ -22,16 +22,16 @@ typedef struct keel_layout_hints {
 } keel_layout_hints;
 
 /* A table for a model may have all its columns, all but the target, or only those that it uses. */
-static inline bool keel_is_in_way(const char *kind, int way) {
-    return way == 0 || (way == 1 && strcmp(kind, "target") != 0) || strcmp(kind, "number") == 0 ||
-           strcmp(kind, "category") == 0;
+static inline bool keel_is_in_subset(const char *kind, int subset) {
+    return subset == 0 || (subset == 1 && strcmp(kind, "target") != 0) ||
+           strcmp(kind, "number") == 0 || strcmp(kind, "category") == 0;
 }
 
 /* Which of those three has so many columns; or -1. */
-static inline int keel_find_way(const keel_layout_hints *hints, int64_t width) {
-    for (int way = 0; way < KEEL_COUNT(hints->widths); way++)
-        if (hints->widths[way] == width)
-            return way;
+static inline int keel_find_subset(const keel_layout_hints *hints, int64_t width) {
+    for (int subset = 0; subset < KEEL_COUNT(hints->widths); subset++)
+        if (hints->widths[subset] == width)
+            return subset;
     return -1;
 }
 

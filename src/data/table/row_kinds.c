@@ -169,11 +169,11 @@ bool keel_holds_data(keel_records *records) {
         return empty_row_counts(records) && fill_empty_row(records);
     if (scanner->line < records->filled_line && (is_short || !is_empty_from(scanner, width)))
         return false;
-    bool is_remark = is_lone ? is_note(records) : is_short && reads_like_note(first);
+    bool is_footnote = is_lone ? is_note(records) : is_short && reads_like_note(first);
     /* A short one may be a broken row. It is a footer if no data follows. */
-    if (is_remark && is_short && !is_comment(records) && !records->note_line)
+    if (is_footnote && is_short && !is_comment(records) && !records->note_line)
         records->note_line = scanner->line;
-    if (is_remark || is_comment(records) || is_total(records)) {
+    if (is_footnote || is_comment(records) || is_total(records)) {
         records->notes++;
         return false;
     }

@@ -45,17 +45,17 @@ static bool escapes_quote(const char *at, char separator) {
 }
 
 static keel_span unescape(keel_scanner *scanner, const char *at, const char *close) {
-    keel_text *room = &scanner->unescaped;
+    keel_text *scratch = &scanner->unescaped;
     /* No later cell of the record can then make it move. */
-    if (room->count == 0 &&
-        !KEEL_RESERVE(scanner->memory, room, scanner->end - at + KEEL_SCANNER_PADDING))
+    if (scratch->count == 0 &&
+        !KEEL_RESERVE(scanner->memory, scratch, scanner->end - at + KEEL_SCANNER_PADDING))
         return (keel_span){at, 0};
-    char *start = room->items + room->count, *out = start;
+    char *start = scratch->items + scratch->count, *out = start;
     for (; at < close; at++) {
         at += escapes_quote(at, scanner->separator) || (at[0] == '\r' && at[1] == '\n');
         *out++ = *at;
     }
-    room->count += out - start;
+    scratch->count += out - start;
     return (keel_span){start, (size_t)(out - start)};
 }
 

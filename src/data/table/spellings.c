@@ -47,7 +47,7 @@ static void gather(merging *self, int64_t text) {
     keel_span spelling = keel_text_of(self->column, value),
               key = keel_spelling_key(memory, spelling,
                                       self->column->holds_codes ? NAN : value->number,
-                                      &self->table->room.key);
+                                      &self->table->scratch.key);
     int64_t number = keel_vocabulary_add(memory, &self->keys, key);
     if (number < 0 ||
         (number == self->families.count && !KEEL_PUSH(memory, &self->families, (family){value})))
@@ -149,17 +149,18 @@ static json_t *list_merged(merging *self, bool drops_lone) {
 static void give_codes(merging *self, const json_t *names) {
     keel_memory *memory = self->table->memory;
     keel_column *column = self->column;
-    keel_cell_room *room = &self->table->room;
+    keel_cell_scratch *scratch = &self->table->scratch;
     keel_categories categories = {column->mark};
     for (size_t i = 0; i < json_array_size(names); i++)
-        keel_add_category(memory, &categories, json_string_value(json_array_get(names, i)), room);
+        keel_add_category(memory, &categories, json_string_value(json_array_get(names, i)),
+                          scratch);
     for (int64_t i = 0; i < column->values.count; i++) {
         keel_value *value = &column->values.items[i];
         const family *own =
             self->family_of[i] >= 0 ? &self->families.items[self->family_of[i]] : NULL;
         int64_t code = keel_find_category(
             memory, &categories, keel_text_of(column, own && own->merges ? own->commonest : value),
-            column->mark, room);
+            column->mark, scratch);
         value->code = code == KEEL_NO_CATEGORY ? NAN : (float)code;
     }
     keel_categories_clear(memory, &categories);

@@ -35,8 +35,8 @@ static keel_cell read_unusual(keel_table *table, keel_column *column, keel_span 
     int64_t text = keel_vocabulary_find(&column->texts.keys, cell);
     if (text >= 0)
         return keel_box(text);
-    cell =
-        table->is_of_format_1 ? keel_trim(cell) : keel_tidy(table->memory, cell, &table->room.tidy);
+    cell = table->is_of_format_1 ? keel_trim(cell)
+                                 : keel_tidy(table->memory, cell, &table->scratch.tidy);
     if (cell.length == 0)
         return keel_box(KEEL_CELL_EMPTY);
     double value = read_number(table, column, cell, scanner);
@@ -180,7 +180,7 @@ void keel_table_clear(keel_table *table) {
     clear_rows(table);
     for (int64_t i = 0; table->columns && i < table->width; i++)
         keel_free(table->memory, table->columns[i].values.items);
-    keel_cell_room_clear(table->memory, &table->room);
+    keel_cell_scratch_clear(table->memory, &table->scratch);
     keel_free(table->memory, table->chunks.items);
     keel_free(table->memory, table->columns);
 }

@@ -82,14 +82,14 @@ typedef struct keel_listing {
     int64_t sketched;
 } keel_listing;
 
-typedef struct keel_census {
+typedef struct keel_column_stats {
     int64_t numbers, texts, missing; /* cells */
     int64_t distinct_texts;
     double least, most;
     bool is_whole;
     int64_t codes;      /* among the numbers */
     bool has_one_width; /* which those codes are padded to */
-} keel_census;
+} keel_column_stats;
 
 typedef struct keel_column {
     const char *name;
@@ -104,7 +104,7 @@ typedef struct keel_column {
     float largest_offset; /* from which on a number is kept as its text */
     keel_listing texts;
     KEEL_ARRAY(keel_value) values; /* by text */
-    keel_census census;
+    keel_column_stats stats;
     bool holds_codes;
     /* The one value of a category, such as NA, that a program may have written for a gap; or NULL.
      */
@@ -125,7 +125,7 @@ typedef struct keel_table {
     /* A chunk holds `chunk_rows` cells of each slot in turn. */
     int64_t slots, chunk_rows;
     KEEL_ARRAY(keel_cell *) chunks;
-    keel_cell_room room;
+    keel_cell_scratch scratch;
 } keel_table;
 
 static inline bool keel_is_used(const keel_column *column) {
@@ -187,8 +187,8 @@ int64_t keel_count_unlisted(const keel_listing *listing);
 /* Makes a category's numbers into texts. */
 void keel_spell_numbers(keel_table *table, keel_column *column);
 
-/* census.c. The second counts the distinct numbers among the first `rows`. */
-void keel_take_census(const keel_table *table, keel_column *column);
+/* statistics.c. The second counts the distinct numbers among the first `rows`. */
+void keel_count_cells(const keel_table *table, keel_column *column);
 int64_t keel_count_numbers(const keel_table *table, const keel_column *column, int64_t rows);
 
 /* Whether its numbers are names, such as 007 and 038.10. */
@@ -202,7 +202,7 @@ const char *keel_column_kind_name(keel_column_kind kind);
 bool keel_decide_kinds(keel_table *table);
 
 /* Whether its texts are slips among numbers; and the error for the first of them. */
-bool keel_has_stray_texts(const keel_census *census, int64_t distinct_numbers);
+bool keel_has_stray_texts(const keel_column_stats *stats, int64_t distinct_numbers);
 bool keel_refuse_text(const keel_table *table, const keel_column *column, const char *advice);
 
 /* gaps.c. The first is for a target of classes, and raises an error if it leaves a word open. The
@@ -229,7 +229,7 @@ json_t *keel_fit_column(keel_table *table, const keel_dataset *dataset, keel_col
                         const bool *trains);
 keel_tensor *keel_encode_table(keel_table *table, const keel_dataset *dataset);
 
-/* remarks.c. Says what each column was taken for. */
+/* summary.c. Says what each column was taken for. */
 void keel_note_on_columns(const keel_table *table, const json_t *description);
 
 /* Warns of one of its `names` that stands once where the others recur often. */

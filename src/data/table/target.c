@@ -7,26 +7,26 @@
 
 static bool is_classified(const keel_table *table) {
     const keel_column *target = table->target;
-    const keel_census *census = &target->census;
+    const keel_column_stats *stats = &target->stats;
     if (table->task != KEEL_TASK_AUTO)
         return table->task == KEEL_TASK_CLASSIFY;
-    if (census->texts > 0 || census->numbers == 0 || target->holds_codes)
+    if (stats->texts > 0 || stats->numbers == 0 || target->holds_codes)
         return true;
     if (table->is_of_format_1)
         return keel_has_few_numbers_in_format_1(table);
-    return census->is_whole && !target->texts.overflowed &&
+    return stats->is_whole && !target->texts.overflowed &&
            keel_count_numbers(table, target, table->rows) <= KEEL_FEW_VALUES;
 }
 
 bool keel_decide_task(keel_table *table) {
     keel_column *target = table->target;
-    const keel_census *census = &target->census;
-    keel_take_census(table, target);
+    const keel_column_stats *stats = &target->stats;
+    keel_count_cells(table, target);
     target->holds_codes = keel_holds_codes(table, target);
-    if (census->texts > 0 &&
+    if (stats->texts > 0 &&
         (table->task == KEEL_TASK_REGRESS ||
          (table->task == KEEL_TASK_AUTO && !target->holds_codes &&
-          keel_has_stray_texts(census, keel_count_numbers(table, target, table->rows)))))
+          keel_has_stray_texts(stats, keel_count_numbers(table, target, table->rows)))))
         return keel_refuse_text(table, target,
                                 "Correct it or leave it empty, or give --task classify.");
     bool classifies = is_classified(table);
@@ -43,7 +43,7 @@ bool keel_decide_task(keel_table *table) {
     if (dropped > 0)
         keel_add_note(table->memory, "%s: left out %" PRId64 " row%s with no \"%s\"", table->path,
                       dropped, keel_plural(dropped), target->name);
-    keel_take_census(table, target);
+    keel_count_cells(table, target);
     if (!classifies)
         keel_check_size(table, target);
     return classifies;
@@ -51,7 +51,7 @@ bool keel_decide_task(keel_table *table) {
 
 static bool refuse_many(const keel_table *table, int64_t count) {
     const keel_column *target = table->target;
-    const char *advice = target->census.texts == 0  ? ", and --task regress takes them as numbers"
+    const char *advice = target->stats.texts == 0   ? ", and --task regress takes them as numbers"
                          : target->texts.overflowed ? ""
                                                     : ", and --task classify takes them anyway";
     if (target->texts.overflowed)

@@ -1,6 +1,6 @@
 /* Finding the pairs of IDX files in a folder such as MNIST's. */
-#ifndef KEEL_DATA_IDX_FOLDER_H
-#define KEEL_DATA_IDX_FOLDER_H
+#ifndef KEEL_DATA_ARRAYS_IDX_FOLDER_H
+#define KEEL_DATA_ARRAYS_IDX_FOLDER_H
 
 #include <keel/keel.h>
 

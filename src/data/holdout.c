@@ -56,10 +56,10 @@ static void mark_tenth(const keel_dataset *dataset, int64_t count, int64_t most,
     }
 }
 
-/* Draws among the originals, and each copy follows its own. One with so many copies that they would
- * fill the tenth alone is not drawn. */
-static void mark_with_copies(const keel_dataset *dataset, const int64_t *firsts, int64_t rows,
-                             int64_t most, bool *marks) {
+/* Draws among the originals, and each duplicate follows its own. One with so many duplicates that
+ * they would fill the tenth alone is not drawn. */
+static void mark_with_duplicates(const keel_dataset *dataset, const int64_t *firsts, int64_t rows,
+                                 int64_t most, bool *marks) {
     keel_memory *memory = dataset->memory;
     int64_t *sizes = keel_allocate_zeroed(memory, (size_t)rows, sizeof *sizes);
     bool *drawn = keel_allocate_zeroed(memory, (size_t)rows, sizeof *drawn);
@@ -102,7 +102,7 @@ static void cut_rows(keel_dataset *dataset, int64_t rows, int64_t most, int64_t 
     keel_trim_memory(dataset->context);
     bool *marks = keel_allocate_zeroed(memory, (size_t)rows, sizeof *marks);
     if (marks && firsts)
-        mark_with_copies(dataset, firsts, rows, most, marks);
+        mark_with_duplicates(dataset, firsts, rows, most, marks);
     else if (marks)
         mark_tenth(dataset, rows, most, marks);
     keel_free(memory, firsts);
@@ -136,6 +136,6 @@ bool keel_hold_out(keel_dataset *dataset, keel_more_function *load_more,
         keel_hold_out_tenth(dataset, own.rows);
     else
         cut_rows(dataset, own.rows, has_test ? MOST_BESIDE_TEST : own.rows,
-                 keel_find_copies(dataset->memory, &own));
+                 keel_find_duplicates(dataset->memory, &own));
     return keel_sound(dataset->memory);
 }

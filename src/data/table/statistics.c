@@ -19,7 +19,7 @@ enum {
 
 /* Of the cells that are not boxed. */
 static void count_offsets(const keel_table *table, keel_column *column, int64_t *unlisted) {
-    keel_census *census = &column->census;
+    keel_column_stats *stats = &column->stats;
     float least = INFINITY, most = -INFINITY;
     bool is_whole = true;
     for (int64_t row = 0; row < table->rows; row += keel_stretch(table, row)) {
@@ -29,7 +29,7 @@ static void count_offsets(const keel_table *table, keel_column *column, int64_t 
             if (keel_is_boxed(*cell)) {
                 int64_t text = keel_unbox(*cell);
                 ++*(text >= 0                 ? &column->values.items[text].count
-                    : text == KEEL_CELL_EMPTY ? &census->missing
+                    : text == KEEL_CELL_EMPTY ? &stats->missing
                                               : unlisted);
                 continue;
             }
@@ -41,41 +41,41 @@ static void count_offsets(const keel_table *table, keel_column *column, int64_t 
         }
     }
     double origin = least > most ? 0 : column->origin;
-    census->least = origin + least;
-    census->most = origin + most;
-    census->is_whole = is_whole && origin == floor(origin);
+    stats->least = origin + least;
+    stats->most = origin + most;
+    stats->is_whole = is_whole && origin == floor(origin);
 }
 
-void keel_take_census(const keel_table *table, keel_column *column) {
-    keel_census *census = &column->census;
-    *census = (keel_census){0};
+void keel_count_cells(const keel_table *table, keel_column *column) {
+    keel_column_stats *stats = &column->stats;
+    *stats = (keel_column_stats){0};
     for (int64_t i = 0; i < column->values.count; i++)
         column->values.items[i].count = 0;
-    count_offsets(table, column, &census->texts);
-    census->distinct_texts = table->is_of_format_1
-                                 ? census->texts
-                                 : keel_smaller(census->texts, keel_count_unlisted(&column->texts));
-    double least_unpadded = census->least, width = 0;
+    count_offsets(table, column, &stats->texts);
+    stats->distinct_texts = table->is_of_format_1
+                                ? stats->texts
+                                : keel_smaller(stats->texts, keel_count_unlisted(&column->texts));
+    double least_unpadded = stats->least, width = 0;
     for (int64_t i = 0; i < column->values.count; i++) {
         const keel_value *value = &column->values.items[i];
-        census->missing += value->absence != KEEL_PRESENT ? value->count : 0;
-        census->texts += keel_is_word(value) ? value->count : 0;
-        census->distinct_texts += keel_is_word(value) && value->count > 0;
+        stats->missing += value->absence != KEEL_PRESENT ? value->count : 0;
+        stats->texts += keel_is_word(value) ? value->count : 0;
+        stats->distinct_texts += keel_is_word(value) && value->count > 0;
         if (isnan(value->number) || value->count == 0)
             continue;
-        census->least = fmin(census->least, value->number);
-        census->most = fmax(census->most, value->number);
-        census->is_whole &= value->number == floor(value->number);
+        stats->least = fmin(stats->least, value->number);
+        stats->most = fmax(stats->most, value->number);
+        stats->is_whole &= value->number == floor(value->number);
         if (value->is_code) {
-            census->codes += value->count;
+            stats->codes += value->count;
             width = (double)strcspn(keel_text_of(column, value).text, ".,");
         } else {
             least_unpadded = fmin(least_unpadded, value->number);
         }
     }
-    census->has_one_width = width >= NARROWEST_EVEN_CODES && least_unpadded >= pow(10, width - 1) &&
-                            census->most < pow(10, width);
-    census->numbers = table->rows - census->texts - census->missing;
+    stats->has_one_width = width >= NARROWEST_EVEN_CODES && least_unpadded >= pow(10, width - 1) &&
+                           stats->most < pow(10, width);
+    stats->numbers = table->rows - stats->texts - stats->missing;
 }
 
 int64_t keel_count_numbers(const keel_table *table, const keel_column *column, int64_t rows) {
@@ -89,26 +89,26 @@ int64_t keel_count_numbers(const keel_table *table, const keel_column *column, i
             keel_sketch_key(table->memory, &numbers, key);
     }
     int64_t distinct = numbers.overflowed && table->is_of_format_1
-                           ? column->census.numbers
+                           ? column->stats.numbers
                            : numbers.present + keel_count_unlisted(&numbers);
     keel_listing_clear(table->memory, &numbers);
-    return keel_smaller(distinct, column->census.numbers);
+    return keel_smaller(distinct, column->stats.numbers);
 }
 
 bool keel_holds_codes(const keel_table *table, const keel_column *column) {
-    const keel_census *census = &column->census;
-    if (table->is_of_format_1 || census->codes == 0 || census->least < 0)
+    const keel_column_stats *stats = &column->stats;
+    if (table->is_of_format_1 || stats->codes == 0 || stats->least < 0)
         return false;
     int64_t distinct = keel_count_numbers(table, column, table->rows);
     /* Fractions that seldom recur are measurements, written to one width. */
-    if (!census->is_whole && distinct > KEEL_FEW_VALUES && 2 * distinct > census->numbers)
+    if (!stats->is_whole && distinct > KEEL_FEW_VALUES && 2 * distinct > stats->numbers)
         return false;
-    return census->has_one_width || (census->codes * NUMBERS_PER_CODE >= census->numbers &&
-                                     (census->codes > 1 || distinct <= KEEL_FEW_VALUES));
+    return stats->has_one_width || (stats->codes * NUMBERS_PER_CODE >= stats->numbers &&
+                                    (stats->codes > 1 || distinct <= KEEL_FEW_VALUES));
 }
 
 bool keel_check_size(const keel_table *table, const keel_column *column) {
-    double largest = fmax(column->census.most, -column->census.least),
+    double largest = fmax(column->stats.most, -column->stats.least),
            limit = column->texts.overflowed ? SMALLEST_UNLISTED : SMALLEST_SCALED;
     bool is_zero = largest <= 0 && !column->texts.overflowed;
     return table->is_of_format_1 || is_zero || largest >= limit ||

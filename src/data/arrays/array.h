@@ -1,6 +1,6 @@
 /* An array of a data set. A large one stays in its file, and is read a batch at a time. */
-#ifndef KEEL_DATA_ARRAY_H
-#define KEEL_DATA_ARRAY_H
+#ifndef KEEL_DATA_ARRAYS_ARRAY_H
+#define KEEL_DATA_ARRAYS_ARRAY_H
 
 #include "os/path.h"
 

@@ -1,6 +1,6 @@
 /* Room for decoded data that need not fit in memory. */
-#ifndef KEEL_DATA_SPOOL_H
-#define KEEL_DATA_SPOOL_H
+#ifndef KEEL_DATA_TEMPORARY_FILE_H
+#define KEEL_DATA_TEMPORARY_FILE_H
 
 #include "base/memory.h"
 
@@ -8,6 +8,6 @@
  * memory. A large one lies in TMPDIR or else /var/tmp, where the system caches what it has room
  * for.
  */
-int keel_open_spool(keel_memory *memory, uint64_t bytes, const char *source);
+int keel_open_temporary_file(keel_memory *memory, uint64_t bytes, const char *source);
 
 #endif

@@ -1,5 +1,5 @@
 /* Arrays as new rows for a predictor. */
-#include "data/array_files.h"
+#include "data/arrays/files.h"
 #include "data/messages.h"
 
 static void shape_for_model(const keel_inputs *inputs, keel_array *array) {

@@ -1,4 +1,4 @@
-#include "data/idx_folder.h"
+#include "data/arrays/idx_folder.h"
 
 #include "data/messages.h"
 #include "os/lookup.h"

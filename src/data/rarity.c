@@ -1,4 +1,4 @@
-#include "data/detail.h"
+#include "data/rarity.h"
 
 #include "base/integer.h"
 #include "data/messages.h"
@@ -20,11 +20,11 @@ enum {
     ROWS_PER_LEVEL = 64
 };
 
-typedef struct keel_detail_column {
+typedef struct keel_rarity_column {
     int64_t position; /* in a row */
     bool is_category;
     double step; /* of the last digit that its numbers have */
-} keel_detail_column;
+} keel_rarity_column;
 
 static double ordered(double value) {
     return isnan(value) ? INFINITY : value;
@@ -53,54 +53,54 @@ static double find_step(const double *sorted, int64_t count) {
 }
 
 static void take_sample(keel_memory *memory, const keel_row_reader *reader, int64_t rows_at_once,
-                        double *room, const keel_detail *detail) {
-    int64_t *rows = keel_allocate_zeroed(memory, (size_t)detail->rows, sizeof *rows);
+                        double *scratch, const keel_rarity *rarity) {
+    int64_t *rows = keel_allocate_zeroed(memory, (size_t)rarity->rows, sizeof *rows);
     /* One row from each stretch, at a place that differs, since rows may come in a cycle. */
-    for (int64_t i = 0; rows && i < detail->rows; i++) {
-        int64_t start = i * reader->rows / detail->rows,
-                end = (i + 1) * reader->rows / detail->rows;
+    for (int64_t i = 0; rows && i < rarity->rows; i++) {
+        int64_t start = i * reader->rows / rarity->rows,
+                end = (i + 1) * reader->rows / rarity->rows;
         rows[i] =
             start + (int64_t)(((uint64_t)i * 0x9E3779B97F4A7C15u >> 32) % (uint64_t)(end - start));
     }
-    for (int64_t first = 0; first < detail->rows && keel_sound(memory); first += rows_at_once) {
-        int64_t count = keel_smaller(rows_at_once, detail->rows - first);
-        reader->read(reader, rows + first, count, room);
-        for (int64_t column = 0; column < detail->column_count; column++)
+    for (int64_t first = 0; first < rarity->rows && keel_sound(memory); first += rows_at_once) {
+        int64_t count = keel_smaller(rows_at_once, rarity->rows - first);
+        reader->read(reader, rows + first, count, scratch);
+        for (int64_t column = 0; column < rarity->column_count; column++)
             for (int64_t i = 0; i < count; i++)
-                detail->values[column * detail->rows + first + i] =
-                    ordered(room[i * (reader->inputs + reader->targets) +
-                                 detail->columns[column].position]);
+                rarity->values[column * rarity->rows + first + i] =
+                    ordered(scratch[i * (reader->inputs + reader->targets) +
+                                    rarity->columns[column].position]);
     }
     keel_free(memory, rows);
 }
 
-void keel_study_detail(keel_memory *memory, const keel_row_reader *reader, int64_t rows_at_once,
-                       double *room, keel_detail *detail) {
+void keel_sample_rarity(keel_memory *memory, const keel_row_reader *reader, int64_t rows_at_once,
+                        double *scratch, keel_rarity *rarity) {
     int64_t width = reader->inputs + reader->targets, count = keel_smaller(width, MOST_COLUMNS);
-    detail->column_count = count;
-    detail->rows = keel_smaller(reader->rows, keel_smaller(MOST_ROWS, MOST_VALUES / count));
-    detail->columns = keel_allocate_zeroed(memory, (size_t)count, sizeof *detail->columns);
-    detail->values =
-        keel_allocate_zeroed(memory, (size_t)(count * detail->rows), sizeof *detail->values);
+    rarity->column_count = count;
+    rarity->rows = keel_smaller(reader->rows, keel_smaller(MOST_ROWS, MOST_VALUES / count));
+    rarity->columns = keel_allocate_zeroed(memory, (size_t)count, sizeof *rarity->columns);
+    rarity->values =
+        keel_allocate_zeroed(memory, (size_t)(count * rarity->rows), sizeof *rarity->values);
     if (!keel_sound(memory))
         return;
     for (int64_t i = 0; i < count; i++) {
         int64_t position = (i + 1) * width / count - 1;
-        detail->columns[i] =
-            (keel_detail_column){position, reader->is_category && position < reader->inputs &&
+        rarity->columns[i] =
+            (keel_rarity_column){position, reader->is_category && position < reader->inputs &&
                                                reader->is_category[position]};
     }
-    take_sample(memory, reader, rows_at_once, room, detail);
+    take_sample(memory, reader, rows_at_once, scratch, rarity);
     for (int64_t i = 0; i < count; i++) {
-        double *values = detail->values + i * detail->rows;
-        qsort(values, (size_t)detail->rows, sizeof *values, rising);
-        detail->columns[i].step = find_step(values, detail->rows);
+        double *values = rarity->values + i * rarity->rows;
+        qsort(values, (size_t)rarity->rows, sizeof *values, rising);
+        rarity->columns[i].step = find_step(values, rarity->rows);
     }
 }
 
-void keel_detail_clear(keel_memory *memory, keel_detail *detail) {
-    keel_free(memory, detail->columns);
-    keel_free(memory, detail->values);
+void keel_rarity_clear(keel_memory *memory, keel_rarity *rarity) {
+    keel_free(memory, rarity->columns);
+    keel_free(memory, rarity->values);
 }
 
 /* How many of the values are below that one, or with `or_equal` not above it. */
@@ -118,25 +118,25 @@ static int64_t count_below(const double *sorted, int64_t count, double value, bo
 
 /* A value's chance is its share of the column, spread over the numbers that lie between it and its
  * neighbours and could as well have stood there. */
-static double bits_of(const keel_detail *detail, int64_t index, double value) {
-    const keel_detail_column *column = &detail->columns[index];
-    const double *sorted = detail->values + index * detail->rows;
-    int64_t first = count_below(sorted, detail->rows, value, false),
-            end = count_below(sorted, detail->rows, value, true);
-    double share = (double)keel_larger(end - first, 1) / (double)detail->rows;
+static double bits_of(const keel_rarity *rarity, int64_t index, double value) {
+    const keel_rarity_column *column = &rarity->columns[index];
+    const double *sorted = rarity->values + index * rarity->rows;
+    int64_t first = count_below(sorted, rarity->rows, value, false),
+            end = count_below(sorted, rarity->rows, value, true);
+    double share = (double)keel_larger(end - first, 1) / (double)rarity->rows;
     if (column->is_category || share * ROWS_PER_LEVEL > 1 || isinf(value))
         return -log2(share);
     double below = first > 0 ? sorted[first - 1] : value,
-           above = end < detail->rows && !isinf(sorted[end]) ? sorted[end] : value;
+           above = end < rarity->rows && !isinf(sorted[end]) ? sorted[end] : value;
     return log2(fmax((above - below) / 2 / column->step, 1) / share);
 }
 
-bool keel_has_detail(const keel_detail *detail, const double *row, int64_t count, double bits) {
+bool keel_is_rare(const keel_rarity *rarity, const double *row, int64_t count, double bits) {
     double excess = 0; /* of the category that tells most */
     for (int64_t i = 0;
-         i < detail->column_count && detail->columns[i].position < count && bits > excess; i++) {
-        double own = bits_of(detail, i, ordered(row[detail->columns[i].position]));
-        if (detail->columns[i].is_category) {
+         i < rarity->column_count && rarity->columns[i].position < count && bits > excess; i++) {
+        double own = bits_of(rarity, i, ordered(row[rarity->columns[i].position]));
+        if (rarity->columns[i].is_category) {
             excess = fmax(excess, own - MOST_BITS_OF_CATEGORY);
             own = fmin(own, MOST_BITS_OF_CATEGORY);
         }

@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "data/messages.h"
 #include "data/table/table.h"
+#include "features/spelling.h"
 
 #include <inttypes.h>
 
@@ -15,8 +16,8 @@ enum {
 
 void keel_note_on_lone_texts(const keel_table *table, const keel_column *column,
                              const json_t *names) {
-    const keel_census *census = &column->census;
-    if (census->texts < KEEL_ROWS_PER_USUAL_VALUE * census->distinct_texts)
+    const keel_column_stats *stats = &column->stats;
+    if (stats->texts < KEEL_ROWS_PER_USUAL_VALUE * stats->distinct_texts)
         return;
     for (int64_t i = 0, shown = 0; i < column->values.count && shown < MOST_LONE_SHOWN; i++) {
         const keel_value *value = &column->values.items[i];
@@ -35,33 +36,34 @@ void keel_note_on_lone_texts(const keel_table *table, const keel_column *column,
 }
 
 /* Enough that the least and the most differ. */
-static int digits_to_show(const keel_census *census) {
-    double ratio = fmax(census->most, -census->least) / (census->most - census->least);
+static int digits_to_show(const keel_column_stats *stats) {
+    double ratio = fmax(stats->most, -stats->least) / (stats->most - stats->least);
     return ratio > 10 && isfinite(ratio) ? (int)fmin(USUAL_DIGITS + log10(ratio), MOST_DIGITS)
                                          : USUAL_DIGITS;
 }
 
-static void remark_on_column(const keel_table *table, const keel_column *column,
-                             const json_t *described, const json_t *outputs, int name_width) {
+static void note_on_column(const keel_table *table, const keel_column *column,
+                           const json_t *described, const json_t *outputs, int name_width) {
     const json_t *classes = json_object_get(outputs, "classes");
     bool is_target = column == table->target;
+    int padding = (int)keel_larger(name_width - keel_display_width(column->name), 0);
     char lead[256], tail[96] = "";
-    keel_format(lead, sizeof lead, "  %-*.120s  %s", name_width, column->name,
+    keel_format(lead, sizeof lead, "  %.120s%*s  %s", column->name, padding, "",
                 !is_target ? keel_column_kind_name(column->kind)
                 : classes  ? "target, to classify"
                            : "target, to regress");
-    if (!is_target && column->census.missing > 0)
-        keel_format(tail, sizeof tail, "; %" PRId64 " missing", column->census.missing);
+    if (!is_target && column->stats.missing > 0)
+        keel_format(tail, sizeof tail, "; %" PRId64 " missing", column->stats.missing);
     if (column->lone_values > 0)
         keel_format(tail + strlen(tail), sizeof tail - strlen(tail),
                     "; left out %" PRId64 " more that stand once", column->lone_values);
-    int digits = digits_to_show(&column->census);
+    int digits = digits_to_show(&column->stats);
     if (is_target ? classes != NULL : column->kind == KEEL_COLUMN_CATEGORY)
         keel_note_on_classes(table->memory, lead,
                              is_target ? classes : json_object_get(described, "values"), tail);
     else if (is_target || column->kind == KEEL_COLUMN_NUMBER)
-        keel_add_note(table->memory, "%s, %.*g to %.*g%s%s", lead, digits, column->census.least,
-                      digits, column->census.most, column->mark == ',' ? "; decimal commas" : "",
+        keel_add_note(table->memory, "%s, %.*g to %.*g%s%s", lead, digits, column->stats.least,
+                      digits, column->stats.most, column->mark == ',' ? "; decimal commas" : "",
                       tail);
     else
         keel_add_note(table->memory, "%s, left out", lead);
@@ -73,7 +75,7 @@ void keel_note_on_columns(const keel_table *table, const json_t *description) {
     int64_t name_width = 0, unlisted = 0;
     for (int64_t i = 0; i < table->width; i++)
         name_width = keel_larger(
-            name_width, keel_smaller((int64_t)strlen(table->columns[i].name), WIDEST_NAME));
+            name_width, keel_smaller(keel_display_width(table->columns[i].name), WIDEST_NAME));
     for (int64_t i = 0; i < table->width; i++)
         if (table->columns[i].kind == KEEL_COLUMN_CATEGORY)
             keel_note_on_lone_texts(table, &table->columns[i],
@@ -82,8 +84,8 @@ void keel_note_on_columns(const keel_table *table, const json_t *description) {
         if (i >= MOST_COLUMNS_SHOWN && table->columns[i].kind == KEEL_COLUMN_NUMBER)
             unlisted++;
         else
-            remark_on_column(table, &table->columns[i], json_array_get(columns, (size_t)i),
-                             json_object_get(description, "outputs"), (int)name_width);
+            note_on_column(table, &table->columns[i], json_array_get(columns, (size_t)i),
+                           json_object_get(description, "outputs"), (int)name_width);
     }
     if (unlisted > 0)
         keel_add_note(table->memory, "  and %" PRId64 " more column%s of numbers", unlisted,

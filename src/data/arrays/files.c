@@ -1,8 +1,8 @@
-#include "data/array_files.h"
+#include "data/arrays/files.h"
 
 #include "base/number.h"
-#include "data/bundle.h"
-#include "data/idx_folder.h"
+#include "data/arrays/idx_folder.h"
+#include "data/arrays/npy_set.h"
 #include "data/messages.h"
 #include "features/cell.h"
 #include "os/lookup.h"
@@ -47,47 +47,47 @@ static bool names_array(const char *name, const char *word, keel_data_split spli
     return split == KEEL_SPLIT_TRAIN && keel_same_name(name, word, true);
 }
 
-static int64_t find_array(const keel_bundle *bundle, const char *const *words,
+static int64_t find_array(const keel_npy_set *set, const char *const *words,
                           keel_data_split split) {
     for (; *words; words++)
-        for (int64_t i = 0; i < keel_vocabulary_count(&bundle->names); i++)
-            if (names_array(keel_name_of(keel_vocabulary_text(&bundle->names, i)), *words, split))
+        for (int64_t i = 0; i < keel_vocabulary_count(&set->names); i++)
+            if (names_array(keel_name_of(keel_vocabulary_text(&set->names, i)), *words, split))
                 return i;
     return -1;
 }
 
-static bool refuse_names(const keel_bundle *bundle, const char *lacking) {
-    keel_memory *memory = keel_context_memory(bundle->context);
+static bool refuse_names(const keel_npy_set *set, const char *lacking) {
+    keel_memory *memory = keel_context_memory(set->context);
     keel_text names = {0};
-    for (int64_t i = 0; i < keel_vocabulary_count(&bundle->names); i++)
+    for (int64_t i = 0; i < keel_vocabulary_count(&set->names); i++)
         keel_text_append(memory, &names, "%s%s", i ? ", " : "",
-                         keel_vocabulary_text(&bundle->names, i));
+                         keel_vocabulary_text(&set->names, i));
     (void)KEEL_BAD_DATA(memory,
                         "%s: has no %s: it holds %.500s. Name the arrays x and y, or x_train, "
                         "y_train, x_test and y_test.",
-                        bundle->path, lacking, names.items ? names.items : "no array");
+                        set->path, lacking, names.items ? names.items : "no array");
     keel_free(memory, names.items);
     return false;
 }
 
-static bool read_from_bundle(keel_bundle *bundle, keel_purpose purpose, bool wants_targets,
-                             keel_arrays *arrays) {
-    bool is_lone = keel_vocabulary_count(&bundle->names) == 1, present[KEEL_SPLITS];
+static bool read_from_set(keel_npy_set *set, keel_purpose purpose, bool wants_targets,
+                          keel_arrays *arrays) {
+    bool is_lone = keel_vocabulary_count(&set->names) == 1, present[KEEL_SPLITS];
     for (keel_data_split split = 0; split < KEEL_SPLITS; split++)
         present[split] =
-            is_lone ? split == KEEL_SPLIT_TRAIN : find_array(bundle, input_words, split) >= 0;
+            is_lone ? split == KEEL_SPLIT_TRAIN : find_array(set, input_words, split) >= 0;
     keel_data_split split = keel_choose_split(purpose, present);
     if (split == KEEL_NO_SPLIT)
-        return keel_is_optional(purpose) || refuse_names(bundle, "inputs");
-    int64_t targets = is_lone || !wants_targets ? -1 : find_array(bundle, target_words, split);
+        return keel_is_optional(purpose) || refuse_names(set, "inputs");
+    int64_t targets = is_lone || !wants_targets ? -1 : find_array(set, target_words, split);
     /* A test split without targets is there to be predicted, not scored. */
     if (targets < 0 && wants_targets && !is_lone)
-        return keel_is_optional(purpose) || refuse_names(bundle, "targets");
+        return keel_is_optional(purpose) || refuse_names(set, "targets");
     arrays->inputs =
-        keel_bundle_array(bundle, is_lone ? 0 : find_array(bundle, input_words, split), false);
+        keel_npy_set_array(set, is_lone ? 0 : find_array(set, input_words, split), false);
     if (targets >= 0)
-        arrays->targets = keel_bundle_array(bundle, targets, true);
-    return keel_ok(bundle->context);
+        arrays->targets = keel_npy_set_array(set, targets, true);
+    return keel_ok(set->context);
 }
 
 bool keel_read_arrays(keel_context *context, const char *path, keel_purpose purpose,
@@ -95,11 +95,11 @@ bool keel_read_arrays(keel_context *context, const char *path, keel_purpose purp
     *arrays = (keel_arrays){0};
     if (keel_kind_of_data(context, path) == KEEL_DATA_IDX)
         return read_idx(context, path, purpose, wants_targets, arrays);
-    keel_bundle bundle;
-    bool found = keel_bundle_open(context, path, &bundle) &&
-                 read_from_bundle(&bundle, purpose, wants_targets, arrays);
-    arrays->dictionary = bundle.is_drawn_on ? bundle.dictionary : NULL;
-    keel_bundle_close(&bundle);
+    keel_npy_set set;
+    bool found = keel_npy_set_open(context, path, &set) &&
+                 read_from_set(&set, purpose, wants_targets, arrays);
+    arrays->dictionary = set.lends_dictionary ? set.dictionary : NULL;
+    keel_npy_set_close(&set);
     return found;
 }
 

@@ -1,4 +1,4 @@
-#include "data/spool.h"
+#include "data/temporary_file.h"
 
 #include "os/path.h"
 
@@ -12,7 +12,7 @@
 
 #define MOST_IN_MEMORY ((uint64_t)64 << 20)
 
-int keel_open_spool(keel_memory *memory, uint64_t bytes, const char *source) {
+int keel_open_temporary_file(keel_memory *memory, uint64_t bytes, const char *source) {
     const char *folder = getenv("TMPDIR");
     /* /tmp is itself in memory on many systems. */
     folder = folder && *folder ? folder : "/var/tmp";

@@ -1,4 +1,4 @@
-"""Folders of pictures that Pillow saved."""
+"""Folders of images that Pillow saved."""
 
 import os
 import struct
@@ -13,7 +13,7 @@ from support import BUILD, Case, description, predictions
 RANDOM = np.random.default_rng(0)
 
 
-def smooth_picture(width, height):
+def smooth_image(width, height):
     coarse = RANDOM.integers(0, 256, (4, 5, 4), dtype=np.uint8)
     bands = [Image.fromarray(coarse[..., i]).resize((width, height)) for i in range(4)]
     return Image.merge("RGBA", bands)
@@ -23,18 +23,18 @@ def make_set(folder, count, size=None):
     for name, colour in ("red", (200, 40, 40)), ("blue", (40, 40, 200)):
         Path(folder, name, "nested").mkdir(parents=True)
         for i in range(count):
-            picture = Image.new("RGB", size or tuple(RANDOM.integers(20, 90, 2)), colour)
-            picture.save(Path(folder, name, [f"{i}.png", f"{i}.JPG", f"nested/{i}.jpeg"][i % 3]))
+            image = Image.new("RGB", size or tuple(RANDOM.integers(20, 90, 2)), colour)
+            image.save(Path(folder, name, [f"{i}.png", f"{i}.JPG", f"nested/{i}.jpeg"][i % 3]))
 
 
-class Pictures(Case):
+class Images(Case):
     def test_a_folder_of_mixed_sizes_trains_with_strays_passed_over(self):
         make_set("set", 12)
         for stray in ".DS_Store", "red/.DS_Store", "red/._0.png", "red/notes.txt", "mean.npy":
             Path("set", stray).write_text("x")
         Path("set/.ipynb_checkpoints").mkdir()
         self.keel("train mlp --data set --out run --hidden 8 --steps 30")
-        self.assertIn("24 pictures, read as 32 x 32 in colour", self.remarks)
+        self.assertIn("24 images, read as 32 x 32 in colour", self.remarks)
         self.assertIn("passed over 1 file", self.remarks)
         rows = self.keel("predict run --data set")
         self.assertEqual(predictions(rows), [row["file"].split("/")[1] for row in rows])
@@ -42,7 +42,7 @@ class Pictures(Case):
             self.run_keel("predict run --data set/red/0.png"), r"\nred,.*,set/red/0.png"
         )
 
-    def test_splits_are_used_and_small_pictures_keep_their_size(self):
+    def test_splits_are_used_and_small_images_keep_their_size(self):
         make_set("set/train", 6, (10, 6))
         make_set("set/test_set", 2)
         self.assertIn("test_accuracy", self.keel("train mlp --data set --hidden 8 --steps 2"))
@@ -62,7 +62,7 @@ class Pictures(Case):
         self.keel("train dcgan --data set/red --out set/runs/first --channels 1 --steps 1")
         self.keel("train mlp --data set --out run --steps 1")
         self.assertEqual(description("run")["outputs"]["classes"], ["blue", "red"])
-        self.assertIn("passed over 1 picture in no class's folder", self.remarks)
+        self.assertIn("passed over 1 image in no class's folder", self.remarks)
         self.keel("predict run --data set/red")
         self.assertIn("not named as PNG or JPEG, such as set/red/stray.gif", self.remarks)
         for name in "1.bmp", "nested/1.TIF", "1.webp":
@@ -103,10 +103,10 @@ class Pictures(Case):
         line = "train mlp --data set --image-size 256 --hidden 1 --batch 4 --steps 3"
         self.assertLess(self.keel(line)["peak_rss_mb"], 1200 * 256 * 256 * 3 / 1e6 / 3)
 
-    def test_a_bad_picture_is_named(self):
+    def test_a_bad_image_is_named(self):
         make_set("set", 3)
         for name in "set/red/bad.png", "set/red/bad.jpg":
-            smooth_picture(90, 90).convert("RGB").save(name)
+            smooth_image(90, 90).convert("RGB").save(name)
             whole = Path(name).read_bytes()
             Path(name).write_bytes(whole[: len(whole) * 2 // 3])
             self.refused("train mlp --data set", f"{name}: the ")

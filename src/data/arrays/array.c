@@ -1,4 +1,4 @@
-#include "data/array.h"
+#include "data/arrays/array.h"
 
 #include "base/integer.h"
 #include "base/number.h"

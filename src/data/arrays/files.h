@@ -1,8 +1,8 @@
 /* Finding a split's inputs and targets among IDX files or NumPy arrays. */
-#ifndef KEEL_DATA_ARRAY_FILES_H
-#define KEEL_DATA_ARRAY_FILES_H
+#ifndef KEEL_DATA_ARRAYS_FILES_H
+#define KEEL_DATA_ARRAYS_FILES_H
 
-#include "data/array.h"
+#include "data/arrays/array.h"
 #include "data/dataset.h"
 
 typedef struct keel_arrays {
@@ -17,7 +17,7 @@ bool keel_read_arrays(keel_context *context, const char *path, keel_purpose purp
                       bool wants_targets, keel_arrays *arrays);
 void keel_arrays_clear(keel_arrays *arrays);
 
-/* array_inputs.c. A reader's `open_inputs`. */
+/* inputs.c. A reader's `open_inputs`. */
 void keel_open_array_inputs(keel_inputs *inputs, const keel_dataset_options *options);
 
 #endif

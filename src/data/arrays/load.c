@@ -1,8 +1,8 @@
 /* Training on arrays: their targets, and their scaling. */
 #include "base/number.h"
-#include "data/array_files.h"
+#include "data/arrays/files.h"
+#include "data/arrays/idx_folder.h"
 #include "data/classes.h"
-#include "data/idx_folder.h"
 #include "data/messages.h"
 #include "data/scaling.h"
 

@@ -1,6 +1,6 @@
-/* Finding the rows of a data set that are copies of each other, and not equal by chance. */
-#ifndef KEEL_DATA_COPIES_H
-#define KEEL_DATA_COPIES_H
+/* Finding the rows of a data set that are duplicates of each other, and not equal by chance. */
+#ifndef KEEL_DATA_DUPLICATES_H
+#define KEEL_DATA_DUPLICATES_H
 
 #include "base/memory.h"
 
@@ -23,8 +23,8 @@ static inline uint64_t keel_hash_value(uint64_t bits, int64_t position) {
     return bits ^ bits >> 32;
 }
 
-/* For each row, the first row that it is a copy of, or else itself. NULL if no row is a copy. The
- * caller frees it. */
-int64_t *keel_find_copies(keel_memory *memory, const keel_row_reader *reader);
+/* For each row, the first row that it is a duplicate of, or else itself. NULL if no row is a
+ * duplicate. The caller frees it. */
+int64_t *keel_find_duplicates(keel_memory *memory, const keel_row_reader *reader);
 
 #endif

@@ -1,8 +1,8 @@
-#include "data/copies.h"
+#include "data/duplicates.h"
 
 #include "base/integer.h"
-#include "data/detail.h"
 #include "data/messages.h"
+#include "data/rarity.h"
 
 #include <math.h>
 #include <string.h>
@@ -17,7 +17,7 @@ enum {
      * describe each. To hold one out would leave nothing to learn it from. */
     FEW_CASES = 20,
     FEW_CASES_OF_CLASS = 2,
-    /* Chance would give a detailed row a twin in under one such data set of 64. */
+    /* Chance would give a rare row a twin in under one such data set of 64. */
     BITS_BEYOND_CHANCE = 6
 };
 
@@ -27,7 +27,7 @@ typedef struct search {
     int64_t rows_at_once;
     int64_t *rows;  /* that are being read */
     double *values; /* of those */
-    keel_detail detail;
+    keel_rarity rarity;
     int64_t *firsts;
 } search;
 
@@ -91,11 +91,11 @@ static int64_t *match_rows(const search *self, int64_t compared) {
 }
 
 /* Leaves marked only those rows whose first `compared` values are beyond chance. */
-static void keep_detailed(search *self, int64_t compared, bool *marks) {
+static void keep_rare(search *self, int64_t compared, bool *marks) {
     const keel_row_reader *reader = self->reader;
     double needed = log2((double)reader->rows) + BITS_BEYOND_CHANCE;
-    if (!self->detail.columns)
-        keel_study_detail(self->memory, reader, self->rows_at_once, self->values, &self->detail);
+    if (!self->rarity.columns)
+        keel_sample_rarity(self->memory, reader, self->rows_at_once, self->values, &self->rarity);
     for (int64_t row = 0; row < reader->rows && keel_sound(self->memory);) {
         int64_t count = 0;
         for (; row < reader->rows && count < self->rows_at_once; row++)
@@ -104,14 +104,14 @@ static void keep_detailed(search *self, int64_t compared, bool *marks) {
         if (count > 0)
             reader->read(reader, self->rows, count, self->values);
         for (int64_t i = 0; i < count; i++)
-            marks[self->rows[i]] = keel_has_detail(
-                &self->detail, self->values + i * (reader->inputs + reader->targets), compared,
-                needed);
+            marks[self->rows[i]] =
+                keel_is_rare(&self->rarity, self->values + i * (reader->inputs + reader->targets),
+                             compared, needed);
     }
 }
 
 /* Returns whether some rows were equal, but may be so by chance. */
-static bool join_copies(search *self, int64_t compared) {
+static bool join_duplicates(search *self, int64_t compared) {
     int64_t rows = self->reader->rows, distinct = 0;
     int64_t *matches = match_rows(self, compared);
     bool *marks = keel_allocate_zeroed(self->memory, (size_t)rows, sizeof *marks), is_open = false;
@@ -123,34 +123,34 @@ static bool join_copies(search *self, int64_t compared) {
         keel_sound(self->memory) && distinct < rows &&
         distinct > keel_larger(FEW_CASES, FEW_CASES_OF_CLASS * self->reader->class_count);
     if (has_twins)
-        keep_detailed(self, compared, marks);
-    bool has_copies = false;
+        keep_rare(self, compared, marks);
+    bool has_duplicates = false;
     for (int64_t row = 0; has_twins && row < rows; row++) {
-        bool is_twin = matches[row] != row, is_copy = is_twin && marks[matches[row]];
-        is_open |= is_twin && !is_copy;
-        has_copies |= is_copy;
+        bool is_twin = matches[row] != row, is_duplicate = is_twin && marks[matches[row]];
+        is_open |= is_twin && !is_duplicate;
+        has_duplicates |= is_duplicate;
         if (self->firsts && self->firsts[row] != row)
             matches[row] = self->firsts[row];
-        else if (!is_copy)
+        else if (!is_duplicate)
             matches[row] = row;
     }
     keel_free(self->memory, marks);
-    keel_free(self->memory, has_copies ? self->firsts : matches);
-    self->firsts = has_copies ? matches : self->firsts;
+    keel_free(self->memory, has_duplicates ? self->firsts : matches);
+    self->firsts = has_duplicates ? matches : self->firsts;
     return is_open;
 }
 
-int64_t *keel_find_copies(keel_memory *memory, const keel_row_reader *reader) {
+int64_t *keel_find_duplicates(keel_memory *memory, const keel_row_reader *reader) {
     int64_t width = reader->inputs + reader->targets;
     search self = {memory, reader, keel_divide_up(VALUES_AT_ONCE, keel_larger(width, 1))};
     self.rows = keel_allocate_zeroed(memory, (size_t)self.rows_at_once, sizeof *self.rows);
     self.values =
         keel_allocate_zeroed(memory, (size_t)(self.rows_at_once * width), sizeof *self.values);
-    /* Rows with the same detailed inputs go together whatever their targets are: a model that
+    /* Rows with the same rare inputs go together whatever their targets are: a model that
      * trained on those with one class would else be scored on those with the other. */
-    if (keel_sound(memory) && join_copies(&self, reader->inputs) && reader->targets > 0)
-        join_copies(&self, width);
-    keel_detail_clear(memory, &self.detail);
+    if (keel_sound(memory) && join_duplicates(&self, reader->inputs) && reader->targets > 0)
+        join_duplicates(&self, width);
+    keel_rarity_clear(memory, &self.rarity);
     keel_free(memory, self.rows);
     keel_free(memory, self.values);
     if (keel_sound(memory))

@@ -1,5 +1,5 @@
-/* PNG and JPEG: one picture, or a folder with two classes. */
-#include "data/images/picture.h"
+/* PNG and JPEG: one image, or a folder with two classes. */
+#include "data/images/image.h"
 #include "fuzz.h"
 
 #include <png.h>
@@ -22,7 +22,7 @@ static void repair_chunks(uint8_t *bytes, size_t size) {
     }
 }
 
-static const char *write_picture(const char *path, keel_span content) {
+static const char *write_image(const char *path, keel_span content) {
     uint8_t *bytes = malloc(content.length + 1);
     FUZZ_REQUIRE(bytes);
     memcpy(bytes, content.text, content.length);
@@ -33,23 +33,30 @@ static const char *write_picture(const char *path, keel_span content) {
     return path;
 }
 
-bool fuzz_pictures(keel_context *context, const fuzz_input *input) {
-    const char *path = write_picture("data/a/1.png", input->parts[0]);
+bool fuzz_images(keel_context *context, const fuzz_input *input) {
+    const char *path = write_image("data/a/1.png", input->parts[0]);
     if (input->variant == FOLDER) {
-        write_picture("data/a/2.png", input->parts[0]);
-        write_picture("data/b/1.jpg", input->parts[1]);
+        write_image("data/a/2.png", input->parts[0]);
+        write_image("data/b/1.jpg", input->parts[1]);
         return fuzz_load_dataset(context, "data", NULL);
     }
     keel_memory *memory = keel_context_memory(context);
-    keel_picture_shape own,
+    keel_image_shape own,
         wanted = {1 + input->variant / 2 % 4, 1 + input->variant / 8 % 8,
                   input->variant % 2 ? 1 : 3, input->variant / 64 == 1 ? 4095 : 0};
-    void *pixels = keel_allocate(memory, keel_picture_bytes(wanted));
-    bool loaded = input->variant / 64 == 2
-                      ? keel_measure_picture_of_format_1(memory, path, &own) &&
-                            keel_load_picture_of_format_1(memory, path, wanted, pixels)
-                      : keel_measure_picture(memory, path, &own) &&
-                            keel_load_picture(memory, path, wanted, pixels);
+    void *pixels = keel_allocate(memory, keel_image_bytes(wanted));
+    const keel_image_pipeline *pipeline =
+        keel_image_pipeline_of(input->variant / 64 == 2 ? 1 : KEEL_RUN_FORMAT);
+    keel_image image;
+    if (keel_open_image(memory, path, &image))
+        pipeline->measure(&image, &own);
+    if (!keel_close_image(&image) || !pixels) {
+        keel_free(memory, pixels);
+        return false;
+    }
+    if (keel_open_image(memory, path, &image))
+        pipeline->fit(&image, wanted, pixels);
+    bool loaded = keel_close_image(&image);
     keel_free(memory, pixels);
     return loaded;
 }
