@@ -54,12 +54,22 @@ static void assert_reports(const json_t *result, const char *run, bool lowest) {
 static void the_model_its_figures_and_the_test_score_are_those_of_the_best_epoch(void **state) {
     write_tables();
     const json_t *result =
-        run_json(OVERFIT "--epochs 40 --valid fresh.csv --test fresh.csv --out run");
+        run_json(OVERFIT "--hidden 80 --epochs 40 --valid fresh.csv --test fresh.csv --out run");
     assert_reports(result, "run", true);
     assert_true(number(result, "best_step") < number(result, "steps") / 2);
     assert_close(number(result, "test_loss"), number(result, "valid_loss"), 1e-6);
     assert_same_files("run/model.safetensors", "run/best/model.safetensors");
     assert_reports(run_json("keel train mlp --out run --resume --json"), "run", true);
+}
+
+static void best_weights_of_another_model_are_not_scored(void **state) {
+    write_tables();
+    run_well(OVERFIT "--epochs 1 --test fresh.csv --out wide");
+    run_well(OVERFIT "--epochs 1 --hidden 1 --out narrow");
+    assert_int_equal(rename(scratch_path("narrow/best/model.safetensors"),
+                            scratch_path("wide/best/model.safetensors")),
+                     0);
+    assert_refused("keel train mlp --out wide --resume", 1, "holds the weights of another model");
 }
 
 static void keep_last_gives_the_last_weights_also_at_a_resume(void **state) {
@@ -83,5 +93,6 @@ static void a_resume_goes_on_from_the_last_weights_and_loses_no_best_ones(void *
 }
 
 RUN_TESTS(TEST(the_model_its_figures_and_the_test_score_are_those_of_the_best_epoch),
+          TEST(best_weights_of_another_model_are_not_scored),
           TEST(keep_last_gives_the_last_weights_also_at_a_resume),
           TEST(a_resume_goes_on_from_the_last_weights_and_loses_no_best_ones))
