@@ -1,12 +1,14 @@
 /* keel generate: text from a language model, or images from a generator's run. */
 #include "commands.h"
-#include "data/messages.h"
-#include "formats/run_files.h"
-#include "os/path.h"
+#include "generate_text.h"
 #include "recipes/sheet.h"
-#include "writing.h"
 
 #include <keel/hub.h>
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 #define COMMAND "keel generate"
 
@@ -16,7 +18,7 @@ enum {
 };
 
 typedef struct request {
-    keel_writing_request text;
+    keel_text_request text;
     const char *model, *out, *device;
     int64_t seed, threads;
     int64_t dtype;
@@ -39,7 +41,7 @@ static const keel_flag flags[] = {
      "choose among the likeliest that make up this share"},
     {"--repetition-penalty", "X", KEEL_FLAG_RATE, FIELD(text.options.repetition_penalty),
      "above 1, tokens that have come up are less likely"},
-    {"--no-generation-config", NULL, KEEL_FLAG_SWITCH, FIELD(text.ignores_settings),
+    {"--no-generation-config", NULL, KEEL_FLAG_SWITCH, FIELD(text.ignores_generation_config),
      "sample at 1, and leave out the model's own settings but for its end tokens"},
     {"--stop", "TEXT...", KEEL_FLAG_TEXTS, FIELD(text.stops), "end before any of these"},
     {"--regex", "PATTERN", KEEL_FLAG_FREE_TEXT, FIELD(text.regex),
@@ -61,7 +63,7 @@ static const keel_flag flags[] = {
 };
 
 static const char *find_mistake(const request *self) {
-    const keel_writing_request *text = &self->text;
+    const keel_text_request *text = &self->text;
     if (!self->model)
         return "a model is needed: a run, a model's folder, or a name on the hub";
     if ((text->regex != NULL) + (text->word_prefix != NULL) + (text->choices.count > 0) > 1)
@@ -89,6 +91,14 @@ static void draw_images(keel_context *context, const request *self) {
     keel_result_end(&result);
 }
 
+/* "" unless the folder is a run that names one. */
+static const char *find_architecture(keel_context *context, const char *folder) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/run.json", folder);
+    const keel_run_info *run = access(path, F_OK) == 0 ? keel_read_run_info(context, folder) : NULL;
+    return run ? run->architecture : "";
+}
+
 static int generate(request *self) {
     keel_context_options options;
     keel_context_options_init(&options, sizeof options);
@@ -101,19 +111,15 @@ static int generate(request *self) {
     const char *folder = keel_fetch_model(context, self->model, NULL);
     if (!keel_ok(context))
         return keel_end_command(COMMAND, context);
-    keel_memory *memory = keel_context_memory(context);
-    json_t *run =
-        keel_exists(KEEL_PATH(folder, KEEL_RUN_JSON)) ? keel_load_run_json(memory, folder) : NULL;
-    const char *kind = keel_json_text(json_object_get(json_object_get(run, "description"), "model"),
-                                      "architecture");
+    const char *kind = find_architecture(context, folder);
     if (strcmp(kind, "dcgan") == 0)
         draw_images(context, self);
     else if (*kind && strcmp(kind, "lstm") != 0 && strcmp(kind, "gpt") != 0)
-        (void)KEEL_BAD_DATA(memory, "%s: is a run of %s, which does not generate; use keel predict",
-                            self->model, kind);
+        keel_set_errorf(context, KEEL_ERROR_FORMAT,
+                        "%s: is a run of %s, which does not generate; use keel predict",
+                        self->model, kind);
     else
-        keel_write_texts(context, folder, &self->text);
-    json_decref(run);
+        keel_generate_texts(context, folder, &self->text);
     if (self->text.wrong_flag) {
         int status =
             keel_usage_error(COMMAND, "%s: %s", self->text.wrong_flag, keel_error_message(context));

@@ -28,33 +28,17 @@ static const char *const rotary_keys[] = {"rope_parameters", "rope_scaling", "ro
 /* Configs on the hub carry any number of keys that their tools made up, and transformers ignores.
  * Of the keys that are not understood, these may change the result, unless they are harmless. One
  * that only adds weights is caught when those are loaded. */
-static const char *const consequential_keys[] = {"*attention*",
-                                                 "*attn*",
-                                                 "*rope*",
-                                                 "*rotary*",
-                                                 "*alibi*",
-                                                 "*window*",
-                                                 "*qk*",
-                                                 "*softcap*",
-                                                 "*multiplier*",
-                                                 "*scale*",
-                                                 "*expert*",
-                                                 "*quantiz*",
-                                                 "auto_map",
-                                                 "is_encoder_decoder",
-                                                 "pruned_heads",
-                                                 "per_layer_config",
-                                                 "num_kv_shared_layers",
-                                                 "configuration_files",
-                                                 NULL};
-static const char *const harmless_keys[] = {"_*",
-                                            "*_implementation",
-                                            "*flash*",
-                                            "*dropout*",
-                                            "output_attentions",
-                                            "max_window_layers",
-                                            "guidance_scale",
-                                            NULL};
+static const char *const consequential_keys[] = {
+    "*attention*",  "*attn*",     "rope*",          "*_rope*",
+    "*rotary*",     "*alibi*",    "*sliding*",      "*window_size*",
+    "*qk*",         "*softcap*",  "*multiplier*",   "*scale*",
+    "*expert*",     "*quantiz*",  "auto_map",       "is_encoder_decoder",
+    "pruned_heads", "per_layer*", "*shared_layers", "configuration_files",
+    NULL,
+};
+static const char *const harmless_keys[] = {
+    "_*", "*_implementation", "*flash*", "*dropout*", "output_attentions", "guidance_scale", NULL,
+};
 
 static const struct {
     const char *name;

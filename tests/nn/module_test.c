@@ -195,6 +195,20 @@ static void a_filled_model_keeps_its_ties_and_its_dtype_and_shares_nothing(void 
     assert_same(keel_forward(source, x), y, 0);
 }
 
+static keel_checkpoint *checkpoint_of(keel_module *model) {
+    keel_checkpoint *checkpoint = keel_checkpoint_new(context);
+    keel_checkpoint_add_module(checkpoint, "model", model);
+    return checkpoint;
+}
+
+static void a_checkpoint_fills_a_model_too(void **state) {
+    keel_module *source = new_own_model(2), *model = new_without_values(2);
+    keel_checkpoint_save(checkpoint_of(source), scratch_path("checkpoint"));
+    assert_true(keel_checkpoint_load(checkpoint_of(model), scratch_path("checkpoint"), NULL));
+    keel_tensor *x = keel_eye(context, 2, KEEL_F32);
+    assert_same(keel_forward(model, x), keel_forward(source, x), 0);
+}
+
 static void run_model(keel_tensor *const *inputs, keel_tensor **outputs, void *model) {
     outputs[0] = keel_forward(model, inputs[0]);
 }
@@ -291,6 +305,22 @@ static void a_visit_may_replace_what_lies_ahead(void **state) {
     assert_null(keel_linear_weight(NULL));
 }
 
+static void change_model(keel_tensor *const *inputs, keel_tensor **outputs, void *model) {
+    if (model)
+        keel_replace_module(model, "0", keel_activation(context, keel_relu));
+    else
+        keel_set_skip_init(context, true);
+}
+
+static void a_captured_step_can_neither_replace_nor_skip_init(void **state) {
+    for (int i = 0; i < 2; i++) {
+        keel_module *model = i ? new_own_model(1) : NULL;
+        assert_fails(
+            keel_step_run(keel_step_new(context, change_model, model, 0, 0, NULL), NULL, NULL),
+            KEEL_ERROR_CAPTURE, i ? "replace_module: cannot" : "set_skip_init: cannot");
+    }
+}
+
 static void a_replacement_that_cannot_work_is_refused(void **state) {
     keel_module *model = keel_sequential(context), *layer = keel_linear(context, 1, 1);
     keel_append(model, residual());
@@ -319,5 +349,6 @@ RUN_TESTS(TEST(parameters_have_pytorchs_names_and_order),
           TEST(values_that_were_never_loaded_cannot_be_used),
           TEST(a_wrapper_takes_the_place_the_path_and_the_mode),
           TEST(an_earlier_optimizer_trains_what_is_left_of_its_parameters),
-          TEST(a_visit_may_replace_what_lies_ahead),
+          TEST(a_visit_may_replace_what_lies_ahead), TEST(a_checkpoint_fills_a_model_too),
+          TEST(a_captured_step_can_neither_replace_nor_skip_init),
           TEST(a_replacement_that_cannot_work_is_refused))

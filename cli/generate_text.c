@@ -1,11 +1,12 @@
-#include "writing.h"
+#include "generate_text.h"
 
-#include "base/integer.h"
-#include "base/json.h"
-#include "data/messages.h"
+#include "commands.h"
 
 #include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -22,7 +23,7 @@ static bool print_piece(const char *text, size_t size, int64_t id, void *user) {
 }
 
 static keel_constraint *make_constraint(keel_tokenizer *tokenizer,
-                                        const keel_writing_request *request) {
+                                        const keel_text_request *request) {
     size_t length = strlen(request->prompt);
     bool follows_word =
         !request->chat && length > 0 && !strchr(" \t\r\n", request->prompt[length - 1]);
@@ -34,18 +35,18 @@ static keel_constraint *make_constraint(keel_tokenizer *tokenizer,
                : NULL;
 }
 
-static bool is_given(const keel_writing_request *request, const char *flag) {
+static bool is_given(const keel_text_request *request, const char *flag) {
     return keel_has_flag(request->arguments, flag);
 }
 
 /* With its likeliest token, the first four would do nothing, and the last would repeat one word. */
-static bool asks_to_sample(const keel_writing_request *request) {
+static bool asks_to_sample(const keel_text_request *request) {
     return is_given(request, "--top-k") || is_given(request, "--top-p") ||
            is_given(request, "--seed") || request->samples > 1 || request->word_prefix;
 }
 
-static void take_advice(keel_memory *memory, const keel_language_info *info, int64_t prompt_length,
-                        keel_writing_request *request) {
+static void apply_generation_config(keel_context *context, const keel_language_info *info,
+                                    int64_t prompt_length, keel_text_request *request) {
     keel_generate_options *options = &request->options;
     if (!is_given(request, "--temperature"))
         options->temperature = info->samples || asks_to_sample(request) ? info->temperature : 0;
@@ -56,24 +57,23 @@ static void take_advice(keel_memory *memory, const keel_language_info *info, int
     if (!is_given(request, "--repetition-penalty"))
         options->repetition_penalty = info->repetition_penalty;
     if (info->unapplied)
-        (void)KEEL_BAD_DATA(memory,
-                            "keel cannot apply these settings of the model's: %s. Add "
-                            "--no-generation-config to write without its settings.",
-                            info->unapplied);
+        keel_set_errorf(context, KEEL_ERROR_FORMAT,
+                        "keel cannot apply these settings of the model's: %s. Add "
+                        "--no-generation-config to write without its settings.",
+                        info->unapplied);
     if (is_given(request, "--max-tokens") || info->max_new_tokens + info->max_length == 0)
         return;
     options->max_tokens =
         info->max_new_tokens > 0 ? info->max_new_tokens : info->max_length - prompt_length;
     if (options->max_tokens < 1)
-        (void)KEEL_BAD_DATA(memory,
-                            "the prompt has %" PRId64
-                            " tokens, and the model's max_length is %" PRId64
-                            ". Give --max-tokens.",
-                            prompt_length, info->max_length);
+        keel_set_errorf(context, KEEL_ERROR_FORMAT,
+                        "the prompt has %" PRId64 " tokens, and the model's max_length is %" PRId64
+                        ". Give --max-tokens.",
+                        prompt_length, info->max_length);
 }
 
 static keel_tensor *encode_prompt(keel_context *context, keel_language_model *model,
-                                  const keel_writing_request *request) {
+                                  const keel_text_request *request) {
     keel_tokenizer *tokenizer = keel_language_model_describe(model)->tokenizer;
     keel_encode_options options;
     keel_encode_options_init(&options, sizeof options);
@@ -85,19 +85,25 @@ static keel_tensor *encode_prompt(keel_context *context, keel_language_model *mo
     const char *roles[] = {"system", "user"}, *messages[] = {request->system, request->prompt};
     int first = request->system ? 0 : 1;
     return request->chat
-               ? keel_encode_chat(model, KEEL_COUNT(roles) - first, roles + first, messages + first)
+               ? keel_encode_chat(model, COUNT(roles) - first, roles + first, messages + first)
                : plain;
 }
 
-static json_t *describe(keel_error *error, const keel_generation *written, bool is_constrained) {
+/* NULL if memory ran out. */
+static json_t *describe(const keel_generation *written, bool is_constrained) {
     json_t *tokens = json_array();
-    for (int64_t i = 0; i < written->count; i++)
-        keel_json_push(error, tokens, json_integer(written->tokens[i]));
-    return json_pack("{ss% so ss so so* sb sI}", "text", written->text, written->size, "tokens",
-                     tokens, "finish", written->finish == KEEL_FINISH_LENGTH ? "length" : "stop",
-                     "ms_per_token", keel_json_number(written->ms_per_token), "matched",
-                     is_constrained ? json_boolean(written->matched) : NULL, "filled_context",
-                     (int)written->filled_context, "forgotten", (json_int_t)written->forgotten);
+    for (int64_t i = 0; tokens && i < written->count; i++) {
+        if (json_array_append_new(tokens, json_integer(written->tokens[i])) != 0) {
+            json_decref(tokens);
+            return NULL;
+        }
+    }
+    return json_pack(
+        "{ss% so ss so so* sb sI}", "text", written->text, written->size, "tokens", tokens,
+        "finish", written->finish == KEEL_FINISH_LENGTH ? "length" : "stop", "ms_per_token",
+        isfinite(written->ms_per_token) ? json_real(written->ms_per_token) : json_null(), "matched",
+        is_constrained ? json_boolean(written->matched) : NULL, "filled_context",
+        (int)written->filled_context, "forgotten", (json_int_t)written->forgotten);
 }
 
 static void tell_of_context(const keel_generation *written, int64_t context, bool is_first) {
@@ -126,7 +132,34 @@ static void warn_unless_matched(const keel_generation *written) {
         fputs("the text stops here, since no token is allowed to come next\n", stderr);
 }
 
-void keel_write_texts(keel_context *context, const char *folder, keel_writing_request *request) {
+static void print_samples(keel_context *context, keel_language_model *model, keel_tensor *prompt,
+                          const keel_text_request *request) {
+    const keel_language_info *info = keel_language_model_describe(model);
+    const keel_generate_options *options = &request->options;
+    bool has_told = false;
+    json_t *results = json_array();
+    for (int64_t i = 0; i < (request->samples > 0 ? request->samples : 1) && !ferror(stdout); i++) {
+        fputs(i > 0 && !request->json ? "\n" : "", stdout);
+        const keel_generation *written = keel_generate(model, prompt, options);
+        if (!written)
+            break;
+        if (!request->json)
+            print_piece("\n", 1, -1, NULL);
+        else if (json_array_append_new(results, describe(written, options->constraint)) != 0)
+            keel_set_error(context, KEEL_ERROR_MEMORY, "out of memory for JSON");
+        tell_of_context(written, info->context, !has_told);
+        has_told |= written->forgotten > 0;
+        warn_unless_matched(written);
+    }
+    if (request->json && keel_ok(context)) {
+        json_dumpf(request->samples > 0 ? results : json_array_get(results, 0), stdout,
+                   JSON_REAL_PRECISION(4));
+        putchar('\n');
+    }
+    json_decref(results);
+}
+
+void keel_generate_texts(keel_context *context, const char *folder, keel_text_request *request) {
     keel_language_options loading;
     keel_language_options_init(&loading, sizeof loading);
     /* Weights that are stored in half precision give the same f32 results from half the memory. */
@@ -149,30 +182,9 @@ void keel_write_texts(keel_context *context, const char *folder, keel_writing_re
     options->stops = request->stops.values;
     options->callback = request->json ? NULL : print_piece;
     keel_tensor *prompt = encode_prompt(context, model, request);
-    options->follows_model = !request->ignores_settings;
+    options->follows_model = !request->ignores_generation_config;
     if (options->follows_model)
-        take_advice(keel_context_memory(context), info, keel_larger(keel_numel(prompt), 1),
-                    request);
-    bool has_told = false;
-    keel_error *error = keel_context_memory(context)->error;
-    json_t *results = json_array();
-    for (int64_t i = 0; i < keel_larger(request->samples, 1) && !ferror(stdout); i++) {
-        fputs(i > 0 && !request->json ? "\n" : "", stdout);
-        const keel_generation *written = keel_generate(model, prompt, options);
-        if (!written)
-            break;
-        if (request->json)
-            keel_json_push(error, results, describe(error, written, options->constraint));
-        else
-            print_piece("\n", 1, -1, NULL);
-        tell_of_context(written, info->context, !has_told);
-        has_told |= written->forgotten > 0;
-        warn_unless_matched(written);
-    }
-    if (request->json && keel_ok(context)) {
-        json_dumpf(request->samples > 0 ? results : json_array_get(results, 0), stdout,
-                   JSON_REAL_PRECISION(4));
-        putchar('\n');
-    }
-    json_decref(results);
+        apply_generation_config(context, info, keel_numel(prompt) > 0 ? keel_numel(prompt) : 1,
+                                request);
+    print_samples(context, model, prompt, request);
 }
