@@ -58,14 +58,15 @@ keel_tensor *keel_decode_next(const keel_decoder_interface *decoder, keel_module
     keel_context *context = keel_module_context(model);
     keel_scope scope = keel_scope_begin(context);
     bool was_enabled = keel_set_grad_enabled(context, false);
-    keel_suspend_training(model, true);
+    keel_module *suspended = keel_any_training(model) ? model : NULL;
+    keel_suspend_training(suspended, true);
     keep_common_prefix(decoder, model, cache, count, ids);
     if (decoder->reserve)
         decoder->reserve(model, cache, count);
     keel_tensor *logits = read_rest(decoder, model, cache, count, ids);
     if (!keel_usable(context))
         keel_decoder_cache_clear(context, cache);
-    keel_suspend_training(model, false);
+    keel_suspend_training(suspended, false);
     keel_set_grad_enabled(context, was_enabled);
     return keel_scope_escape(scope, logits);
 }

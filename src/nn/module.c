@@ -318,6 +318,13 @@ void keel_suspend_training(keel_module *module, bool suspended) {
         keel_suspend_training(module->members.items[i].child, suspended);
 }
 
+bool keel_any_training(const keel_module *module) {
+    for (int64_t i = 0; !module->training && i < module->members.count; i++)
+        if (module->members.items[i].child && keel_any_training(module->members.items[i].child))
+            return true;
+    return module->training;
+}
+
 bool keel_is_training(const keel_module *module) {
     return module && module->training && module->suspensions == 0;
 }

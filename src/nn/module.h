@@ -74,6 +74,9 @@ bool keel_refuse_pattern(keel_context *context, const char *call, const keel_mem
 /* The tree's parameters, or NULL after an error. */
 const keel_members *keel_module_parameters(keel_module *module);
 
+/* Whether any module of the tree has been set to train. */
+bool keel_any_training(const keel_module *module);
+
 /* Makes the tree evaluate for a while, and then gives each module its own mode back. */
 void keel_suspend_training(keel_module *module, bool suspended);
 

@@ -111,12 +111,13 @@ void keel_visit_modules(keel_module *module, const char *pattern, keel_module_vi
     keel_free(&context->memory, list.items);
 }
 
+/* Versions are times of the context's clock, so any write raises their sum. */
 uint64_t keel_module_version(const keel_module *module) {
     uint64_t sum = keel_mix_bits(module->edited_at);
     for (int64_t i = 0; i < module->members.count; i++) {
         const keel_member *member = &module->members.items[i];
         sum += member->child ? keel_module_version(member->child)
-                             : keel_mix_bits(member->tensor->view.storage->version);
+                             : member->tensor->view.storage->version;
     }
     return sum;
 }
