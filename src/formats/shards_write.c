@@ -3,14 +3,13 @@
  * names afterwards, as links, and the index is replaced once more. */
 #include "base/number.h"
 #include "formats/safetensors.h"
+#include "os/descriptor.h"
 #include "os/json_file.h"
-#include "os/replacement.h"
+#include "os/locked_folder.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct saving {
     keel_dictionary *dictionary;
@@ -70,9 +69,14 @@ static bool write_index(const saving *self, int spelling) {
     return has_replaced;
 }
 
-/* Whether it names a shard, or what a crash left of one, that is not of the set with that spelling.
- */
-static bool is_stale(const saving *self, const char *name, int spelling) {
+typedef struct shard_set {
+    const saving *saving;
+    int spelling;
+} shard_set;
+
+/* Whether it names a shard, or what a crash left of one, that is not of the set. */
+static bool is_stale(const char *name, const void *user) {
+    const shard_set *kept = user;
     if (*name == '.')
         return keel_has_ending(name, KEEL_PARTIAL_ENDING) &&
                (strstr(name, "-of-") || strstr(name, KEEL_SHARD_INDEX)) &&
@@ -83,24 +87,19 @@ static bool is_stale(const saving *self, const char *name, int spelling) {
     if (sscanf(name, "model-%18[0-9]-of-%*[0-9]%*[.0-9]safetensors%n", digits, &end) != 1 ||
         name[end] != '\0' || !keel_parse_integer(digits, &shard))
         return false;
-    return shard > self->shards || strcmp(name, name_shard(self, shard, spelling).text) != 0;
+    return shard > kept->saving->shards ||
+           strcmp(name, name_shard(kept->saving, shard, kept->spelling).text) != 0;
 }
 
 static void remove_stale(const saving *self, int spelling) {
-    DIR *listing = opendir(self->folder);
-    if (!listing)
-        return;
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        if (is_stale(self, entry->d_name, spelling))
-            unlinkat(self->lock, entry->d_name, 0);
-    closedir(listing);
+    keel_remove_matching(self->lock, is_stale, &(shard_set){.saving = self, .spelling = spelling});
 }
 
 /* Where the file system has no links, the shards keep their other names, which serve as well. */
 static bool link_usual_names(const saving *self, int spelling) {
     for (int64_t shard = 1; shard <= self->shards; shard++)
-        if (linkat(self->lock, name_shard(self, shard, spelling).text, self->lock,
-                   name_shard(self, shard, 0).text, 0) != 0)
+        if (!keel_link_in(self->lock, name_shard(self, shard, spelling).text,
+                          name_shard(self, shard, 0).text))
             return false;
     return keel_sync_folder(self->lock);
 }
@@ -116,13 +115,12 @@ static void save(const saving *self) {
     }
     if (!keel_usable(context) || !write_index(self, spelling)) {
         for (int64_t shard = 1; shard <= self->shards; shard++)
-            unlinkat(self->lock, name_shard(self, shard, spelling).text, 0);
+            keel_remove_in(self->lock, name_shard(self, shard, spelling).text);
         return;
     }
     /* Loaders prefer a single file to the index, so an earlier one has to go. */
     if (keel_usable(context) &&
-        ((unlinkat(self->lock, KEEL_SINGLE_FILE, 0) != 0 && errno != ENOENT) ||
-         !keel_sync_folder(self->lock)))
+        (!keel_remove_in(self->lock, KEEL_SINGLE_FILE) || !keel_sync_folder(self->lock)))
         keel_error_set_system(&context->error, KEEL_PATH(self->folder, KEEL_SINGLE_FILE), "remove",
                               errno);
     if (!keel_usable(context))
@@ -146,6 +144,6 @@ bool keel_save_shards(keel_dictionary *dictionary, const char *folder, int64_t s
     for (int64_t next = 0; next < dictionary->records.count; self.shards++)
         next = shard_from(&self, next).end;
     save(&self);
-    close(self.lock);
+    keel_close_file(self.lock);
     return keel_usable(context);
 }

@@ -1,13 +1,13 @@
 /* A profiler's records as a Chrome trace, with the categories and arguments of PyTorch's. */
 #include "base/escape.h"
 #include "observe/profiler.h"
+#include "os/environment.h"
 #include "os/writer.h"
 
 #include <keel/tensor.h>
 
 #include <inttypes.h>
 #include <math.h>
-#include <unistd.h>
 
 #define WRITE(...) keel_text_append(self->memory, &self->text, __VA_ARGS__)
 
@@ -126,7 +126,7 @@ bool keel_profiler_save(keel_profiler *profiler, const char *path) {
     keel_context *context = profiler->object.context;
     if (!path)
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "profiler_save: the path is NULL");
-    trace whole = {profiler, &context->memory, .process = getpid()}, *self = &whole;
+    trace whole = {profiler, &context->memory, .process = keel_process_id()}, *self = &whole;
     keel_writer writer;
     keel_writer_open(&writer, &context->error, path);
     write_heading(self);

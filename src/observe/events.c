@@ -3,14 +3,14 @@
 #include "base/number.h"
 #include "observe/protobuf.h"
 #include "os/clock.h"
+#include "os/descriptor.h"
+#include "os/environment.h"
 #include "os/writer.h"
 #include "tensor/tensor.h"
 
 #include <keel/keel.h>
 
 #include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 /* The numbers of the fields in event.proto and summary.proto. */
 /* clang-format off */
@@ -73,14 +73,13 @@ static bool end_record(keel_events *events) {
         return true;
     }
     keel_error_set_system(&context->error, events->path.text, "write", errno);
-    (void)!ftruncate(events->file, (off_t)events->size);
+    keel_truncate_file(events->file, events->size);
     return false;
 }
 
 static void clear_events(keel_object *object) {
     keel_events *events = (keel_events *)object;
-    if (events->file >= 0)
-        close(events->file);
+    keel_close_file(events->file);
     keel_free(&object->context->memory, events->record.bytes.items);
 }
 
@@ -93,9 +92,9 @@ static bool open_file(keel_events *events, const char *folder) {
     do {
         char name[96];
         keel_format(name, sizeof name, "events.out.tfevents.%.6f.%d", keel_unix_seconds(),
-                    (int)getpid());
+                    keel_process_id());
         events->path = keel_join_path(folder, name);
-        events->file = open(events->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        events->file = keel_create_file(events->path.text);
     } while (events->file < 0 && errno == EEXIST);
     return events->file >= 0 || keel_error_set_system(error, events->path.text, "write", errno);
 }

@@ -38,3 +38,11 @@ int keel_usable_cores(void) {
                     : (int)sysconf(_SC_NPROCESSORS_ONLN);
     return tighter(cores > 0 ? cores : 1, keel_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
 }
+
+int64_t keel_second_level_cache(void) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    return keel_larger(sysconf(_SC_LEVEL2_CACHE_SIZE), 0);
+#else
+    return 0;
+#endif
+}

@@ -1,6 +1,8 @@
-/* How many cores this process may use. */
+/* The cores that this process may use. */
 #ifndef KEEL_OS_CORES_H
 #define KEEL_OS_CORES_H
+
+#include <stdint.h>
 
 /* The smaller of the affinity mask's count and the cgroup quota. */
 int keel_usable_cores(void);
@@ -8,5 +10,8 @@ int keel_usable_cores(void);
 /* The tightest CPU quota, in cores rounded up, of the cgroup that the file `membership` names and
  * of its ancestors under the folder `mount`. 0 if there is none. Both cgroup versions are read. */
 int keel_cgroup_cores(const char *membership, const char *mount);
+
+/* The bytes of a core's second-level cache, or 0 if the system does not say. */
+int64_t keel_second_level_cache(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* Environment variables. */
+/* The process's environment variables, and its number. */
 #ifndef KEEL_OS_ENVIRONMENT_H
 #define KEEL_OS_ENVIRONMENT_H
 
@@ -6,5 +6,7 @@
 
 /* Whether it is set to 1, on, yes or true, in any letter case. */
 bool keel_variable_is_on(const char *name);
+
+int keel_process_id(void);
 
 #endif

@@ -1,6 +1,7 @@
 #include "os/replacement.h"
 
 #include "os/contents.h"
+#include "os/locked_folder.h"
 #include "os/writer.h"
 
 #include <dirent.h>
@@ -8,19 +9,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define DECIDED ".keel-incoming"
 #define UNDECIDED DECIDED KEEL_PARTIAL_ENDING
-
-int keel_lock_for_saving(const char *folder) {
-    int file = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    while (file >= 0 && flock(file, LOCK_EX) != 0 && errno == EINTR)
-        continue;
-    return file;
-}
 
 /* Never through a link, which in a folder from a stranger could lead to any other. */
 static DIR *open_subfolder(int folder, const char *name) {

@@ -27,8 +27,4 @@ bool keel_replacement_end(keel_replacement *replacement);
 /* For readers, before they open any file of the folder. */
 bool keel_finish_replacement(keel_error *error, const char *folder, const char *key);
 
-/* Waits until no other process saves into the folder, where its file system has locks. Gives a
- * descriptor of it to close afterwards, or -1 with the cause in errno. */
-int keel_lock_for_saving(const char *folder);
-
 #endif

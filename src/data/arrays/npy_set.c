@@ -2,11 +2,12 @@
 
 #include "base/number.h"
 #include "data/messages.h"
-#include "data/temporary_file.h"
 #include "formats/npy_header.h"
+#include "os/descriptor.h"
 #include "os/lookup.h"
 #include "os/memory_files.h"
 #include "os/reader.h"
+#include "os/temporary_file.h"
 #include "os/writer.h"
 
 #include <keel/dataset.h>
@@ -15,7 +16,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <zip.h>
 
 #define ENDING ".npy"
@@ -195,7 +195,7 @@ static keel_contents *unpack(const keel_npy_set *set, const char *place, const c
         zip_fclose(member);
     if (copied)
         return keel_contents_hold(memory, source, file);
-    close(file);
+    keel_close_file(file);
     return NULL;
 }
 

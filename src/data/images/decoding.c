@@ -1,15 +1,15 @@
 /* Decoding images on every thread into a temporary file, and reading batches back from it. */
 #include "data/images/list.h"
 #include "data/messages.h"
-#include "data/temporary_file.h"
+#include "os/descriptor.h"
 #include "os/pages.h"
 #include "os/pool.h"
+#include "os/temporary_file.h"
 #include "os/writer.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct decoded_images {
     keel_memory *memory;
@@ -122,7 +122,7 @@ static void fetch(keel_context *context, int64_t count, const int64_t *rows, int
 static void release(void *user) {
     decoded_images *decoded = user;
     if (decoded->file >= 0)
-        close(decoded->file);
+        keel_close_file(decoded->file);
     keel_drop(decoded->classes);
     keel_free(decoded->memory, decoded);
 }

@@ -1,10 +1,10 @@
 #include "devices/cpu/cpu.h"
 
 #include "base/float_mode.h"
+#include "os/cores.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 void keel_cpu_raise(keel_cpu *cpu, const keel_launch *launch) {
     if (*keel_cpu_address(&launch->inputs[0]))
@@ -103,10 +103,7 @@ static const keel_device_interface interface = {
 };
 
 static int64_t second_level_cache(void) {
-    int64_t bytes = 0;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-    bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
+    int64_t bytes = keel_second_level_cache();
     return bytes > 0 ? keel_larger(keel_smaller(bytes, 2 << 20), 256 << 10) : 512 << 10;
 }
 

@@ -3,16 +3,14 @@
 #include "devices/gpu/gpu.h"
 #include "devices/gpu/templates.h"
 #include "os/contents.h"
+#include "os/descriptor.h"
 #include "os/pages.h"
 #include "os/path.h"
 #include "os/writer.h"
 #include "tensor/recorder.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #define INCLUDE "#include \""
@@ -86,13 +84,9 @@ static void *load_from_disk(keel_gpu *gpu, const char *path, const keel_text *he
  * compiled once; and PoCL crashes if two compile one source at the same time. Returns the file, or
  * -1. */
 static int take_turn(const char *folder, uint64_t hash) {
-    int file = keel_make_folders(folder)
-                   ? open(keel_join_path(folder, ".lock").text, O_RDWR | O_CREAT | O_CLOEXEC, 0666)
-                   : -1;
-    struct flock turn = {.l_type = F_WRLCK, .l_start = (off_t)(hash >> 33), .l_len = 1};
-    while (file >= 0 && fcntl(file, F_OFD_SETLKW, &turn) != 0 && errno == EINTR)
-        continue;
-    return file;
+    return keel_make_folders(folder)
+               ? keel_lock_byte(KEEL_PATH(folder, ".lock"), (int32_t)(hash >> 33))
+               : -1;
 }
 
 static void *compile_to_disk(keel_gpu *gpu, const char *source, const char *path,
@@ -117,11 +111,7 @@ static void *find_on_disk(keel_gpu *gpu, const char *source, const char *folder,
     function = load_from_disk(gpu, path.text, content);
     if (!function)
         function = compile_to_disk(gpu, source, path.text, content);
-    if (turn >= 0) {
-        /* A child that was forked meanwhile would otherwise keep the lock. */
-        fcntl(turn, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
-        close(turn);
-    }
+    keel_unlock_byte(turn);
     return function;
 }
 

@@ -1,6 +1,6 @@
 /* Room for decoded data that need not fit in memory. */
-#ifndef KEEL_DATA_TEMPORARY_FILE_H
-#define KEEL_DATA_TEMPORARY_FILE_H
+#ifndef KEEL_OS_TEMPORARY_FILE_H
+#define KEEL_OS_TEMPORARY_FILE_H
 
 #include "base/memory.h"
 

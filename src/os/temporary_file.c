@@ -1,4 +1,4 @@
-#include "data/temporary_file.h"
+#include "os/temporary_file.h"
 
 #include "os/path.h"
 
