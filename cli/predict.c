@@ -1,31 +1,21 @@
 /* keel predict: a run's predictions for a table, arrays or images. */
 #include "commands.h"
-#include "data/messages.h"
-#include "data/text/stories.h"
 #include "encoding_flag.h"
-#include "formats/run_files.h"
 #include "predictions.h"
 #include "tagging.h"
 
-#include <stdio.h>
+#include <string.h>
 
 #define COMMAND "keel predict"
-
-enum {
-    ROWS_AT_ONCE = 1024
-};
 
 typedef struct request {
     const char *run, *data, *device;
     int64_t threads, word_column;
     keel_dataset_options options;
-    keel_decoding decoding;
     bool json;
 
     keel_context *context;
-    keel_memory *memory;
     keel_predictor *predictor;
-    const json_t *description;
     keel_predictions predictions;
 } request;
 
@@ -48,31 +38,6 @@ static const keel_flag flags[] = {
     {0},
 };
 
-static void predict_answers(request *self) {
-    keel_vocabulary words = {0};
-    keel_story_settings settings = {
-        &words,
-        .most_memories = json_integer_value(keel_described(self->description, "model", "memories")),
-        &self->decoding};
-    keel_tensor *tensors[2] = {0};
-    if (keel_read_strings(self->memory, keel_described(self->description, "outputs", "classes"),
-                          &words))
-        keel_read_stories(self->context,
-                          keel_file_of_split(self->memory, self->data, KEEL_FOR_TEST).text,
-                          &settings, tensors);
-    keel_vocabulary_free(self->memory, &words);
-    keel_set_grad_enabled(self->context, false);
-    for (int64_t first = 0; first < keel_numel(tensors[1]); first += ROWS_AT_ONCE) {
-        keel_scope scope = keel_scope_begin(self->context);
-        keel_tensor *logits =
-            keel_forward(self->predictions.model->module,
-                         keel_to_device(keel_slice(tensors[0], 0, first, first + ROWS_AT_ONCE, 1),
-                                        keel_module_device(self->predictions.model->module)));
-        keel_add_predictions(&self->predictions, keel_softmax(logits, 1));
-        keel_scope_end(scope);
-    }
-}
-
 static void predict_rows(request *self) {
     keel_inputs *inputs = keel_open_inputs(self->predictor, self->data, &self->options);
     self->predictions.inputs = inputs;
@@ -87,27 +52,20 @@ static void predict(request *self) {
     const keel_predictor_info *model = keel_predictor_describe(self->predictor);
     /* Files are read on the host, and each batch goes to the model. */
     keel_set_default_device(self->context, "cpu");
-    json_t *run = keel_load_run_json(self->memory, self->run);
-    self->decoding.encoding = self->options.encoding;
-    self->description = json_object_get(run, "description");
-    keel_recall_decoding(self->description, model->format_version, &self->decoding);
     self->predictions = (keel_predictions){.model = model};
     bool tags = strcmp(model->architecture, "tagger") == 0;
     if (tags)
-        keel_tag_file(model, self->description, self->data, &self->decoding, self->word_column,
-                      self->json);
-    else if (strcmp(model->architecture, "memnn") == 0)
-        predict_answers(self);
-    else if (model->rank == 0)
-        (void)KEEL_BAD_DATA(self->memory,
-                            "%s: is a run of %s, which does not predict; use keel generate",
-                            self->run, model->architecture);
+        keel_print_tags(self->predictor, self->data, self->options.encoding, self->word_column,
+                        self->json);
+    else if (model->rank == 0 && strcmp(model->architecture, "memnn") != 0)
+        keel_set_errorf(self->context, KEEL_ERROR_FORMAT,
+                        "%s: is a run of %s, which does not predict; use keel generate", self->run,
+                        model->architecture);
     else
         predict_rows(self);
-    if (keel_sound(self->memory) && !tags)
+    if (keel_ok(self->context) && !tags)
         keel_print_predictions(&self->predictions, self->json);
     keel_predictions_clear(&self->predictions);
-    json_decref(run);
 }
 
 static int run(const keel_arguments *arguments) {
@@ -124,7 +82,6 @@ static int run(const keel_arguments *arguments) {
     keel_print_notes(self.context);
     self.predictor = keel_open_run(self.context, self.run);
     if (self.predictor) {
-        self.memory = keel_context_memory(self.context);
         predict(&self);
     }
     return keel_end_command(COMMAND, self.context);

@@ -1,14 +1,15 @@
 /* keel tokenize: a text's ids. */
 #include "commands.h"
 #include "encoding_flag.h"
-#include "os/path.h"
 
 #include <keel/hub.h>
 #include <keel/text_file.h>
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define COMMAND "keel tokenize"
 
@@ -24,10 +25,14 @@ static const keel_flag flags[] = {
     {0},
 };
 
+static bool has_file(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX && access(path, F_OK) == 0;
+}
+
 /* An lstm run keeps its words with its model. */
 static keel_tokenizer *open_tokenizer(keel_context *context, const char *folder) {
-    if (!keel_exists(KEEL_PATH(folder, "run.json")) ||
-        keel_exists(KEEL_PATH(folder, "config.json")))
+    if (!has_file(folder, "run.json") || has_file(folder, "config.json"))
         return keel_load_tokenizer(context, folder);
     const keel_language_info *info =
         keel_language_model_describe(keel_open_language_model(context, folder, NULL));

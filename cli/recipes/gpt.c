@@ -3,13 +3,14 @@
 #include "base/integer.h"
 #include "base/number.h"
 #include "data/messages.h"
-#include "data/text/tokens.h"
 #include "encoding_flag.h"
 #include "recipes/recipes.h"
 
 #include <keel/hub.h>
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum {
     NEW_STEPS = 2000,
@@ -26,7 +27,7 @@ typedef struct gpt {
     int64_t layers, heads, width, context;
     double dropout;
     bool recompute;
-    keel_decoding decoding;
+    keel_dataset_options data;
     keel_language_model *model;
 } gpt;
 
@@ -43,7 +44,7 @@ static const keel_flag flags[] = {
     {"--dropout", "X", KEEL_FLAG_RATE, FIELD(dropout), "default 0, or with --from the model's own"},
     {"--recompute", NULL, KEEL_FLAG_SWITCH, FIELD(recompute),
      "save memory by running each block twice"},
-    KEEL_ENCODING_FLAG(FIELD(decoding.encoding)),
+    KEEL_ENCODING_FLAG(FIELD(data.encoding)),
     {0},
 };
 
@@ -72,7 +73,7 @@ static bool check_flags(keel_training *training) {
     return keel_ok(training->context);
 }
 
-static keel_language_model *make_model(const keel_training *training, const char *text) {
+static keel_language_model *make_model(const keel_training *training, const char *characters) {
     gpt *self = training->user;
     keel_language_options options;
     keel_language_options_init(&options, sizeof options);
@@ -91,7 +92,7 @@ static keel_language_model *make_model(const keel_training *training, const char
                 ", \"embd_pdrop\": %g, \"attn_pdrop\": %g, \"resid_pdrop\": %g}",
                 self->layers, self->heads, self->width, self->context, self->dropout, self->dropout,
                 self->dropout);
-    return keel_language_model_new(training->context, config, text, &options);
+    return keel_language_model_new(training->context, config, characters, &options);
 }
 
 /* Returns the span. */
@@ -144,36 +145,36 @@ static void furnish(keel_training *training, const char *folder) {
     keel_save_language_model(((gpt *)training->user)->model, folder, false);
 }
 
-static bool describe(keel_training *training, const keel_language_info *info) {
-    keel_memory *memory = keel_context_memory(training->context);
-    json_t *description =
-        json_pack("{s{ss so?}}", "model", "architecture", "gpt", "config",
-                  keel_json_parse(memory->error, "the config", info->config, strlen(info->config)));
-    keel_text text = {0};
-    if (keel_store_decoding(memory, &((gpt *)training->user)->decoding, description) &&
-        keel_json_append(memory, &text, description, false))
-        keel_describe_run(training, text.items);
-    keel_free(memory, text.items);
+static void describe(keel_training *training, const keel_dataset *data, const char *config) {
+    json_t *description = json_pack("{s{ss so}}", "model", "architecture", "gpt", "config",
+                                    json_loads(config, 0, NULL)),
+           *transforms = json_loads(keel_dataset_transforms(data), 0, NULL);
+    char *text = json_object_update(description, transforms) == 0
+                     ? json_dumps(description, JSON_REAL_PRECISION(9))
+                     : NULL;
+    if (!text)
+        keel_set_error(training->context, KEEL_ERROR_MEMORY,
+                       "out of memory for the run's description");
+    keel_describe_run(training, text);
+    free(text);
+    json_decref(transforms);
     json_decref(description);
-    return keel_ok(training->context);
 }
 
 static void build(keel_training *training) {
     gpt *self = training->user;
-    keel_memory *memory = keel_context_memory(training->context);
-    if (!check_flags(training))
-        return;
-    self->decoding.format_version = training->format_version;
-    keel_texts texts = keel_read_texts(training, &self->decoding);
-    texts.by_character = !self->from;
-    self->model = make_model(training, texts.all.items);
+    keel_dataset *data =
+        check_flags(training) ? keel_open_training_data(training, self->data) : NULL;
+    self->model = data ? make_model(training, keel_dataset_describe(data)->characters) : NULL;
     const keel_language_info *info = keel_language_model_describe(self->model);
-    const char *device = keel_set_default_device(training->context, "cpu");
-    if (info)
-        keel_use_texts(training, info->tokenizer, &texts, settle_defaults(training, info));
-    keel_set_default_device(training->context, device);
-    keel_free(memory, texts.all.items);
-    if (!info || !keel_ok(training->context) || !describe(training, info))
+    if (!info)
+        return;
+    keel_dataset_tokenize(data, self->from ? info->tokenizer : NULL,
+                          settle_defaults(training, info));
+    keel_use_dataset(training, data);
+    describe(training, data, info->config);
+    keel_dataset_free(data);
+    if (!keel_ok(training->context))
         return;
     if (!self->from && !keel_flag_settled(training, "--steps"))
         training->steps = keel_smaller(
@@ -188,6 +189,8 @@ static void build(keel_training *training) {
 
 void keel_gpt_recipe(keel_recipe *recipe) {
     static gpt state = {.layers = 4, .heads = 4, .width = 128, .context = 64};
+    keel_dataset_options_init(&state.data, sizeof state.data);
+    state.data.kind = KEEL_DATA_TEXT;
     recipe->name = "gpt";
     recipe->summary =
         "A transformer language model: a new one by character, or GPT-2 or a Llama, fine-tuned.\n"

@@ -1,6 +1,4 @@
 /* A word-level language model, by truncated backpropagation through time, with SGD and clipping. */
-#include "base/integer.h"
-#include "data/text/words.h"
 #include "encoding_flag.h"
 #include "recipes/recipes.h"
 
@@ -10,23 +8,23 @@ enum {
 
 /* In the order of the flag's choices. */
 static const struct {
-    int width, span, epochs;
+    int width, sequence_length, epochs;
     double dropout;
-} presets[] = {{200, 20, 4, 0.1}, {650, 35, 30, 0.5}};
+} presets[] = {{.width = 200, .sequence_length = 20, .epochs = 4, .dropout = 0.1},
+               {.width = 650, .sequence_length = 35, .epochs = 30, .dropout = 0.5}};
 
 typedef struct lstm {
-    int64_t preset;
-    int64_t width, vocabulary;
-    keel_decoding decoding;
+    int64_t preset, width;
+    keel_dataset_options data;
 } lstm;
 
 static const keel_flag flags[] = {
     {"--preset", "small|medium", KEEL_FLAG_CHOICE, offsetof(lstm, preset),
      "two layers of 200 or of 650; default small"},
     {"--width", "N", KEEL_FLAG_COUNT, offsetof(lstm, width), "of the layers; default the preset's"},
-    {"--vocabulary", "N", KEEL_FLAG_COUNT, offsetof(lstm, vocabulary),
+    {"--vocabulary", "N", KEEL_FLAG_COUNT, offsetof(lstm, data.vocabulary),
      "the most words to keep; default 20000"},
-    KEEL_ENCODING_FLAG(offsetof(lstm, decoding.encoding)),
+    KEEL_ENCODING_FLAG(offsetof(lstm, data.encoding)),
     {0},
 };
 
@@ -49,19 +47,16 @@ static void build(keel_training *training) {
     json_int_t width = self->width;
     if (!keel_flag_settled(training, "--epochs"))
         training->epochs = presets[self->preset].epochs;
-    const char *device = keel_set_default_device(training->context, "cpu");
-    self->decoding.format_version = training->format_version;
-    json_t *words = keel_load_running_text(training, &self->decoding, self->vocabulary,
-                                           presets[self->preset].span);
-    keel_set_default_device(training->context, device);
-    json_t *description = json_pack("{s{so?}}", "outputs", "classes", words);
-    keel_store_decoding(keel_context_memory(training->context), &self->decoding, description);
-    const keel_predictor_info *built =
-        keel_build_described(training, description,
-                             json_pack("{ss sI si sf}", "architecture", "lstm", "width", width,
-                                       "layers", LAYERS, "dropout", presets[self->preset].dropout));
+    self->data.sequence_length = presets[self->preset].sequence_length;
+    keel_dataset *data = keel_open_training_data(training, self->data);
+    const keel_predictor_info *built = keel_predictor_describe(
+        keel_build_model(training, data,
+                         json_pack("{ss sI si sf}", "architecture", "lstm", "width", width,
+                                   "layers", LAYERS, "dropout", presets[self->preset].dropout)));
     if (!built)
         return;
+    keel_use_dataset(training, data);
+    keel_dataset_free(data);
     keel_sgd_options options;
     keel_sgd_options_init(&options, sizeof options);
     options.learning_rate = training->learning_rate;
@@ -69,8 +64,8 @@ static void build(keel_training *training) {
     keel_optimizer_set_clip_norm(optimizer, 0.25);
     keel_schedule_cosine(optimizer, keel_total_steps(training), 0);
     training->trainer = keel_trainer_new(built->module, optimizer, loss, NULL);
-    int64_t shape[] = {keel_smaller(training->batch, keel_loader_row_count(training->train_data)),
-                       LAYERS, width};
+    int64_t rows = keel_loader_row_count(training->train_data),
+            shape[] = {rows < training->batch ? rows : training->batch, LAYERS, width};
     keel_trainer_carry(training->trainer, "hidden",
                        keel_zeros(training->context, KEEL_F32, 3, shape));
     keel_trainer_carry(training->trainer, "cell",
@@ -79,7 +74,10 @@ static void build(keel_training *training) {
 }
 
 void keel_lstm_recipe(keel_recipe *recipe) {
-    static lstm state = {.vocabulary = 20000};
+    static lstm state;
+    keel_dataset_options_init(&state.data, sizeof state.data);
+    state.data.kind = KEEL_DATA_WORDS;
+    state.data.vocabulary = 20000;
     recipe->name = "lstm";
     recipe->summary =
         "An LSTM language model over the words of a text.\n"

@@ -64,20 +64,6 @@ json_t *keel_json_list(const keel_number_list *list) {
     return array;
 }
 
-const keel_predictor_info *keel_build_described(keel_training *training, json_t *description,
-                                                json_t *model) {
-    keel_memory *memory = keel_context_memory(training->context);
-    keel_text text = {0};
-    keel_predictor *predictor = NULL;
-    if (keel_json_set(memory->error, description, "model", model) &&
-        keel_json_append(memory, &text, description, false) &&
-        keel_describe_run(training, text.items))
-        predictor = keel_predictor_new(training->context, text.items);
-    keel_free(memory, text.items);
-    json_decref(description);
-    return keel_predictor_describe(predictor);
-}
-
 keel_optimizer *keel_usual_optimizer(const keel_training *training, keel_module *model) {
     keel_adamw_options options;
     keel_adamw_options_init(&options, sizeof options);

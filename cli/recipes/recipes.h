@@ -2,10 +2,10 @@
 #ifndef KEEL_CLI_RECIPES_RECIPES_H
 #define KEEL_CLI_RECIPES_RECIPES_H
 
-#include "base/json.h"
-
 #include <keel/app.h>
 #include <keel/dataset.h>
+
+#include <jansson.h>
 
 void keel_mlp_recipe(keel_recipe *recipe);
 void keel_cnn_recipe(keel_recipe *recipe);
@@ -28,11 +28,6 @@ keel_predictor *keel_build_model(keel_training *training, const keel_dataset *da
 
 /* A JSON array of the numbers. */
 json_t *keel_json_list(const keel_number_list *list);
-
-/* Adds `model` to the description, stores that with the run, and builds from it. It takes over
- * both. */
-const keel_predictor_info *keel_build_described(keel_training *training, json_t *description,
-                                                json_t *model);
 
 /* AdamW at the training's rate, which falls to 0 on a cosine. It needs `train_data`. */
 keel_optimizer *keel_usual_optimizer(const keel_training *training, keel_module *model);

@@ -144,7 +144,7 @@ static void read_text(reading *self) {
     keel_decoding decoding = {self->options.encoding};
     keel_lines lines = keel_lines_open(self->input.memory, self->input.path, &decoding);
     int64_t replaced = 0;
-    keel_text_file_replace_damage(lines.file, &replaced);
+    keel_text_file_replace_invalid(lines.file, &replaced);
     keel_json_stream stream = {&self->input, &lines};
     keel_log_reader log;
     keel_log_reader_open(&log, &self->input);

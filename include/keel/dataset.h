@@ -17,7 +17,12 @@ typedef enum keel_data_kind {
     KEEL_DATA_IDX = 3,    /* MNIST's files */
     KEEL_DATA_IMAGES = 4, /* PNG and JPEG, in a subfolder for each class */
     /* The last three with no targets, as [rows, height, width, channels]. It must be asked for. */
-    KEEL_DATA_UNLABELLED_IMAGES = 5
+    KEEL_DATA_UNLABELLED_IMAGES = 5,
+    /* Text, which must be asked for too. keel_dataset_loader says what a batch of each holds. */
+    KEEL_DATA_SENTENCES = 6, /* with a tag for each word: CoNLL-U, columns or word/TAG */
+    KEEL_DATA_STORIES = 7,   /* with questions and their answers, in bAbI's layout */
+    KEEL_DATA_WORDS = 8,     /* running text, as the words between its spaces */
+    KEEL_DATA_TEXT = 9       /* running text, for keel_dataset_tokenize */
 } keel_data_kind;
 
 typedef enum keel_data_split {
@@ -77,6 +82,12 @@ typedef struct keel_dataset_options {
 
     /* Images. */
     int64_t image_size; /* the side of the square that they are brought to */
+
+    /* Text. */
+    int64_t word_column, tag_column; /* of sentences, from 1 */
+    int64_t memories;        /* of stories: the latest sentences that a question keeps; 50 */
+    int64_t vocabulary;      /* of words: the most to keep, "<eos>" and "<unk>" first; 20,000 */
+    int64_t sequence_length; /* of words: those in a row of a batch; 35 */
 } keel_dataset_options;
 
 KEEL_API void keel_dataset_options_init(keel_dataset_options *options, size_t size);
@@ -101,15 +112,16 @@ KEEL_API void keel_dataset_free(keel_dataset *dataset);
 /* The library owns it, and later versions may add fields at its end. */
 typedef struct keel_dataset_info {
     int64_t kind;    /* a keel_data_kind */
-    int64_t rows[3]; /* by keel_data_split */
+    int64_t rows[3]; /* by keel_data_split; for running text, its words or tokens */
     /* Those of the training split, and any that were held out from them for validation. */
     int64_t rows_before_split;
-    int64_t rank, shape[KEEL_MAX_RANK]; /* of one row of a batch's inputs */
+    int64_t rank, shape[KEEL_MAX_RANK]; /* of one row of a batch's inputs; none for text */
     int64_t class_count;                /* 0 for regression */
     const char *const *class_names;
     int64_t output_count;     /* the classes, or the values that are regressed */
     const double *deviations; /* of each of those values; NULL for classes */
     double least, most;       /* the range of unlabelled images' values */
+    const char *characters;   /* of KEEL_DATA_TEXT: each that any split has, in Unicode's order */
 } keel_dataset_info;
 
 /* The result lasts as long as the data set. */
@@ -119,10 +131,32 @@ KEEL_API const keel_dataset_info *keel_dataset_describe(const keel_dataset *data
  * keel_predictor_new_with takes it. */
 KEEL_API const char *keel_dataset_transforms(const keel_dataset *dataset);
 
+/* Turns a KEEL_DATA_TEXT into ids, once, before it has loaders. This is a step of its own, so that
+ * a model can be made for the text's `characters`, or fetched only once the text is known to be
+ * sound. With no tokenizer, a character's id is its position in `characters`, as
+ * keel_language_model_new numbers them. A row of a batch has `sequence_length` tokens, or fewer if
+ * its split is that short. */
+KEEL_API bool keel_dataset_tokenize(keel_dataset *dataset, keel_tokenizer *tokenizer,
+                                    int64_t sequence_length);
+
+/* The ids that stand for a word of a sentence: one that every word has, then its shape, 3 prefixes,
+ * 4 suffixes, and last the word itself. */
+#define KEEL_WORD_FEATURES 10
+
 /* A new loader over a split; or NULL, with no error, if there is no test split. A batch is the
  * inputs, unscaled as keel_predict takes them; and the targets, as classes in i64 [rows] or as
  * values [rows, output_count]. keel_prepare_inputs and keel_prepare_targets scale them. A row whose
  * class training never saw has -100, which keel_cross_entropy ignores.
+ *
+ * Text differs. Its classes are the tags or the words, and running text holds out its last tenth.
+ *
+ *  - Sentences: features [rows, time, KEEL_WORD_FEATURES] and tags [rows, time], in i64, of
+ *    sentences of like length. Padding and an unknown feature are -1, and an unknown tag -2.
+ *  - Stories: words in i32 [rows, 1 + sentences, words], padded with -1, of a question and then its
+ *    story from the end back; and answers in i64 [rows].
+ *  - Running text: ids, and the ids that follow them or -100 past the end, both i64
+ *    [rows, sequence_length]. With words, each row goes on where that row of the last batch ended,
+ *    so they are never shuffled. With tokens, training cuts the text at new places each epoch.
  *
  * `shuffle` and `drop_last` apply to the training split alone, so one set of options serves all
  * three. `rows` and `lengths` must be NULL. */
@@ -132,9 +166,9 @@ KEEL_API keel_loader *keel_dataset_loader(keel_dataset *dataset, keel_data_split
 /* New rows for a model that is trained, read a batch at a time. */
 typedef struct keel_inputs keel_inputs;
 
-/* Opens a table, arrays, an image or a folder of images, to be read as the predictor's training
- * data was. Targets may be there or not. Of the options it takes `kind`, `encoding`, `header` and
- * `decimal`. It keeps the predictor alive. */
+/* Opens a table, arrays, an image, a folder of images or stories, to be read as the predictor's
+ * training data was. Targets may be there or not. Of the options it takes `kind`, `encoding`,
+ * `header` and `decimal`. It keeps the predictor alive. */
 KEEL_API keel_inputs *keel_open_inputs(keel_predictor *predictor, const char *path,
                                        const keel_dataset_options *options);
 KEEL_API void keel_inputs_free(keel_inputs *inputs);

@@ -104,8 +104,9 @@ KEEL_API keel_tensor *keel_predict_rows(keel_predictor *predictor, int64_t colum
 /* The same from `inputs` of the shape [rows, shape...], unscaled, as the training data had them.
  * For a table, those are what keel_encode_rows gives.
  *
- * These two and the stages below are for runs of mlp and cnn, and models of your own. For any
- * other they are a KEEL_ERROR_STATE; call its `module`. */
+ * These two and the stages below are for runs of mlp and cnn, and models of your own. This one also
+ * answers a memnn's questions, as keel_inputs_next gives them. For any other run they are a
+ * KEEL_ERROR_STATE; call its `module`, or see tagger.h. */
 KEEL_API keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs);
 
 /* The stages of a prediction, for training a predictor's model further. The first gives a value for

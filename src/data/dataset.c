@@ -14,6 +14,8 @@ static void clear_dataset(keel_object *object) {
     keel_dataset *dataset = (keel_dataset *)object;
     for (int split = 0; split < KEEL_SPLITS; split++)
         keel_object_release(dataset->splits[split]);
+    if (dataset->release)
+        dataset->release(dataset->state);
     json_decref(dataset->description);
     keel_free(dataset->memory, dataset->transforms.items);
     keel_free(dataset->memory, dataset->class_names.items);
@@ -69,6 +71,8 @@ static void load_split(keel_dataset *dataset, keel_data_split split, const char 
 }
 
 static void cut_validation_split(keel_dataset *dataset) {
+    if (dataset->reader->make_loader)
+        return;
     keel_loader *all = dataset->splits[KEEL_SPLIT_TRAIN];
     dataset->info.rows_before_split = keel_loader_row_count(all);
     if (!keel_sound(dataset->memory) || dataset->splits[KEEL_SPLIT_VALID])
@@ -98,7 +102,7 @@ static void fill_info(keel_dataset *dataset) {
     for (size_t i = 0; i < json_array_size(deviations); i++)
         (void)KEEL_PUSH(dataset->memory, &dataset->deviations,
                         json_number_value(json_array_get(deviations, i)));
-    for (int split = 0; split < KEEL_SPLITS; split++)
+    for (int split = 0; split < KEEL_SPLITS && !dataset->reader->make_loader; split++)
         info->rows[split] = keel_loader_row_count(dataset->splits[split]);
     info->kind = dataset->reader->kind;
     info->class_count = dataset->class_names.count;
@@ -188,5 +192,6 @@ keel_loader *keel_dataset_loader(keel_dataset *dataset, keel_data_split split,
     own.lengths = keel_loader_lengths(dataset->splits[split]);
     if (split != KEEL_SPLIT_TRAIN)
         own.shuffle = own.drop_last = false;
-    return keel_loader_over(dataset->splits[split], &own);
+    return dataset->reader->make_loader ? dataset->reader->make_loader(dataset, split, own)
+                                        : keel_loader_over(dataset->splits[split], &own);
 }

@@ -21,6 +21,9 @@ struct keel_dataset {
     keel_text transforms;
     KEEL_ARRAY(const char *) class_names;
     KEEL_ARRAY(double) deviations;
+    /* What a reader that makes its own loaders keeps for that. */
+    keel_release_function release;
+    void *state;
 
     /* These serve only while it is being opened. */
     const char *path;
@@ -67,7 +70,10 @@ enum {
     KEEL_OPTION_ENCODING = 1,
     KEEL_OPTION_TARGET = 2,
     KEEL_OPTION_COLUMNS = 4,
-    KEEL_OPTION_IMAGE_SIZE = 8
+    KEEL_OPTION_IMAGE_SIZE = 8,
+    KEEL_OPTION_TAGS = 16,
+    KEEL_OPTION_MEMORIES = 32,
+    KEEL_OPTION_WORDS = 64
 };
 
 /* Reads more rows for the transforms that are fitted. NULL, with no error, if the purpose is
@@ -88,11 +94,16 @@ typedef struct keel_data_reader {
     /* For the options' `valid` and `test`, which may each be of another kind. NULL if `load` reads
      * those itself. */
     keel_more_function *load_more;
+    /* For data whose rows depend on the size of a batch; or NULL. `load` then sets the info's
+     * `rows` in place of the splits. */
+    keel_loader *(*make_loader)(const keel_dataset *dataset, keel_data_split split,
+                                keel_loader_options options);
     void (*open_inputs)(keel_inputs *inputs, const keel_dataset_options *options); /* or NULL */
 } keel_data_reader;
 
 extern const keel_data_reader keel_table_reader, keel_numpy_reader, keel_idx_reader,
-    keel_image_reader, keel_unlabelled_image_reader;
+    keel_image_reader, keel_unlabelled_image_reader, keel_sentence_reader, keel_story_reader,
+    keel_word_reader, keel_text_reader;
 
 /* readers.c. That of the kind, or for KEEL_DATA_AUTO of the content; or NULL after an error. */
 const keel_data_reader *keel_find_reader(keel_memory *memory, const char *path, int64_t kind);

@@ -30,11 +30,14 @@ static void open_reader(keel_inputs *inputs, const keel_dataset_options *options
         keel_text_append(memory, &inputs->encoding, "%s", options->encoding);
     inputs->decoding.encoding = inputs->encoding.items;
     keel_recall_decoding(inputs->description, inputs->model->format_version, &inputs->decoding);
-    if (inputs->model->rank == 0)
+    bool takes_stories = strcmp(inputs->model->architecture, "memnn") == 0;
+    if (inputs->model->rank == 0 && !takes_stories)
         keel_set_errorf(inputs->context, KEEL_ERROR_STATE, "open_inputs: a run of %s takes no rows",
                         inputs->model->architecture);
     const keel_data_reader *reader =
-        keel_find_reader_for(memory, inputs->description, inputs->path.text, options->kind);
+        takes_stories
+            ? &keel_story_reader
+            : keel_find_reader_for(memory, inputs->description, inputs->path.text, options->kind);
     if (reader && reader->open_inputs)
         reader->open_inputs(inputs, options);
     else if (reader)

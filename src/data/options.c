@@ -29,6 +29,11 @@ bool keel_read_dataset_options(keel_context *context, const keel_dataset_options
         {"target_gaps", options->target_gaps, 0, KEEL_GAPS_KEEP},
         {"target_spellings", options->target_spellings, 0, KEEL_SPELLINGS_KEEP},
         {"image_size", options->image_size, 0, INT64_MAX},
+        {"word_column", options->word_column, 0, INT64_MAX},
+        {"tag_column", options->tag_column, 0, INT64_MAX},
+        {"memories", options->memories, 0, INT64_MAX},
+        {"vocabulary", options->vocabulary, 0, INT64_MAX},
+        {"sequence_length", options->sequence_length, 0, INT64_MAX},
     };
     for (int i = 0; i < KEEL_COUNT(ranges); i++)
         if (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most)
@@ -54,6 +59,11 @@ bool keel_check_options_apply(const keel_dataset *dataset) {
         {"--target-spellings", options->target_spellings != KEEL_SPELLINGS_AUTO,
          KEEL_OPTION_COLUMNS},
         {"--target", options->target != NULL, KEEL_OPTION_TARGET},
+        {"--word-column", options->word_column > 0, KEEL_OPTION_TAGS},
+        {"--tag-column", options->tag_column > 0, KEEL_OPTION_TAGS},
+        {"--memories", options->memories > 0, KEEL_OPTION_MEMORIES},
+        {"--vocabulary", options->vocabulary > 0, KEEL_OPTION_WORDS},
+        {"`sequence_length`", options->sequence_length > 0, KEEL_OPTION_WORDS},
     };
     for (int i = 0; i < KEEL_COUNT(uses); i++)
         if (uses[i].is_set && !(dataset->reader->options & uses[i].group))

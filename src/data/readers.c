@@ -14,6 +14,10 @@ static const keel_data_reader *const readers[] = {
     &keel_idx_reader,
     &keel_table_reader,
     &keel_unlabelled_image_reader,
+    &keel_sentence_reader,
+    &keel_story_reader,
+    &keel_word_reader,
+    &keel_text_reader,
 };
 
 static void probe_folder(keel_memory *memory, keel_data_probe *probe) {
@@ -57,7 +61,12 @@ const keel_data_reader *keel_find_reader_for(keel_memory *memory, const json_t *
                                              const char *path, int64_t kind) {
     const keel_data_reader *reader = keel_find_reader(memory, path, kind);
     bool takes_table = keel_described(description, "inputs", "columns") != NULL;
-    if (!reader || !keel_finds(memory, path) || takes_table == (reader->kind == KEEL_DATA_TABLE))
+    if (reader && reader->kind >= KEEL_DATA_SENTENCES)
+        (void)KEEL_BAD_DATA(memory, "%s: is read as %s, but the model's training data is no text",
+                            path, reader->name);
+    if (!keel_sound(memory))
+        return NULL;
+    if (!keel_finds(memory, path) || takes_table == (reader->kind == KEEL_DATA_TABLE))
         return reader;
     (void)KEEL_BAD_DATA(memory, "%s: is read as %s, but the model's training data is %s", path,
                         keel_finds_folder(memory, path) ? "a folder" : reader->name,

@@ -96,7 +96,7 @@ void keel_text_file_keep_characters(keel_text_file *file) {
         file->keeps_characters = true;
 }
 
-void keel_text_file_replace_damage(keel_text_file *file, int64_t *count) {
+void keel_text_file_replace_invalid(keel_text_file *file, int64_t *count) {
     if (file)
         file->replaced = count;
 }
@@ -287,7 +287,9 @@ static void decode_piece(keel_text_file *file, keel_text *text) {
         file->lines++;
     if (memchr(decoded.text, 0, decoded.length))
         refuse_binary(file);
-    if (bytes.length - taken >= (file->ended ? 1 : LONGEST_CHARACTER))
+    /* From UCS-4, iconv passes on numbers that are beyond Unicode. */
+    if (bytes.length - taken >= (file->ended ? 1 : LONGEST_CHARACTER) ||
+        (!is_utf8(file) && keel_count_utf8(decoded) < decoded.length))
         refuse_damage(file, bytes, taken);
     if (!file->is_told && !file->is_format_1 && !is_utf8(file) && keel_sound(file->memory))
         tell_encoding(file, decoded);

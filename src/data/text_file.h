@@ -1,5 +1,5 @@
 /* A text file as UTF-8, a piece at a time. It may be gzipped, and in any encoding that iconv
- * knows; one that is not UTF-8 gets a remark. Byte order marks are dropped. */
+ * knows; one that is not UTF-8 gets a note. Byte order marks are dropped. */
 #ifndef KEEL_DATA_TEXT_FILE_H
 #define KEEL_DATA_TEXT_FILE_H
 
@@ -24,6 +24,6 @@ void keel_text_file_note_all_held(keel_text_file *file);
 void keel_text_file_keep_characters(keel_text_file *file);
 
 /* Makes it put U+FFFD for a byte that is no character, and count those. It accepts NULL. */
-void keel_text_file_replace_damage(keel_text_file *file, int64_t *count);
+void keel_text_file_replace_invalid(keel_text_file *file, int64_t *count);
 
 #endif

@@ -9,7 +9,7 @@ static const keel_architecture architectures[] = {
     {"lstm", KEEL_TAKES_ITS_OWN, keel_build_lstm},
     {"tagger", KEEL_TAKES_ITS_OWN, keel_build_tagger},
     {"gpt", KEEL_TAKES_ITS_OWN, keel_build_gpt},
-    {"memnn", KEEL_TAKES_ITS_OWN, keel_build_memnn},
+    {"memnn", KEEL_TAKES_WORD_IDS, keel_build_memnn},
 };
 
 const keel_architecture *keel_find_architecture(const char *name) {

@@ -17,8 +17,13 @@ typedef struct keel_blueprint {
 typedef enum keel_diet {
     KEEL_TAKES_FLAT_ROWS,
     KEEL_TAKES_SHAPED_ROWS,
-    KEEL_TAKES_ITS_OWN /* words or noise, which no stored transform prepares */
+    KEEL_TAKES_WORD_IDS, /* as they are; it gives logits over its classes */
+    KEEL_TAKES_ITS_OWN   /* words or noise, which no stored transform prepares */
 } keel_diet;
+
+static inline bool keel_takes_rows(keel_diet diet) {
+    return diet == KEEL_TAKES_FLAT_ROWS || diet == KEEL_TAKES_SHAPED_ROWS;
+}
 
 typedef struct keel_architecture {
     const char *name;

@@ -21,7 +21,7 @@ static keel_tensor *shaped_inputs(const keel_predictor *predictor, keel_tensor *
     if (!context || keel_tensor_context(inputs) != context)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "predict: the inputs are NULL, or belong to another context");
-    if (predictor->diet == KEEL_TAKES_ITS_OWN)
+    if (!keel_takes_rows(predictor->diet))
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          "predict: a run of %s takes no rows; call its module",
                          predictor->info.architecture);
@@ -75,13 +75,8 @@ static keel_tensor *predict_some(keel_predictor *predictor, keel_tensor *inputs)
     return keel_slice(outputs, 0, 0, rows, 1);
 }
 
-keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs) {
-    keel_context *context = keel_usable_predictor(predictor);
-    if (!context)
-        return NULL;
-    keel_scope scope = keel_scope_begin(context);
-    bool was_enabled = keel_set_grad_enabled(context, false);
-    keel_suspend_training(predictor->info.module, true);
+static keel_tensor *predict_from_rows(keel_predictor *predictor, keel_tensor *inputs) {
+    keel_context *context = predictor->object.context;
     inputs = shaped_inputs(predictor, inputs);
     int64_t rows = keel_size(inputs, 0);
     keel_dtype dtype =
@@ -89,11 +84,36 @@ keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs) {
     keel_tensor *results =
         keel_zeros(context, dtype, KEEL_SHAPE(rows, predictor->info.output_count));
     for (int64_t first = 0; first < rows && keel_usable(context); first += MOST_ROWS) {
-        keel_scope inner = keel_scope_begin(context);
+        keel_scope scope = keel_scope_begin(context);
         keel_assign(keel_slice(results, 0, first, first + MOST_ROWS, 1),
                     predict_some(predictor, keel_slice(inputs, 0, first, first + MOST_ROWS, 1)));
-        keel_scope_end(inner);
+        keel_scope_end(scope);
     }
+    return results;
+}
+
+static keel_tensor *predict_from_ids(keel_module *model, keel_tensor *ids) {
+    keel_context *context = keel_module_context(model);
+    if (keel_tensor_context(ids) != context)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "predict: the inputs are NULL, or belong to another context");
+    if (keel_rank(ids) != 3)
+        return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
+                         "predict: the model takes [rows, sentences, words], but the inputs are %s",
+                         KEEL_SHOW(&ids->view.shape));
+    return keel_softmax(keel_forward(model, keel_to_device(ids, keel_module_device(model))), 1);
+}
+
+keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs) {
+    keel_context *context = keel_usable_predictor(predictor);
+    if (!context)
+        return NULL;
+    keel_scope scope = keel_scope_begin(context);
+    bool was_enabled = keel_set_grad_enabled(context, false);
+    keel_suspend_training(predictor->info.module, true);
+    keel_tensor *results = predictor->diet == KEEL_TAKES_WORD_IDS
+                               ? predict_from_ids(predictor->info.module, inputs)
+                               : predict_from_rows(predictor, inputs);
     keel_suspend_training(predictor->info.module, false);
     keel_set_grad_enabled(context, was_enabled);
     return keel_scope_escape(scope, results);

@@ -54,7 +54,7 @@ typedef struct builder {
 static bool read_transforms(keel_predictor *predictor, const char *source) {
     keel_predictor_info *info = &predictor->info;
     keel_transform *inputs = &predictor->inputs;
-    bool takes_rows = predictor->diet != KEEL_TAKES_ITS_OWN;
+    bool takes_rows = keel_takes_rows(predictor->diet);
     if (((takes_rows || json_object_get(predictor->description, "outputs")) &&
          !read_outputs(predictor, source)) ||
         (takes_rows && !keel_read_transform(predictor->object.context, source,

@@ -1,4 +1,4 @@
-/* Text files and corpora, through libkeel-data's public headers. */
+/* Text files, through libkeel-data's public headers. */
 #include "support/files.h"
 #include "support/gzip.h"
 #include "support/shortage.h"
@@ -51,6 +51,8 @@ static void what_is_no_text_is_refused(void **state) {
                  "a.bin: is not text");
     assert_fails(load_text(write_text("a.txt", "four"), NULL, 3), KEEL_ERROR_FORMAT,
                  "a.txt: holds more than 3 bytes");
+    assert_fails(load_text(write_file("a.txt", "\0\x20\0\0", 4), "ucs-4be", 0), KEEL_ERROR_FORMAT,
+                 "damaged");
     assert_fails(load_text(write_text("a.txt", "four"), "runes", 0), KEEL_ERROR_FORMAT, "runes");
 }
 

@@ -23,7 +23,7 @@ check include none
 check examples none
 check src/app base os formats features app
 check src/mpi base os mpi
-check src/data base os tensor formats features app data
+check src/data base os tensor formats features data
 check cli base os formats features text app data recipes inspect devices watch report manual
 check bench base os app data
 for folder in src/*; do

@@ -14,7 +14,7 @@ done
 echo "Each library exports exactly what its headers declare."
 declared() { tr '\n' ' ' | grep -oE 'KEEL_API [a-z][^(;#]*\(' | grep -oE 'keel_[a-z0-9_]+\($' | tr -d '(' | sort; }
 exported() { nm -D --defined-only "$1" | awk '$3 !~ /KEEL_PRIVATE/ {print $3}' | sort; }
-diff <(find include/keel -name '*.h' ! -name app.h ! -name command.h ! -name hub.h ! -name mpi.h ! -name text_file.h -exec cat {} + | declared) <(exported "$library")
+diff <(find include/keel -name '*.h' ! -name app.h ! -name command.h ! -name hub.h ! -name mpi.h ! -name text_file.h ! -name tagger.h -exec cat {} + | declared) <(exported "$library")
 diff <(cat include/keel/{app,command}.h | declared) <(exported "$2/libkeel-app.so")
 diff <(declared <include/keel/mpi.h) <(exported "$2/libkeel-mpi.so" | grep ^keel_)
 

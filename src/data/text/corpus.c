@@ -2,8 +2,8 @@
 
 #include "base/integer.h"
 #include "data/messages.h"
-#include "data/text/plain.h"
 #include "data/text/tags.h"
+#include "data/text/word_tokenizer.h"
 #include "features/cell.h"
 
 #include <inttypes.h>
@@ -26,7 +26,7 @@ void keel_corpus_clear(keel_corpus *corpus) {
     keel_vocabulary_free(memory, &corpus->later_cells);
 }
 
-int64_t keel_cut_line(keel_corpus *corpus, int64_t line, bool at_tabs) {
+int64_t keel_split_line(keel_corpus *corpus, int64_t line, bool at_tabs) {
     keel_span rest = keel_span_of(keel_corpus_line(corpus, line)), cell;
     corpus->cells.count = 0;
     while (at_tabs ? rest.length > 0 : keel_next_word(&rest, &cell)) {
@@ -43,7 +43,7 @@ int64_t keel_cut_line(keel_corpus *corpus, int64_t line, bool at_tabs) {
 
 /* For a line that lacks cells or has too many: only the separator parts them, so that a word may be
  * or hold a no-break space, and a cell between tabs may be empty. */
-static int64_t cut_strictly(keel_corpus *corpus, int64_t line, bool at_tabs) {
+static int64_t split_strictly(keel_corpus *corpus, int64_t line, bool at_tabs) {
     corpus->cells.count = 0;
     for (const char *at = keel_corpus_line(corpus, line); *at; at += *at != '\0') {
         keel_span cell = {at, strcspn(at, at_tabs ? "\t" : " \t")}, trimmed = keel_trim(cell);
@@ -74,7 +74,7 @@ static void add_token(keel_corpus *corpus, int64_t line, keel_span word, keel_sp
 }
 
 static void add_plain_word(keel_corpus *corpus, int64_t line, keel_span word) {
-    size_t cut = keel_find_cut(word);
+    size_t cut = keel_find_token_boundary(word);
     if (cut == 0) {
         add_token(corpus, line, word, (keel_span){0});
         return;
@@ -85,9 +85,9 @@ static void add_plain_word(keel_corpus *corpus, int64_t line, keel_span word) {
 
 static void read_plain(keel_corpus *corpus, int64_t line) {
     keel_span rest = keel_span_of(keel_corpus_line(corpus, line));
-    bool is_tokenised = corpus->is_tokenised || keel_looks_tokenised(rest) > 0;
+    bool is_tokenized = corpus->is_tokenized || keel_looks_tokenized(rest) > 0;
     for (keel_span word; keel_next_word(&rest, &word);) {
-        if (is_tokenised)
+        if (is_tokenized)
             add_token(corpus, line, word, (keel_span){0});
         else
             add_plain_word(corpus, line, word);
@@ -103,9 +103,9 @@ static bool all_have_slashes(const keel_corpus *corpus) {
 }
 
 static void read_slashes(keel_corpus *corpus, int64_t line) {
-    int64_t count = keel_cut_line(corpus, line, false);
+    int64_t count = keel_split_line(corpus, line, false);
     if (!all_have_slashes(corpus) && !keel_reads_as_format_1(corpus))
-        count = cut_strictly(corpus, line, false);
+        count = split_strictly(corpus, line, false);
     if (count > 0 && keel_span_equal(corpus->cells.items[0], keel_span_of("#")))
         return;
     for (int64_t i = 0; i < count; i++) {
@@ -135,30 +135,30 @@ static void refuse_line(const keel_corpus *corpus, int64_t line, int64_t needed)
 }
 
 /* Cuts the line again if that gives it the columns that it should have. */
-static int64_t cut_columns(keel_corpus *corpus, int64_t line) {
+static int64_t split_columns(keel_corpus *corpus, int64_t line) {
     const keel_corpus_settings *settings = &corpus->settings;
-    int64_t count = keel_cut_line(corpus, line, corpus->has_tabs);
+    int64_t count = keel_split_line(corpus, line, corpus->has_tabs);
     if (count == 0 || keel_reads_as_format_1(corpus))
         return count;
     if (corpus->format == KEEL_CORPUS_ONTONOTES && !corpus->has_tabs) {
-        int64_t strict = cut_strictly(corpus, line, false);
-        return strict > count ? strict : keel_cut_line(corpus, line, false);
+        int64_t strict = split_strictly(corpus, line, false);
+        return strict > count ? strict : keel_split_line(corpus, line, false);
     }
     if (count == corpus->width)
         return count;
-    bool fits = cut_strictly(corpus, line, corpus->has_tabs) == corpus->width;
+    bool fits = split_strictly(corpus, line, corpus->has_tabs) == corpus->width;
     for (int64_t i = 1; fits && i <= corpus->width; i++)
         fits = i == settings->word_column  ? corpus->cells.items[i - 1].length > 0
                : i == settings->tag_column ? keel_trim(corpus->cells.items[i - 1]).length > 0
                                            : true;
-    return fits ? corpus->width : keel_cut_line(corpus, line, corpus->has_tabs);
+    return fits ? corpus->width : keel_split_line(corpus, line, corpus->has_tabs);
 }
 
 static void read_token(keel_corpus *corpus, int64_t line) {
     const keel_corpus_settings *settings = &corpus->settings;
     if (keel_is_comment(corpus, line, !is_in_sentence(corpus)) || keel_is_range_line(corpus, line))
         return;
-    int64_t count = cut_columns(corpus, line),
+    int64_t count = split_columns(corpus, line),
             needed =
                 keel_larger(settings->word_column, settings->known_tags ? 0 : settings->tag_column);
     const keel_span *cells = corpus->cells.items;
@@ -238,7 +238,7 @@ static void drop_quotes(char *line) {
 
 bool keel_read_corpus(keel_memory *memory, const char *path, keel_corpus_settings settings,
                       keel_corpus *corpus) {
-    *corpus = (keel_corpus){memory, path, settings};
+    *corpus = (keel_corpus){.memory = memory, .path = path, .settings = settings};
     keel_lines lines = keel_lines_open(memory, path, settings.decoding);
     keel_text_file_note_all_held(lines.file);
     while (keel_next_line(&lines) &&
@@ -259,4 +259,12 @@ bool keel_read_corpus(keel_memory *memory, const char *path, keel_corpus_setting
     keel_error_blame_file(memory->error, path);
     return keel_sound(memory) && (corpus->tokens.count > 0 || settings.known_tags ||
                                   KEEL_BAD_DATA(memory, "%s: has no sentences", path));
+}
+
+void keel_corpus_of_words(keel_memory *memory, int64_t count, const char *const *words,
+                          keel_corpus *corpus) {
+    *corpus = (keel_corpus){.memory = memory, .format = KEEL_CORPUS_PLAIN};
+    for (int64_t i = 0; i < count; i++)
+        add_token(corpus, 0, keel_span_of(words[i]), (keel_span){0});
+    end_sentence(corpus);
 }

@@ -2,6 +2,7 @@
 #ifndef KEEL_DATA_TEXT_CORPUS_H
 #define KEEL_DATA_TEXT_CORPUS_H
 
+#include "base/vocabulary.h"
 #include "data/text/lines.h"
 
 typedef enum keel_corpus_format {
@@ -35,7 +36,7 @@ typedef struct keel_corpus {
     keel_corpus_format format;
     bool has_tabs;
     bool is_indexed;             /* the first column counts the words */
-    bool is_tokenised;           /* plain sentences have spaces around their punctuation */
+    bool is_tokenized;           /* plain sentences have spaces around their punctuation */
     int64_t width;               /* the cells of a line */
     const char *header;          /* the line that names the columns, and may repeat; or NULL */
     int64_t title_lines;         /* above all else */
@@ -49,9 +50,12 @@ typedef struct keel_corpus {
     KEEL_ARRAY(keel_span) cells;
 } keel_corpus;
 
-/* Fills the struct, which must be cleared even after a failure. */
+/* Each fills the struct, which must be cleared even after a failure. The second makes one plain
+ * sentence. */
 bool keel_read_corpus(keel_memory *memory, const char *path, keel_corpus_settings settings,
                       keel_corpus *corpus);
+void keel_corpus_of_words(keel_memory *memory, int64_t count, const char *const *words,
+                          keel_corpus *corpus);
 void keel_corpus_clear(keel_corpus *corpus);
 
 static inline const char *keel_corpus_line(const keel_corpus *corpus, int64_t line) {
@@ -62,7 +66,7 @@ static inline int64_t keel_sentence_start(const keel_corpus *corpus, int64_t sen
     return sentence > 0 ? corpus->ends.items[sentence - 1] : 0;
 }
 
-/* A run of format 1 knows no headers, slips or limit of tags, and takes more texts for columns. */
+/* A run of format 1 knows no headers, typos or limit of tags, and takes more texts for columns. */
 static inline bool keel_reads_as_format_1(const keel_corpus *corpus) {
     return corpus->settings.decoding && corpus->settings.decoding->format_version == 1;
 }
@@ -78,7 +82,7 @@ bool keel_is_range_line(const keel_corpus *corpus, int64_t line);
 
 /* Its stages. The first cuts a line into `cells`, at tabs if `at_tabs` and else at any white space,
  * and returns their count. The second sets the format, the width and the columns. */
-int64_t keel_cut_line(keel_corpus *corpus, int64_t line, bool at_tabs);
+int64_t keel_split_line(keel_corpus *corpus, int64_t line, bool at_tabs);
 void keel_find_corpus_format(keel_corpus *corpus);
 
 /* Whether a line of columns is a comment, and not the word # or a hashtag. It overwrites `cells`.

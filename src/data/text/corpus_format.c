@@ -2,7 +2,7 @@
 #include "base/integer.h"
 #include "base/spans.h"
 #include "data/text/corpus.h"
-#include "data/text/plain.h"
+#include "data/text/word_tokenizer.h"
 
 #include <strings.h>
 
@@ -22,7 +22,7 @@ enum {
 typedef struct traits {
     int64_t lines, with_tabs, numbered, like_ontonotes, slashed;
     int64_t starting_block, starting_at_one, starting_at_word_zero;
-    int64_t ending_in_label, ending_in_stop, tokenised; /* the last is less those that are not */
+    int64_t ending_in_label, ending_in_stop, tokenized; /* the last is less those that are not */
     int64_t starting_with_label, ending_in_number, with_lemma;
     int64_t widths[MOST_COLUMNS + 1], widest; /* the last counts all that are as wide or wider */
     int64_t named_words, named_tags, header_width; /* the header's columns, from 1 */
@@ -81,10 +81,10 @@ bool keel_is_comment(keel_corpus *corpus, int64_t line, bool starts_sentence) {
         (corpus->is_indexed && corpus->settings.word_column > 1))
         return true;
     bool is_hashtag = strspn(first.text, "#") < first.length;
-    if (keel_cut_line(corpus, line, corpus->has_tabs) == corpus->width &&
+    if (keel_split_line(corpus, line, corpus->has_tabs) == corpus->width &&
         (corpus->has_tabs || corpus->width == 1 || is_hashtag || !starts_sentence))
         return false;
-    if (keel_cut_line(corpus, line, false) == 1)
+    if (keel_split_line(corpus, line, false) == 1)
         return starts_sentence && !is_hashtag;
     while (keel_next_word(&rest, &cell))
         if (!is_label(cell) && !keel_span_equal(cell, first) &&
@@ -117,8 +117,8 @@ static void study_cells(keel_corpus *corpus, traits *found) {
 }
 
 static void study(keel_corpus *corpus, int64_t line, bool starts_block, traits *found) {
-    bool has_tab = keel_cut_line(corpus, line, true) > 1;
-    int64_t count = keel_cut_line(corpus, line, has_tab);
+    bool has_tab = keel_split_line(corpus, line, true) > 1;
+    int64_t count = keel_split_line(corpus, line, has_tab);
     if (count == 0)
         return;
     const keel_span *cells = corpus->cells.items, last = cells[count - 1];
@@ -138,7 +138,7 @@ static void study(keel_corpus *corpus, int64_t line, bool starts_block, traits *
     found->starting_with_label += is_label(cells[0]);
     found->ending_in_number += keel_is_token_id(last, false);
     found->widest = keel_larger(found->widest, count);
-    found->tokenised += keel_looks_tokenised(keel_span_of(keel_corpus_line(corpus, line)));
+    found->tokenized += keel_looks_tokenized(keel_span_of(keel_corpus_line(corpus, line)));
     found->widths[keel_smaller(count, MOST_COLUMNS)]++;
 }
 
@@ -205,8 +205,8 @@ static void choose_columns(keel_corpus *corpus, const traits *found) {
 }
 
 static void look_for_header(keel_corpus *corpus, int64_t line, traits *found) {
-    bool has_tabs = keel_cut_line(corpus, line, true) > 1;
-    int64_t count = keel_cut_line(corpus, line, has_tabs), words = 0, tags = 0, others = 0;
+    bool has_tabs = keel_split_line(corpus, line, true) > 1;
+    int64_t count = keel_split_line(corpus, line, has_tabs), words = 0, tags = 0, others = 0;
     for (int64_t i = 0; i < count; i++) {
         keel_span cell = corpus->cells.items[i];
         if (keel_is_token_id(cell, true))
@@ -229,7 +229,7 @@ static void look_for_header(keel_corpus *corpus, int64_t line, traits *found) {
 static int64_t count_title_lines(keel_corpus *corpus) {
     int64_t count = 0, others = 0;
     for (int64_t line = 0; line < corpus->line_starts.count && others <= MOST_TITLE_LINES; line++) {
-        int64_t width = keel_cut_line(corpus, line, corpus->has_tabs);
+        int64_t width = keel_split_line(corpus, line, corpus->has_tabs);
         if (others > 0 && (width == 0 || keel_is_header_line(corpus, line)))
             count = line;
         if (width == corpus->width)
@@ -243,7 +243,7 @@ void keel_find_corpus_format(keel_corpus *corpus) {
     traits found = {.header_width = -1};
     bool starts_block = true;
     for (int64_t line = 0; line < corpus->line_starts.count && found.lines < MOST_LINES; line++) {
-        if (keel_cut_line(corpus, line, false) == 0) {
+        if (keel_split_line(corpus, line, false) == 0) {
             starts_block = true;
         } else if (*corpus->cells.items->text != '#' &&
                    strncmp(corpus->cells.items->text, "-DOCSTART-", 10) != 0) {
@@ -257,7 +257,7 @@ void keel_find_corpus_format(keel_corpus *corpus) {
     for (int64_t width = 1; width <= MOST_COLUMNS; width++)
         corpus->width = found.widths[width] > found.widths[corpus->width] ? width : corpus->width;
     corpus->has_tabs = 2 * found.with_tabs > found.lines;
-    corpus->is_tokenised = found.tokenised > 0;
+    corpus->is_tokenized = found.tokenized > 0;
     corpus->format = corpus->settings.is_plain ? KEEL_CORPUS_PLAIN : choose_format(corpus, &found);
     corpus->is_indexed =
         corpus->format == KEEL_CORPUS_CONLLU ||

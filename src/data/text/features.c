@@ -12,10 +12,11 @@
 enum {
     PREFIXES = 3,
     SUFFIXES = 4,
+    WHOLE_WORD = KEEL_WORD_FEATURES - 1,
     LONGEST_SHAPE = 8
 };
 
-_Static_assert(2 + PREFIXES + SUFFIXES == KEEL_WORD_FEATURE, "the features are counted wrongly");
+_Static_assert(2 + PREFIXES + SUFFIXES == WHOLE_WORD, "the features are counted wrongly");
 
 static bool continues_character(char byte) {
     return (byte & 0xC0) == 0x80;
@@ -44,7 +45,7 @@ static bool spell_feature(keel_memory *memory, keel_text *text, const char *word
                           const keel_text *lower, int feature) {
     const char *begin = lower->items, *end = begin + lower->count;
     bool is_prefix = feature >= 2 && feature < 2 + PREFIXES,
-         is_suffix = feature >= 2 + PREFIXES && feature < KEEL_WORD_FEATURE;
+         is_suffix = feature >= 2 + PREFIXES && feature < WHOLE_WORD;
     text->count = 0;
     keel_text_add(memory, text,
                   feature == 0   ? FIRST_FEATURE
@@ -94,12 +95,12 @@ bool keel_collect_features(const keel_corpus *corpus, const int64_t *sentences, 
             int32_t number = corpus->tokens.items[token].word;
             const char *word = is_done[number] ? NULL : lower_word(corpus, number, &lower);
             is_done[number] = true;
-            for (int feature = 0; word && feature < KEEL_FEATURES && keel_sound(memory);
+            for (int feature = 0; word && feature < KEEL_WORD_FEATURES && keel_sound(memory);
                  feature++) {
                 if (!spell_feature(memory, &text, word, &lower, feature))
                     continue;
                 keel_span spelt = {text.items, (size_t)text.count};
-                bool counts = feature == 0 || feature == KEEL_WORD_FEATURE ||
+                bool counts = feature == 0 || feature == WHOLE_WORD ||
                               keel_vocabulary_find(&seen, spelt) >= 0;
                 keel_vocabulary_add(memory, counts ? features : &seen, spelt);
             }
@@ -120,14 +121,15 @@ keel_tensor *keel_number_features(keel_context *context, const keel_corpus *corp
     if (keel_vocabulary_find(features, keel_span_of(FIRST_FEATURE)) < 0)
         (void)KEEL_BAD_DATA(memory, "the run's vocabulary is damaged: it lacks the feature \"%s\"",
                             FIRST_FEATURE);
-    keel_tensor *table = keel_full(context, -1, KEEL_I64, KEEL_SHAPE(words + 1, KEEL_FEATURES));
+    keel_tensor *table =
+        keel_full(context, -1, KEEL_I64, KEEL_SHAPE(words + 1, KEEL_WORD_FEATURES));
     int64_t *numbers = (int64_t *)keel_data(table);
     keel_text text = {0}, lower = {0};
     for (int64_t i = 0; numbers && i < words; i++) {
         const char *word = lower_word(corpus, i, &lower);
-        for (int feature = 0; feature < KEEL_FEATURES && keel_sound(memory); feature++)
+        for (int feature = 0; feature < KEEL_WORD_FEATURES && keel_sound(memory); feature++)
             if (spell_feature(memory, &text, word, &lower, feature))
-                numbers[i * KEEL_FEATURES + feature] =
+                numbers[i * KEEL_WORD_FEATURES + feature] =
                     keel_vocabulary_find(features, (keel_span){text.items, (size_t)text.count});
     }
     keel_free(memory, text.items);

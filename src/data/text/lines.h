@@ -1,11 +1,8 @@
-/* A text file, a line at a time; and finding a data set's files in a folder. */
+/* A text file, a line at a time. */
 #ifndef KEEL_DATA_TEXT_LINES_H
 #define KEEL_DATA_TEXT_LINES_H
 
-#include "base/vocabulary.h"
-#include "data/dataset.h"
 #include "data/text_file.h"
-#include <keel/app.h>
 
 typedef struct keel_lines {
     keel_memory *memory;
@@ -32,20 +29,5 @@ bool keel_check_line_length(keel_memory *memory, const char *path, int64_t numbe
 /* Takes the next run of characters that are not white space off the front. False if there is none.
  */
 bool keel_next_word(keel_span *rest, keel_span *word);
-
-/* A file is itself. In a folder, it is the one whose name has "train", "dev", "test" or the like as
- * suits the purpose. It is "" if there is none to hold out, and after an error. */
-keel_path keel_file_of_split(keel_memory *memory, const char *path, keel_purpose purpose);
-
-/* The files that the flags lead to; the last two may be "". */
-typedef struct keel_text_paths {
-    keel_path train, valid, test;
-} keel_text_paths;
-
-keel_text_paths keel_find_text_paths(const keel_training *training);
-
-/* Between a vocabulary and a JSON list of its strings. */
-json_t *keel_list_strings(keel_memory *memory, const keel_vocabulary *vocabulary);
-bool keel_read_strings(keel_memory *memory, const json_t *list, keel_vocabulary *vocabulary);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "data/messages.h"
 #include "data/text/tags.h"
+#include "data/text/text_dataset.h"
 
 #include <inttypes.h>
 
@@ -52,11 +53,12 @@ static void fetch(keel_context *context, int64_t count, const int64_t *rows, int
             memcpy(tag_numbers + i * time, self->tags + start, bytes);
     }
     batch[0] = keel_reshape(keel_index_select(self->table, 0, words),
-                            KEEL_SHAPE(count, time, KEEL_FEATURES));
+                            KEEL_SHAPE(count, time, KEEL_WORD_FEATURES));
 }
 
 static void release(void *user) {
     sentences *self = user;
+    keel_drop(self->table);
     keel_free(self->memory, self->words);
     keel_free(self->memory, self->tags);
     keel_free(self->memory, self->ends.items);
@@ -75,15 +77,16 @@ static void cut_sentences(const keel_corpus *corpus, int64_t longest, sentences 
 }
 
 keel_loader *keel_sentence_loader(keel_context *context, const keel_corpus *corpus,
-                                  const keel_vocabulary *features, const keel_vocabulary *tags,
-                                  keel_tensor **lengths) {
+                                  const keel_vocabulary *features, const keel_vocabulary *tags) {
     keel_memory *memory = corpus->memory;
     sentences *self = keel_sound(memory) ? keel_allocate(memory, sizeof *self) : NULL;
     if (!self)
         return NULL;
     size_t bytes = (size_t)corpus->tokens.count * sizeof(int64_t);
-    *self = (sentences){memory, keel_retain(keel_number_features(context, corpus, features)),
-                        keel_allocate(memory, bytes), tags ? keel_allocate(memory, bytes) : NULL};
+    *self = (sentences){.memory = memory,
+                        .table = keel_retain(keel_number_features(context, corpus, features)),
+                        .words = keel_allocate(memory, bytes),
+                        .tags = tags ? keel_allocate(memory, bytes) : NULL};
     for (int64_t i = 0; i < corpus->tokens.count && keel_sound(memory); i++) {
         keel_token token = corpus->tokens.items[i];
         self->words[i] = token.word;
@@ -94,37 +97,27 @@ keel_loader *keel_sentence_loader(keel_context *context, const keel_corpus *corp
             self->tags[i] = tag < 0 ? UNKNOWN_TAG : tag;
     }
     cut_sentences(corpus, tags ? LONGEST_PIECE : INT64_MAX, self);
-    *lengths = keel_zeros(context, KEEL_I64, 1, &self->ends.count);
-    int64_t *sizes = (int64_t *)keel_data(*lengths);
+    keel_loader_options options;
+    keel_loader_options_init(&options, sizeof options);
+    options.lengths = keel_zeros(context, KEEL_I64, 1, &self->ends.count);
+    int64_t *sizes = (int64_t *)keel_data(options.lengths);
     for (int64_t row = 0; sizes && row < self->ends.count; row++)
         sizes[row] = bucket_for(self->ends.items[row] - start_of(self, row));
-    return keel_loader_from(context, self->ends.count, 2, fetch, release, self, NULL);
+    return keel_loader_from(context, self->ends.count, 2, fetch, release, self, &options);
 }
 
 typedef struct loading {
-    keel_training *training;
+    keel_dataset *dataset;
     keel_memory *memory;
     keel_corpus_settings settings;
     keel_vocabulary features, tags;
 } loading;
 
-static keel_loader *in_buckets(const loading *self, keel_loader *all, keel_tensor *lengths,
-                               keel_tensor *rows, bool shuffle) {
-    keel_loader_options options;
-    keel_loader_options_init(&options, sizeof options);
-    options.batch_size = self->training->batch;
-    options.seed = (uint64_t)self->training->seed;
-    options.shuffle = shuffle;
-    options.rows = rows;
-    options.lengths = lengths;
-    return keel_loader_over(all, &options);
-}
-
 static bool read_corpus(const loading *self, const char *path, keel_corpus *corpus) {
     if (!keel_read_corpus(self->memory, path, self->settings, corpus))
         return false;
     if (!keel_reads_as_format_1(corpus))
-        keel_mend_tags(corpus, keel_vocabulary_count(&self->tags) > 0 ? &self->tags : NULL);
+        keel_normalize_tags(corpus, keel_vocabulary_count(&self->tags) > 0 ? &self->tags : NULL);
     if (!keel_sound(self->memory))
         return false;
     keel_text columns = {0};
@@ -142,11 +135,10 @@ static bool read_corpus(const loading *self, const char *path, keel_corpus *corp
 
 static keel_loader *load_held_out(const loading *self, const char *path) {
     keel_corpus corpus = {0};
-    keel_tensor *lengths = NULL;
-    keel_loader *all = *path && read_corpus(self, path, &corpus)
-                           ? keel_sentence_loader(self->training->context, &corpus, &self->features,
-                                                  &self->tags, &lengths)
-                           : NULL;
+    keel_loader *all =
+        *path && read_corpus(self, path, &corpus)
+            ? keel_sentence_loader(self->dataset->context, &corpus, &self->features, &self->tags)
+            : NULL;
     int64_t unknown = 0;
     for (int64_t i = 0; all && i < keel_vocabulary_count(&corpus.tags); i++)
         unknown += keel_vocabulary_find(&self->tags,
@@ -159,13 +151,13 @@ static keel_loader *load_held_out(const loading *self, const char *path) {
                       " tag%s that the training data lacks, whose tokens count as wrong",
                       path, unknown, keel_plural(unknown));
     keel_corpus_clear(&corpus);
-    return in_buckets(self, all, lengths, NULL, false);
+    return all;
 }
 
 static void load_training(loading *self, keel_corpus *corpus, bool holds_out_tenth) {
-    keel_training *training = self->training;
+    keel_dataset *dataset = self->dataset;
     /* The pieces are sentences from here on, so that the tenth is of them. */
-    sentences pieces = {self->memory};
+    sentences pieces = {.memory = self->memory};
     cut_sentences(corpus, LONGEST_PIECE, &pieces);
     keel_free(self->memory, corpus->ends.items);
     memcpy(&corpus->ends, &pieces.ends, sizeof corpus->ends);
@@ -180,44 +172,54 @@ static void load_training(loading *self, keel_corpus *corpus, bool holds_out_ten
                             "lines separate sentences",
                             corpus->path);
     keel_note_on_stray_tags(corpus);
-    keel_tensor *rows = holds_out_tenth ? keel_split_rows(training, count, false) : NULL,
-                *lengths = NULL;
+    if (holds_out_tenth && keel_sound(self->memory))
+        keel_hold_out_tenth(dataset, count);
+    keel_tensor *rows = dataset->training_rows;
     for (int64_t i = 0; i < keel_vocabulary_count(&corpus->tags); i++)
         keel_vocabulary_add(self->memory, &self->tags,
                             keel_span_of(keel_vocabulary_text(&corpus->tags, i)));
     if (keel_sound(self->memory))
         keel_collect_features(corpus, keel_data(rows), rows ? keel_numel(rows) : count,
                               &self->features);
-    keel_loader *all =
-        keel_sentence_loader(training->context, corpus, &self->features, &self->tags, &lengths);
-    training->train_data = in_buckets(self, all, lengths, rows, true);
-    if (holds_out_tenth)
-        training->valid_data =
-            in_buckets(self, all, lengths, keel_split_rows(training, count, true), false);
+    dataset->splits[KEEL_SPLIT_TRAIN] =
+        keel_sentence_loader(dataset->context, corpus, &self->features, &self->tags);
 }
 
-json_t *keel_load_sentences(keel_training *training, keel_corpus_settings settings) {
-    loading self = {training, keel_context_memory(training->context), settings};
-    keel_text_paths paths = keel_find_text_paths(training);
+static void describe(const loading *self, keel_corpus_format format) {
+    keel_describe_strings(self->dataset, "inputs", "features", &self->features);
+    keel_describe_strings(self->dataset, "outputs", "classes", &self->tags);
+    if (self->settings.word_column == 0)
+        return;
+    json_t *inputs = json_object_get(self->dataset->description, "inputs");
+    keel_json_set(self->memory->error, inputs, "format", json_string(keel_corpus_formats[format]));
+    keel_json_set(self->memory->error, inputs, "word_column",
+                  json_integer(self->settings.word_column));
+}
+
+static void load(keel_dataset *dataset) {
+    loading self = {.dataset = dataset,
+                    .memory = dataset->memory,
+                    .settings = {.word_column = dataset->options.word_column,
+                                 .tag_column = dataset->options.tag_column,
+                                 .decoding = &dataset->decoding}};
+    keel_path paths[KEEL_SPLITS];
+    keel_find_split_files(dataset, paths);
     keel_corpus corpus = {0};
-    if (read_corpus(&self, paths.train.text, &corpus))
-        load_training(&self, &corpus, !*paths.valid.text);
-    keel_error_blame_file(self.memory->error, paths.train.text);
-    const char *format = keel_corpus_formats[corpus.format];
+    if (read_corpus(&self, paths[KEEL_SPLIT_TRAIN].text, &corpus))
+        load_training(&self, &corpus, !*paths[KEEL_SPLIT_VALID].text);
+    keel_error_blame_file(self.memory->error, paths[KEEL_SPLIT_TRAIN].text);
+    keel_corpus_format format = corpus.format;
     keel_corpus_clear(&corpus);
-    if (*paths.valid.text)
-        training->valid_data = load_held_out(&self, paths.valid.text);
-    training->test_data = load_held_out(&self, paths.test.text);
-    json_t *description = json_pack("{s{so} s{so}}", "inputs", "features",
-                                    keel_list_strings(self.memory, &self.features), "outputs",
-                                    "classes", keel_list_strings(self.memory, &self.tags));
-    if (description && settings.word_column > 0) {
-        json_t *inputs = json_object_get(description, "inputs");
-        keel_json_set(self.memory->error, inputs, "format", json_string(format));
-        keel_json_set(self.memory->error, inputs, "word_column",
-                      json_integer(settings.word_column));
-    }
+    for (int split = KEEL_SPLIT_VALID; split < KEEL_SPLITS; split++)
+        dataset->splits[split] = load_held_out(&self, paths[split].text);
+    describe(&self, format);
     keel_vocabulary_free(self.memory, &self.features);
     keel_vocabulary_free(self.memory, &self.tags);
-    return description;
 }
+
+const keel_data_reader keel_sentence_reader = {
+    .kind = KEEL_DATA_SENTENCES,
+    .name = "tagged sentences",
+    .options = KEEL_OPTION_ENCODING | KEEL_OPTION_TAGS,
+    .load = load,
+};

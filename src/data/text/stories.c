@@ -1,17 +1,27 @@
-#include "data/text/stories.h"
-
+/* Stories and their questions, in the layout of bAbI. */
 #include "base/integer.h"
 #include "data/classes.h"
 #include "data/messages.h"
-#include "data/text/plain.h"
+#include "data/text/lines.h"
+#include "data/text/text_dataset.h"
+#include "data/text/word_tokenizer.h"
 #include "features/cell.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 enum {
-    LONGEST_SENTENCE = 1000
+    LONGEST_SENTENCE = 1000,
+    USUAL_MEMORIES = 50
 };
+
+typedef struct story_settings {
+    keel_vocabulary *vocabulary;
+    bool adds_words;    /* to it; otherwise a word that it lacks is left out */
+    bool needs_answers; /* and the numbers of the lines */
+    int64_t most_memories;
+    keel_decoding *decoding;
+} story_settings;
 
 typedef struct question {
     keel_range words;
@@ -21,7 +31,7 @@ typedef struct question {
 
 typedef struct reading {
     keel_memory *memory;
-    const keel_story_settings *settings;
+    const story_settings *settings;
     keel_lines lines;
     keel_text word;
     KEEL_ARRAY(int64_t) words;
@@ -86,7 +96,7 @@ static keel_span take_sentence(keel_span *rest) {
             *rest = (keel_span){mark, (size_t)(end - mark)};
         }
         if (mark || (strchr(".!", word.text[word.length - 1]) &&
-                     (word.length == 1 || keel_find_cut(word) > 0)))
+                     (word.length == 1 || keel_find_token_boundary(word) > 0)))
             break;
     }
     return (keel_span){start, (size_t)(rest->text - start)};
@@ -178,10 +188,14 @@ static void lay_out(const reading *self, keel_context *context, keel_tensor *ten
     }
 }
 
-bool keel_read_stories(keel_context *context, const char *path, const keel_story_settings *settings,
-                       keel_tensor *tensors[2]) {
+/* Sets `tensors` to the questions with their stories, and to their answers, of which one that is
+ * unknown or not needed is KEEL_UNKNOWN_CLASS. */
+static bool read_stories(keel_context *context, const char *path, const story_settings *settings,
+                         keel_tensor *tensors[2]) {
     keel_memory *memory = keel_context_memory(context);
-    reading self = {memory, settings, keel_lines_open(memory, path, settings->decoding)};
+    reading self = {.memory = memory,
+                    .settings = settings,
+                    .lines = keel_lines_open(memory, path, settings->decoding)};
     keel_text_file_note_all_held(self.lines.file);
     while (keel_next_line(&self.lines))
         read_line(&self);
@@ -200,3 +214,58 @@ bool keel_read_stories(keel_context *context, const char *path, const keel_story
     keel_free(memory, self.questions.items);
     return keel_sound(memory);
 }
+
+static keel_loader *load_split(keel_dataset *dataset, const char *path,
+                               const story_settings *settings) {
+    keel_tensor *tensors[2] = {0};
+    if (!read_stories(dataset->context, path, settings, tensors) ||
+        !keel_check_unknown_classes(dataset->memory, path, keel_data(tensors[1]),
+                                    keel_numel(tensors[1])))
+        return NULL;
+    keel_add_note(dataset->memory, "%s: %" PRId64 " questions, on up to %" PRId64 " sentences",
+                  path, keel_numel(tensors[1]), keel_size(tensors[0], 1) - 1);
+    return keel_loader_new(2, tensors, NULL);
+}
+
+static void load(keel_dataset *dataset) {
+    keel_path paths[KEEL_SPLITS];
+    keel_find_split_files(dataset, paths);
+    keel_vocabulary words = {0};
+    int64_t memories = dataset->options.memories;
+    story_settings settings = {.vocabulary = &words,
+                               .needs_answers = true,
+                               .most_memories = memories > 0 ? memories : USUAL_MEMORIES,
+                               .decoding = &dataset->decoding};
+    for (int split = 0; split < KEEL_SPLITS; split++) {
+        settings.adds_words = split == KEEL_SPLIT_TRAIN;
+        if (split == KEEL_SPLIT_TRAIN || *paths[split].text)
+            dataset->splits[split] = load_split(dataset, paths[split].text, &settings);
+    }
+    keel_describe_strings(dataset, "outputs", "classes", &words);
+    keel_vocabulary_free(dataset->memory, &words);
+}
+
+static void open_inputs(keel_inputs *inputs, const keel_dataset_options *options) {
+    keel_memory *memory = inputs->memory;
+    keel_vocabulary words = {0};
+    story_settings settings = {.vocabulary = &words,
+                               .most_memories = json_integer_value(
+                                   keel_described(inputs->description, "model", "memories")),
+                               .decoding = &inputs->decoding};
+    keel_tensor *tensors[2] = {0};
+    if (keel_read_strings(memory, keel_described(inputs->description, "outputs", "classes"),
+                          &words) &&
+        read_stories(inputs->context,
+                     keel_file_of_split(memory, inputs->path.text, KEEL_FOR_TEST).text, &settings,
+                     tensors))
+        inputs->loader = keel_loader_new(1, tensors, NULL);
+    keel_vocabulary_free(memory, &words);
+}
+
+const keel_data_reader keel_story_reader = {
+    .kind = KEEL_DATA_STORIES,
+    .name = "stories",
+    .options = KEEL_OPTION_ENCODING | KEEL_OPTION_MEMORIES,
+    .load = load,
+    .open_inputs = open_inputs,
+};

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 enum {
-    TIMES_RARER = 4, /* than the usual spelling, for a slip */
+    TIMES_RARER = 4, /* than the usual spelling, for a typo */
     FEWEST_TO_JUDGE = 10
 };
 
@@ -37,14 +37,14 @@ bool keel_tags_mark_spans(const keel_vocabulary *tags) {
 
 /* What all spellings of a tag share: its number among `keys`. */
 static int64_t key_of(keel_memory *memory, keel_vocabulary *keys, const char *tag,
-                      keel_text *room) {
-    room->count = 0;
-    if (!keel_text_add(memory, room, strcmp(tag, "0") == 0 ? "o" : tag, strlen(tag)))
+                      keel_text *scratch) {
+    scratch->count = 0;
+    if (!keel_text_add(memory, scratch, strcmp(tag, "0") == 0 ? "o" : tag, strlen(tag)))
         return -1;
-    keel_lower_case(room->items);
-    if (room->count > 1 && strchr("_ ", room->items[1]))
-        room->items[1] = '-';
-    return keel_vocabulary_add(memory, keys, keel_span_of(room->items));
+    keel_lower_case(scratch->items);
+    if (scratch->count > 1 && strchr("_ ", scratch->items[1]))
+        scratch->items[1] = '-';
+    return keel_vocabulary_add(memory, keys, keel_span_of(scratch->items));
 }
 
 typedef struct spelling {
@@ -58,19 +58,19 @@ static spelling *list_spellings(const keel_corpus *corpus, const keel_vocabulary
     int64_t own = keel_vocabulary_count(&corpus->tags);
     spelling *all = keel_allocate_zeroed(corpus->memory, (size_t)count, sizeof *all);
     keel_vocabulary keys = {0};
-    keel_text room = {0};
+    keel_text scratch = {0};
     for (int64_t i = 0; all && i < count; i++) {
         const char *text = i < own ? keel_vocabulary_text(&corpus->tags, i)
                                    : keel_vocabulary_text(trained, i - own);
-        all[i] =
-            (spelling){text, i < own ? 0 : INT64_MAX, key_of(corpus->memory, &keys, text, &room)};
+        all[i] = (spelling){text, i < own ? 0 : INT64_MAX,
+                            key_of(corpus->memory, &keys, text, &scratch)};
     }
     for (int64_t i = corpus->tokens.count - 1; all && i >= 0; i--) {
         all[corpus->tokens.items[i].tag].count++;
         all[corpus->tokens.items[i].tag].line = corpus->tokens.items[i].line;
     }
     keel_vocabulary_free(corpus->memory, &keys);
-    keel_free(corpus->memory, room.items);
+    keel_free(corpus->memory, scratch.items);
     return all;
 }
 
@@ -82,7 +82,7 @@ static const spelling *usual_spelling(const spelling *all, int64_t count, const 
     return given->count == 1 || usual->count / TIMES_RARER >= given->count ? usual : given;
 }
 
-void keel_mend_tags(keel_corpus *corpus, const keel_vocabulary *trained) {
+void keel_normalize_tags(keel_corpus *corpus, const keel_vocabulary *trained) {
     keel_memory *memory = corpus->memory;
     int64_t own = keel_vocabulary_count(&corpus->tags),
             count = own + (trained ? keel_vocabulary_count(trained) : 0);
@@ -90,11 +90,11 @@ void keel_mend_tags(keel_corpus *corpus, const keel_vocabulary *trained) {
         return;
     spelling *all = list_spellings(corpus, trained, count);
     int32_t *numbers = keel_allocate_zeroed(memory, (size_t)own, sizeof *numbers);
-    keel_vocabulary mended = {0};
+    keel_vocabulary normalized = {0};
     for (int64_t i = 0; i < own && keel_sound(memory); i++) {
         bool is_trained = trained && keel_vocabulary_find(trained, keel_span_of(all[i].text)) >= 0;
         const spelling *usual = is_trained ? &all[i] : usual_spelling(all, count, &all[i]);
-        numbers[i] = (int32_t)keel_vocabulary_add(memory, &mended, keel_span_of(usual->text));
+        numbers[i] = (int32_t)keel_vocabulary_add(memory, &normalized, keel_span_of(usual->text));
         if (usual != &all[i])
             keel_add_note(memory, "%s:%" PRId64 ": the tag \"%s\" is read as \"%s\"", corpus->path,
                           all[i].line + 1, all[i].text, usual->text);
@@ -102,7 +102,7 @@ void keel_mend_tags(keel_corpus *corpus, const keel_vocabulary *trained) {
     for (int64_t i = 0; i < corpus->tokens.count && keel_sound(memory); i++)
         corpus->tokens.items[i].tag = numbers[corpus->tokens.items[i].tag];
     keel_vocabulary_free(memory, &corpus->tags);
-    corpus->tags = mended;
+    corpus->tags = normalized;
     keel_free(memory, numbers);
     keel_free(memory, all);
 }

@@ -1,4 +1,4 @@
-/* What tags mean, and slips in typing them. */
+/* What tags mean, and typos in typing them. */
 #ifndef KEEL_DATA_TEXT_TAGS_H
 #define KEEL_DATA_TEXT_TAGS_H
 
@@ -10,11 +10,11 @@ char keel_span_letter(const char *tag);
 /* Whether the tags are those of spans, though some may be strays. */
 bool keel_tags_mark_spans(const keel_vocabulary *tags);
 
-/* Among tags of spans, gives a rare slip such as "o" or "b_PER" the usual spelling, with a remark.
+/* Among tags of spans, gives a rare typo such as "o" or "b_PER" the usual spelling, with a note.
  * That is the one in `trained`, if it is not NULL. */
-void keel_mend_tags(keel_corpus *corpus, const keel_vocabulary *trained);
+void keel_normalize_tags(keel_corpus *corpus, const keel_vocabulary *trained);
 
-/* Remarks on a tag that is none of a span, among those that are. */
+/* Sends a note on a tag that is none of a span, among those that are. */
 void keel_note_on_stray_tags(const keel_corpus *corpus);
 
 /* Whether the first token's tag is unlike all others, as that of a header would be. */

@@ -1,8 +1,11 @@
 #include "data/text/whole_text.h"
 
+#include "base/integer.h"
 #include "base/options.h"
 #include "data/messages.h"
 #include "data/text/lines.h"
+#include "os/lookup.h"
+#include "tensor/object.h"
 
 #include <inttypes.h>
 #include <keel/context.h>
@@ -23,15 +26,19 @@ static void check_lines(keel_memory *memory, const char *path, const keel_text *
 
 bool keel_read_whole_text(keel_memory *memory, const char *path, keel_decoding *decoding,
                           int64_t max_bytes, keel_text *text) {
-    keel_text_file *file = keel_sound(memory) && keel_text_add(memory, text, "", 0)
+    /* Growing would take three times the memory. */
+    int64_t size =
+        keel_smaller(keel_look_up(memory, path).size, max_bytes > 0 ? max_bytes : INT64_MAX - 1);
+    keel_text_file *file = keel_sound(memory) && KEEL_RESERVE(memory, text, size + 1) &&
+                                   keel_text_add(memory, text, "", 0)
                                ? keel_text_file_open(memory, path, decoding)
                                : NULL;
     keel_text_file_keep_characters(file);
     if (max_bytes == 0)
         keel_text_file_note_all_held(file);
-    int64_t first = text->count, line_start = first, number = 1;
-    for (int64_t from = first; keel_text_file_read(file, text); from = text->count) {
-        if (max_bytes > 0 && text->count - first > max_bytes)
+    int64_t line_start = 0, number = 1;
+    for (int64_t from = 0; keel_text_file_read(file, text); from = text->count) {
+        if (max_bytes > 0 && text->count > max_bytes)
             (void)KEEL_BAD_DATA(memory, "%s: holds more than %" PRId64 " bytes, the limit", path,
                                 max_bytes);
         if (decoding->format_version != 1)

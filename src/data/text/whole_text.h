@@ -4,8 +4,8 @@
 
 #include "data/text_file.h"
 
-/* Appends the file, unless it has more than `max_bytes` and that is not 0. The text is a C string
- * afterwards. */
+/* Fills an empty text with the file, unless it has more than `max_bytes` and that is not 0. The
+ * text is a C string afterwards. */
 bool keel_read_whole_text(keel_memory *memory, const char *path, keel_decoding *decoding,
                           int64_t max_bytes, keel_text *text);
 

@@ -1,23 +1,42 @@
-#include "data/text/words.h"
-
+/* Running text as numbered words, for a language model. */
 #include "base/integer.h"
 #include "data/messages.h"
+#include "data/text/lines.h"
+#include "data/text/text_dataset.h"
+#include "data/text/windows.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* The first words of every vocabulary. */
 enum {
-    IGNORED = -100
+    END_OF_LINE,
+    UNKNOWN_WORD,
+    SPECIAL_WORDS
 };
 
-typedef KEEL_ARRAY(int32_t) word_list;
+enum {
+    USUAL_VOCABULARY = 20000,
+    USUAL_SEQUENCE_LENGTH = 35
+};
+
+typedef struct numbered_words {
+    keel_memory *memory;
+    keel_packed_ids splits[KEEL_SPLITS];
+    int64_t sequence_length;
+} numbered_words;
+
+/* By their numbers in `seen`. */
+typedef struct word_list {
+    int32_t *items;
+    int64_t count, capacity;
+} word_list;
 
 typedef struct reading {
-    keel_training *training;
+    keel_dataset *dataset;
     keel_memory *memory;
-    keel_decoding *decoding;
-    keel_vocabulary seen;
-    int64_t *numbers; /* in the vocabulary, by the number in `seen` */
+    keel_vocabulary seen, kept;
+    int64_t *ids; /* among the kept, by the number in `seen` */
 } reading;
 
 typedef struct word_count {
@@ -25,9 +44,7 @@ typedef struct word_count {
 } word_count;
 
 static void read_words(reading *self, const char *path, word_list *words) {
-    if (!*path)
-        return;
-    keel_lines lines = keel_lines_open(self->memory, path, self->decoding);
+    keel_lines lines = keel_lines_open(self->memory, path, &self->dataset->decoding);
     keel_text_file_note_all_held(lines.file);
     while (keel_next_line(&lines)) {
         int64_t before = words->count;
@@ -35,7 +52,7 @@ static void read_words(reading *self, const char *path, word_list *words) {
             (void)KEEL_PUSH(self->memory, words,
                             (int32_t)keel_vocabulary_add(self->memory, &self->seen, word));
         if (words->count > before)
-            (void)KEEL_PUSH(self->memory, words, KEEL_END_OF_LINE_ID);
+            (void)KEEL_PUSH(self->memory, words, END_OF_LINE);
     }
     keel_lines_close(&lines);
     if (words->count == 0)
@@ -47,83 +64,111 @@ static int commonest_first(const void *first, const void *second) {
     return a->count != b->count ? (a->count > b->count ? -1 : 1) : a->word < b->word ? -1 : 1;
 }
 
-static json_t *choose_vocabulary(reading *self, const int32_t *words, int64_t count, int64_t most) {
-    int64_t distinct = keel_vocabulary_count(&self->seen), special = KEEL_UNKNOWN_WORD_ID + 1;
+static void choose_vocabulary(reading *self, word_list words, int64_t most) {
+    int64_t distinct = keel_vocabulary_count(&self->seen);
     word_count *counts = keel_allocate_zeroed(self->memory, (size_t)distinct, sizeof *counts);
-    self->numbers = keel_allocate_zeroed(self->memory, (size_t)distinct, sizeof *self->numbers);
-    json_t *vocabulary = json_array();
-    if (counts && self->numbers) {
+    self->ids = keel_allocate_zeroed(self->memory, (size_t)distinct, sizeof *self->ids);
+    if (counts && self->ids) {
         for (int64_t i = 0; i < distinct; i++)
             counts[i].word = i;
-        for (int64_t i = 0; i < count; i++)
-            counts[words[i]].count++;
-        qsort(counts + special, (size_t)(distinct - special), sizeof *counts, commonest_first);
-        for (int64_t i = 0; i < distinct; i++) {
-            bool is_kept = i < special || (i < most && counts[i].count > 0);
-            self->numbers[counts[i].word] = is_kept ? i : KEEL_UNKNOWN_WORD_ID;
-            if (is_kept)
-                keel_json_push(self->memory->error, vocabulary,
-                               keel_json_string(keel_vocabulary_text(&self->seen, counts[i].word)));
-        }
+        for (int64_t i = 0; i < words.count; i++)
+            counts[words.items[i]].count++;
+        qsort(counts + SPECIAL_WORDS, (size_t)(distinct - SPECIAL_WORDS), sizeof *counts,
+              commonest_first);
+        for (int64_t i = 0; i < distinct; i++)
+            self->ids[counts[i].word] =
+                i < SPECIAL_WORDS || (i < most && counts[i].count > 0)
+                    ? keel_vocabulary_add(self->memory, &self->kept,
+                                          keel_vocabulary_span(&self->seen, counts[i].word))
+                    : UNKNOWN_WORD;
     }
     keel_free(self->memory, counts);
-    return vocabulary;
 }
 
-/* The first word follows the end of a line. */
-static keel_loader *cut_into_streams(const reading *self, const int32_t *words, int64_t count,
-                                     int64_t span, const char *role) {
-    keel_context *context = self->training->context;
-    if (count == 0 || !keel_sound(self->memory))
-        return NULL;
-    int64_t streams = keel_smaller(self->training->batch, count),
-            length = keel_divide_up(count, streams), rows = keel_divide_up(length, span) * streams;
-    keel_tensor *tensors[] = {keel_zeros(context, KEEL_I64, KEEL_SHAPE(rows, span)),
-                              keel_full(context, IGNORED, KEEL_I64, KEEL_SHAPE(rows, span))};
-    int64_t *inputs = (int64_t *)keel_data(tensors[0]), *targets = (int64_t *)keel_data(tensors[1]),
-            unknown = 0;
-    for (int64_t i = 0; inputs && targets && i < count; i++) {
-        int64_t step = i % length,
-                place = (step / span * streams + i / length) * span + step % span;
-        inputs[place] = i > 0 ? self->numbers[words[i - 1]] : KEEL_END_OF_LINE_ID;
-        targets[place] = self->numbers[words[i]];
-        unknown += targets[place] == KEEL_UNKNOWN_WORD_ID && words[i] != KEEL_UNKNOWN_WORD_ID;
+static keel_packed_ids number_words(const reading *self, word_list words, keel_data_split split) {
+    keel_packed_ids ids = keel_new_packed_ids(self->dataset->context, words.count,
+                                              keel_vocabulary_count(&self->kept));
+    int64_t unknown = 0;
+    for (int64_t i = 0; i < ids.count; i++) {
+        int64_t id = self->ids[words.items[i]];
+        keel_set_packed_id(&ids, i, id);
+        unknown += id == UNKNOWN_WORD && words.items[i] != UNKNOWN_WORD;
     }
     keel_add_note(self->memory,
-                  "%" PRId64 " words %s, of which %" PRId64 " are outside the vocabulary", count,
-                  role, unknown);
-    keel_loader_options options;
-    keel_loader_options_init(&options, sizeof options);
-    options.batch_size = streams;
-    options.shuffle = false;
-    return keel_loader_new(2, tensors, &options);
+                  "%" PRId64 " words %s, of which %" PRId64 " are outside the vocabulary",
+                  ids.count, keel_use_of_split(split), unknown);
+    ids.tensor = keel_retain(ids.tensor);
+    return ids;
 }
 
-json_t *keel_load_running_text(keel_training *training, keel_decoding *decoding, int64_t most_words,
-                               int64_t span) {
-    reading self = {training, keel_context_memory(training->context), decoding};
-    keel_text_paths paths = keel_find_text_paths(training);
-    word_list train = {0}, valid = {0}, test = {0};
-    keel_vocabulary_add(self.memory, &self.seen, keel_span_of(KEEL_END_OF_LINE));
-    keel_vocabulary_add(self.memory, &self.seen, keel_span_of(KEEL_UNKNOWN_WORD));
-    read_words(&self, paths.train.text, &train);
-    read_words(&self, paths.valid.text, &valid);
-    read_words(&self, paths.test.text, &test);
-    json_t *vocabulary = NULL;
-    if (keel_sound(self.memory) && train.items) {
-        int64_t held = valid.count > 0 ? 0 : keel_larger(train.count / 10, 1),
-                kept = train.count - held;
-        vocabulary = choose_vocabulary(&self, train.items, kept, most_words);
-        training->train_data = cut_into_streams(&self, train.items, kept, span, "to train on");
-        training->valid_data = cut_into_streams(&self, held ? train.items + kept : valid.items,
-                                                held + valid.count, span, "held out");
-        training->test_data = cut_into_streams(&self, test.items, test.count, span, "to test on");
+static void number_splits(reading *self, const word_list read[KEEL_SPLITS]) {
+    keel_dataset *dataset = self->dataset;
+    numbered_words *words = dataset->state;
+    word_list splits[KEEL_SPLITS] = {read[0], read[1], read[2]}, *train = &splits[KEEL_SPLIT_TRAIN];
+    dataset->info.rows_before_split = train->count;
+    if (splits[KEEL_SPLIT_VALID].count == 0) {
+        int64_t tenth = keel_larger(train->count / 10, 1);
+        train->count -= tenth;
+        splits[KEEL_SPLIT_VALID] =
+            (word_list){.items = train->items + train->count, .count = tenth};
     }
-    keel_error_blame_file(self.memory->error, paths.train.text);
-    keel_free(self.memory, train.items);
-    keel_free(self.memory, valid.items);
-    keel_free(self.memory, test.items);
-    keel_free(self.memory, self.numbers);
-    keel_vocabulary_free(self.memory, &self.seen);
-    return vocabulary;
+    int64_t most = dataset->options.vocabulary;
+    choose_vocabulary(self, *train, most > 0 ? most : USUAL_VOCABULARY);
+    keel_describe_strings(dataset, "outputs", "classes", &self->kept);
+    for (keel_data_split split = 0; split < KEEL_SPLITS && splits[split].count > 0; split++) {
+        words->splits[split] = number_words(self, splits[split], split);
+        dataset->info.rows[split] = splits[split].count;
+    }
 }
+
+static void release(void *state) {
+    numbered_words *words = state;
+    for (int split = 0; split < KEEL_SPLITS; split++)
+        keel_drop(words->splits[split].tensor);
+    keel_free(words->memory, words);
+}
+
+static void load(keel_dataset *dataset) {
+    keel_memory *memory = dataset->memory;
+    numbered_words *words = keel_allocate(memory, sizeof *words);
+    if (!words)
+        return;
+    int64_t length = dataset->options.sequence_length;
+    *words = (numbered_words){.memory = memory,
+                              .sequence_length = length > 0 ? length : USUAL_SEQUENCE_LENGTH};
+    dataset->state = words;
+    dataset->release = release;
+
+    reading self = {.dataset = dataset, .memory = memory};
+    keel_path paths[KEEL_SPLITS];
+    keel_find_split_files(dataset, paths);
+    word_list read[KEEL_SPLITS] = {0};
+    keel_vocabulary_add(memory, &self.seen, keel_span_of("<eos>"));
+    keel_vocabulary_add(memory, &self.seen, keel_span_of("<unk>"));
+    for (int split = 0; split < KEEL_SPLITS; split++)
+        if (split == KEEL_SPLIT_TRAIN || *paths[split].text)
+            read_words(&self, paths[split].text, &read[split]);
+    if (keel_sound(memory) && read[KEEL_SPLIT_TRAIN].items)
+        number_splits(&self, read);
+    keel_error_blame_file(memory->error, paths[KEEL_SPLIT_TRAIN].text);
+    for (int split = 0; split < KEEL_SPLITS; split++)
+        keel_free(memory, read[split].items);
+    keel_free(memory, self.ids);
+    keel_vocabulary_free(memory, &self.seen);
+    keel_vocabulary_free(memory, &self.kept);
+}
+
+static keel_loader *make_loader(const keel_dataset *dataset, keel_data_split split,
+                                keel_loader_options options) {
+    const numbered_words *words = dataset->state;
+    return keel_window_loader(&words->splits[split], KEEL_WINDOWS_IN_STREAMS,
+                              words->sequence_length, options);
+}
+
+const keel_data_reader keel_word_reader = {
+    .kind = KEEL_DATA_WORDS,
+    .name = "running words",
+    .options = KEEL_OPTION_ENCODING | KEEL_OPTION_WORDS,
+    .load = load,
+    .make_loader = make_loader,
+};

@@ -1,8 +1,5 @@
 /* Text to train on, and text to hold out: tagged sentences, stories or running text. */
 #include "data/text/sentences.h"
-#include "data/text/stories.h"
-#include "data/text/tokens.h"
-#include "data/text/words.h"
 #include "fuzz.h"
 
 enum {
@@ -25,66 +22,61 @@ static void read_to_tag(keel_context *context, keel_corpus_settings settings) {
                                       .is_plain = settings.tag_column == 1,
                                       .trained_column = settings.tag_column};
     keel_corpus corpus;
-    keel_tensor *lengths;
     if (keel_read_corpus(memory, "train.txt", settings, &corpus) && corpus.tokens.count > 0 &&
         keel_collect_features(&corpus, NULL, corpus.ends.count, &features))
-        fuzz_take_batches(keel_sentence_loader(context, &corpus, &features, NULL, &lengths));
+        fuzz_take_batches(keel_sentence_loader(context, &corpus, &features, NULL));
     keel_corpus_clear(&corpus);
     keel_vocabulary_free(memory, &tags);
     keel_vocabulary_free(memory, &features);
 }
 
-static void read_stories(const keel_training *training) {
-    keel_vocabulary words = {0};
-    keel_tensor *tensors[2];
-    if (keel_read_stories(training->context, training->data,
-                          &(keel_story_settings){&words, true, true, 3}, tensors) &&
-        training->valid)
-        keel_read_stories(training->context, training->valid,
-                          &(keel_story_settings){&words, false, false, 3}, tensors);
-    keel_vocabulary_free(keel_context_memory(training->context), &words);
+static void read_to_answer(keel_context *context, const char *path) {
+    keel_predictor *memnn = keel_predictor_new(
+        context, "{\"outputs\": {\"classes\": [\"mary\", \"where\"]}, \"model\": "
+                 "{\"architecture\": \"memnn\", \"hops\": 1, \"width\": 1, \"memories\": 3}}");
+    for (keel_inputs *inputs = keel_open_inputs(memnn, path, NULL); keel_inputs_next(inputs);)
+        continue;
 }
 
-/* A tokenizer of characters takes a pass over all of Unicode, so few inputs get one. */
-static void read_whole_text(keel_training *training, bool tokenizes) {
-    const char *config = "{\"model_type\": \"gpt2\", \"n_layer\": 1, \"n_embd\": 1, "
-                         "\"n_head\": 1, \"n_positions\": 4}";
-    keel_texts texts = keel_read_texts(training, NULL);
-    texts.by_character = true;
-    keel_language_model *model =
-        tokenizes ? keel_language_model_new(training->context, config, texts.all.items, NULL)
-                  : NULL;
-    if (model)
-        keel_use_texts(training, keel_language_model_describe(model)->tokenizer, &texts, 4);
-    keel_free(keel_context_memory(training->context), texts.all.items);
+static void read_to_train(keel_context *context, const char *path,
+                          const keel_dataset_options *options) {
+    keel_dataset *data = keel_open_dataset(context, path, options);
+    if (options->kind == KEEL_DATA_TEXT)
+        keel_dataset_tokenize(data, NULL, 4);
+    keel_loader_options batches;
+    keel_loader_options_init(&batches, sizeof batches);
+    batches.batch_size = 2;
+    fuzz_take_batches(keel_dataset_loader(data, KEEL_SPLIT_TRAIN, &batches));
+    fuzz_take_batches(keel_dataset_loader(data, KEEL_SPLIT_VALID, &batches));
 }
 
 bool fuzz_corpus(keel_context *context, const fuzz_input *input) {
-    unsigned variant = input->variant;
+    static const keel_data_kind kinds[READERS] = {[TAGGED] = KEEL_DATA_SENTENCES,
+                                                  [STORIES] = KEEL_DATA_STORIES,
+                                                  [WORDS] = KEEL_DATA_WORDS,
+                                                  [WHOLE_TEXT] = KEEL_DATA_TEXT};
+    unsigned variant = input->variant, reader = variant % READERS;
     bool is_long = variant >= ACROSS_PIECES && variant < ACROSS_PIECES + READERS;
-    keel_training training = {
-        context, .batch = 2,
-        .data = (is_long ? fuzz_write_across_pieces : fuzz_write)("train.txt", input->parts[0]),
-        .valid = input->parts[1].length > 0 ? fuzz_write("valid.txt", input->parts[1]) : NULL};
-    keel_corpus_settings settings = {variant / READERS % COLUMNS,
-                                     variant / READERS / COLUMNS % COLUMNS};
-    switch (variant % READERS) {
-    case TAGGED:
-        json_decref(keel_load_sentences(&training, settings));
-        break;
-    case TO_TAG:
-        read_to_tag(context, settings);
-        break;
-    case STORIES:
-        read_stories(&training);
-        break;
-    case WORDS:
-        json_decref(keel_load_running_text(&training, NULL, 8, 3));
-        break;
-    default:
-        read_whole_text(&training, settings.word_column == 1 && settings.tag_column == 0);
-    }
-    fuzz_take_batches(training.train_data);
-    fuzz_take_batches(training.valid_data);
+    const char *path =
+        (is_long ? fuzz_write_across_pieces : fuzz_write)("train.txt", input->parts[0]);
+    keel_corpus_settings columns = {.word_column = variant / READERS % COLUMNS,
+                                    .tag_column = variant / READERS / COLUMNS % COLUMNS};
+    keel_dataset_options options;
+    keel_dataset_options_init(&options, sizeof options);
+    options.kind = kinds[reader];
+    const char *second =
+        input->parts[1].length > 0 ? fuzz_write("valid.txt", input->parts[1]) : NULL;
+    options.valid = reader == STORIES ? NULL : second;
+    options.word_column = reader == TAGGED ? columns.word_column : 0;
+    options.tag_column = reader == TAGGED ? columns.tag_column : 0;
+    options.memories = reader == STORIES ? 3 : 0;
+    options.vocabulary = reader == WORDS ? 8 : 0;
+    options.sequence_length = reader == WORDS ? 3 : 0;
+    if (reader == TO_TAG)
+        read_to_tag(context, columns);
+    else
+        read_to_train(context, path, &options);
+    if (reader == STORIES && second)
+        read_to_answer(context, second);
     return true;
 }

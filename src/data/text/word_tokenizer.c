@@ -1,4 +1,4 @@
-#include "data/text/plain.h"
+#include "data/text/word_tokenizer.h"
 
 #include "data/text/lines.h"
 
@@ -46,17 +46,19 @@ static bool is_abbreviation(keel_span word) {
            (word.length > 3 && end[-3] == '.' && (unsigned)((end[-2] | 0x20) - 'a') < 26);
 }
 
-int keel_looks_tokenised(keel_span line) {
+int keel_looks_tokenized(keel_span line) {
     int verdict = 0;
     for (keel_span word; keel_next_word(&line, &word);) {
         if (word.length == 1 && strchr(".,", *word.text))
             return 1;
-        verdict = strchr(".?!", word.text[word.length - 1]) && keel_find_cut(word) > 0 ? -1 : 0;
+        verdict = strchr(".?!", word.text[word.length - 1]) && keel_find_token_boundary(word) > 0
+                      ? -1
+                      : 0;
     }
     return verdict;
 }
 
-size_t keel_find_cut(keel_span word) {
+size_t keel_find_token_boundary(keel_span word) {
     if (word.length > LONGEST_CUT_WORD || !has_letter_or_digit(word))
         return 0;
     size_t opener = match(word, openers, false), ending = 0;
