@@ -81,9 +81,8 @@ static int run(const keel_arguments *arguments) {
     self.context = keel_context_new(&options);
     keel_print_notes(self.context);
     self.predictor = keel_open_run(self.context, self.run);
-    if (self.predictor) {
+    if (self.predictor)
         predict(&self);
-    }
     return keel_end_command(COMMAND, self.context);
 }
 

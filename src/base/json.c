@@ -77,11 +77,13 @@ const char *keel_json_text(const json_t *object, const char *key) {
 typedef struct destination {
     keel_memory *memory;
     keel_text *text;
+    bool has_failed; /* which Jansson overlooks while it writes a key */
 } destination;
 
 static int take_piece(const char *piece, size_t size, void *user) {
-    const destination *to = user;
-    return keel_text_add(to->memory, to->text, piece, size) ? 0 : -1;
+    destination *to = user;
+    to->has_failed = to->has_failed || !keel_text_add(to->memory, to->text, piece, size);
+    return to->has_failed ? -1 : 0;
 }
 
 static bool dump(keel_memory *memory, keel_text *text, const json_t *value, bool indented,
