@@ -71,11 +71,12 @@ const char *keel_closer_word(const char *typed, const char *best, const char *ca
 
 /* One block holds the operands, and then the values of each flag that takes a list of texts. */
 static const char **allocate_lists(const keel_command *command, size_t length) {
+    const keel_flag *flags = command->user ? command->flags : NULL;
     size_t lists = 1;
-    for (const keel_flag *flag = command->flags; flag && flag->name; flag++)
+    for (const keel_flag *flag = flags; flag && flag->name; flag++)
         lists += flag->kind == KEEL_FLAG_TEXTS;
     const char **block = calloc(lists * length, sizeof *block);
-    for (const keel_flag *flag = command->flags; block && flag && flag->name; flag++)
+    for (const keel_flag *flag = flags; block && flag && flag->name; flag++)
         if (flag->kind == KEEL_FLAG_TEXTS)
             *(keel_text_list *)((char *)command->user + flag->offset) =
                 (keel_text_list){.values = block + --lists * length};
