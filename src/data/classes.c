@@ -13,7 +13,7 @@ enum {
 };
 
 /* A double cannot tell longer identifiers apart, so they stay words. */
-static double value_of(const char *text) {
+double keel_label_value(const char *text) {
     double value = keel_any_number(keel_span_of(text));
     return fabs(value) < 1e15 ? value : NAN;
 }
@@ -28,15 +28,15 @@ static int compare_labels(const void *first, const void *second) {
     return order != 0 ? order : strcmp(a->text, b->text);
 }
 
-static void sort_labels(keel_label *labels, int64_t count) {
+void keel_sort_labels(keel_label *labels, int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        labels[i].value = value_of(labels[i].text);
+        labels[i].value = keel_label_value(labels[i].text);
     if (count > 0)
         qsort(labels, (size_t)count, sizeof *labels, compare_labels);
 }
 
 json_t *keel_list_classes(keel_memory *memory, keel_label *labels, int64_t count) {
-    sort_labels(labels, count);
+    keel_sort_labels(labels, count);
     json_t *classes = json_array();
     for (int64_t i = 0; i < count; i++)
         keel_json_push(memory->error, classes, keel_json_string(labels[i].text));
@@ -47,37 +47,10 @@ static const char *class_name(const json_t *classes, size_t index) {
     return json_string_value(json_array_get(classes, index));
 }
 
-static bool are_one_in_format_1(const keel_label *a, const keel_label *b) {
-    return a->value == b->value || (strlen(a->text) > 1 && strcasecmp(a->text, b->text) == 0);
-}
-
-json_t *keel_list_classes_of_format_1(keel_memory *memory, keel_label *labels, int64_t count) {
-    sort_labels(labels, count);
-    json_t *classes = json_array();
-    for (int64_t first = 0, end; first < count; first = end) {
-        const keel_label *commonest = &labels[first];
-        for (end = first + 1; end < count && are_one_in_format_1(&labels[first], &labels[end]);
-             end++)
-            commonest = labels[end].count > commonest->count ? &labels[end] : commonest;
-        keel_json_push(memory->error, classes, keel_json_string(commonest->text));
-    }
-    return classes;
-}
-
-static int64_t search_in_format_1(const json_t *classes, const char *text) {
-    keel_label wanted = {text, .value = value_of(text)};
-    for (size_t i = 0; i < json_array_size(classes); i++) {
-        const char *name = class_name(classes, i);
-        if (are_one_in_format_1(&wanted, &(keel_label){name, .value = value_of(name)}))
-            return (int64_t)i;
-    }
-    return KEEL_UNKNOWN_CLASS;
-}
-
 static int64_t search(keel_class_finder *finder, const char *text) {
     keel_categories *categories = &finder->categories;
     if (finder->is_of_format_1)
-        return search_in_format_1(finder->classes, text);
+        return keel_search_class_in_format_1(finder->classes, text);
     for (size_t i = (size_t)keel_vocabulary_count(&categories->names);
          i < json_array_size(finder->classes); i++)
         if (!keel_add_category(finder->memory, categories, class_name(finder->classes, i),

@@ -16,15 +16,20 @@ enum {
 typedef struct keel_label {
     const char *text;
     int64_t count;
-    double value; /* set by keel_list_classes; NaN for one that is no number */
+    double value; /* set by keel_sort_labels; NaN for one that is no number */
 } keel_label;
 
-/* The labels, which must differ, in order: numbers rising, then words. It reorders them too. */
+/* The second puts numbers first, rising, and then words. */
+double keel_label_value(const char *text);
+void keel_sort_labels(keel_label *labels, int64_t count);
+
+/* The labels, which must differ, in that order. It sorts them too. */
 json_t *keel_list_classes(keel_memory *memory, keel_label *labels, int64_t count);
 
 /* The same for a run of format 1, to which all spellings of one number, and of one word in ASCII's
  * letter cases, are one class that the commonest names. */
 json_t *keel_list_classes_of_format_1(keel_memory *memory, keel_label *labels, int64_t count);
+int64_t keel_search_class_in_format_1(const json_t *classes, const char *text);
 
 typedef struct keel_class_finder {
     keel_memory *memory;
@@ -46,7 +51,7 @@ void keel_class_finder_clear(keel_class_finder *finder);
 bool keel_check_unknown_classes(keel_memory *memory, const char *source, const int64_t *classes,
                                 int64_t count);
 
-/* Prints how many there are and the first few, between two texts. */
+/* Says how many there are and the first few, between two texts. */
 void keel_note_on_classes(keel_memory *memory, const char *lead, const json_t *classes,
                           const char *tail);
 

@@ -70,15 +70,14 @@ static bool read_transforms(keel_predictor *predictor, const char *source) {
     return true;
 }
 
+/* It always gets its first values, since it may hold tensors that no file has. */
 static void build_own(keel_predictor *predictor, const char *source, builder own) {
     keel_context *context = predictor->object.context;
     predictor->info.architecture = "";
     predictor->diet = KEEL_TAKES_SHAPED_ROWS;
     if (!read_transforms(predictor, source))
         return;
-    bool skipped_init = keel_set_skip_init(context, own.skips_init);
     keel_module *module = own.function(context, &predictor->info, own.user);
-    keel_set_skip_init(context, skipped_init);
     if (keel_module_context(module) == context)
         predictor->info.module = keel_object_take(module);
     else

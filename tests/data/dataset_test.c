@@ -42,7 +42,10 @@ static keel_tensor *flatten(keel_tensor *rows) {
     return keel_flatten(rows, 1, -1);
 }
 
+/* `user` gets a value that it works out, as a table of positions would be. */
 static keel_module *linear_model(keel_context *where, const keel_predictor_info *info, void *user) {
+    if (user)
+        *(double *)user = keel_item(keel_scalar(where, 7));
     keel_module *model = keel_sequential(where),
                 *layers[] = {keel_activation(where, flatten),
                              keel_linear(where, info->feature_count, info->output_count)};
@@ -141,15 +144,16 @@ static void only_the_training_split_is_shuffled_and_loaders_outlive_their_data_s
 }
 
 static void a_saved_predictor_gives_the_same_rows_from_a_file(void **state) {
-    keel_dataset *data = keel_open_dataset(context, PASSENGERS, &(keel_dataset_options){0});
-    assert_fails(data, KEEL_ERROR_ARGUMENT, "keel_dataset_options_init");
     keel_dataset_options options = defaults();
     options.valid = PASSENGERS;
-    data = keel_open_dataset(context, PASSENGERS, &options);
+    keel_dataset *data = keel_open_dataset(context, PASSENGERS, &options);
     keel_predictor *own = predictor_for(context, data);
     assert_true(keel_save_predictor(predictor_for(context, data), scratch_path("own")));
     assert_true(keel_save_predictor(own, scratch_path("own")));
-    keel_predictor *saved = keel_open_run_with(context, scratch_path("own"), linear_model, NULL);
+    double constant = 0;
+    keel_predictor *saved =
+        keel_open_run_with(context, scratch_path("own"), linear_model, &constant);
+    assert_close(constant, 7, 0);
     assert_string_equal(keel_predictor_description(saved), keel_dataset_transforms(data));
 
     keel_inputs *inputs = keel_open_inputs(saved, PASSENGERS, NULL);
@@ -277,6 +281,8 @@ static void bad_arguments_are_refused(void **state) {
     options.ignore = "Age";
     assert_fails(keel_open_dataset(context, photos(), &options), KEEL_ERROR_FORMAT,
                  "--ignore does not apply");
+    assert_fails(keel_open_dataset(context, PASSENGERS, &(keel_dataset_options){0}),
+                 KEEL_ERROR_ARGUMENT, "keel_dataset_options_init");
     options.kind = 99;
     assert_fails(keel_open_dataset(context, PASSENGERS, &options), KEEL_ERROR_ARGUMENT, "`kind`");
     options.task = -1;
@@ -342,10 +348,14 @@ static void attempt_job(void) {
 
 static keel_predictor *unsaved;
 
+static keel_module *empty_model(keel_context *where, const keel_predictor_info *info, void *user) {
+    return keel_sequential(where);
+}
+
 static void prepare_saving(void) {
     const char *transforms = "{\"inputs\": {\"shape\": [1], \"mean\": [0], \"deviation\": [1]}, "
                              "\"outputs\": {\"classes\": [\"a\", \"b\"]}}";
-    unsaved = keel_predictor_new_with(context, transforms, linear_model, NULL);
+    unsaved = keel_predictor_new_with(context, transforms, empty_model, NULL);
 }
 
 static void attempt_saving(void) {

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# The README's program is examples/fashion.c, and the links between the docs lead somewhere.
+# The README's program and that of docs/datasets.md are examples, and the links between the docs lead somewhere.
 set -euo pipefail
 cd "$1"
 diff examples/fashion.c <(awk '/^```$/ {inside = 0} inside {print} /^```c$/ {inside = 1}' README.md)
+diff examples/classify_table.c <(awk '/^```$/ {exit} inside {print} /^```c$/ {inside = 1}' docs/datasets.md)
 
 anchors() { sed -nE 's/^#+ //p' "$1" | tr '[:upper:]' '[:lower:]' | sed -E 's/[^a-z0-9_ -]//g; s/ /-/g'; }
 
