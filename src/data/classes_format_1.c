@@ -21,10 +21,11 @@ json_t *keel_list_classes_of_format_1(keel_memory *memory, keel_label *labels, i
 }
 
 int64_t keel_search_class_in_format_1(const json_t *classes, const char *text) {
-    keel_label wanted = {text, .value = keel_label_value(text)};
+    keel_label wanted = {.text = text, .value = keel_label_value(text)};
     for (size_t i = 0; i < json_array_size(classes); i++) {
         const char *name = json_string_value(json_array_get(classes, i));
-        if (are_one_in_format_1(&wanted, &(keel_label){name, .value = keel_label_value(name)}))
+        if (are_one_in_format_1(&wanted,
+                                &(keel_label){.text = name, .value = keel_label_value(name)}))
             return (int64_t)i;
     }
     return KEEL_UNKNOWN_CLASS;

@@ -142,7 +142,9 @@ static bool join_duplicates(search *self, int64_t compared) {
 
 int64_t *keel_find_duplicates(keel_memory *memory, const keel_row_reader *reader) {
     int64_t width = reader->inputs + reader->targets;
-    search self = {memory, reader, keel_divide_up(VALUES_AT_ONCE, keel_larger(width, 1))};
+    search self = {.memory = memory,
+                   .reader = reader,
+                   .rows_at_once = keel_divide_up(VALUES_AT_ONCE, keel_larger(width, 1))};
     self.rows = keel_allocate_zeroed(memory, (size_t)self.rows_at_once, sizeof *self.rows);
     self.values =
         keel_allocate_zeroed(memory, (size_t)(self.rows_at_once * width), sizeof *self.values);

@@ -31,8 +31,11 @@ static void read_from_loader(const keel_row_reader *reader, const int64_t *rows,
 }
 
 static keel_row_reader reader_of_loader(const keel_dataset *dataset) {
-    keel_row_reader reader = {keel_loader_row_count(dataset->splits[KEEL_SPLIT_TRAIN]), 1,
-                              dataset->regressed_values, .read = read_from_loader, .user = dataset};
+    keel_row_reader reader = {.rows = keel_loader_row_count(dataset->splits[KEEL_SPLIT_TRAIN]),
+                              .inputs = 1,
+                              .targets = dataset->regressed_values,
+                              .read = read_from_loader,
+                              .user = dataset};
     const json_t *shape = keel_described(dataset->description, "inputs", "shape");
     for (size_t axis = 0; axis < json_array_size(shape); axis++)
         reader.inputs *= json_integer_value(json_array_get(shape, axis));

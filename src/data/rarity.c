@@ -87,8 +87,9 @@ void keel_sample_rarity(keel_memory *memory, const keel_row_reader *reader, int6
     for (int64_t i = 0; i < count; i++) {
         int64_t position = (i + 1) * width / count - 1;
         rarity->columns[i] =
-            (keel_rarity_column){position, reader->is_category && position < reader->inputs &&
-                                               reader->is_category[position]};
+            (keel_rarity_column){.position = position,
+                                 .is_category = reader->is_category && position < reader->inputs &&
+                                                reader->is_category[position]};
     }
     take_sample(memory, reader, rows_at_once, scratch, rarity);
     for (int64_t i = 0; i < count; i++) {

@@ -121,7 +121,7 @@ static double scale(uint64_t digits, int64_t exponent) {
 }
 
 static inline bool read_plain(keel_span cell, char mark, int exponent, double *value) {
-    reading self = {cell.text, cell.text + cell.length, .exponent = exponent};
+    reading self = {.at = cell.text, .end = cell.text + cell.length, .exponent = exponent};
     bool negative = takes(&self, '-');
     if (!negative)
         takes(&self, '+');

@@ -83,7 +83,7 @@ keel_tensor *keel_encode_cells(keel_context *context, const keel_transform *tran
         values ? keel_allocate_zeroed(&context->memory, (size_t)width, sizeof *positions) : NULL;
     if (!positions)
         return NULL;
-    encoder self = {context, transform, rows};
+    encoder self = {.context = context, .transform = transform, .rows = rows};
     for (int64_t i = 0; i < width && keel_usable(context); i++)
         positions[i] = position = find_column(&self, transform->used.items[i].name, position);
     for (int64_t row = 0; row < rows->row_count && keel_usable(context); row++) {

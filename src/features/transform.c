@@ -93,9 +93,10 @@ static void read_column(keel_context *context, const char *source, const json_t 
                         keel_transform *transform, feature_list *list) {
     keel_memory *memory = &context->memory;
     const char *kind = keel_json_text(column, "kind");
-    keel_used_column used = {keel_json_text(column, "name"),
-                             strcmp(kind, "number") == 0,
-                             {.mark = *keel_json_text(column, "decimal") == ',' ? ',' : '.'}};
+    keel_used_column used = {
+        .name = keel_json_text(column, "name"),
+        .is_number = strcmp(kind, "number") == 0,
+        .categories = {.mark = *keel_json_text(column, "decimal") == ',' ? ',' : '.'}};
     const json_t *gap = json_object_get(column, "gap");
     used.gap = json_is_integer(gap) ? json_number_value(gap) : NAN;
     int64_t index = transform->used.count;

@@ -123,7 +123,11 @@ keel_tensor *keel_encode_rows(keel_predictor *predictor, int64_t column_count,
                               const char *const *names, int64_t row_count, const char *const *cells,
                               const keel_rows_options *options) {
     keel_context *context = keel_usable_predictor(predictor);
-    keel_rows rows = {column_count, row_count, names, cells, default_options};
+    keel_rows rows = {.column_count = column_count,
+                      .row_count = row_count,
+                      .names = names,
+                      .cells = cells,
+                      .settings = default_options};
     if (!keel_check_not_tracing(context, "encode_rows",
                                 "Pass its result to the step as an input.") ||
         !keel_options_read(&context->error, "keel_rows_options", &rows.settings,

@@ -108,8 +108,12 @@ static void build_described(keel_predictor *predictor, const char *source, bool 
         return;
     bool skipped_init = keel_set_skip_init(context, skips_init);
     info->module = keel_object_take(architecture->build(
-        &(keel_blueprint){context, source, model, json_object_get(predictor->description, "inputs"),
-                          info, info->feature_count}));
+        &(keel_blueprint){.context = context,
+                          .source = source,
+                          .model = model,
+                          .inputs = json_object_get(predictor->description, "inputs"),
+                          .info = info,
+                          .features = info->feature_count}));
     keel_set_skip_init(context, skipped_init);
     /* A build that fails may leave layers that never got a parent. */
     while (context->objects != &predictor->object)

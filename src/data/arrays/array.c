@@ -24,8 +24,11 @@ typedef struct fetching {
 } fetching;
 
 keel_array keel_array_of(keel_tensor *values, const char *source) {
-    keel_array array = {keel_tensor_context(values), keel_join_path(source, ""),
-                        keel_tensor_dtype(values), keel_rank(values), .values = values};
+    keel_array array = {.context = keel_tensor_context(values),
+                        .source = keel_join_path(source, ""),
+                        .dtype = keel_tensor_dtype(values),
+                        .rank = keel_rank(values),
+                        .values = values};
     for (int axis = 0; axis < array.rank; axis++)
         array.sizes[axis] = keel_size(values, axis);
     return array;
@@ -194,7 +197,7 @@ keel_loader *keel_array_loader(const keel_array *array, keel_tensor *targets) {
     fetching *self = keel_allocate(keel_context_memory(array->context), sizeof *self);
     if (!self)
         return NULL;
-    *self = (fetching){*array, keel_retain(targets)};
+    *self = (fetching){.array = *array, .targets = keel_retain(targets)};
     keel_object_hold(array->dictionary);
     return keel_loader_from(array->context, array->sizes[0], targets ? 2 : 1, fetch, release, self,
                             NULL);

@@ -133,7 +133,8 @@ static bool is_classified(const keel_dataset *dataset, const keel_arrays *arrays
 static json_t *list_classes(keel_memory *memory, const labelling *labels) {
     KEEL_ARRAY(keel_label) list = {0};
     for (int64_t i = 0; i < keel_vocabulary_count(&labels->texts); i++)
-        (void)KEEL_PUSH(memory, &list, (keel_label){keel_vocabulary_text(&labels->texts, i)});
+        (void)KEEL_PUSH(memory, &list,
+                        (keel_label){.text = keel_vocabulary_text(&labels->texts, i)});
     json_t *classes = keel_list_classes(memory, list.items, list.count);
     keel_free(memory, list.items);
     return classes;
@@ -153,7 +154,7 @@ static keel_loader *open_loader(const keel_dataset *dataset, const keel_arrays *
                             source, KEEL_MOST_CLASSES);
         return NULL;
     }
-    keel_class_finder finder = {dataset->memory, classes};
+    keel_class_finder finder = {.memory = dataset->memory, .classes = classes};
     for (int64_t row = 0; row < rows && labels->texts.starts.items; row++)
         numbers[row] = keel_find_class(
             &finder, keel_span_of(keel_vocabulary_text(&labels->texts, numbers[row])));

@@ -92,7 +92,8 @@ static void open_archive(keel_npy_set *set) {
 }
 
 bool keel_npy_set_open(keel_context *context, const char *path, keel_npy_set *set) {
-    *set = (keel_npy_set){context, path,
+    *set = (keel_npy_set){.context = context,
+                          .path = path,
                           .is_folder = keel_finds_folder(keel_context_memory(context), path),
                           .dictionary = keel_dictionary_new(context)};
     if (set->is_folder)

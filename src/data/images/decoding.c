@@ -57,7 +57,9 @@ static bool read_one(const work *self, keel_memory *memory, int64_t index) {
 static void work_through(void *argument, int part, int parts) {
     work *self = argument;
     failure *own = &self->failures[part];
-    keel_memory memory = {keel_system_allocate, keel_system_release, .error = &own->error,
+    keel_memory memory = {.allocate = keel_system_allocate,
+                          .release = keel_system_release,
+                          .error = &own->error,
                           .files = keel_context_memory(self->list->context)->files};
     while (!self->failed &&
            (own->index = self->next++) < keel_vocabulary_count(&self->list->paths)) {
@@ -90,8 +92,9 @@ static bool run(work *self) {
 
 keel_image_shape *keel_measure_images(const keel_image_list *list) {
     keel_memory *memory = keel_context_memory(list->context);
-    work self = {list, keel_allocate_zeroed(memory, (size_t)keel_vocabulary_count(&list->paths),
-                                            sizeof *self.shapes)};
+    work self = {.list = list,
+                 .shapes = keel_allocate_zeroed(memory, (size_t)keel_vocabulary_count(&list->paths),
+                                                sizeof *self.shapes)};
     if (self.shapes && run(&self))
         return self.shapes;
     keel_free(memory, self.shapes);
@@ -135,9 +138,11 @@ keel_loader *keel_decode_images(const keel_image_list *list, const char *source,
     if (!decoded)
         return NULL;
     *decoded = (decoded_images){
-        memory, keel_open_temporary_file(memory, (uint64_t)count * keel_image_bytes(shape), source),
-        shape, keel_retain(classes)};
+        .memory = memory,
+        .file = keel_open_temporary_file(memory, (uint64_t)count * keel_image_bytes(shape), source),
+        .shape = shape,
+        .classes = keel_retain(classes)};
     if (decoded->file >= 0)
-        run(&(work){list, .decoded = decoded});
+        run(&(work){.list = list, .decoded = decoded});
     return keel_loader_from(list->context, count, classes ? 2 : 1, fetch, release, decoded, NULL);
 }

@@ -21,8 +21,9 @@ static bool decode_png(keel_image *image, bool with_pixels) {
     png_image png = {.version = PNG_IMAGE_VERSION};
     if (!png_image_begin_read_from_memory(&png, image->file->data, image->file->size))
         return refuse(image, &png);
-    image->shape =
-        (keel_image_shape){png.height, png.width, png.format & PNG_FORMAT_FLAG_COLOR ? 3 : 1};
+    image->shape = (keel_image_shape){.height = png.height,
+                                      .width = png.width,
+                                      .channels = png.format & PNG_FORMAT_FLAG_COLOR ? 3 : 1};
     image->has_alpha = png.format & PNG_FORMAT_FLAG_ALPHA;
     png.format &= PNG_FORMAT_FLAG_COLOR | PNG_FORMAT_FLAG_ALPHA;
     png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
@@ -66,9 +67,10 @@ typedef struct window {
 static window window_at(int64_t position, int64_t old_size, int64_t new_size) {
     double scale = (double)old_size / (double)new_size, centre = ((double)position + 0.5) * scale,
            reach = fmax(scale, 1);
-    return (window){keel_larger((int64_t)(centre - reach + 0.5), 0),
-                    keel_smaller((int64_t)(centre + reach + 0.5), old_size), (float)centre,
-                    (float)reach};
+    return (window){.begin = keel_larger((int64_t)(centre - reach + 0.5), 0),
+                    .end = keel_smaller((int64_t)(centre + reach + 0.5), old_size),
+                    .centre = (float)centre,
+                    .reach = (float)reach};
 }
 
 static float weight_at(window around, int64_t position) {

@@ -100,8 +100,10 @@ static uint32_t grey_of(const uint32_t colours[3]) {
 }
 
 bool keel_flatten_image(keel_image *image, keel_image_shape wanted) {
-    keel_image_shape flat = {image->shape.height, image->shape.width,
-                             keel_smaller(image->shape.channels, wanted.channels), wanted.white};
+    keel_image_shape flat = {.height = image->shape.height,
+                             .width = image->shape.width,
+                             .channels = keel_smaller(image->shape.channels, wanted.channels),
+                             .white = wanted.white};
     bool turns_grey = flat.channels < image->shape.channels;
     if (!image->has_alpha && !image->has_inks && !turns_grey &&
         !image->shape.white == !wanted.white)

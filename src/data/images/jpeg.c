@@ -86,8 +86,9 @@ static void read_file(decoding *self, int coarseness) {
     jpeg_mem_src(info, image->file->data, image->file->size);
     jpeg_save_markers(info, NOTES_MARKER, 0xFFFF);
     jpeg_read_header(info, TRUE);
-    image->shape = (keel_image_shape){info->image_height, info->image_width,
-                                      info->num_components == 1 ? 1 : 3};
+    image->shape = (keel_image_shape){.height = info->image_height,
+                                      .width = info->image_width,
+                                      .channels = info->num_components == 1 ? 1 : 3};
     image->has_inks = info->num_components == 4;
     image->is_adobes = info->saw_Adobe_marker;
     info->out_color_space = info->num_components == 1 ? JCS_GRAYSCALE

@@ -38,7 +38,7 @@ static bool add_class(class_folders *sorted, const char *path, const char *name)
 }
 
 static bool list_by_class(const keel_dataset *dataset, const char *path, class_folders *sorted) {
-    *sorted = (class_folders){{dataset->context, dataset->options.run_format}};
+    *sorted = (class_folders){.list = {dataset->context, dataset->options.run_format}};
     if (!keel_finds_folder(dataset->memory, path))
         return KEEL_BAD_DATA(dataset->memory,
                              "%s: is one image; give a folder with a subfolder for each class",
@@ -75,7 +75,7 @@ static json_t *list_classes(keel_memory *memory, const class_folders *sorted, bo
     for (int64_t i = 0; i < sorted->ends.count; i++)
         if (sorted->ends.items[i] > start_of(sorted, i))
             (void)KEEL_PUSH(memory, &labels,
-                            (keel_label){keel_vocabulary_text(&sorted->folders, i)});
+                            (keel_label){.text = keel_vocabulary_text(&sorted->folders, i)});
     json_t *classes = (is_of_format_1 ? keel_list_classes_of_format_1
                                       : keel_list_classes)(memory, labels.items, labels.count);
     keel_free(memory, labels.items);
@@ -87,9 +87,10 @@ static keel_loader *decode(const keel_dataset *dataset, const class_folders *sor
     int64_t count = keel_vocabulary_count(&sorted->list.paths);
     keel_tensor *classes = keel_zeros(dataset->context, KEEL_I64, 1, &count);
     int64_t *numbers = (int64_t *)keel_data(classes);
-    keel_class_finder finder = {dataset->memory,
-                                keel_described(dataset->description, "outputs", "classes"),
-                                keel_is_of_format_1(dataset)};
+    keel_class_finder finder = {.memory = dataset->memory,
+                                .classes =
+                                    keel_described(dataset->description, "outputs", "classes"),
+                                .is_of_format_1 = keel_is_of_format_1(dataset)};
     for (int64_t i = 0; numbers && i < sorted->ends.count; i++) {
         /* Its name is UTF-8 in the list, whatever it is on the disk. */
         json_t *name = keel_json_string(keel_vocabulary_text(&sorted->folders, i));
@@ -203,7 +204,8 @@ static void describe(keel_dataset *dataset, const class_folders *sorted, const c
 }
 
 static bool holds_images(const keel_dataset *dataset, const char *path) {
-    keel_image_list list = {dataset->context, dataset->options.run_format};
+    keel_image_list list = {.context = dataset->context,
+                            .format_version = dataset->options.run_format};
     bool holds = keel_list_images(&list, path) && keel_vocabulary_count(&list.paths) > 0;
     keel_vocabulary_free(dataset->memory, &list.paths);
     return holds;
@@ -245,10 +247,11 @@ bool keel_shape_for_model(keel_memory *memory, const json_t *description, const 
     const json_t *inputs = json_object_get(description, "inputs"),
                  *sizes = json_object_get(inputs, "shape");
     size_t rank = json_array_size(sizes);
-    *shape = (keel_image_shape){json_integer_value(json_array_get(sizes, 0)),
-                                json_integer_value(json_array_get(sizes, 1)),
-                                rank == 2 ? 1 : json_integer_value(json_array_get(sizes, 2)),
-                                json_integer_value(json_object_get(inputs, "white"))};
+    *shape =
+        (keel_image_shape){.height = json_integer_value(json_array_get(sizes, 0)),
+                           .width = json_integer_value(json_array_get(sizes, 1)),
+                           .channels = rank == 2 ? 1 : json_integer_value(json_array_get(sizes, 2)),
+                           .white = json_integer_value(json_object_get(inputs, "white"))};
     return ((shape->channels == 1 || shape->channels == 3) && rank <= 3 && shape->white >= 0 &&
             shape->white <= UINT16_MAX &&
             strcmp(keel_json_text(inputs, "dtype"), shape->white ? "u16" : "u8") == 0) ||

@@ -65,9 +65,11 @@ int keel_find_orientation(const keel_image *image) {
 }
 
 keel_image_shape keel_turn_shape(keel_image_shape shape, int orientation) {
-    return keel_swaps_axes(orientation)
-               ? (keel_image_shape){shape.width, shape.height, shape.channels, shape.white}
-               : shape;
+    return keel_swaps_axes(orientation) ? (keel_image_shape){.height = shape.width,
+                                                             .width = shape.height,
+                                                             .channels = shape.channels,
+                                                             .white = shape.white}
+                                        : shape;
 }
 
 /* The pattern of mirrors follows from Exif's table. */

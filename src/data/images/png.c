@@ -125,9 +125,10 @@ static void read_file(decoding *self, bool with_pixels) {
     png_set_read_user_chunk_fn(self->png, self->image, on_chunk);
     png_read_info(self->png, self->info);
     self->image->shape = (keel_image_shape){
-        png_get_image_height(self->png, self->info), png_get_image_width(self->png, self->info),
-        png_get_color_type(self->png, self->info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
-        png_get_bit_depth(self->png, self->info) == 16 ? UINT16_MAX : 0};
+        .height = png_get_image_height(self->png, self->info),
+        .width = png_get_image_width(self->png, self->info),
+        .channels = png_get_color_type(self->png, self->info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
+        .white = png_get_bit_depth(self->png, self->info) == 16 ? UINT16_MAX : 0};
     if (keel_check_image_size(self->image, KEEL_MOST_PNG_PIXELS_A_BYTE) && with_pixels)
         read_pixels(self);
 }
@@ -139,7 +140,7 @@ static void guard(decoding *self, bool with_pixels) {
 }
 
 bool keel_decode_png(keel_image *image, bool with_pixels) {
-    decoding self = {image};
+    decoding self = {.image = image};
     self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning);
     self.info = png_create_info_struct(self.png);
     if (self.info)

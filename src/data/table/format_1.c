@@ -46,8 +46,9 @@ json_t *keel_list_values_of_format_1(keel_table *table, keel_column *column) {
     for (int64_t i = 0; i < column->values.count; i++) {
         const keel_value *value = &column->values.items[i];
         if (value->trained > 0 && (is_target || value->absence == KEEL_PRESENT))
-            (void)KEEL_PUSH(memory, &labels,
-                            (keel_label){keel_text_of(column, value).text, value->trained});
+            (void)KEEL_PUSH(
+                memory, &labels,
+                (keel_label){.text = keel_text_of(column, value).text, .count = value->trained});
     }
     if (labels.count > MOST_CATEGORIES && !is_target) {
         qsort(labels.items, (size_t)labels.count, sizeof *labels.items, commonest_first);
@@ -55,7 +56,7 @@ json_t *keel_list_values_of_format_1(keel_table *table, keel_column *column) {
     }
     json_t *names = keel_list_classes_of_format_1(memory, labels.items, labels.count);
     keel_free(memory, labels.items);
-    keel_class_finder finder = {memory, names, .is_of_format_1 = true};
+    keel_class_finder finder = {.memory = memory, .classes = names, .is_of_format_1 = true};
     for (int64_t i = 0; i < column->values.count; i++) {
         keel_value *value = &column->values.items[i];
         value->code =

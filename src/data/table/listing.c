@@ -36,7 +36,9 @@ int64_t keel_list_text(const keel_table *table, keel_column *column, keel_span t
     int64_t listed = keel_list_key(table, &column->texts, text, absence != KEEL_PRESENT);
     if (listed == column->values.count)
         column->values.items[column->values.count++] =
-            (keel_value){line, .number = number, .absence = (uint8_t)absence,
+            (keel_value){.line = line,
+                         .number = number,
+                         .absence = (uint8_t)absence,
                          .is_code = !isnan(number) && keel_is_code(text)};
     return listed;
 }

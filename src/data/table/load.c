@@ -114,9 +114,15 @@ static bool read_again(keel_table *table, const keel_layout_hints *hints) {
 
 static void load(keel_dataset *dataset) {
     const keel_dataset_options *options = &dataset->options;
-    keel_layout_hints hints = {options->header, options->decimal, &options->target,
-                               options->target != NULL, .decoding = &dataset->decoding};
-    keel_table table = {dataset->memory, dataset->path, options, keel_is_of_format_1(dataset)};
+    keel_layout_hints hints = {.header = options->header,
+                               .decimal = options->decimal,
+                               .names = &options->target,
+                               .name_count = options->target != NULL,
+                               .decoding = &dataset->decoding};
+    keel_table table = {.memory = dataset->memory,
+                        .path = dataset->path,
+                        .options = options,
+                        .is_of_format_1 = keel_is_of_format_1(dataset)};
     keel_records records;
     if (keel_records_open(table.memory, table.path, &hints, &records) &&
         keel_set_up_columns(&table, &records.layout) && keel_read_rows(&table, &records) &&

@@ -73,8 +73,8 @@ static bool has_sample(const keel_records *records) {
 bool keel_records_open(keel_memory *memory, const char *path, const keel_layout_hints *hints,
                        keel_records *records) {
     *records =
-        (keel_records){memory,
-                       path,
+        (keel_records){.memory = memory,
+                       .path = path,
                        .scanner = {memory, .next_line = 1},
                        .has_model = hints->has_model,
                        .owes_rows = hints->owes_rows,

@@ -103,7 +103,10 @@ static bool data_follows(const keel_records *records) {
     if (records->is_of_format_1)
         return !records->ended ||
                strspn(scanner->at, "\r\n\t ,;|") < (size_t)(scanner->end - scanner->at);
-    keel_scanner ahead = {records->memory, scanner->separator, scanner->at, scanner->end};
+    keel_scanner ahead = {.memory = records->memory,
+                          .separator = scanner->separator,
+                          .at = scanner->at,
+                          .end = scanner->end};
     bool follows = false;
     while (!follows && keel_scan_record(&ahead))
         follows = ahead.cells.count >= records->layout.width && !is_empty_from(&ahead, 1);

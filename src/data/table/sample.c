@@ -18,11 +18,11 @@ void keel_sample_clear(keel_sample *sample) {
     keel_free(sample->memory, sample->rows.items);
     keel_free(sample->memory, sample->starts.items);
     keel_free(sample->memory, sample->characters.items);
-    *sample = (keel_sample){sample->memory};
+    *sample = (keel_sample){.memory = sample->memory};
 }
 
 static void add_row(keel_sample *sample, const keel_scanner *scanner) {
-    keel_sample_row row = {scanner->line, sample->starts.count};
+    keel_sample_row row = {.line = scanner->line, .first = sample->starts.count};
     for (int64_t i = 0; i < scanner->cells.count; i++) {
         keel_span cell = keel_trim(scanner->cells.items[i]);
         if (!KEEL_PUSH(sample->memory, &sample->starts, sample->characters.count) ||
@@ -59,8 +59,12 @@ static void find_width(keel_sample *sample) {
 }
 
 static keel_sample cut(keel_memory *memory, keel_span text, char separator, int64_t first_line) {
-    keel_sample sample = {memory, separator, first_line};
-    keel_scanner scanner = {memory, separator, text.text, text.text + text.length, 1};
+    keel_sample sample = {.memory = memory, .separator = separator, .first_line = first_line};
+    keel_scanner scanner = {.memory = memory,
+                            .separator = separator,
+                            .at = text.text,
+                            .end = text.text + text.length,
+                            .next_line = 1};
     while (sample.rows.count < MOST_ROWS && keel_scan_record(&scanner))
         if (scanner.line >= first_line)
             add_row(&sample, &scanner);

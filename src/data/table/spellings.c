@@ -49,8 +49,8 @@ static void gather(merging *self, int64_t text) {
                                       self->column->holds_codes ? NAN : value->number,
                                       &self->table->scratch.key);
     int64_t number = keel_vocabulary_add(memory, &self->keys, key);
-    if (number < 0 ||
-        (number == self->families.count && !KEEL_PUSH(memory, &self->families, (family){value})))
+    if (number < 0 || (number == self->families.count &&
+                       !KEEL_PUSH(memory, &self->families, (family){.commonest = value})))
         return;
     family *own = &self->families.items[number];
     own->commonest = value->trained > own->commonest->trained ? value : own->commonest;
@@ -138,7 +138,8 @@ static json_t *list_merged(merging *self, bool drops_lone) {
         if (drops_lone && own->count == 1)
             column->lone_values++;
         else
-            (void)KEEL_PUSH(memory, &labels, (keel_label){keel_text_of(column, value).text});
+            (void)KEEL_PUSH(memory, &labels,
+                            (keel_label){.text = keel_text_of(column, value).text});
     }
     json_t *values = keel_list_classes(memory, labels.items, labels.count);
     keel_free(memory, labels.items);
@@ -150,7 +151,7 @@ static void give_codes(merging *self, const json_t *names) {
     keel_memory *memory = self->table->memory;
     keel_column *column = self->column;
     keel_cell_scratch *scratch = &self->table->scratch;
-    keel_categories categories = {column->mark};
+    keel_categories categories = {.mark = column->mark};
     for (size_t i = 0; i < json_array_size(names); i++)
         keel_add_category(memory, &categories, json_string_value(json_array_get(names, i)),
                           scratch);
@@ -168,7 +169,7 @@ static void give_codes(merging *self, const json_t *names) {
 
 json_t *keel_list_values(keel_table *table, keel_column *column, bool drops_lone) {
     keel_memory *memory = table->memory;
-    merging self = {table, column};
+    merging self = {.table = table, .column = column};
     self.family_of =
         keel_allocate_zeroed(memory, (size_t)column->values.count + 1, sizeof *self.family_of);
     for (int64_t i = 0; i < column->values.count && keel_sound(memory); i++) {
