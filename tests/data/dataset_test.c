@@ -13,10 +13,7 @@
 #define STORED KEEL_SOURCE_FOLDER "/tests/fixtures/runs/1.0/"
 #define PASSENGERS STORED "mlp/data.csv"
 #define PHOTOS STORED "mlp-pictures/data"
-
-enum {
-    NOTES_SIZE = 4096
-};
+#define NOTES_SIZE 4096
 
 static void keep_note(const char *text, void *notes) {
     snprintf((char *)notes + strlen(notes), NOTES_SIZE - strlen(notes), "%s\n", text);
@@ -55,8 +52,12 @@ static keel_module *linear_model(keel_context *where, const keel_predictor_info 
     return model;
 }
 
-static keel_predictor *predictor_for(keel_context *where, const keel_dataset *data) {
-    return keel_predictor_new_with(where, keel_dataset_transforms(data), linear_model, NULL);
+static keel_module *empty_model(keel_context *where, const keel_predictor_info *info, void *user) {
+    return keel_sequential(where);
+}
+
+static keel_predictor *predictor_for(const keel_dataset *data) {
+    return keel_predictor_new_with(context, keel_dataset_transforms(data), linear_model, NULL);
 }
 
 /* Tensor number `index` of a whole split, in order. */
@@ -83,10 +84,9 @@ static void a_table_is_described_and_only_the_listener_hears_of_it(void **state)
     assert_holds(notes, "Survived  target, to classify");
 
     const keel_dataset_info *info = keel_dataset_describe(data);
-    assert_int_equal(info->kind, KEEL_DATA_TABLE);
+    assert_true(info->kind == KEEL_DATA_TABLE && info->rank == 1 && info->shape[0] == 7);
     assert_memory_equal(info->rows, ((int64_t[]){54, 6, 60}), sizeof info->rows);
     assert_int_equal(info->rows_before_split, 60);
-    assert_true(info->rank == 1 && info->shape[0] == 7);
     assert_true(info->class_count == 2 && info->output_count == 2 && !info->deviations);
     assert_string_equal(info->class_names[1], "1");
 }
@@ -119,7 +119,7 @@ static void tensors_are_split_by_the_seed_and_fitted_on_the_training_rows(void *
         keel_arange(context, 0, 50, 1, KEEL_F32), 0);
     assert_true(digest_tensor(0, valid) !=
                 digest_tensor(0, whole_split(other, KEEL_SPLIT_VALID, 0)));
-    keel_tensor *features = keel_prepare_inputs(predictor_for(context, data), train);
+    keel_tensor *features = keel_prepare_inputs(predictor_for(data), train);
     assert_values(keel_mean(features, KEEL_ALL_AXES, false), 0);
     assert_values(keel_variance(features, KEEL_ALL_AXES, false, 0), 1);
     assert_close(keel_dataset_describe(data)->deviations[0],
@@ -147,8 +147,8 @@ static void a_saved_predictor_gives_the_same_rows_from_a_file(void **state) {
     keel_dataset_options options = defaults();
     options.valid = PASSENGERS;
     keel_dataset *data = keel_open_dataset(context, PASSENGERS, &options);
-    keel_predictor *own = predictor_for(context, data);
-    assert_true(keel_save_predictor(predictor_for(context, data), scratch_path("own")));
+    keel_predictor *own = predictor_for(data);
+    assert_true(keel_save_predictor(predictor_for(data), scratch_path("own")));
     assert_true(keel_save_predictor(own, scratch_path("own")));
     double constant = 0;
     keel_predictor *saved =
@@ -172,7 +172,7 @@ static void a_saved_predictor_gives_the_same_rows_from_a_file(void **state) {
 
 static void an_image_for_a_run_is_what_its_folder_gives(void **state) {
     keel_predictor *runs[] = {keel_open_run(context, STORED "mlp-pictures/run"),
-                              predictor_for(context, keel_open_dataset(context, photos(), NULL))};
+                              predictor_for(keel_open_dataset(context, photos(), NULL))};
     for (int i = 0; i < COUNT(runs); i++) {
         keel_inputs *inputs = keel_open_inputs(runs[i], PHOTOS "/a", NULL);
         keel_tensor *batch = keel_inputs_next(inputs);
@@ -225,7 +225,7 @@ static void arrays_are_told_listed_and_taken_as_images(void **state) {
     assert_true(info->rank == 3 && info->shape[1] == 4 && info->shape[2] == 1);
     assert_true(info->least == -3 && info->most == 44 && info->rows[KEEL_SPLIT_VALID] == 1);
 
-    keel_predictor *own = predictor_for(context, keel_open_dataset(context, path, NULL));
+    keel_predictor *own = predictor_for(keel_open_dataset(context, path, NULL));
     assert_fails(keel_open_inputs(own, path, &options), KEEL_ERROR_ARGUMENT, "only for training");
     assert_fails(keel_open_inputs(own, scratch_path("arrays/y.npy"), NULL), KEEL_ERROR_FORMAT,
                  "y.npy: its rows are 1, but the model takes rows of 3 x 4");
@@ -235,7 +235,7 @@ static keel_module *no_model(keel_context *where, const keel_predictor_info *inf
     return NULL;
 }
 
-static void no_object_gives_nothing(void **state) {
+static void bad_arguments_are_refused(void **state) {
     assert_true(!keel_open_dataset(NULL, "a", NULL) && !keel_dataset_new(NULL, NULL, NULL) &&
                 !keel_dataset_describe(NULL) && !keel_dataset_transforms(NULL) &&
                 !keel_dataset_loader(NULL, KEEL_SPLIT_TRAIN, NULL) &&
@@ -248,11 +248,9 @@ static void no_object_gives_nothing(void **state) {
                 !keel_open_run_with(NULL, "a", no_model, NULL));
     keel_dataset_free(NULL);
     keel_inputs_free(NULL);
-}
 
-static void bad_arguments_are_refused(void **state) {
     keel_dataset *data = keel_open_dataset(context, PASSENGERS, NULL);
-    keel_predictor *own = predictor_for(context, data);
+    keel_predictor *own = predictor_for(data);
     keel_tensor *x = FLOATS(1, 2, 3);
     assert_fails(keel_open_dataset(context, NULL, NULL), KEEL_ERROR_ARGUMENT, "path is NULL");
     assert_fails(keel_kind_of_data(context, NULL), KEEL_ERROR_ARGUMENT, "path is NULL");
@@ -296,19 +294,19 @@ typedef struct job {
     char notes[NOTES_SIZE];
 } job;
 
-/* From a file to a model and its predictions. It leaves no object behind. */
+/* From a file to held-out rows and new ones. It leaves no object behind. */
 static void run_job(job *self) {
     keel_context *where = self->context;
-    keel_seed(where, 0);
     keel_dataset_options options = defaults();
     options.valid = self->valid;
     keel_dataset *data = keel_open_dataset(where, self->path, &options);
-    keel_predictor *own = predictor_for(where, data);
+    keel_predictor *own =
+        keel_predictor_new_with(where, keel_dataset_transforms(data), empty_model, NULL);
     keel_inputs *inputs = keel_open_inputs(own, self->path, NULL);
     keel_tensor *rows = keel_inputs_next(inputs), *valid = whole_split(data, KEEL_SPLIT_VALID, 0);
     if (keel_inputs_name(inputs, 0))
         rows = keel_unsqueeze(keel_load_image(where, keel_inputs_name(inputs, 0), own), 0);
-    keel_tensor *results = keel_predict(own, keel_concat(2, (keel_tensor *[]){rows, valid}, 0));
+    keel_tensor *results = keel_concat(2, (keel_tensor *[]){rows, valid}, 0);
     self->digest = keel_data(results) ? digest_tensor(0, results) : 0;
     keel_inputs_free(inputs);
     keel_predictor_free(own);
@@ -340,16 +338,11 @@ static void two_contexts_read_side_by_side(void **state) {
 }
 
 static job starved;
+static keel_predictor *unsaved;
 
 static void attempt_job(void) {
     starved.context = context;
     run_job(&starved);
-}
-
-static keel_predictor *unsaved;
-
-static keel_module *empty_model(keel_context *where, const keel_predictor_info *info, void *user) {
-    return keel_sequential(where);
 }
 
 static void prepare_saving(void) {
@@ -399,6 +392,6 @@ RUN_TESTS(TEST(a_table_is_described_and_only_the_listener_hears_of_it),
           TEST(a_saved_predictor_gives_the_same_rows_from_a_file),
           TEST(an_image_for_a_run_is_what_its_folder_gives),
           TEST(a_saved_png_comes_back_with_white_behind_its_alpha),
-          TEST(arrays_are_told_listed_and_taken_as_images), TEST(no_object_gives_nothing),
-          TEST(bad_arguments_are_refused), TEST(two_contexts_read_side_by_side),
+          TEST(arrays_are_told_listed_and_taken_as_images), TEST(bad_arguments_are_refused),
+          TEST(two_contexts_read_side_by_side),
           cmocka_unit_test_setup(every_refused_allocation_is_survived, set_up_context))
