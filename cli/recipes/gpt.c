@@ -1,16 +1,13 @@
 /* A transformer that predicts the next token: a new one by character, or a trained one, fine-tuned.
  */
-#include "base/integer.h"
-#include "base/number.h"
-#include "data/messages.h"
 #include "encoding_flag.h"
 #include "recipes/recipes.h"
 
 #include <keel/hub.h>
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+#include <stdio.h>
+#include <sys/param.h>
 
 enum {
     NEW_STEPS = 2000,
@@ -58,8 +55,8 @@ static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor 
 static bool check_flags(keel_training *training) {
     const gpt *self = training->user;
     char uneven[96];
-    keel_format(uneven, sizeof uneven, "--heads %" PRId64 " does not divide --width %" PRId64,
-                self->heads, self->width);
+    snprintf(uneven, sizeof uneven, "--heads %" PRId64 " does not divide --width %" PRId64,
+             self->heads, self->width);
     if (self->from &&
         (keel_flag_given(training, "--layers") || keel_flag_given(training, "--heads") ||
          keel_flag_given(training, "--width")))
@@ -86,12 +83,12 @@ static keel_language_model *make_model(const keel_training *training, const char
         return keel_open_language_model(
             training->context, keel_fetch_model(training->context, self->from, NULL), &options);
     char config[512];
-    keel_format(config, sizeof config,
-                "{\"model_type\": \"gpt2\", \"n_layer\": %" PRId64 ", \"n_head\": %" PRId64
-                ", \"n_embd\": %" PRId64 ", \"n_positions\": %" PRId64
-                ", \"embd_pdrop\": %g, \"attn_pdrop\": %g, \"resid_pdrop\": %g}",
-                self->layers, self->heads, self->width, self->context, self->dropout, self->dropout,
-                self->dropout);
+    snprintf(config, sizeof config,
+             "{\"model_type\": \"gpt2\", \"n_layer\": %" PRId64 ", \"n_head\": %" PRId64
+             ", \"n_embd\": %" PRId64 ", \"n_positions\": %" PRId64
+             ", \"embd_pdrop\": %g, \"attn_pdrop\": %g, \"resid_pdrop\": %g}",
+             self->layers, self->heads, self->width, self->context, self->dropout, self->dropout,
+             self->dropout);
     return keel_language_model_new(training->context, config, characters, &options);
 }
 
@@ -103,14 +100,14 @@ static int64_t settle_defaults(keel_training *training, const keel_language_info
     if (self->from && !keel_flag_settled(training, "--lr"))
         training->learning_rate = TUNING_RATE;
     if (!info->config)
-        (void)KEEL_BAD_DATA(keel_context_memory(training->context),
-                            "%s: is a run of lstm, and no transformer", self->from);
+        keel_set_errorf(training->context, KEEL_ERROR_FORMAT,
+                        "%s: is a run of lstm, and no transformer", self->from);
     if (!keel_flag_settled(training, "--context"))
-        self->context = keel_smaller(info->context, TUNING_SPAN);
+        self->context = MIN(info->context, TUNING_SPAN);
     if (self->context > info->context)
-        (void)KEEL_BAD_DATA(keel_context_memory(training->context),
-                            "%s: has a context of %" PRId64 " tokens, so --context cannot be more",
-                            self->from, info->context);
+        keel_set_errorf(training->context, KEEL_ERROR_FORMAT,
+                        "%s: has a context of %" PRId64 " tokens, so --context cannot be more",
+                        self->from, info->context);
     return self->context;
 }
 
@@ -125,40 +122,23 @@ static keel_optimizer *make_optimizer(const keel_training *training,
     for (int64_t i = 0; i < info->no_decay_count; i++)
         keel_optimizer_add_group(optimizer, info->no_decay[i], options.learning_rate, 0);
     keel_optimizer_set_clip_norm(optimizer, 1);
-    keel_schedule_warmup(optimizer, keel_smaller(keel_total_steps(training) / 10, LONGEST_WARM_UP));
+    keel_schedule_warmup(optimizer, MIN(keel_total_steps(training) / 10, LONGEST_WARM_UP));
     keel_schedule_cosine(optimizer, keel_total_steps(training), 0.05);
     return optimizer;
 }
 
-static void remark_on_base(const keel_training *training, keel_module *model,
+static void note_base_loss(const keel_training *training, keel_module *model,
                            keel_optimizer *optimizer) {
-    keel_trainer *judge = keel_trainer_new(model, optimizer, loss, NULL);
-    keel_trainer_set_eager(judge, true);
-    if (keel_evaluate(judge, training->valid_data, "base"))
-        keel_add_note(keel_context_memory(training->context),
-                      "before fine-tuning, the held-out loss is %.4f",
-                      keel_metric(judge, "base_loss"));
-    keel_trainer_free(judge);
+    keel_trainer *evaluator = keel_trainer_new(model, optimizer, loss, NULL);
+    keel_trainer_set_eager(evaluator, true);
+    if (keel_evaluate(evaluator, training->valid_data, "base"))
+        keel_note(training->context, "before fine-tuning, the held-out loss is %.4f",
+                  keel_metric(evaluator, "base_loss"));
+    keel_trainer_free(evaluator);
 }
 
 static void furnish(keel_training *training, const char *folder) {
     keel_save_language_model(((gpt *)training->user)->model, folder, false);
-}
-
-static void describe(keel_training *training, const keel_dataset *data, const char *config) {
-    json_t *description = json_pack("{s{ss so}}", "model", "architecture", "gpt", "config",
-                                    json_loads(config, 0, NULL)),
-           *transforms = json_loads(keel_dataset_transforms(data), 0, NULL);
-    char *text = json_object_update(description, transforms) == 0
-                     ? json_dumps(description, JSON_REAL_PRECISION(9))
-                     : NULL;
-    if (!text)
-        keel_set_error(training->context, KEEL_ERROR_MEMORY,
-                       "out of memory for the run's description");
-    keel_describe_run(training, text);
-    free(text);
-    json_decref(transforms);
-    json_decref(description);
 }
 
 static void build(keel_training *training) {
@@ -172,16 +152,18 @@ static void build(keel_training *training) {
     keel_dataset_tokenize(data, self->from ? info->tokenizer : NULL,
                           settle_defaults(training, info));
     keel_use_dataset(training, data);
-    describe(training, data, info->config);
+    keel_describe_model(
+        training, data,
+        json_pack("{ss so}", "architecture", "gpt", "config", json_loads(info->config, 0, NULL)));
     keel_dataset_free(data);
     if (!keel_ok(training->context))
         return;
     if (!self->from && !keel_flag_settled(training, "--steps"))
-        training->steps = keel_smaller(
-            NEW_STEPS, MOST_NEW_EPOCHS * keel_loader_batch_count(training->train_data));
+        training->steps =
+            MIN(NEW_STEPS, MOST_NEW_EPOCHS * keel_loader_batch_count(training->train_data));
     keel_optimizer *optimizer = make_optimizer(training, info);
     if (self->from)
-        remark_on_base(training, info->module, optimizer);
+        note_base_loss(training, info->module, optimizer);
     training->trainer = keel_trainer_new(info->module, optimizer, loss, NULL);
     keel_derive_metric(training->trainer, "perplexity", keel_perplexity, NULL);
     training->furnish = furnish;
@@ -193,7 +175,7 @@ void keel_gpt_recipe(keel_recipe *recipe) {
     state.data.kind = KEEL_DATA_TEXT;
     recipe->name = "gpt";
     recipe->summary =
-        "A transformer language model: a new one by character, or GPT-2 or a Llama, fine-tuned.\n"
+        "A transformer language model: a new one by character, or a pretrained one, fine-tuned.\n"
         "A new one takes 2,000 steps, a batch of 12 and a rate of 0.003 unless told otherwise;\n"
         "with --from, one epoch, a batch of 2 and a rate of 0.00005.";
     recipe->example =

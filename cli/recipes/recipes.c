@@ -42,16 +42,27 @@ static char *with_member(const char *object, const char *key, json_t *value) {
     return text;
 }
 
+static void check_allocated(const keel_training *training, const char *description) {
+    if (!description)
+        keel_set_error(training->context, KEEL_ERROR_MEMORY,
+                       "out of memory for the run's description");
+}
+
+void keel_describe_model(keel_training *training, const keel_dataset *data, json_t *model) {
+    char *description = with_member(keel_dataset_transforms(data), "model", model);
+    check_allocated(training, description);
+    keel_describe_run(training, description);
+    free(description);
+}
+
 /* A run has its format beside its description, and the predictor needs to be told. */
 keel_predictor *keel_build_model(keel_training *training, const keel_dataset *data, json_t *model) {
+    keel_describe_model(training, data, json_incref(model));
     char *description = with_member(keel_dataset_transforms(data), "model", model),
          *versioned =
              with_member(description, "format_version", json_integer(training->format_version));
-    if (!versioned)
-        keel_set_error(training->context, KEEL_ERROR_MEMORY,
-                       "out of memory for the run's description");
-    keel_describe_run(training, description);
     free(description);
+    check_allocated(training, versioned);
     keel_predictor *predictor = keel_predictor_new(training->context, versioned);
     free(versioned);
     return predictor;

@@ -22,8 +22,9 @@ keel_dataset *keel_open_training_data(const keel_training *training, keel_datase
 /* Sets the training's loaders, once its batch size is settled. */
 void keel_use_dataset(keel_training *training, keel_dataset *data);
 
-/* Describes the run by the data's transforms and by `model`, which it takes over, and builds from
- * that. */
+/* Describes the run by the data's transforms and by `model`, which it takes over. The second also
+ * builds from that. */
+void keel_describe_model(keel_training *training, const keel_dataset *data, json_t *model);
 keel_predictor *keel_build_model(keel_training *training, const keel_dataset *data, json_t *model);
 
 /* A JSON array of the numbers. */

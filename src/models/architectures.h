@@ -14,20 +14,20 @@ typedef struct keel_blueprint {
     int64_t features;                /* in one prepared row */
 } keel_blueprint;
 
-typedef enum keel_diet {
+typedef enum keel_input_kind {
     KEEL_TAKES_FLAT_ROWS,
     KEEL_TAKES_SHAPED_ROWS,
     KEEL_TAKES_WORD_IDS, /* as they are; it gives logits over its classes */
     KEEL_TAKES_ITS_OWN   /* words or noise, which no stored transform prepares */
-} keel_diet;
+} keel_input_kind;
 
-static inline bool keel_takes_rows(keel_diet diet) {
-    return diet == KEEL_TAKES_FLAT_ROWS || diet == KEEL_TAKES_SHAPED_ROWS;
+static inline bool keel_takes_rows(keel_input_kind input_kind) {
+    return input_kind == KEEL_TAKES_FLAT_ROWS || input_kind == KEEL_TAKES_SHAPED_ROWS;
 }
 
 typedef struct keel_architecture {
     const char *name;
-    keel_diet diet;
+    keel_input_kind input_kind;
     keel_module *(*build)(const keel_blueprint *blueprint);
 } keel_architecture;
 

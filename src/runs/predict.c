@@ -21,7 +21,7 @@ static keel_tensor *shaped_inputs(const keel_predictor *predictor, keel_tensor *
     if (!context || keel_tensor_context(inputs) != context)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "predict: the inputs are NULL, or belong to another context");
-    if (!keel_takes_rows(predictor->diet))
+    if (!keel_takes_rows(predictor->input_kind))
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          "predict: a run of %s takes no rows; call its module",
                          predictor->info.architecture);
@@ -51,8 +51,9 @@ keel_tensor *keel_prepare_inputs(keel_predictor *predictor, keel_tensor *inputs)
     keel_scope scope = keel_scope_begin(predictor->object.context);
     inputs = shaped_inputs(predictor, inputs);
     keel_tensor *features = inputs ? keel_apply_transform(&predictor->inputs, inputs) : NULL;
-    return keel_scope_escape(
-        scope, predictor->diet == KEEL_TAKES_FLAT_ROWS ? keel_flatten(features, 1, -1) : features);
+    return keel_scope_escape(scope, predictor->input_kind == KEEL_TAKES_FLAT_ROWS
+                                        ? keel_flatten(features, 1, -1)
+                                        : features);
 }
 
 keel_tensor *keel_prepare_targets(keel_predictor *predictor, keel_tensor *targets) {
@@ -111,7 +112,7 @@ keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *inputs) {
     keel_scope scope = keel_scope_begin(context);
     bool was_enabled = keel_set_grad_enabled(context, false);
     keel_suspend_training(predictor->info.module, true);
-    keel_tensor *results = predictor->diet == KEEL_TAKES_WORD_IDS
+    keel_tensor *results = predictor->input_kind == KEEL_TAKES_WORD_IDS
                                ? predict_from_ids(predictor->info.module, inputs)
                                : predict_from_rows(predictor, inputs);
     keel_suspend_training(predictor->info.module, false);

@@ -54,7 +54,7 @@ typedef struct builder {
 static bool read_transforms(keel_predictor *predictor, const char *source) {
     keel_predictor_info *info = &predictor->info;
     keel_transform *inputs = &predictor->inputs;
-    bool takes_rows = keel_takes_rows(predictor->diet);
+    bool takes_rows = keel_takes_rows(predictor->input_kind);
     if (((takes_rows || json_object_get(predictor->description, "outputs")) &&
          !read_outputs(predictor, source)) ||
         (takes_rows && !keel_read_transform(predictor->object.context, source,
@@ -74,7 +74,7 @@ static bool read_transforms(keel_predictor *predictor, const char *source) {
 static void build_own(keel_predictor *predictor, const char *source, builder own) {
     keel_context *context = predictor->object.context;
     predictor->info.architecture = "";
-    predictor->diet = KEEL_TAKES_SHAPED_ROWS;
+    predictor->input_kind = KEEL_TAKES_SHAPED_ROWS;
     if (!read_transforms(predictor, source))
         return;
     keel_module *module = own.function(context, &predictor->info, own.user);
@@ -103,7 +103,7 @@ static void build_described(keel_predictor *predictor, const char *source, bool 
                    info->architecture);
         return;
     }
-    predictor->diet = architecture->diet;
+    predictor->input_kind = architecture->input_kind;
     if (!read_transforms(predictor, source))
         return;
     bool skipped_init = keel_set_skip_init(context, skips_init);

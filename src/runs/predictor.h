@@ -9,7 +9,7 @@ struct keel_predictor {
     keel_object object;
     json_t *description;
     keel_text description_text; /* once it has been asked for */
-    keel_diet diet;
+    keel_input_kind input_kind;
     keel_transform inputs;
     keel_scaling targets; /* for regression */
     KEEL_ARRAY(const char *) classes;

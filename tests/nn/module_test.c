@@ -163,7 +163,7 @@ static void a_model_without_values_takes_no_memory_and_no_random_numbers(void **
 static void loading_fills_a_model_with_no_second_copy(void **state) {
     enum {
         WIDTH = 512,
-        BYTES_OF_WEIGHT = WIDTH * WIDTH * sizeof(float)
+        BYTES_OF_WEIGHT = sizeof(float) * WIDTH * WIDTH
     };
     keel_module *source = keel_linear(context, WIDTH, WIDTH);
     keel_save_module(source, scratch_path("weights"));
