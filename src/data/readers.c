@@ -64,7 +64,7 @@ const keel_data_reader *keel_find_reader_for(keel_memory *memory, const json_t *
     if (reader && reader->kind >= KEEL_DATA_SENTENCES)
         (void)KEEL_BAD_DATA(memory, "%s: is read as %s, but the model's training data is no text",
                             path, reader->name);
-    if (!keel_sound(memory))
+    if (!reader || !keel_sound(memory))
         return NULL;
     if (!keel_finds(memory, path) || takes_table == (reader->kind == KEEL_DATA_TABLE))
         return reader;

@@ -1,8 +1,11 @@
 /* Data sets of text, and tagging and answering with the models that they train. */
+#include "support/files.h"
 #include "support/shortage.h"
 
 #include <keel/dataset.h>
 #include <keel/tagger.h>
+
+#include <unistd.h>
 
 #define SENTENCES                                                                                  \
     "Ann B-PER\nsees O\nNew B-LOC\nYork I-LOC\n\nNew B-LOC\nYork I-LOC\nsees O\nAnn B-PER\n\n"     \
@@ -203,6 +206,13 @@ static void bad_arguments_are_refused(void **state) {
     options.memories = -1;
     assert_fails(keel_open_dataset(context, "a", &options), KEEL_ERROR_ARGUMENT, "memories");
 
+    keel_dataset *numbers = keel_dataset_new(keel_unsqueeze(FLOATS(1, 2), 1), INTEGERS(0, 1), NULL);
+    options = options_for(KEEL_DATA_STORIES, NULL);
+    assert_fails(
+        keel_open_inputs(predictor_for(numbers, "\"architecture\": \"mlp\", \"hidden\": []"), "a",
+                         &options),
+        KEEL_ERROR_FORMAT, "is no text");
+
     assert_true(!keel_tagger_new(NULL) && !keel_tag_words(NULL, 0, NULL) &&
                 !keel_tag_file(NULL, "a", NULL) && !keel_next_tagged_line(NULL) &&
                 !keel_span_metrics_new(NULL, 1, (const char *[]){"O"}));
@@ -242,6 +252,26 @@ static void take_a_batch(void) {
         keel_loader_next(loader, batch) ? digest_tensor(digest_tensor(0, batch[0]), batch[1]) : 0;
     keel_loader_free(loader);
     keel_dataset_free(data);
+}
+
+static void nothing_is_printed(void **state) {
+    FILE *output = fopen(scratch_path("output"), "w");
+    int saved[] = {dup(STDOUT_FILENO), dup(STDERR_FILENO)};
+    fflush(NULL);
+    dup2(fileno(output), STDOUT_FILENO);
+    dup2(fileno(output), STDERR_FILENO);
+    for (kind_on_trial = KEEL_DATA_SENTENCES; kind_on_trial <= KEEL_DATA_TEXT; kind_on_trial++) {
+        add_corpus();
+        keel_on_note(context, NULL, NULL);
+        take_a_batch();
+    }
+    fflush(NULL);
+    for (int i = 0; i < COUNT(saved); i++) {
+        dup2(saved[i], STDOUT_FILENO + i);
+        close(saved[i]);
+    }
+    assert_int_equal(lseek(fileno(output), 0, SEEK_END), 0);
+    fclose(output);
 }
 
 static void make_tagger(void) {
@@ -291,5 +321,5 @@ RUN_TESTS(TEST(words_come_in_streams_that_go_on_from_batch_to_batch),
           TEST(characters_have_the_ids_that_a_new_model_gives_them),
           TEST(stories_are_read_to_train_on_and_to_answer),
           TEST(a_tagger_learns_and_tags_words_and_files), TEST(bad_arguments_are_refused),
-          TEST(a_failed_tagging_leaves_the_model_as_it_was),
+          TEST(nothing_is_printed), TEST(a_failed_tagging_leaves_the_model_as_it_was),
           cmocka_unit_test(each_survives_refused_memory))

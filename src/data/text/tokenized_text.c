@@ -20,6 +20,7 @@ typedef struct running_text {
     keel_memory *memory;
     keel_path path, paths[KEEL_SPLITS];
     keel_text characters;
+    uint32_t last_character;
     keel_text texts[KEEL_SPLITS]; /* until they are tokenized */
     keel_packed_ids splits[KEEL_SPLITS];
     int64_t sequence_length; /* 0 until then */
@@ -42,7 +43,8 @@ static void list_characters(running_text *self) {
     for (uint32_t word = 0; seen && word < CODE_POINTS / 64; word++) {
         for (uint64_t bits = seen[word]; bits; bits &= bits - 1) {
             char bytes[4];
-            int length = keel_write_character(64 * word + (uint32_t)__builtin_ctzll(bits), bytes);
+            self->last_character = 64 * word + (uint32_t)__builtin_ctzll(bits);
+            int length = keel_write_character(self->last_character, bytes);
             keel_text_add(self->memory, &self->characters, bytes, (size_t)length);
         }
     }
@@ -95,18 +97,15 @@ static int64_t count_characters(const keel_text *text) {
 /* It spares the 8 bytes a token that keel_encode would take. */
 static keel_packed_ids encode_characters(keel_context *context, const running_text *self,
                                          const keel_text *text) {
-    KEEL_ARRAY(int32_t) id_of = {0}; /* by code point */
+    int32_t *id_of = keel_allocate(self->memory, (self->last_character + 1) * sizeof *id_of);
     int32_t size = 0;
-    for (const char *at = self->characters.items; *at; size++) {
-        int64_t point = next_character(&at);
-        if (KEEL_RESERVE(self->memory, &id_of, point + 1))
-            id_of.items[point] = size;
-    }
+    for (const char *at = self->characters.items; id_of && *at; size++)
+        id_of[next_character(&at)] = size;
     keel_packed_ids ids = keel_new_packed_ids(context, count_characters(text), size);
     const char *at = text->items;
-    for (int64_t i = 0; id_of.items && i < ids.count; i++)
-        keel_set_packed_id(&ids, i, id_of.items[next_character(&at)]);
-    keel_free(self->memory, id_of.items);
+    for (int64_t i = 0; id_of && i < ids.count; i++)
+        keel_set_packed_id(&ids, i, id_of[next_character(&at)]);
+    keel_free(self->memory, id_of);
     return ids;
 }
 
