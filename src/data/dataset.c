@@ -145,8 +145,12 @@ keel_dataset *keel_open_dataset(keel_context *context, const char *path,
     if (!dataset)
         return NULL;
     dataset->reader = keel_find_reader(dataset->memory, path, dataset->options.kind);
+    if (!dataset->reader) {
+        keel_dataset_free(dataset);
+        return NULL;
+    }
     /* That a path is missing is the better thing to say. */
-    if (dataset->reader && keel_finds(dataset->memory, path))
+    if (keel_finds(dataset->memory, path))
         keel_check_options_apply(dataset);
     return load(dataset, NULL, NULL);
 }
