@@ -19,26 +19,20 @@ static bool is_skipped_init(const keel_context *context, const keel_launch *laun
     return is_skipped;
 }
 
-static bool check_operands(keel_context *context, const keel_launch *launch) {
-    for (int i = 0; i < launch->input_count; i++)
-        keel_check_computed(context, launch->origin.op, launch->inputs[i].storage);
-    for (int i = 0; i < launch->output_count; i++)
-        keel_check_computed(context, launch->origin.op, launch->outputs[i].storage);
-    return keel_usable(context);
-}
-
-/* NULL if the operands are on two. */
-static keel_device *find_device(keel_context *context, const keel_launch *launch) {
-    keel_device *device = NULL;
-    for (int i = 0; i < keel_operand_count(launch); i++) {
-        int output = i - launch->input_count;
-        const keel_storage *storage =
-            (output < 0 ? launch->inputs[i] : launch->outputs[output]).storage;
-        if (storage && device && storage->device != device)
-            return KEEL_FAIL(context, KEEL_ERROR_DEVICE,
-                             "%s: one tensor is on %s and another on %s", launch->origin.op,
-                             device->name, storage->device->name);
-        device = storage ? storage->device : device;
+/* The device of the views and of `device`, which may be NULL. It is an error if they are on two, or
+ * outside a trace if one has no values. */
+static keel_device *check_operands(keel_context *context, const char *op, keel_device *device,
+                                   int count, const keel_view *views) {
+    for (const keel_view *view = views; view < views + count; view++) {
+        const keel_storage *storage = view->storage;
+        if (!storage)
+            continue;
+        if (device && storage->device != device)
+            keel_raise(context, KEEL_ERROR_DEVICE, "%s: one tensor is on %s and another on %s", op,
+                       device->name, storage->device->name);
+        if (!storage->buffer && !context->tracing)
+            keel_check_computed(context, op, storage);
+        device = storage->device;
     }
     return device;
 }
@@ -67,9 +61,10 @@ bool keel_submit(keel_context *context, const char *op, keel_launch *launch) {
     launch->origin.range = context->ranges.path;
     if (!launch->origin.op)
         launch->origin.op = op;
-    keel_device *device = find_device(context, launch);
-    if (!device || (!context->tracing && !check_operands(context, launch)) ||
-        (context->journal && !tell_journals(context, launch)) ||
+    op = launch->origin.op;
+    keel_device *device = check_operands(context, op, NULL, launch->input_count, launch->inputs);
+    device = check_operands(context, op, device, launch->output_count, launch->outputs);
+    if (!device || !keel_usable(context) || (context->journal && !tell_journals(context, launch)) ||
         (context->tracing && !keel_trace_launch(context->tracing, launch)))
         return false;
     if (context->inspector)

@@ -43,11 +43,14 @@ static void attach_input(keel_node *node, int index, keel_tensor *input) {
 
 static void attach_output(keel_node *node, int index, keel_tensor *output) {
     keel_storage *storage = output->view.storage;
-    node->outputs[index] = (keel_node_output){output->view, version_of(&output->view), NULL};
+    keel_node_output *kept = &node->outputs[index];
+    kept->view = output->view;
+    kept->version = version_of(&output->view);
+    kept->gradient = NULL;
     keel_storage_hold(storage);
     bool is_view = false;
-    for (int i = 0; i < node->input_count; i++)
-        is_view |= node->inputs[i].tensor && keel_input_view(node, i)->storage == storage;
+    for (int i = 0; i < node->input_count && !is_view; i++)
+        is_view = node->inputs[i].tensor && keel_input_view(node, i)->storage == storage;
     storage->recorded |= !is_view;
     output->requires_grad = true;
     output->node = node;
@@ -57,8 +60,8 @@ static void attach_output(keel_node *node, int index, keel_tensor *output) {
 
 void keel_record(const keel_call *call, int output_count, keel_tensor *const *outputs) {
     bool tracked = false;
-    for (int i = 0; i < call->input_count; i++)
-        tracked |= call->inputs[i] && call->inputs[i]->requires_grad;
+    for (int i = 0; i < call->input_count && !tracked; i++)
+        tracked = call->inputs[i] && call->inputs[i]->requires_grad;
     keel_node *node = tracked && keel_is_float(outputs[0]->view.dtype)
                           ? new_node(outputs[0]->context, call, output_count)
                           : NULL;

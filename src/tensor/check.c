@@ -1,7 +1,8 @@
 /* Checks on arguments, each with its one wording. */
 #include "tensor/tensor.h"
 
-keel_context *keel_check_tensors(const char *op, int count, keel_tensor *const *tensors) {
+__attribute__((noinline)) static keel_context *check_each(const char *op, int count,
+                                                          keel_tensor *const *tensors) {
     const keel_tensor *first = NULL;
     for (int i = 0; tensors && i < count && !first; i++)
         first = tensors[i];
@@ -27,6 +28,13 @@ keel_context *keel_check_tensors(const char *op, int count, keel_tensor *const *
     return context;
 }
 
+/* Every op pays for this, and many have one input. */
+keel_context *keel_check_tensors(const char *op, int count, keel_tensor *const *tensors) {
+    if (count != 1 || !tensors)
+        return check_each(op, count, tensors);
+    return tensors[0] && keel_usable(tensors[0]->context) ? tensors[0]->context : NULL;
+}
+
 bool keel_check_dtype(keel_context *context, const char *op, keel_dtype dtype) {
     return keel_is_dtype(dtype) ||
            KEEL_REFUSE(context, KEEL_ERROR_DTYPE, "%s: %d is not a dtype", op, (int)dtype);
@@ -39,13 +47,13 @@ bool keel_check_float(const char *op, const keel_tensor *tensor) {
 }
 
 bool keel_check_shape(keel_context *context, const char *op, const keel_shape *shape) {
+    if (keel_shape_is_addressable(shape))
+        return true;
+    bool is_negative = false;
     for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->sizes[axis] < 0)
-            return KEEL_REFUSE(context, KEEL_ERROR_SHAPE, "%s: %s has a negative size", op,
-                               KEEL_SHOW(shape));
-    return keel_shape_is_addressable(shape) ||
-           KEEL_REFUSE(context, KEEL_ERROR_SHAPE, "%s: %s has too many elements", op,
-                       KEEL_SHOW(shape));
+        is_negative |= shape->sizes[axis] < 0;
+    return KEEL_REFUSE(context, KEEL_ERROR_SHAPE, "%s: %s has %s", op, KEEL_SHOW(shape),
+                       is_negative ? "a negative size" : "too many elements");
 }
 
 bool keel_check_same_shape(const char *op, const keel_tensor *a, const keel_tensor *b) {

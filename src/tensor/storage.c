@@ -77,11 +77,6 @@ keel_storage *keel_storage_wrap(keel_context *context, void *data, size_t bytes)
     return storage;
 }
 
-void keel_storage_hold(keel_storage *storage) {
-    if (storage)
-        storage->references++;
-}
-
 void keel_storage_release(keel_context *context, keel_storage *storage) {
     if (!storage || --storage->references > 0)
         return;

@@ -82,7 +82,11 @@ keel_storage *keel_workspace_new(keel_context *context, keel_device *device, siz
                                  const char *name);
 
 /* Both accept NULL. */
-void keel_storage_hold(keel_storage *storage);
+static inline void keel_storage_hold(keel_storage *storage) {
+    if (storage)
+        storage->references++;
+}
+
 void keel_storage_release(keel_context *context, keel_storage *storage);
 
 void keel_storage_mark_written(keel_context *context, keel_storage *storage);

@@ -9,7 +9,9 @@ keel_tensor *keel_tensor_over(keel_context *context, const keel_view *view) {
         keel_usable(context) ? keel_allocate(&context->memory, sizeof *tensor) : NULL;
     if (!tensor)
         return NULL;
-    *tensor = (keel_tensor){.context = context, .view = *view, .made_at = context->clock};
+    /* In two steps, since one would go through a copy in case the view lay in the tensor. */
+    *tensor = (keel_tensor){.context = context, .made_at = context->clock};
+    tensor->view = *view;
     if (!keel_own(tensor)) {
         keel_free(&context->memory, tensor);
         return NULL;
@@ -43,12 +45,6 @@ bool keel_stands_alone(const keel_tensor *tensor) {
     const keel_storage *storage = tensor->view.storage;
     return tensor->references == 1 && storage->references == 1 && !storage->read_only &&
            !storage->wrapped && keel_is_contiguous(tensor);
-}
-
-keel_tensor *keel_hold(keel_tensor *tensor) {
-    if (tensor)
-        tensor->references++;
-    return tensor;
 }
 
 void keel_release(keel_tensor *tensor) {

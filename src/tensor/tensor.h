@@ -52,7 +52,12 @@ keel_tensor *keel_own(keel_tensor *tensor);
 keel_tensor *keel_tensor_adopt(keel_context *context, const keel_view *view);
 
 /* References of keel's own. All accept NULL. keel_replace makes `*slot` hold another tensor. */
-keel_tensor *keel_hold(keel_tensor *tensor);
+static inline keel_tensor *keel_hold(keel_tensor *tensor) {
+    if (tensor)
+        tensor->references++;
+    return tensor;
+}
+
 void keel_release(keel_tensor *tensor);
 void keel_replace(keel_tensor **slot, keel_tensor *tensor);
 

@@ -34,6 +34,8 @@ bool keel_shape_equal(const keel_shape *a, const keel_shape *b) {
 }
 
 bool keel_shape_broadcast(keel_shape *shape, const keel_shape *other) {
+    if (keel_shape_equal(shape, other))
+        return true;
     keel_shape result = {.rank = shape->rank > other->rank ? shape->rank : other->rank};
     for (int back = 1; back <= result.rank; back++) {
         int64_t a = back <= shape->rank ? shape->sizes[shape->rank - back] : 1;
@@ -46,14 +48,19 @@ bool keel_shape_broadcast(keel_shape *shape, const keel_shape *other) {
     return true;
 }
 
-keel_view keel_view_row_major(struct keel_storage *storage, keel_dtype dtype,
-                              const keel_shape *shape) {
-    keel_view view = {.storage = storage, .dtype = dtype, .shape = *shape};
+static void set_row_major(keel_view *view, const keel_shape *shape) {
+    view->shape = *shape;
     int64_t stride = 1;
     for (int axis = shape->rank - 1; axis >= 0; axis--) {
-        view.strides[axis] = stride;
+        view->strides[axis] = stride;
         stride *= keel_larger(shape->sizes[axis], 1);
     }
+}
+
+keel_view keel_view_row_major(struct keel_storage *storage, keel_dtype dtype,
+                              const keel_shape *shape) {
+    keel_view view = {.storage = storage, .dtype = dtype};
+    set_row_major(&view, shape);
     return view;
 }
 
@@ -107,6 +114,8 @@ static void set_layout(keel_view *view, const keel_shape *shape, const int64_t *
 }
 
 bool keel_view_expand(keel_view *view, const keel_shape *shape) {
+    if (keel_shape_equal(&view->shape, shape))
+        return true;
     int added = shape->rank - view->shape.rank;
     if (added < 0)
         return false;
@@ -124,14 +133,13 @@ bool keel_view_expand(keel_view *view, const keel_shape *shape) {
 bool keel_view_reshape(keel_view *view, const keel_shape *shape) {
     if (keel_shape_count(&view->shape) != keel_shape_count(shape))
         return false;
-    keel_view row_major = keel_view_row_major(NULL, view->dtype, shape);
     if (keel_view_is_contiguous(view)) {
-        set_layout(view, shape, row_major.strides);
+        set_row_major(view, shape);
         return true;
     }
     /* From the last axis, old axes merge into a run of evenly spaced elements, and new axes are cut
      * from the run. A new axis that needs two unevenly joined old ones cannot be a view. */
-    int64_t run = 1, stride = 1;
+    int64_t run = 1, stride = 1, strides[KEEL_MAX_RANK];
     int old = view->shape.rank - 1;
     for (int axis = shape->rank - 1; axis >= 0; axis--) {
         while (run % shape->sizes[axis] != 0) {
@@ -141,11 +149,11 @@ bool keel_view_reshape(keel_view *view, const keel_shape *shape) {
                 return false;
             run *= view->shape.sizes[old--];
         }
-        row_major.strides[axis] = stride;
+        strides[axis] = stride;
         stride *= shape->sizes[axis];
         run /= shape->sizes[axis];
     }
-    set_layout(view, shape, row_major.strides);
+    set_layout(view, shape, strides);
     return true;
 }
 
