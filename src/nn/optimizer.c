@@ -187,3 +187,16 @@ void keel_optimizer_set_clip_norm(keel_optimizer *optimizer, double max_norm) {
         optimizer->clip_norm = max_norm;
     }
 }
+
+keel_tensor *keel_decayed_gradient(const keel_update *update, keel_tensor *weight) {
+    keel_tensor *slope = keel_cast(update->parameter->gradient, keel_tensor_dtype(weight));
+    for (int i = 0; i < KEEL_COUNT(update->gradient_factors); i++)
+        if (update->gradient_factors[i])
+            slope = keel_mul(slope, update->gradient_factors[i]);
+    double decay = update->group->weight_decay;
+    return decay > 0 ? keel_add(slope, keel_mul_scalar(weight, decay)) : slope;
+}
+
+keel_tensor *keel_unless_skipped(const keel_update *update, keel_tensor *old, keel_tensor *next) {
+    return update->skip ? keel_where(update->skip, old, next) : next;
+}

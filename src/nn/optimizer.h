@@ -118,14 +118,4 @@ void keel_clipping_factors(const keel_optimizer *optimizer, keel_tensor *unscale
 /* The schedule's factor for the next step, or NULL if it is always 1. */
 keel_tensor *keel_schedule_factor(const keel_optimizer *optimizer);
 
-/* Adds the gradient of `loss`, if that is not NULL, to the parameters', and checks them all.
- * Returns whether any is not finite, or NULL if nothing needs to know. A divergence is diagnosed.
- * The scaler's `was_used` then says whether they are scaled. With `for_step`, they become the mean
- * over any ranks. */
-keel_tensor *keel_checked_gradients(keel_optimizer *optimizer, keel_tensor *loss, bool for_step);
-
-/* What the loss is multiplied by when it is scaled. A rank's mean is over fewer rows than the
- * batch's, so its factor is that much smaller, and f16 overflows when it would in one process. */
-keel_tensor *keel_loss_factor(const keel_optimizer *optimizer);
-
 #endif
