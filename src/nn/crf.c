@@ -95,11 +95,10 @@ static bool begin(chain *self, const keel_call *call) {
     self->ends = keel_cast(call->inputs[CRF_ENDS], dtype);
     /* Looking a length up in the list of those possible checks it. */
     self->within =
-        lengths
-            ? keel_within_lengths(
-                  keel_index_select(keel_count_beside(emissions, 0, self->time + 1), 0, lengths),
-                  self->time)
-            : keel_filled(emissions, KEEL_BOOL, &(keel_shape){2, {self->batch, self->time}}, 1);
+        lengths ? keel_within_lengths(
+                      keel_index_select(keel_arange_like(emissions, 0, self->time + 1), 0, lengths),
+                      self->time)
+                : keel_filled(emissions, KEEL_BOOL, &(keel_shape){2, {self->batch, self->time}}, 1);
     self->emissions = keel_where(keel_unsqueeze(self->within, 2), keel_cast(emissions, dtype),
                                  keel_literal(context, 0));
     return true;

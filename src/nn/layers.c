@@ -29,7 +29,7 @@ bool keel_check_lengths(const char *op, keel_tensor *lengths, keel_tensor *seque
 }
 
 keel_tensor *keel_within_lengths(keel_tensor *lengths, int64_t time) {
-    return keel_lt(keel_count_beside(lengths, 0, time), keel_unsqueeze(lengths, 1));
+    return keel_lt(keel_arange_like(lengths, 0, time), keel_unsqueeze(lengths, 1));
 }
 
 keel_module *keel_finish_layer(keel_scope scope, keel_module *module) {

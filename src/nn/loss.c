@@ -108,8 +108,8 @@ static keel_tensor *score_classes(const keel_call *call) {
     score_rows(call, rows);
     if (attributes->reduction != KEEL_REDUCE_MEAN)
         return reduce(rows[LOSS_LOSSES], attributes->reduction);
-    keel_tensor *loss = keel_shrunken_sum(rows[LOSS_LOSSES]),
-                *total = keel_shrunken_sum(keel_detach(rows[LOSS_TARGET_WEIGHTS]));
+    keel_tensor *loss = keel_scaled_sum(rows[LOSS_LOSSES]),
+                *total = keel_scaled_sum(keel_detach(rows[LOSS_TARGET_WEIGHTS]));
     keel_tensor *none = keel_logical_not(total);
     return keel_masked_fill(keel_div(loss, keel_masked_fill(total, none, 1)), none, 0);
 }
@@ -117,8 +117,8 @@ static keel_tensor *score_classes(const keel_call *call) {
 static keel_tensor *score_probabilities(const keel_call *call) {
     const cross_entropy_attributes *attributes = call->attributes;
     keel_tensor *logits = call->inputs[LOSS_LOGITS], *weights = call->inputs[LOSS_CLASS_WEIGHTS];
-    keel_tensor *logs = keel_log_softmax(keel_widened(logits), -1),
-                *shares = keel_widened(call->inputs[LOSS_TARGETS]);
+    keel_tensor *logs = keel_log_softmax(keel_upcast(logits), -1),
+                *shares = keel_upcast(call->inputs[LOSS_TARGETS]);
     double smoothing = attributes->settings.smoothing;
     if (smoothing > 0)
         shares = keel_add_scalar(keel_mul_scalar(shares, 1 - smoothing),
@@ -189,12 +189,12 @@ static keel_tensor *finish(const keel_call *call, keel_tensor *losses, const kee
 }
 
 static keel_tensor *errors_of(const keel_call *call) {
-    return keel_sub(keel_widened(call->inputs[0]), call->inputs[1]);
+    return keel_sub(keel_upcast(call->inputs[0]), call->inputs[1]);
 }
 
 /* -t log sigmoid(x) - (1 - t) log sigmoid(-x), through softplus, which cannot overflow. */
 static keel_tensor *binary_cross_entropy(const keel_call *call) {
-    keel_tensor *x = keel_widened(call->inputs[0]),
+    keel_tensor *x = keel_upcast(call->inputs[0]),
                 *targets = keel_cast(call->inputs[1], keel_tensor_dtype(x)),
                 *weight = call->inputs[2];
     keel_tensor *positive = keel_mul(targets, keel_softplus(keel_neg(x)));
@@ -278,9 +278,9 @@ keel_tensor *keel_huber_loss(keel_tensor *predictions, keel_tensor *targets) {
 static keel_tensor *kl_div(const keel_call *call) {
     if (!keel_check_rows(call->op->name, call->inputs[0], "classes"))
         return NULL;
-    keel_tensor *shares = keel_widened(call->inputs[1]);
+    keel_tensor *shares = keel_upcast(call->inputs[1]);
     keel_tensor *own_logs = keel_log(keel_masked_fill(shares, keel_logical_not(shares), 1));
-    keel_tensor *logs = keel_weighable_logs(keel_widened(call->inputs[0]), shares);
+    keel_tensor *logs = keel_weighable_logs(keel_upcast(call->inputs[0]), shares);
     return finish(call, keel_sum(keel_mul(shares, keel_sub(own_logs, logs)), KEEL_AXES(-1), false),
                   NULL);
 }

@@ -14,8 +14,8 @@ static void clear_optimizer(keel_object *object) {
     for (int64_t i = 0; i < optimizer->groups.count; i++)
         keel_release(optimizer->groups.items[i].base_rate);
     keel_release(optimizer->steps);
-    keel_release(optimizer->sharing.rows);
-    keel_release(optimizer->sharing.count);
+    keel_release(optimizer->data_parallel.rows);
+    keel_release(optimizer->data_parallel.count);
     keel_scaler_clear(&optimizer->scaler);
     keel_free(memory, optimizer->parameters);
     keel_free(memory, optimizer->slots);
@@ -189,12 +189,12 @@ void keel_optimizer_set_clip_norm(keel_optimizer *optimizer, double max_norm) {
 }
 
 keel_tensor *keel_decayed_gradient(const keel_update *update, keel_tensor *weight) {
-    keel_tensor *slope = keel_cast(update->parameter->gradient, keel_tensor_dtype(weight));
+    keel_tensor *gradient = keel_cast(update->parameter->gradient, keel_tensor_dtype(weight));
     for (int i = 0; i < KEEL_COUNT(update->gradient_factors); i++)
         if (update->gradient_factors[i])
-            slope = keel_mul(slope, update->gradient_factors[i]);
+            gradient = keel_mul(gradient, update->gradient_factors[i]);
     double decay = update->group->weight_decay;
-    return decay > 0 ? keel_add(slope, keel_mul_scalar(weight, decay)) : slope;
+    return decay > 0 ? keel_add(gradient, keel_mul_scalar(weight, decay)) : gradient;
 }
 
 keel_tensor *keel_unless_skipped(const keel_update *update, keel_tensor *old, keel_tensor *next) {

@@ -5,9 +5,9 @@
 #ifndef KEEL_NN_OPTIMIZER_H
 #define KEEL_NN_OPTIMIZER_H
 
+#include "nn/data_parallel.h"
+#include "nn/loss_scaler.h"
 #include "nn/module.h"
-#include "nn/scaling.h"
-#include "nn/sharing.h"
 
 enum {
     KEEL_SLOT_STATES = 3
@@ -84,7 +84,7 @@ struct keel_optimizer {
     keel_tensor *steps; /* i64: the schedule's position */
     double clip_norm;
     keel_scaler scaler;
-    keel_sharing sharing;
+    keel_data_parallel data_parallel;
 };
 
 static inline keel_context *keel_usable_optimizer(const keel_optimizer *optimizer) {

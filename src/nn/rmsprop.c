@@ -31,18 +31,18 @@ static void compute(const keel_update *update) {
     keel_tensor *parameter = update->parameter, **next = update->slot->next;
     keel_scope scope = keel_scope_begin(parameter->context);
     keel_tensor *weight = keel_cast(parameter, keel_compute_dtype(parameter->view.dtype)),
-                *slope = keel_decayed_gradient(update, weight);
-    keel_tensor *kept =
-        hold(update, MEAN_SQUARE,
-             keel_follow_square(keel_slot_state(update, MEAN_SQUARE), slope, 1 - settings->alpha));
-    slope = keel_div(slope, keel_add_scalar(keel_root_of_kept(kept), settings->epsilon));
+                *direction = keel_decayed_gradient(update, weight);
+    keel_tensor *kept = hold(
+        update, MEAN_SQUARE,
+        keel_follow_square(keel_slot_state(update, MEAN_SQUARE), direction, 1 - settings->alpha));
+    direction = keel_div(direction, keel_add_scalar(keel_root_of_kept(kept), settings->epsilon));
     next[VELOCITY] = NULL;
     if (settings->momentum > 0)
-        slope =
+        direction =
             hold(update, VELOCITY,
                  keel_add(keel_mul_scalar(keel_slot_state(update, VELOCITY), settings->momentum),
-                          slope));
-    keel_tensor *moved = keel_sub(weight, keel_mul(slope, update->group->rate));
+                          direction));
+    keel_tensor *moved = keel_sub(weight, keel_mul(direction, update->group->rate));
     next[WEIGHT] = keel_scope_escape(scope, keel_unless_skipped(update, weight, moved));
     for (int index = MEAN_SQUARE; index <= VELOCITY; index++) {
         keel_tensor *held = next[index];

@@ -21,17 +21,18 @@ static void compute(const keel_update *update) {
     keel_dtype dtype = keel_compute_dtype(parameter->view.dtype);
     keel_scope scope = keel_scope_begin(parameter->context);
     keel_tensor *weight = keel_cast(parameter, dtype),
-                *slope = keel_decayed_gradient(update, weight);
+                *direction = keel_decayed_gradient(update, weight);
     if (settings->momentum > 0) {
         keel_tensor *old = keel_slot_state(update, 0);
         velocity = keel_hold(keel_unless_skipped(
-            update, old, keel_add(keel_mul_scalar(old, settings->momentum), slope)));
-        slope = settings->nesterov ? keel_add(slope, keel_mul_scalar(velocity, settings->momentum))
-                                   : velocity;
+            update, old, keel_add(keel_mul_scalar(old, settings->momentum), direction)));
+        direction = settings->nesterov
+                        ? keel_add(direction, keel_mul_scalar(velocity, settings->momentum))
+                        : velocity;
     }
     update->slot->next[WEIGHT] = keel_scope_escape(
         scope, keel_unless_skipped(update, weight,
-                                   keel_sub(weight, keel_mul(slope, update->group->rate))));
+                                   keel_sub(weight, keel_mul(direction, update->group->rate))));
     update->slot->next[VELOCITY] = keel_own(velocity);
     keel_release(velocity);
 }

@@ -9,10 +9,10 @@
 
 typedef struct step {
     keel_optimizer *optimizer;
-    keel_tensor *loss;         /* NULL if the gradients are there already */
-    keel_tensor *overflow;     /* whether any of them is not finite; NULL if nothing asks */
-    keel_gathering *gathering; /* NULL unless they go to other ranks */
-    keel_update update;        /* what is the same for all parameters */
+    keel_tensor *loss;     /* NULL if the gradients are there already */
+    keel_tensor *overflow; /* whether any of them is not finite; NULL if nothing asks */
+    keel_reducer *reducer; /* NULL unless they go to other ranks */
+    keel_update update;    /* what is the same for all parameters */
     keel_tensor *next_steps;
     keel_scaler next_scaler;
 } step;
@@ -65,7 +65,7 @@ static bool prepare(const step *self) {
  * batch's, so its factor is that much smaller, and f16 overflows when it would in one process. */
 static keel_tensor *loss_factor(const keel_optimizer *optimizer) {
     keel_tensor *scale = optimizer->scaler.scale;
-    return optimizer->sharing.is_on
+    return optimizer->data_parallel.is_on
                ? keel_div_scalar(scale, (double)keel_rank_count(scale->context))
                : scale;
 }
@@ -95,8 +95,8 @@ static void backward(const step *self) {
     keel_optimizer *optimizer = self->optimizer;
     keel_context *context = optimizer->object.context;
     keel_tensor *loss = self->loss;
-    if (self->gathering)
-        keel_begin_gathering(self->gathering, optimizer, no_overflow(optimizer));
+    if (self->reducer)
+        keel_reducer_begin(self->reducer, optimizer, no_overflow(optimizer));
     if (!loss)
         return;
     context->origin = (keel_origin){"check", "", KEEL_PASS_FORWARD};
@@ -107,7 +107,7 @@ static void backward(const step *self) {
                                                                   keel_rank(loss), keel_sizes(loss))
                                                    : keel_ones_like(loss);
     keel_find_gradients(loss, seed, optimizer->count, optimizer->parameters,
-                        self->gathering ? keel_gather_gradients : NULL, self->gathering);
+                        self->reducer ? keel_reducer_send : NULL, self->reducer);
 }
 
 /* The parameters get this rank's gradients only if those pass. */
@@ -115,9 +115,9 @@ static void check(step *self) {
     const keel_optimizer *optimizer = self->optimizer;
     keel_context *context = optimizer->object.context;
     bool is_scaled = optimizer->scaler.was_used;
-    if (self->gathering)
-        keel_gather_gradients(self->gathering);
-    self->overflow = self->gathering ? self->gathering->overflow : find_overflow(optimizer);
+    if (self->reducer)
+        keel_reducer_send(self->reducer);
+    self->overflow = self->reducer ? self->reducer->overflow : find_overflow(optimizer);
     context->origin = (keel_origin){"check", "", KEEL_PASS_UPDATE};
     /* With loss scaling, an overflow is a divergence only when the scale can fall no further. */
     if (context->checks_divergence)
@@ -137,13 +137,13 @@ static void check(step *self) {
 
 /* The gradients become the means over all ranks. */
 static void exchange(step *self) {
-    if (self->gathering)
-        self->overflow = keel_end_gathering(self->gathering);
+    if (self->reducer)
+        self->overflow = keel_reducer_finish(self->reducer);
 }
 
 static void run_again(void *argument) {
     step *self = argument;
-    self->gathering = NULL;
+    self->reducer = NULL;
     backward(self);
     check(self);
 }
@@ -218,10 +218,10 @@ static void run(keel_optimizer *optimizer, keel_tensor *loss, bool updates) {
     keel_origin origin = context->origin;
     bool was_enabled = keel_set_grad_enabled(context, false);
     keel_device *device = keel_work_on(context, keel_device_of(optimizer->steps));
-    keel_gathering gathering;
+    keel_reducer reducer;
     step self = {.optimizer = optimizer,
                  .loss = loss,
-                 .gathering = updates && optimizer->sharing.is_on ? &gathering : NULL};
+                 .reducer = updates && optimizer->data_parallel.is_on ? &reducer : NULL};
 
     if (prepare(&self)) {
         backward(&self);
@@ -236,7 +236,7 @@ static void run(keel_optimizer *optimizer, keel_tensor *loss, bool updates) {
     }
 
     if (updates)
-        keel_replace(&optimizer->sharing.count, NULL);
+        keel_replace(&optimizer->data_parallel.count, NULL);
     context->device = device;
     keel_set_grad_enabled(context, was_enabled);
     context->origin = origin;

@@ -69,7 +69,7 @@ keel_tensor *keel_leaky_relu(keel_tensor *x, double negative_slope) {
 static keel_tensor *elu(const keel_call *call) {
     keel_tensor *x = call->inputs[0];
     double alpha = *(const double *)call->attributes;
-    keel_tensor *wide = keel_widened(x), *positive = keel_gt(wide, keel_literal(x->context, 0));
+    keel_tensor *wide = keel_upcast(x), *positive = keel_gt(wide, keel_literal(x->context, 0));
     keel_tensor *below = keel_mul_scalar(keel_expm1(keel_masked_fill(wide, positive, 0)), alpha);
     return keel_rounded_for(call, keel_where(positive, wide, below));
 }
@@ -81,7 +81,7 @@ keel_tensor *keel_elu(keel_tensor *x, double alpha) {
 }
 
 static keel_tensor *log_sigmoid(const keel_call *call) {
-    return keel_rounded_for(call, keel_neg(keel_softplus(keel_neg(keel_widened(call->inputs[0])))));
+    return keel_rounded_for(call, keel_neg(keel_softplus(keel_neg(keel_upcast(call->inputs[0])))));
 }
 
 keel_tensor *keel_log_sigmoid(keel_tensor *x) {

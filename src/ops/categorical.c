@@ -5,7 +5,7 @@
 #include <float.h>
 
 static keel_tensor *log_probabilities(keel_tensor *logits) {
-    return keel_log_softmax(keel_widened(logits), -1);
+    return keel_log_softmax(keel_upcast(logits), -1);
 }
 
 /* The Gumbel trick: the largest of logit - log(-log u) is a sample. Holding u off 0 and 1 keeps the
@@ -20,7 +20,7 @@ static keel_tensor *sample(const keel_call *call) {
     keel_tensor *noise =
         keel_log(keel_neg(keel_log(keel_clamp(uniform, FLT_MIN, 1 - FLT_EPSILON))));
     /* Large logits would round the noise away. */
-    keel_tensor *wide = keel_widened(keel_detach(logits)),
+    keel_tensor *wide = keel_upcast(keel_detach(logits)),
                 *largest = keel_finite_or_zero(keel_max(wide, KEEL_AXES(-1), true));
     return keel_argmax(keel_sub(keel_sub(wide, largest), noise), KEEL_AXES(-1), false);
 }

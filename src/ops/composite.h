@@ -5,7 +5,7 @@
 #include "ops/map.h"
 
 /* `x` as f32 or f64, so that an op of several steps rounds only once. */
-static inline keel_tensor *keel_widened(keel_tensor *x) {
+static inline keel_tensor *keel_upcast(keel_tensor *x) {
     return keel_cast(x, keel_tensor_dtype(x) == KEEL_F64 ? KEEL_F64 : KEEL_F32);
 }
 

@@ -114,7 +114,7 @@ keel_tensor *keel_eye(keel_context *context, int64_t size, keel_dtype dtype) {
                              keel_cast(keel_eq(keel_unsqueeze(position, 1), position), dtype));
 }
 
-keel_tensor *keel_count_beside(const keel_tensor *like, int64_t first, int64_t count) {
+keel_tensor *keel_arange_like(const keel_tensor *like, int64_t first, int64_t count) {
     if (!like)
         return NULL;
     keel_device *device = keel_work_on(like->context, keel_device_of(like));

@@ -91,6 +91,6 @@ keel_tensor *keel_cast_for(const keel_op *op, keel_tensor *x);
 keel_tensor *keel_pass_gradient(const keel_node *node, int input, keel_tensor *gradient);
 
 /* i64 `count` numbers from `first`, on the device of `like`. */
-keel_tensor *keel_count_beside(const keel_tensor *like, int64_t first, int64_t count);
+keel_tensor *keel_arange_like(const keel_tensor *like, int64_t first, int64_t count);
 
 #endif

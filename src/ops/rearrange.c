@@ -18,7 +18,7 @@ static keel_tensor *flip(const keel_call *call) {
     const rearrangement *how = call->attributes;
     keel_tensor *x = call->inputs[0];
     int64_t size = keel_size(x, how->axis);
-    return keel_index_select(x, how->axis, keel_neg(keel_count_beside(x, 1 - size, size)));
+    return keel_index_select(x, how->axis, keel_neg(keel_arange_like(x, 1 - size, size)));
 }
 
 keel_tensor *keel_flip(keel_tensor *x, int axis) {
@@ -87,8 +87,8 @@ typedef struct triangle {
 static keel_tensor *keep_triangle(const keel_call *call) {
     const triangle *kept = call->attributes;
     keel_tensor *x = call->inputs[0];
-    keel_tensor *rows = keel_unsqueeze(keel_count_beside(x, 0, keel_size(x, -2)), 1);
-    keel_tensor *diagonals = keel_sub(keel_count_beside(x, 0, keel_size(x, -1)), rows),
+    keel_tensor *rows = keel_unsqueeze(keel_arange_like(x, 0, keel_size(x, -2)), 1);
+    keel_tensor *diagonals = keel_sub(keel_arange_like(x, 0, keel_size(x, -1)), rows),
                 *limit = keel_integer_literal(x->context, kept->diagonal);
     return keel_masked_fill(x, (kept->is_lower ? keel_gt : keel_lt)(diagonals, limit), 0);
 }

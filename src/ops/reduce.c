@@ -131,7 +131,7 @@ keel_tensor *keel_mean(keel_tensor *x, int axis_count, const int64_t *axes, bool
     return fold(&mean_op, x, &plan, KEEL_FOLD_SUM, (double)plan.count, float_result(&mean_op, x));
 }
 
-keel_tensor *keel_shrunken_sum(keel_tensor *x) {
+keel_tensor *keel_scaled_sum(keel_tensor *x) {
     reduction plan;
     if (!keel_read_axes("sum", x, KEEL_ALL_AXES, false, &plan))
         return NULL;
@@ -259,7 +259,7 @@ static keel_tensor *logsumexp(const keel_call *call) {
     if (plan.count == 0)
         return keel_filled(x, dtype, &result, -INFINITY);
     plan.result = plan.kept;
-    keel_tensor *terms = shifted_exponentials(keel_widened(x), &plan, &shift);
+    keel_tensor *terms = shifted_exponentials(keel_upcast(x), &plan, &shift);
     keel_tensor *total = fold(&sum_op, terms, &plan, KEEL_FOLD_SUM, 1, keel_tensor_dtype(terms));
     return keel_cast(with_shape(keel_add(keel_log(total), shift), &result), dtype);
 }
@@ -271,7 +271,7 @@ static keel_tensor *logsumexp_gradient(const keel_node *node, int input, keel_te
     keel_tensor *x = keel_input(node, input), *shift;
     if (!x || plan.count == 0)
         return keel_zeros_like(x);
-    keel_tensor *terms = shifted_exponentials(keel_widened(x), &plan, &shift);
+    keel_tensor *terms = shifted_exponentials(keel_upcast(x), &plan, &shift);
     /* The sum is at least 1, unless every term is 0. */
     keel_tensor *total = keel_clamp(
         fold(&sum_op, terms, &plan, KEEL_FOLD_SUM, 1, keel_tensor_dtype(terms)), 1, INFINITY);

@@ -16,7 +16,7 @@ bool keel_read_axes(const char *op, keel_tensor *x, int count, const int64_t *ax
 
 /* The sum of all, over the least power of two that is not below their count. A ratio of two has the
  * bits of that of the sums, and neither overflows. */
-keel_tensor *keel_shrunken_sum(keel_tensor *x);
+keel_tensor *keel_scaled_sum(keel_tensor *x);
 
 /* spread.c. For each result of a reduction of f32 or f64, with the axes kept: a power of two that
  * brings its values to where their squares, and those of their differences, fit the dtype. It is 1

@@ -58,7 +58,7 @@ static keel_tensor *find_rises(keel_tensor *counts) {
     int64_t total = 0;
     if (keel_numel(counts) > 0)
         keel_read(keel_select(counts, 0, -1), &total, KEEL_I64, 1);
-    return keel_searchsorted(counts, keel_count_beside(counts, 1, total), false);
+    return keel_searchsorted(counts, keel_arange_like(counts, 1, total), false);
 }
 
 keel_tensor *keel_flatnonzero(keel_tensor *x) {

@@ -58,7 +58,7 @@ static keel_tensor *spread_gradient(const keel_node *node, int input, keel_tenso
     const spread *kind = node->attributes;
     double factor = (kind->takes_root ? 1 : 2) / degrees_of_freedom(kind);
     keel_tensor *divisors = keel_output(node, DIVISORS);
-    keel_tensor *shares = keel_reshape(keel_mul_scalar(keel_widened(gradient), factor),
+    keel_tensor *shares = keel_reshape(keel_mul_scalar(keel_upcast(gradient), factor),
                                        keel_rank(divisors), keel_sizes(divisors));
     return keel_mul(shares, keel_div(keel_output(node, DEVIATIONS), divisors));
 }
@@ -73,7 +73,7 @@ static keel_tensor *measure(const keel_call *call) {
             axes[axis_count++] = axis;
     keel_tensor *wide = kind->centres && keel_is_integer(x->view.dtype) && keel_numel(x) > 0
                             ? integers_near_zero(x, axis_count, axes)
-                            : keel_widened(x);
+                            : keel_upcast(x);
     keel_tensor *units = keel_choose_units(wide, axis_count, axes),
                 *deviations = keel_mul(keel_detach(wide), units);
     /* The mean of the deviations corrects the first mean's rounding. */

@@ -12,7 +12,7 @@ static keel_context *check_vectors(const char *op, keel_tensor *x, double epsilo
 
 /* In a unit of their own, since a vector's length can overflow where its direction cannot. */
 static keel_tensor *directions(keel_tensor *x, double epsilon) {
-    x = keel_widened(x);
+    x = keel_upcast(x);
     keel_tensor *units = keel_choose_units(x, KEEL_AXES(-1)),
                 *least = keel_mul_scalar(units, epsilon);
     x = keel_mul(x, units);

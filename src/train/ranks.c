@@ -27,7 +27,7 @@ bool keel_distribute(keel_optimizer *optimizer, keel_loader *batches) {
         keel_rank_count(context) > 1) {
         if (batches && !batches->own_rows)
             batches->own_rows = new_row_count(optimizer);
-        keel_start_sharing(optimizer, batches ? batches->own_rows : NULL, ++context->clock);
+        keel_start_data_parallel(optimizer, batches ? batches->own_rows : NULL, ++context->clock);
     }
     return keel_barrier(context);
 }
@@ -42,8 +42,8 @@ void keel_join_ranks(keel_trainer *trainer) {
         keel_broadcast_members(trainer->model, true, 0, mark);
     }
     for (int i = 0; i < trainer->phase_count; i++)
-        if (trainer->phases[i].optimizer->sharing.rows != trainer->own_rows)
-            keel_start_sharing(trainer->phases[i].optimizer, trainer->own_rows, mark);
+        if (trainer->phases[i].optimizer->data_parallel.rows != trainer->own_rows)
+            keel_start_data_parallel(trainer->phases[i].optimizer, trainer->own_rows, mark);
 }
 
 void keel_share_buffers(keel_trainer *trainer) {

@@ -33,19 +33,19 @@ static void pool_part(void *argument, int part, int parts) {
             to_count = keel_shape_count(&to->shape) / job->rows;
     char *from_stage = job->scratch + part * job->scratch_bytes,
          *to_stage = from_stage + from_count * keel_element_bytes(job->dtype);
-    keel_range pictures = keel_share(job->rows, 1, part, parts);
-    for (int64_t i = pictures.begin; i < pictures.end; i++) {
-        int64_t picture =
-            backward ? i : pictures.begin + pictures.end - 1 - i; /* as for the sums below */
-        char *source = keel_cpu_as_reals(job->cpu, element_at(from, picture * from_count),
+    keel_range images = keel_share(job->rows, 1, part, parts);
+    for (int64_t i = images.begin; i < images.end; i++) {
+        int64_t image =
+            backward ? i : images.begin + images.end - 1 - i; /* as for the sums below */
+        char *source = keel_cpu_as_reals(job->cpu, element_at(from, image * from_count),
                                          from->dtype, from_count, from_stage);
-        char *result = to->dtype == job->dtype ? element_at(to, picture * to_count) : to_stage;
+        char *result = to->dtype == job->dtype ? element_at(to, image * to_count) : to_stage;
         keel_pooling pooling = {
             &launch->attributes.pool,
             backward ? result : source,
             backward ? source : result,
             launch->attributes.pool.takes_maximum
-                ? element_at(small + 1, picture * (backward ? from_count : to_count))
+                ? element_at(small + 1, image * (backward ? from_count : to_count))
                 : NULL,
             large->shape.sizes[1],
             large->shape.sizes[2],
@@ -54,7 +54,7 @@ static void pool_part(void *argument, int part, int parts) {
             job->channels};
         keel_cpu_kernels(job->cpu, job->dtype)->pool[backward](&pooling);
         if (result == to_stage)
-            keel_cpu_convert(job->cpu, element_at(to, picture * to_count), to->dtype, 1, result,
+            keel_cpu_convert(job->cpu, element_at(to, image * to_count), to->dtype, 1, result,
                              job->dtype, 1, to_count);
     }
 }

@@ -1,11 +1,11 @@
 /* The drivers for convolution: matrix products over patches.
  *
- * A patch is what one position of the small picture sees of the large one. Only a block of patches
- * exists at a time, in a thread's own cache. With P the patches, S the small picture and W the
- * weights: a convolution is S = P W, its transpose adds P = S W' into the large picture, and the
+ * A patch is what one position of the small image sees of the large one. Only a block of patches
+ * exists at a time, in a thread's own cache. With P the patches, S the small image and W the
+ * weights: a convolution is S = P W, its transpose adds P = S W' into the large image, and the
  * weights' gradient is S' P.
  *
- * A block is part of one picture, or if pictures are small a stack of whole ones. Where the
+ * A block is part of one image, or if images are small a stack of whole ones. Where the
  * processor multiplies pairs of bf16, a pair of channels is gathered as one word, which the product
  * reads as it is. */
 #include "devices/cpu/convolution.h"
@@ -32,74 +32,74 @@ typedef struct convolution_job {
     const char *bias;
     keel_dtype dtype, precision, gathered; /* the last is that of the patches */
     keel_patches patches;
-    int64_t bytes, pictures, groups, depth, outputs; /* the last two within a group */
-    int64_t positions;                               /* of one small picture */
-    int64_t stack, stacks;                           /* pictures that go together */
-    int64_t block, blocks;                           /* of a stack's positions */
+    int64_t bytes, images, groups, depth, outputs; /* the last two within a group */
+    int64_t positions;                             /* of one small image */
+    int64_t stack, stacks;                         /* images that go together */
+    int64_t block, blocks;                         /* of a stack's positions */
     int64_t patch_stride; /* in elements, where `patches` has it in words */
     int64_t slices;       /* of the blocks, each with its own sum of weights */
     keel_gemm gemm;
     char *shared;         /* the packed weights, or the slices' sums */
     int64_t shared_bytes; /* for a group or a slice */
     char *scratch;
-    int64_t picture_bytes, patch_bytes, sums_bytes, scratch_bytes; /* for each thread */
+    int64_t image_bytes, patch_bytes, sums_bytes, scratch_bytes; /* for each thread */
 } convolution_job;
 
 typedef struct worker {
     const convolution_job *job;
-    char *picture_stage, *patches, *sums, *scratch;
-    int64_t picture;      /* the first of the current stack; or -1 */
+    char *image_stage, *patches, *sums, *scratch;
+    int64_t image;        /* the first of the current stack; or -1 */
     char *pixels;         /* of that stack, in the patches' dtype */
     keel_range positions; /* of the current block */
 } worker;
 
-static int64_t picture_values(const convolution_job *job) {
-    return keel_shape_count(&job->large->shape) / job->pictures;
+static int64_t image_values(const convolution_job *job) {
+    return keel_shape_count(&job->large->shape) / job->images;
 }
 
-static char *large_at(const convolution_job *job, int64_t picture) {
+static char *large_at(const convolution_job *job, int64_t image) {
     return keel_cpu_address(job->large) +
-           picture * picture_values(job) * keel_element_bytes(job->large->dtype);
+           image * image_values(job) * keel_element_bytes(job->large->dtype);
 }
 
 static char *small_at(const worker *self, int64_t group) {
     const convolution_job *job = self->job;
     return keel_cpu_address(job->small) +
-           ((self->picture * job->positions + self->positions.begin) * job->groups + group) *
+           ((self->image * job->positions + self->positions.begin) * job->groups + group) *
                job->outputs * keel_element_bytes(job->small->dtype);
 }
 
 static worker worker_for(const convolution_job *job, int part) {
-    worker self = {job, job->scratch + part * job->scratch_bytes, .picture = -1};
-    self.patches = self.picture_stage + job->picture_bytes;
+    worker self = {job, job->scratch + part * job->scratch_bytes, .image = -1};
+    self.patches = self.image_stage + job->image_bytes;
     self.sums = self.patches + job->patch_bytes;
     self.scratch = self.sums + job->sums_bytes;
     return self;
 }
 
 static int64_t stack_size(const convolution_job *job, int64_t first) {
-    return keel_smaller(job->stack, job->pictures - first);
+    return keel_smaller(job->stack, job->images - first);
 }
 
-static char *pixels_of(const worker *self, int64_t picture) {
+static char *pixels_of(const worker *self, int64_t image) {
     const convolution_job *job = self->job;
     if (job->large->dtype == job->gathered)
-        return large_at(job, picture);
+        return large_at(job, image);
     if (job->kernel != KEEL_KERNEL_CONVOLVE_TRANSPOSED)
-        keel_cpu_convert(job->cpu, self->picture_stage, job->gathered, 1, large_at(job, picture),
-                         job->large->dtype, 1, stack_size(job, picture) * picture_values(job));
-    return self->picture_stage;
+        keel_cpu_convert(job->cpu, self->image_stage, job->gathered, 1, large_at(job, image),
+                         job->large->dtype, 1, stack_size(job, image) * image_values(job));
+    return self->image_stage;
 }
 
 /* Returns the block's count of positions. */
 static int64_t go_to_block(worker *self, int64_t block) {
     const convolution_job *job = self->job;
-    int64_t picture = block / job->blocks * job->stack, first = block % job->blocks * job->block;
-    if (picture != self->picture)
-        self->pixels = pixels_of(self, picture);
-    self->picture = picture;
+    int64_t image = block / job->blocks * job->stack, first = block % job->blocks * job->block;
+    if (image != self->image)
+        self->pixels = pixels_of(self, image);
+    self->image = image;
     self->positions = (keel_range){
-        first, keel_smaller(first + job->block, stack_size(job, picture) * job->positions)};
+        first, keel_smaller(first + job->block, stack_size(job, image) * job->positions)};
     return self->positions.end - first;
 }
 
@@ -109,9 +109,9 @@ static void move_patches(const worker *self, int64_t group, bool scatters) {
     for (int64_t at = self->positions.begin; at < self->positions.end; at += patches.count) {
         patches.patches =
             self->patches + (at - self->positions.begin) * patches.patch_stride * job->bytes;
-        patches.picture =
+        patches.image =
             self->pixels +
-            at / job->positions * picture_values(job) * keel_element_bytes(job->gathered) +
+            at / job->positions * image_values(job) * keel_element_bytes(job->gathered) +
             group * patches.channels * job->bytes;
         patches.first = at % job->positions;
         patches.count = keel_smaller(self->positions.end - at, job->positions - patches.first);
@@ -201,14 +201,14 @@ static void convolve_part(void *argument, int part, int parts) {
     }
 }
 
-/* Patches overlap, so a picture belongs to one thread. */
+/* Patches overlap, so an image belongs to one thread. */
 static void transpose_part(void *argument, int part, int parts) {
     const convolution_job *job = argument;
     worker self = worker_for(job, part);
     keel_range stacks = keel_share(job->stacks, 1, part, parts);
     for (int64_t stack = stacks.begin; stack < stacks.end; stack++) {
         go_to_block(&self, stack * job->blocks);
-        int64_t values = stack_size(job, self.picture) * picture_values(job),
+        int64_t values = stack_size(job, self.image) * image_values(job),
                 channels = job->patches.pixel_stride;
         keel_spread_bias(job->bias, self.pixels, channels * job->bytes, values / channels);
         for (int64_t block = 0; block < job->blocks; block++) {
@@ -220,8 +220,8 @@ static void transpose_part(void *argument, int part, int parts) {
             }
         }
         if (job->large->dtype != job->dtype)
-            keel_cpu_convert(job->cpu, large_at(job, self.picture), job->large->dtype, 1,
-                             self.pixels, job->dtype, 1, values);
+            keel_cpu_convert(job->cpu, large_at(job, self.image), job->large->dtype, 1, self.pixels,
+                             job->dtype, 1, values);
     }
 }
 
@@ -277,14 +277,14 @@ static void choose_blocks(convolution_job *job) {
         keel_smaller(keel_larger(BLOCK_BYTES / (job->depth * keel_element_bytes(job->gathered)),
                                  has_large_weights ? PATCHES_FOR_LARGE_WEIGHTS : FEWEST_PATCHES),
                      MOST_PATCHES);
-    int64_t stacks = keel_divide_up(job->pictures, keel_larger(most / job->positions, 1));
+    int64_t stacks = keel_divide_up(job->images, keel_larger(most / job->positions, 1));
     if (job->kernel != KEEL_KERNEL_CONVOLVE_WEIGHTS)
         stacks = keel_round_up(
             stacks,
-            keel_cpu_parts(job->cpu, job->pictures * job->positions * job->outputs * job->depth,
-                           job->pictures));
-    job->stack = keel_divide_up(job->pictures, stacks);
-    job->stacks = keel_divide_up(job->pictures, job->stack);
+            keel_cpu_parts(job->cpu, job->images * job->positions * job->outputs * job->depth,
+                           job->images));
+    job->stack = keel_divide_up(job->images, stacks);
+    job->stacks = keel_divide_up(job->images, job->stack);
     int64_t positions = job->stack * job->positions;
     job->block = keel_round_up(keel_divide_up(positions, keel_divide_up(positions, most)), 6);
     job->blocks = keel_divide_up(positions, job->block);
@@ -305,7 +305,7 @@ static convolution_job describe(const keel_cpu *cpu, const keel_launch *launch) 
     const int64_t *large = job.large->shape.sizes, *small = job.small->shape.sizes;
     job.kernels = keel_cpu_kernels(cpu, job.dtype);
     job.bytes = keel_element_bytes(job.dtype);
-    job.pictures = large[0];
+    job.images = large[0];
     job.outputs = small[3] / job.groups;
     job.depth = settings->window.kernel[0] * settings->window.kernel[1] * large[3] / job.groups;
     job.positions = small[1] * small[2];
@@ -323,10 +323,10 @@ static convolution_job describe(const keel_cpu *cpu, const keel_launch *launch) 
                                  .pixel_stride = large[3] / per_word,
                                  .patch_stride = job.patch_stride / per_word};
     choose_blocks(&job);
-    job.picture_bytes =
+    job.image_bytes =
         job.large->dtype == job.gathered
             ? 0
-            : keel_round_up(job.stack * picture_values(&job) * job.bytes, KEEL_ALIGNMENT);
+            : keel_round_up(job.stack * image_values(&job) * job.bytes, KEEL_ALIGNMENT);
     job.patch_bytes =
         keel_round_up(job.block * job.patches.patch_stride * job.bytes, KEEL_ALIGNMENT);
     job.sums_bytes = keel_round_up(job.block * small[3] * job.bytes, KEEL_ALIGNMENT);
@@ -344,7 +344,7 @@ void keel_cpu_convolve(keel_cpu *cpu, const keel_launch *launch) {
     keel_panel a = left_panel(&job, job.block), b = right_panel(&job, job.block);
     job.gemm = keel_gemm_choose(cpu, &b, false);
     job.gemm.packed = for_weights ? NULL : "";
-    job.scratch_bytes = job.picture_bytes + job.patch_bytes + job.sums_bytes +
+    job.scratch_bytes = job.image_bytes + job.patch_bytes + job.sums_bytes +
                         keel_gemm_fit(&job.gemm, cpu, &a, a.width, b.width);
     job.shared_bytes = keel_round_up(for_weights ? job.groups * job.outputs * b.width * job.bytes
                                                  : keel_gemm_packed_bytes(&job.gemm, &b),
@@ -356,7 +356,7 @@ void keel_cpu_convolve(keel_cpu *cpu, const keel_launch *launch) {
     int64_t limit = for_weights ? job.slices * keel_divide_up(job.outputs, job.gemm.kernels->rows)
                                 : job.stacks * (transposed ? 1 : job.blocks);
     int parts = keel_cpu_parts(
-        cpu, job.pictures * job.positions * (weights / 8 + job.groups * job.depth), limit);
+        cpu, job.images * job.positions * (weights / 8 + job.groups * job.depth), limit);
     job.shared = keel_cpu_scratch(cpu, shared + parts * job.scratch_bytes);
     if (!job.shared)
         return;

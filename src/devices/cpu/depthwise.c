@@ -1,4 +1,4 @@
-/* The driver for depthwise convolution. A task is a slab of the channels of some pictures. */
+/* The driver for depthwise convolution. A task is a slab of the channels of some images. */
 #include "devices/cpu/convolution.h"
 
 #include <string.h>
@@ -14,14 +14,14 @@ typedef struct depthwise_job {
     keel_convolution_operands operands;
     keel_window window;
     keel_dtype dtype, precision;
-    int64_t bytes, pictures, channels, taps;
-    int64_t slices, slabs; /* of the pictures, each with its own sum of weights; of the channels */
+    int64_t bytes, images, channels, taps;
+    int64_t slices, slabs; /* of the images, each with its own sum of weights; of the channels */
     char *weights;         /* [taps, channels]: as reals, or one sum for each slice */
     char *scratch;
     int64_t large_bytes, scratch_bytes; /* for each thread */
 } depthwise_job;
 
-/* Some channels of one picture, as reals. */
+/* Some channels of one image, as reals. */
 typedef struct slab {
     const keel_view *view;
     char *stored, *reals;
@@ -48,11 +48,11 @@ static int64_t pixels_of(const keel_view *view) {
     return view->shape.sizes[1] * view->shape.sizes[2];
 }
 
-static slab slab_of(const depthwise_job *job, const keel_view *view, int64_t picture,
+static slab slab_of(const depthwise_job *job, const keel_view *view, int64_t image,
                     keel_range channels, char *stage) {
     slab part = {view,
                  keel_cpu_address(view) +
-                     (picture * pixels_of(view) * job->channels + channels.begin) *
+                     (image * pixels_of(view) * job->channels + channels.begin) *
                          keel_element_bytes(view->dtype),
                  stage,
                  pixels_of(view),
@@ -87,10 +87,10 @@ static void start_sums(const depthwise_job *job, const slab *part, keel_range ch
                          part->channels * job->bytes, part->pixels / runs);
 }
 
-static void run_picture(const depthwise_job *job, int64_t picture, keel_range channels,
-                        char *weights, char *stage) {
-    slab large = slab_of(job, job->operands.large, picture, channels, stage),
-         small = slab_of(job, job->operands.small, picture, channels, stage + job->large_bytes);
+static void run_image(const depthwise_job *job, int64_t image, keel_range channels, char *weights,
+                      char *stage) {
+    slab large = slab_of(job, job->operands.large, image, channels, stage),
+         small = slab_of(job, job->operands.small, image, channels, stage + job->large_bytes);
     const slab *result = job->kernel == KEEL_KERNEL_CONVOLVE              ? &small
                          : job->kernel == KEEL_KERNEL_CONVOLVE_TRANSPOSED ? &large
                                                                           : NULL;
@@ -116,14 +116,14 @@ static void run_part(void *argument, int part, int parts) {
     keel_range tasks = keel_share(job->slices * job->slabs, 1, part, parts);
     for (int64_t task = tasks.begin; task < tasks.end; task++) {
         int64_t slice = task / job->slabs;
-        keel_range pictures = keel_share(job->pictures, 1, slice, job->slices),
+        keel_range images = keel_share(job->images, 1, slice, job->slices),
                    channels =
                        keel_share(job->channels, KEEL_MAX_LANES, task % job->slabs, job->slabs);
         char *weights = job->weights + (job->kernel == KEEL_KERNEL_CONVOLVE_WEIGHTS
                                             ? slice * job->taps * job->channels * job->bytes
                                             : 0);
-        for (int64_t picture = pictures.begin; picture < pictures.end; picture++)
-            run_picture(job, picture, channels, weights, job->scratch + part * job->scratch_bytes);
+        for (int64_t image = images.begin; image < images.end; image++)
+            run_image(job, image, channels, weights, job->scratch + part * job->scratch_bytes);
     }
 }
 
@@ -155,10 +155,10 @@ void keel_cpu_convolve_depthwise(keel_cpu *cpu, const keel_launch *launch) {
                          keel_compute_dtype(settings->precision),
                          settings->precision};
     job.bytes = keel_element_bytes(job.dtype);
-    job.pictures = job.operands.large->shape.sizes[0];
+    job.images = job.operands.large->shape.sizes[0];
     job.channels = settings->groups;
     job.taps = settings->window.kernel[0] * settings->window.kernel[1];
-    job.slices = for_weights ? keel_smaller(job.pictures, MOST_SLICES) : job.pictures;
+    job.slices = for_weights ? keel_smaller(job.images, MOST_SLICES) : job.images;
     int64_t vectors = keel_divide_up(job.channels, KEEL_MAX_LANES);
     int parts = keel_cpu_parts(cpu, keel_shape_count(&job.operands.small->shape) * job.taps,
                                job.slices * vectors);

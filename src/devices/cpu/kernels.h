@@ -101,23 +101,23 @@ typedef struct keel_attention_row {
     double scale, dropout;
 } keel_attention_row;
 
-/* One picture of reals. `positions` is NULL for an average. */
+/* One image of reals. `positions` is NULL for an average. */
 typedef struct keel_pooling {
     const keel_pool_settings *settings;
     void *large, *small, *positions;
     int64_t height, width, small_height, small_width, channels;
 } keel_pooling;
 
-/* The patches of some positions of a small picture, over some channels of a large one. */
+/* The patches of some positions of a small image, over some channels of a large one. */
 typedef struct keel_patches {
     keel_window window;
-    void *picture, *patches;
+    void *image, *patches;
     int64_t height, width, small_width;
     int64_t channels, pixel_stride, patch_stride;
     int64_t first, count;
 } keel_patches;
 
-/* Some channels of one picture of reals. The strides are those of a pixel, and of a tap. The kernel
+/* Some channels of one image of reals. The strides are those of a pixel, and of a tap. The kernel
  * adds to its result. */
 typedef struct keel_depthwise {
     keel_window window;

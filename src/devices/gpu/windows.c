@@ -1,4 +1,4 @@
-/* The drivers for pooling, and for convolution as a product with the patches of some pictures at a
+/* The drivers for pooling, and for convolution as a product with the patches of some images at a
  * time. */
 #include "devices/gpu/drivers.h"
 
@@ -121,14 +121,14 @@ void keel_gpu_convolve(keel_gpu *gpu, const keel_launch *launch) {
     int64_t channels = small.shape.sizes[3], values = keel_shape_count(&weight.shape) / channels;
     keel_view grouped = keel_reshaped(
         weight, (keel_shape){3, {settings->groups, channels / settings->groups, values}});
-    int64_t pictures = large.shape.sizes[0];
+    int64_t images = large.shape.sizes[0];
     int64_t at_once = keel_larger(
         MOST_PATCH_VALUES /
             keel_larger(small.shape.sizes[1] * small.shape.sizes[2] * settings->groups * values, 1),
         1);
     size_t used = gpu->scratch_used;
-    for (int64_t first = 0; first < pictures; first += at_once, gpu->scratch_used = used) {
-        int64_t count = keel_smaller(at_once, pictures - first);
+    for (int64_t first = 0; first < images; first += at_once, gpu->scratch_used = used) {
+        int64_t count = keel_smaller(at_once, images - first);
         convolve_some(gpu, launch, keel_narrowed(large, 0, first, count),
                       keel_narrowed(small, 0, first, count), grouped, first > 0);
     }

@@ -4,26 +4,26 @@
 
 typedef struct sweep {
     keel_arena arena;
-    keel_piece **rooms; /* by the value's index, while it has one */
+    keel_piece **pieces; /* by the value's index, while it has one */
     int64_t live, most_live, fullest_at;
 } sweep;
 
-static int64_t room_for(const keel_value *value) {
+static int64_t padded_bytes(const keel_value *value) {
     return keel_round_up(keel_larger((int64_t)value->storage.bytes, 1), KEEL_ALIGNMENT);
 }
 
 static void place(sweep *self, keel_value *value, int64_t position) {
-    if (room_for(value) > INT64_MAX / 2 - self->arena.size) {
+    if (padded_bytes(value) > INT64_MAX / 2 - self->arena.size) {
         keel_error_set(self->arena.memory->error, KEEL_ERROR_MEMORY,
                        "out of memory: the step's temporaries cannot be addressed");
         return;
     }
-    const keel_piece *room = self->rooms[value->index] =
-        keel_arena_take(&self->arena, room_for(value));
-    if (!room)
+    const keel_piece *piece = self->pieces[value->index] =
+        keel_arena_take(&self->arena, padded_bytes(value));
+    if (!piece)
         return;
-    value->storage.offset = (size_t)room->begin;
-    self->live += room_for(value);
+    value->storage.offset = (size_t)piece->begin;
+    self->live += padded_bytes(value);
     if (self->live > self->most_live) {
         self->most_live = self->live;
         self->fullest_at = position;
@@ -35,14 +35,14 @@ static void visit_operands(sweep *self, const keel_launch *launch, int64_t posit
         keel_value *value = keel_value_of(&launch->inputs[operand]);
         if (!value || value->kind != KEEL_VALUE_TEMPORARY)
             continue;
-        keel_piece **room = &self->rooms[value->index];
-        if (before && !*room) {
+        keel_piece **piece = &self->pieces[value->index];
+        if (before && !*piece) {
             place(self, value, position);
-        } else if (!before && *room &&
+        } else if (!before && *piece &&
                    keel_larger(value->last_read, value->last_write) == position) {
-            keel_arena_give_back(&self->arena, *room);
-            *room = NULL;
-            self->live -= room_for(value);
+            keel_arena_give_back(&self->arena, *piece);
+            *piece = NULL;
+            self->live -= padded_bytes(value);
         }
     }
 }
@@ -75,7 +75,7 @@ size_t keel_plan_memory(keel_graph *graph, const keel_tasks *tasks, keel_portion
         visit_operands(&self, &tasks->items[i]->launch, i, false);
     }
     list_portions(&self, tasks, portions);
-    keel_free(memory, self.rooms);
+    keel_free(memory, self.pieces);
     keel_arena_clear(&self.arena);
     return (size_t)self.arena.size;
 }

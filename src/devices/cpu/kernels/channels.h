@@ -1,4 +1,4 @@
-/* Loops over pictures whose channels come last: pooling, patches, and sums for each channel. */
+/* Loops over images whose channels come last: pooling, patches, and sums for each channel. */
 #ifndef KEEL_DEVICES_CPU_KERNELS_CHANNELS_H
 #define KEEL_DEVICES_CPU_KERNELS_CHANNELS_H
 
@@ -109,12 +109,12 @@ static void unpool(const keel_pooling *job) {
     pool_either_way(true, job);
 }
 
-INLINE void move_run(bool adds, real *patch, real *picture, int64_t count) {
+INLINE void move_run(bool adds, real *patch, real *image, int64_t count) {
     if (adds)
         EACH_VECTOR(count,
-                    store(picture + i, load(picture + i, lanes) + load(patch + i, lanes), lanes));
+                    store(image + i, load(image + i, lanes) + load(patch + i, lanes), lanes));
     else
-        EACH_VECTOR(count, store(patch + i, load(picture + i, lanes), lanes));
+        EACH_VECTOR(count, store(patch + i, load(image + i, lanes), lanes));
 }
 
 INLINE void clear_run(bool adds, real *patch, int64_t count) {
@@ -166,7 +166,7 @@ INLINE void move_patches(bool adds, const keel_patches *given) {
             real *patch = (real *)job.patches + (done - first) * job.patch_stride +
                           tap * window->kernel[1] * job.channels;
             real *line = y >= 0 && y < job.height
-                             ? (real *)job.picture + y * job.width * job.pixel_stride
+                             ? (real *)job.image + y * job.width * job.pixel_stride
                              : NULL;
             int64_t begin = keel_smaller(keel_larger(first, clear.begin), first + count);
             int64_t end = line ? keel_larger(keel_smaller(first + count, clear.end), begin) : begin;

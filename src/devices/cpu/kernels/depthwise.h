@@ -5,7 +5,7 @@
 
 #include "devices/cpu/kernels/lanes.h"
 
-/* One tap, over `count` positions of one row of the small picture. */
+/* One tap, over `count` positions of one row of the small image. */
 typedef struct tap_run {
     real *large, *small, *weight;
     int64_t large_step, small_step, count;
@@ -32,7 +32,7 @@ INLINE void run_tap(keel_kernel kernel, tap_run run, int64_t channel, int64_t la
         store(run.weight + channel, weight + other, lanes);
 }
 
-/* The positions of the small picture at which a tap that starts at `lead` lies inside the large. */
+/* The positions of the small image at which a tap that starts at `lead` lies inside the large. */
 INLINE keel_range inside(int64_t lead, int64_t stride, int64_t large, int64_t small) {
     return (keel_range){lead < 0 ? keel_divide_up(-lead, stride) : 0,
                         lead < large ? keel_smaller(keel_divide_up(large - lead, stride), small)

@@ -1,6 +1,6 @@
 /* Dynamic loss scaling. Its state is tensors, so a step never waits for the host to decide. */
-#ifndef KEEL_NN_SCALING_H
-#define KEEL_NN_SCALING_H
+#ifndef KEEL_NN_LOSS_SCALER_H
+#define KEEL_NN_LOSS_SCALER_H
 
 #include "ops/map.h"
 

@@ -56,7 +56,7 @@ static keel_tensor *sum_bags(keel_tensor *values, keel_tensor *offsets) {
         return keel_sum(values, KEEL_AXES(-2), false);
     keel_context *context = keel_tensor_context(values);
     keel_tensor *bags = keel_sub(
-        keel_searchsorted(offsets, keel_count_beside(values, 0, keel_size(values, 0)), true),
+        keel_searchsorted(offsets, keel_arange_like(values, 0, keel_size(values, 0)), true),
         keel_integer_literal(context, 1));
     return keel_index_add(keel_filled(values, keel_tensor_dtype(values),
                                       &(keel_shape){2, {keel_numel(offsets), keel_size(values, 1)}},

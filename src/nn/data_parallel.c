@@ -36,12 +36,12 @@ bool keel_broadcast_module(keel_module *module, int64_t root) {
     return keel_barrier(context);
 }
 
-void keel_start_sharing(keel_optimizer *optimizer, keel_tensor *rows, uint64_t mark) {
+void keel_start_data_parallel(keel_optimizer *optimizer, keel_tensor *rows, uint64_t mark) {
     keel_context *context = optimizer->object.context;
     for (int64_t i = 0; i < optimizer->count; i++)
         broadcast_once(optimizer->parameters[i], 0, mark);
-    optimizer->sharing.is_on = true;
-    keel_replace(&optimizer->sharing.rows, rows);
+    optimizer->data_parallel.is_on = true;
+    keel_replace(&optimizer->data_parallel.rows, rows);
     context->revision++;
     context->ranks.seed_offset = keel_mix_bits((uint64_t)keel_own_rank(context));
     keel_publish_random_state(context);
@@ -51,23 +51,23 @@ void keel_optimizer_set_count(keel_optimizer *optimizer, keel_tensor *count) {
     keel_context *context = keel_usable_optimizer(optimizer);
     if (context && (keel_tensor_context(count) != context || keel_numel(count) != 1))
         keel_raise(context, KEEL_ERROR_SHAPE, "set_count: needs a tensor of one element");
-    else if (context && optimizer->sharing.is_on)
-        keel_replace(&optimizer->sharing.count, keel_detach(count));
+    else if (context && optimizer->data_parallel.is_on)
+        keel_replace(&optimizer->data_parallel.count, keel_detach(count));
 }
 
-static keel_tensor *own_count(const keel_sharing *sharing, keel_context *context) {
+static keel_tensor *own_count(const keel_data_parallel *data_parallel, keel_context *context) {
     keel_tensor *rows =
-        sharing->rows ? sharing->rows : keel_ones(context, KEEL_F32, KEEL_SCALAR_SHAPE);
-    if (!sharing->count)
+        data_parallel->rows ? data_parallel->rows : keel_ones(context, KEEL_F32, KEEL_SCALAR_SHAPE);
+    if (!data_parallel->count)
         return rows;
-    return keel_mul(keel_reshape(keel_cast(sharing->count, KEEL_F32), KEEL_SCALAR_SHAPE),
+    return keel_mul(keel_reshape(keel_cast(data_parallel->count, KEEL_F32), KEEL_SCALAR_SHAPE),
                     keel_clamp(rows, 0, 1));
 }
 
-void keel_begin_gathering(keel_gathering *self, keel_optimizer *optimizer, keel_tensor *overflow) {
+void keel_reducer_begin(keel_reducer *self, keel_optimizer *optimizer, keel_tensor *overflow) {
     keel_context *context = optimizer->object.context;
-    *self = (keel_gathering){optimizer, .count = own_count(&optimizer->sharing, context),
-                             .overflow = overflow, .waiting = optimizer->count};
+    *self = (keel_reducer){optimizer, .count = own_count(&optimizer->data_parallel, context),
+                           .overflow = overflow, .waiting = optimizer->count};
     keel_dtype dtype = context->ranks.gradient_dtype;
     int64_t total = 0;
     for (int64_t i = 0; i < optimizer->count; i++) {
@@ -89,7 +89,7 @@ static keel_tensor *place_of(keel_tensor *flat, int64_t first, const keel_tensor
                         keel_rank(parameter), keel_sizes(parameter));
 }
 
-static void lay_out(keel_gathering *self, const keel_tensor *parameter) {
+static void lay_out(keel_reducer *self, const keel_tensor *parameter) {
     keel_context *context = parameter->context;
     keel_scope scope = keel_scope_begin(context);
     keel_tensor *place = place_of(self->flat, self->filled, parameter),
@@ -106,7 +106,7 @@ static void lay_out(keel_gathering *self, const keel_tensor *parameter) {
     self->filled += keel_numel(parameter);
 }
 
-static void submit(keel_gathering *self, keel_tensor *notes) {
+static void submit(keel_reducer *self, keel_tensor *notes) {
     static const keel_op op = {.name = "exchange", .kernel = KEEL_KERNEL_EXCHANGE};
     keel_tensor *operands[] = {self->flat, notes};
     keel_exchange_settings settings = {.ready = self->filled,
@@ -118,8 +118,8 @@ static void submit(keel_gathering *self, keel_tensor *notes) {
     self->sent = self->filled;
 }
 
-void keel_gather_gradients(void *gathering) {
-    keel_gathering *self = gathering;
+void keel_reducer_send(void *reducer) {
+    keel_reducer *self = reducer;
     const keel_optimizer *optimizer = self->optimizer;
     keel_context *context = optimizer->object.context;
     keel_origin origin = context->origin;
@@ -138,7 +138,7 @@ void keel_gather_gradients(void *gathering) {
     context->origin = origin;
 }
 
-static keel_tensor *write_notes(const keel_gathering *self) {
+static keel_tensor *write_notes(const keel_reducer *self) {
     const keel_optimizer *optimizer = self->optimizer;
     keel_tensor *notes =
         keel_ones(optimizer->object.context, KEEL_F32, KEEL_SHAPE(NOTE_PRESENT + optimizer->count));
@@ -161,7 +161,7 @@ static keel_tensor *means_of(keel_tensor *flat, keel_tensor *total) {
     return flat;
 }
 
-keel_tensor *keel_end_gathering(keel_gathering *self) {
+keel_tensor *keel_reducer_finish(keel_reducer *self) {
     keel_optimizer *optimizer = self->optimizer;
     keel_context *context = optimizer->object.context;
     keel_origin origin = context->origin;

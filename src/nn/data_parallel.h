@@ -3,39 +3,39 @@
  * Each rank lays its gradients, times its count, in one flat tensor: the last parameter's first, as
  * the backward pass ends them. The sum over the ranks, divided by that of the counts, is the
  * gradient of the whole batch. The layout follows from the list of parameters alone. */
-#ifndef KEEL_NN_SHARING_H
-#define KEEL_NN_SHARING_H
+#ifndef KEEL_NN_DATA_PARALLEL_H
+#define KEEL_NN_DATA_PARALLEL_H
 
 #include "nn/module.h"
 
-typedef struct keel_sharing {
+typedef struct keel_data_parallel {
     bool is_on;
     keel_tensor *rows;  /* f32: this rank's share of the batch; or NULL */
     keel_tensor *count; /* for the next step; or NULL */
-} keel_sharing;
+} keel_data_parallel;
 
 /* One step's gradients on their way. Its tensors belong to the scope in which it began. */
-typedef struct keel_gathering {
+typedef struct keel_reducer {
     keel_optimizer *optimizer;
     keel_tensor *flat, *count;
     keel_tensor *overflow; /* whether any of this rank's is not finite; NULL if nothing asks */
     uint64_t layout;
     int64_t waiting;      /* the parameters before this one are not laid out yet */
     int64_t filled, sent; /* elements */
-} keel_gathering;
+} keel_reducer;
 
 /* `overflow` is a bool that does not hold, or NULL. */
-void keel_begin_gathering(keel_gathering *self, keel_optimizer *optimizer, keel_tensor *overflow);
+void keel_reducer_begin(keel_reducer *self, keel_optimizer *optimizer, keel_tensor *overflow);
 
 /* Lays out the gradients that are complete, and sends the buckets that they fill. */
-void keel_gather_gradients(void *gathering);
+void keel_reducer_send(void *reducer);
 
 /* Waits for the sums, and makes the means the parameters' gradients. Returns whether any rank has
  * had an overflow, or with no loss scaling NULL. */
-keel_tensor *keel_end_gathering(keel_gathering *self);
+keel_tensor *keel_reducer_finish(keel_reducer *self);
 
 /* keel_distribute, with `rows` or NULL. Parameters that bear the mark are not sent again. */
-void keel_start_sharing(keel_optimizer *optimizer, keel_tensor *rows, uint64_t mark);
+void keel_start_data_parallel(keel_optimizer *optimizer, keel_tensor *rows, uint64_t mark);
 
 /* Gives all ranks the root's buffers, or with `parameters` all its tensors, and marks them. */
 void keel_broadcast_members(keel_module *module, bool parameters, int64_t root, uint64_t mark);
