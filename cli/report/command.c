@@ -4,6 +4,7 @@
 #include "encoding_flag.h"
 #include "os/writer.h"
 #include "report/views.h"
+#include "tensor/object.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

@@ -49,7 +49,4 @@ static inline keel_memory keel_memory_beside(const keel_memory *memory, keel_err
 /* Hands every cached block back. */
 void keel_memory_trim(keel_memory *memory);
 
-/* A context's memory, whose error is the context's. src/tensor implements it. */
-KEEL_PRIVATE_API keel_memory *keel_context_memory(keel_context *context);
-
 #endif

@@ -1,4 +1,5 @@
 #include "models/architectures.h"
+#include "tensor/object.h"
 
 #define LARGEST_SIZE (1 << 24)
 

@@ -1,5 +1,6 @@
 /* Blocks of convolution, batch norm, ReLU and max-pooling, and then two linear layers. */
 #include "models/architectures.h"
+#include "tensor/object.h"
 
 static keel_tensor *add_channel(keel_tensor *x) {
     return keel_unsqueeze(x, 3);

@@ -1,6 +1,7 @@
 /* The transformer of a run, whose description holds its config. */
 #include "models/architectures.h"
 #include "models/config.h"
+#include "tensor/object.h"
 
 keel_module *keel_build_gpt(const keel_blueprint *blueprint) {
     keel_transformer_spec spec;

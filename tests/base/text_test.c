@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "support/harness.h"
+#include "tensor/object.h"
 
 #include <fnmatch.h>
 #include <locale.h>

@@ -1,6 +1,7 @@
 /* The notices of keel watch. The test itself is the server, on 127.0.0.1. */
 #include "base/escape.h"
 #include "support/jobs.h"
+#include "tensor/object.h"
 #include "watch/notice.h"
 
 #include <netinet/in.h>

@@ -1,5 +1,6 @@
 /* Taking data as far as a model's input, and leaving a model's weights. */
 #include "fuzz.h"
+#include "tensor/object.h"
 
 #include <keel/dataset.h>
 

@@ -2,6 +2,7 @@
 #include "devices/cuda/nvrtc.h"
 #include "os/contents.h"
 #include "support/devices.h"
+#include "tensor/object.h"
 
 #include <glob.h>
 

@@ -1,6 +1,7 @@
 /* What the passes make of a step: its kernels, its arena, and its allocations. */
 #include "graph/passes/arena.h"
 #include "support/steps.h"
+#include "tensor/object.h"
 
 static const keel_step_info *plan_for(keel_step_function function, void *user, keel_tensor **inputs,
                                       int input_count) {

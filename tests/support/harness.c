@@ -2,6 +2,7 @@
 
 /* Last, since it declares a variable with the name of the other's parameters. */
 #include "support/harness.h"
+#include "tensor/object.h"
 
 #include <ftw.h>
 #include <limits.h>

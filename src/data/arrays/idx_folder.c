@@ -3,6 +3,7 @@
 #include "data/messages.h"
 #include "os/lookup.h"
 #include "os/path.h"
+#include "tensor/object.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -9,6 +9,7 @@
 #include "os/reader.h"
 #include "os/temporary_file.h"
 #include "os/writer.h"
+#include "tensor/object.h"
 
 #include <keel/dataset.h>
 

@@ -1,6 +1,7 @@
 /* Text to train on, and text to hold out: tagged sentences, stories or running text. */
 #include "data/text/sentences.h"
 #include "fuzz.h"
+#include "tensor/object.h"
 
 enum {
     TAGGED,

@@ -6,6 +6,7 @@
 #include "fuzz.h"
 #include "os/cgroup.h"
 #include "os/system_file.h"
+#include "tensor/object.h"
 
 enum {
     TRAINING_FLAGS,

@@ -1,6 +1,7 @@
 /* PNG and JPEG: one image, or a folder with two classes. */
 #include "data/images/image.h"
 #include "fuzz.h"
+#include "tensor/object.h"
 
 #include <png.h>
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "fuzz.h"
 #include "os/json_file.h"
+#include "tensor/object.h"
 
 enum {
     PREDICT,

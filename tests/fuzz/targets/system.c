@@ -5,6 +5,7 @@
 #include "os/cores.h"
 #include "os/memory_limit.h"
 #include "os/path.h"
+#include "tensor/object.h"
 #include "watch/process_tree.h"
 
 #include <stdio.h>
