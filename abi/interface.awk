@@ -3,8 +3,12 @@
 # `exported` lists the functions that the real library has; only those are defined. Each type and
 # each macro gets a variable, since no function mentions a macro, or an enum that fields hold as
 # int64_t. The variable of a struct that may grow has the prefix growing_, for appended.awk. Those are
-# the structs of options, and the library's own: it returns a pointer to them, or a comment says so.
-BEGIN { print "#include <keel/app.h>\n#include <keel/mpi.h>" }
+# the structs of options, and the library's own: it returns a pointer to them, or a comment says so;
+# unless a comment says that it will never grow.
+BEGIN {
+    for (i = 1; i < ARGC; i++)
+        printf "#include \"%s\"\n", ARGV[i]
+}
 
 /^$/ { comment = "" }
 /^(\/\*| \*)/ {
@@ -25,6 +29,8 @@ BEGIN { print "#include <keel/app.h>\n#include <keel/mpi.h>" }
     types[++count] = $1 == "typedef" ? $3 : $2
     if (comment ~ /may +add +fields +at +its +end/)
         grows[types[count]] = 1
+    if (comment ~ /will +never +grow/)
+        fixed[types[count]] = 1
 }
 /^    uint32_t size, marker;/ { grows[types[count]] = 1 }
 /^KEEL_API const keel_[a-z0-9_]+ \*/ { grows[$3] = 1 }
@@ -34,6 +40,7 @@ BEGIN { print "#include <keel/app.h>\n#include <keel/mpi.h>" }
     declaration = declaration " " $0
     if (!sub(/;.*/, "", declaration))
         next
+    sub(/KEEL_PRINTF.*/, "", declaration)
     match(declaration, /keel_[a-z0-9_]+\(/)
     if (index(" " exported " ", " " substr(declaration, RSTART, RLENGTH - 1) " "))
         print declaration " {}"
@@ -42,5 +49,5 @@ BEGIN { print "#include <keel/app.h>\n#include <keel/mpi.h>" }
 
 END {
     for (i = 1; i <= count; i++)
-        printf "%s *%s_%s;\n", types[i], types[i] in grows ? "growing" : "type", types[i]
+        printf "%s *%s_%s;\n", types[i], types[i] in grows && !(types[i] in fixed) ? "growing" : "type", types[i]
 }

@@ -4,6 +4,11 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/keel)
 
 install(TARGETS keel_shared keel_static keel_app_shared keel_app_static EXPORT keel)
 set(packages keel keel-app)
+if(TARGET keel_data_shared)
+  install(TARGETS keel_data_shared keel_data_static EXPORT keel)
+  list(APPEND packages keel-data)
+  list(JOIN keel_data_packages " " pc_data_packages)
+endif()
 if(TARGET keel_mpi)
   install(TARGETS keel_mpi EXPORT keel)
   list(APPEND packages keel-mpi)
@@ -18,9 +23,7 @@ endif()
 
 install(EXPORT keel NAMESPACE keel:: FILE keel-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(keel-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/keel-config.cmake cmake/FindJansson.cmake cmake/FindPCRE2.cmake
-  cmake/FindUtf8proc.cmake
-  ${keel_BINARY_DIR}/keel-config-version.cmake
+install(FILES cmake/keel-config.cmake cmake/keel-dependencies.cmake ${keel_BINARY_DIR}/keel-config-version.cmake
   DESTINATION ${package_folder})
 
 # Paths relative to the file itself, so that `cmake --install --prefix` and a moved tree both work.

@@ -23,9 +23,9 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
 # debian.cmake adds what is linked. libcurl needs certificates, OpenCL's libraries are loaded when
-# they are needed, and pkg-config and find_package look for the four -dev packages.
+# they are needed, and pkg-config and find_package look for the -dev packages.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
   "ocl-icd-libopencl1 | libopencl1, opencl-icd, libclblast1, zlib1g-dev, libjansson-dev, libpcre2-dev, \
-libutf8proc-dev")
+libutf8proc-dev, libpng-dev, libjpeg-dev, libzip-dev, libuchardet-dev, nettle-dev, libcurl4-openssl-dev")
 include(CPack)

@@ -24,7 +24,7 @@ add_test(NAME fuzz/replay COMMAND test_fuzz_replay WORKING_DIRECTORY ${CMAKE_CUR
 foreach(name limits unpacking)
   add_executable(test_fuzz_${name} fuzz/${name}.c fuzz/capped.c)
   keel_configure(test_fuzz_${name})
-  target_link_libraries(test_fuzz_${name} PRIVATE test_support JPEG::JPEG PkgConfig::ZIP)
+  target_link_libraries(test_fuzz_${name} PRIVATE test_support PkgConfig::keel_data)
   add_dependencies(test_fuzz_${name} keel_cli)
   add_test(NAME fuzz/${name} COMMAND test_fuzz_${name})
 endforeach()

@@ -8,7 +8,7 @@ trap 'rm -rf "$copy"' EXIT
 cp -r "$1"/{abi,include,scripts} "$copy"
 cd "$copy"
 mkdir build
-ln -s "$2"/libkeel{,-app,-mpi}.so build
+ln -s "$2"/libkeel{,-app,-data,-mpi}.so build
 
 edit() { # HEADER, and a sed command that must change it
     sed -i.before -E "$2" "include/keel/$1"

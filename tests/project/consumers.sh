@@ -54,6 +54,17 @@ installed/bin/keel train mlp --data "${table:-rows.csv}" --target survived --out
 paste -d, <(./predict run) <(installed/bin/keel predict run --data rows.csv | tail -n +2) |
     awk -F, '$1 == $3 && ($2 - $4) ^ 2 < 1e-15 {same++} END {exit same != 3}'
 
+echo "Programs that read a table and a JPEG through libkeel-data."
+cp "$source"/examples/classify_{table,image}.c .
+stored=$source/tests/fixtures/runs/1.0
+read -ra data <<<"$(pkg-config --cflags --libs keel-data) -Wl,-rpath,$(pkg-config --variable=libdir keel)"
+for name in classify_table classify_image; do
+    [ "$(wc -l <$name.c)" -lt 60 ]
+    cc $name.c "${data[@]}" -o $name
+done
+./classify_table "$stored/mlp/data.csv" | grep 'class 1'
+./classify_image "$stored/cnn/run" "$stored/mlp-pictures/data/b/large.jpg" | grep 'with probability'
+
 build_with_cmake() { # NAME, and the lines that bring in keel
     mkdir "$1"
     cat >"$1/CMakeLists.txt" <<END
@@ -68,6 +79,10 @@ foreach(kind app app_static)
   add_executable(with_\${kind} ../own_recipe.c)
   target_link_libraries(with_\${kind} keel::\${kind} m)
 endforeach()
+foreach(kind data data_static)
+  add_executable(with_\${kind} ../classify_table.c)
+  target_link_libraries(with_\${kind} keel::\${kind})
+endforeach()
 END
     cmake -S "$1" -B "$1/build" -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-O0 -DCMAKE_PREFIX_PATH="$outside/installed" >/dev/null
     cmake --build "$1/build" >"$1/log" || { cat "$1/log" && exit 1; }
@@ -75,6 +90,8 @@ END
     "$1/build/with_static"
     "$1/build/with_app" --steps 1 &>/dev/null
     "$1/build/with_app_static" --steps 1 &>/dev/null
+    "$1/build/with_data" "$stored/mlp/data.csv"
+    "$1/build/with_data_static" "$stored/mlp/data.csv"
 }
 
 echo "With find_package."
@@ -86,5 +103,6 @@ cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,include,src} repository
 git -C repository add .
 git -C repository -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm keel
 build_with_cmake fetched "include(FetchContent)
+set(KEEL_BUILD_DATA ON)
 FetchContent_Declare(keel GIT_REPOSITORY file://$outside/repository GIT_TAG main)
 FetchContent_MakeAvailable(keel)"

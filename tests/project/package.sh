@@ -31,6 +31,11 @@ export PKG_CONFIG_PATH
 read -ra flags <<<"$(pkg-config --cflags --libs keel-mpi)"
 cc "$source/examples/ranks.c" "${flags[@]}" -o ranks
 
+echo "A program links its libkeel-data."
+read -ra flags <<<"$(pkg-config --cflags --libs keel-data)"
+cc "$source/examples/classify_table.c" "${flags[@]}" -o classify_table
+dpkg-deb --info keel_*.deb shlibs | expect '^libkeel-data 1 keel'
+
 # Prints what bash offers for the last of these words.
 offers() (
     # shellcheck source=/dev/null

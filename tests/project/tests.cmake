@@ -8,7 +8,7 @@ if(KEEL_BUILD_TOOLS AND NOT KEEL_SANITIZE)
 endif()
 
 if(TARGET test_cli_stored_runs)
-  target_link_libraries(test_cli_stored_runs PRIVATE PNG::PNG)
+  target_link_libraries(test_cli_stored_runs PRIVATE PkgConfig::keel_data)
   add_dependencies(test_cli_stored_runs keel_cli)
 endif()
 
