@@ -1,7 +1,7 @@
 /* Reports of one kind, side by side. */
 #include "base/integer.h"
+#include "report/statistics.h"
 #include "report/views.h"
-#include "statistics.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 
 #include "base/escape.h"
 #include "base/integer.h"
-#include "statistics.h"
+#include "report/statistics.h"
 
 #include <math.h>
 

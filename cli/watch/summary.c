@@ -1,7 +1,7 @@
 #include "watch/summary.h"
 
 #include "base/grid.h"
-#include "statistics.h"
+#include "report/statistics.h"
 
 #include <math.h>
 

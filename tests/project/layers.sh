@@ -18,8 +18,8 @@ declare -A insides=(
     [src/mpi]='src/base/ src/os/'
     [cli]=''
     [cli/devices]='src/base/ src/os/ src/app/ src/devices/opencl/platforms cli/'
-    [cli/watch]='src/base/ src/os/ src/app/ cli/'
-    [cli/report]="$copied src/app/ src/data/ src/text/pcre cli/"
+    [cli/watch]='src/base/ src/os/ src/app/ src/data/hub/curl cli/'
+    [cli/report]="$copied src/app/ src/data/ src/text/regex cli/"
     [bench]='src/base/ src/os/ src/app/'
     [examples]=''
     [include]=''
@@ -53,7 +53,7 @@ facts() {
     grep -rE "^#include <($system_headers)\.h>" --include='*.[ch]' include src | sed -E 's/:#include / includes /'
     (cd "$build" && grep -oP ' -o \KCMakeFiles/\S+\.dir/(src|cli|bench|examples)/\S+\.o' compile_commands.json |
         xargs nm -A -g) | sed -E 's|^CMakeFiles/[^/]+/||; s/\.o:[0-9a-f ]+ U / needs /; s/\.o:[0-9a-f]+ . / defines /'
-    nm -D --defined-only "$build"/libkeel{,-app,-data}.so | awk 'NF == 3 && $3 !~ /KEEL_PRIVATE/ {print "- exports", $3}'
+    nm -D --defined-only "$build"/libkeel{,-app,-data,-mpi}.so | awk 'NF == 3 && $3 !~ /KEEL_PRIVATE/ {print "- exports", $3}'
 }
 
 judge() { # The facts. It prints each that breaks a rule.
@@ -79,7 +79,7 @@ judge() { # The facts. It prints each that breaks a rule.
         $3 ~ /^</ || ($2 == "needs" && $3 ~ system_calls) { if ($1 !~ callers) print $0 ", which is for src/os"; next }
         $2 == "includes" && $3 !~ allowed[folder] { print }
         $2 == "needs" && $3 in home && home[$3] !~ allowed[folder] && !(kind[folder] == "client" && $3 in public) &&
-            !(folder == "src/data" && $3 ~ /^keel_(context_memory|dictionary_add_npy_contents)$/) { print $0, "of", home[$3] }
+            !(folder ~ /^(src\/data|cli\/report)$/ && $3 ~ /^keel_(context_memory|dictionary_add_npy_contents)$/) { print $0, "of", home[$3] }
     ' <(rules) "$1" "$1"
 }
 

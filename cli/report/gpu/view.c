@@ -1,6 +1,6 @@
 /* How samples of GPUs' use are given. */
+#include "report/statistics.h"
 #include "report/views.h"
-#include "statistics.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "report/log/findings.h"
 
 #include "base/integer.h"
-#include "statistics.h"
+#include "report/statistics.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 /* How a training log is given. */
 #include "base/integer.h"
 #include "report/log/findings.h"
+#include "report/statistics.h"
 #include "report/views.h"
-#include "statistics.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* How the output of `time` is given. */
+#include "report/statistics.h"
 #include "report/views.h"
-#include "statistics.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Summing up numbers. What cannot be known is NaN. */
-#ifndef KEEL_CLI_STATISTICS_H
-#define KEEL_CLI_STATISTICS_H
+#ifndef KEEL_CLI_REPORT_STATISTICS_H
+#define KEEL_CLI_REPORT_STATISTICS_H
 
 #include "app/chart.h"
 
