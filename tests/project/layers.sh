@@ -77,6 +77,7 @@ judge() { # The facts. It prints each that breaks a rule.
         { folder = folder_of($1) }
         !(folder in kind) { print $1, "lies in a folder that has no place in the layers"; next }
         $3 ~ /^</ || ($2 == "needs" && $3 ~ system_calls) { if ($1 !~ callers) print $0 ", which is for src/os"; next }
+        $2 == "needs" && $3 ~ /^keel_(submit|record)/ && folder ~ /^src.(ops|nn)$/ { print $0 ", and not keel_apply" }
         $2 == "includes" && $3 !~ allowed[folder] { print }
         $2 == "needs" && $3 in home && home[$3] !~ allowed[folder] && !(kind[folder] == "client" && $3 in public) &&
             !(folder ~ /^(src\/data|cli\/report)$/ && $3 ~ /^keel_(context_memory|dictionary_add_npy_contents)$/) { print $0, "of", home[$3] }
@@ -92,6 +93,7 @@ grep -q '^cli/recipes/.* includes cli/recipes/' "$work/facts"
 cat >>"$work/facts" <<'END'
 src/tensor/x.c includes src/graph/tape.h
 src/tensor/x.c needs keel_matmul
+src/ops/x.c needs keel_submit
 src/base/x.c needs open
 src/text/x.c includes <unistd.h>
 src/data/x.c needs keel_app_main_of_x
@@ -100,4 +102,4 @@ cli/recipes/x.c includes src/base/json.h
 cli/recipes/x.c needs keel_allocate
 src/elsewhere/x.c defines keel_x
 END
-[ "$(judge "$work/facts" | wc -l)" = 8 ]
+[ "$(judge "$work/facts" | wc -l)" = 9 ]
