@@ -74,8 +74,8 @@ static int64_t cost_of(const keel_routine_step *step) {
 /* A register is free again after its value's last use. The result never shares one with an
  * argument, since a conversion may write faster than it reads. Returns how many there are. */
 static int assign_registers(keel_routine *routine) {
-    int last_use[KEEL_MAX_INSTRUCTIONS] = {0},
-        busy_until[KEEL_MAX_INSTRUCTIONS + RESERVED_REGISTERS], count = RESERVED_REGISTERS;
+    int last_use[KEEL_MAX_INSTRUCTIONS], busy_until[KEEL_MAX_INSTRUCTIONS + RESERVED_REGISTERS],
+        count = RESERVED_REGISTERS;
     for (int i = 0; i < routine->step_count; i++) {
         const keel_instruction *instruction = routine->steps[i].instruction;
         last_use[i] = i;
