@@ -7,12 +7,13 @@
 
 /* A C number goes to any device, so it decides only if there is no other input. */
 static keel_device *device_for(const keel_context *context, const keel_call *call) {
-    if (call->device || call->input_count == 0)
-        return call->device ? call->device : context->device;
-    for (int i = 0; i < call->input_count; i++)
-        if (call->inputs[i] && !call->inputs[i]->is_literal)
-            return keel_device_of(call->inputs[i]);
-    return keel_device_of(call->inputs[0]);
+    if (call->device)
+        return call->device;
+    const keel_tensor *chosen = NULL;
+    for (int i = 0; i < call->input_count && (!chosen || chosen->is_literal); i++)
+        if (call->inputs[i] && (!chosen || !call->inputs[i]->is_literal))
+            chosen = call->inputs[i];
+    return chosen ? keel_device_of(chosen) : context->device;
 }
 
 static void lower_as_given(const keel_call *call, keel_launch *launch) {

@@ -64,9 +64,9 @@ struct keel_call {
     keel_tensor **outputs; /* it may be NULL if there is one result */
 };
 
-/* Returns the first result, which the innermost scope owns with any others. If an error stands,
- * before or after, they are all NULL and so may any input be. The launches and the tape's nodes
- * bear the name of the outermost op. */
+/* Returns the first result, which the innermost scope owns with any others. They are all NULL if an
+ * error stands afterwards; if one stands already, the context and any input may be NULL. The
+ * launches and the tape's nodes bear the name of the outermost op. */
 keel_tensor *keel_apply(keel_context *context, const keel_call *call);
 
 /* The same from the fields of a call, which the next four give. */
@@ -74,15 +74,13 @@ keel_tensor *keel_apply(keel_context *context, const keel_call *call);
     keel_apply(context, &(keel_call){.op = (descriptor), __VA_ARGS__})
 
 #define KEEL_INPUTS(...)                                                                           \
-    .input_count = KEEL_COUNT(((keel_tensor *[]){__VA_ARGS__})), .inputs = (keel_tensor *[]) {     \
-        __VA_ARGS__                                                                                \
-    }
+    .input_count = KEEL_COUNT(((keel_tensor *[]){__VA_ARGS__})),                                   \
+    .inputs = ((keel_tensor *[]){__VA_ARGS__})
 #define KEEL_ATTRIBUTES(lvalue) .attributes = &(lvalue), .attribute_size = sizeof(lvalue)
 #define KEEL_RESULT(dtype, shape) .output_count = 1, .types = (&(keel_tensor_type){dtype, shape})
 #define KEEL_IN_PLACE(...)                                                                         \
-    .output_count = KEEL_COUNT(((keel_tensor *[]){__VA_ARGS__})), .outputs = (keel_tensor *[]) {   \
-        __VA_ARGS__                                                                                \
-    }
+    .output_count = KEEL_COUNT(((keel_tensor *[]){__VA_ARGS__})),                                  \
+    .outputs = ((keel_tensor *[]){__VA_ARGS__})
 
 /* The dtype of the op's result, when by promotion it would be `dtype`. */
 keel_dtype keel_result_dtype(const keel_context *context, const keel_op *op, keel_dtype dtype);
