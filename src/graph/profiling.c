@@ -56,8 +56,8 @@ bool keel_run_timed_launch(keel_context *context, keel_device *device, const kee
                            keel_error *failure) {
     keel_recorder *recorder = context->recorder;
     keel_replay_ranges(context, launch->origin.range);
-    char room[128];
-    keel_span name = write_name(launch, room);
+    char buffer[128];
+    keel_span name = write_name(launch, buffer);
     int64_t op = keel_record_begin(recorder, KEEL_RECORD_OP, name);
     bool is_queued =
         op >= 0 && device->interface->begin_timing && !keel_kernel_of(launch)->runs_on_host;

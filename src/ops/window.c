@@ -78,14 +78,14 @@ bool keel_make_window(keel_context *context, const char *op, const keel_window_o
 bool keel_count_windows(keel_context *context, const char *op, const keel_window *window,
                         keel_shape *shape) {
     for (int axis = 0; axis < 2; axis++) {
-        int64_t room = shape->sizes[axis + 1] + 2 * window->padding[axis],
+        int64_t padded = shape->sizes[axis + 1] + 2 * window->padding[axis],
                 span = (window->kernel[axis] - 1) * window->dilation[axis] + 1;
-        if (room < span)
+        if (padded < span)
             return KEEL_REFUSE(context, KEEL_ERROR_SHAPE,
                                "%s: a window of %" PRId64 " does not fit in %" PRId64
                                " positions, padding included",
-                               op, span, room);
-        shape->sizes[axis + 1] = (room - span) / window->stride[axis] + 1;
+                               op, span, padded);
+        shape->sizes[axis + 1] = (padded - span) / window->stride[axis] + 1;
     }
     return true;
 }

@@ -37,10 +37,10 @@ static void run_part(void *argument, int part, int parts) {
             kernels->adam(weight, means, squares, element(gradient, first), count, &job->step);
             continue;
         }
-        float weights[CHUNK], slopes[CHUNK];
+        float weights[CHUNK], gradients[CHUNK];
         kernels->widen(weights, weight, dtype, count);
-        kernels->widen(slopes, element(gradient, first), dtype, count);
-        kernels->adam(weights, means, squares, slopes, count, &job->step);
+        kernels->widen(gradients, element(gradient, first), dtype, count);
+        kernels->adam(weights, means, squares, gradients, count, &job->step);
         kernels->narrow(weight, dtype, weights, count);
     }
 }

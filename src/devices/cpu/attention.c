@@ -30,7 +30,7 @@ typedef struct block {
     int64_t row, head;
     keel_range queries;
     int64_t keys;
-    char *scores, *slopes, *results, *products;
+    char *scores, *gradients, *results, *products;
     uint32_t *words;
 } block;
 
@@ -101,7 +101,7 @@ static void run_rows(const block *at, void (*kernel)(const keel_attention_row *r
     for (int64_t query = at->queries.begin; query < at->queries.end; query++) {
         int64_t offset = (query - at->queries.begin) * job->stride * keel_element_bytes(job->dtype);
         keel_attention_row row = {at->scores + offset,
-                                  at->slopes + offset,
+                                  at->gradients + offset,
                                   mask ? (const uint8_t *)mask + at->row * job->keys : NULL,
                                   random ? at->words : NULL,
                                   job->past,
@@ -152,14 +152,14 @@ static void run_backward(const block *at) {
     keel_panel queries = queries_of(at, &inputs[ATTENTION_QUERIES]),
                given = queries_of(at, &inputs[ATTENTION_RESULT_GRADIENT]),
                keys = keys_of(at, &inputs[ATTENTION_KEYS], at->keys),
-               slopes = scores_of(at, at->slopes, at->keys);
+               gradients = scores_of(at, at->gradients, at->keys);
     multiply(at, queries, keys, into_rows(at->scores, job->stride, false));
     multiply(at, given, keys_of(at, &inputs[ATTENTION_VALUES], at->keys),
-             into_rows(at->slopes, job->stride, false));
+             into_rows(at->gradients, job->stride, false));
     run_rows(at, keel_cpu_kernels(job->cpu, job->dtype)->attention[1]);
-    multiply(at, slopes, transposed(keys),
+    multiply(at, gradients, transposed(keys),
              into_head(queries_of(at, &outputs[ATTENTION_QUERIES]), false));
-    multiply(at, transposed(slopes), transposed(queries),
+    multiply(at, transposed(gradients), transposed(queries),
              into_head(keys_of(at, &outputs[ATTENTION_KEYS], at->keys), true));
     multiply(at, transposed(scores_of(at, at->scores, at->keys)), transposed(given),
              into_head(keys_of(at, &outputs[ATTENTION_VALUES], at->keys), true));
@@ -170,7 +170,7 @@ static block start_block(const attention_job *job, int part) {
          *words = scratch + 2 * job->scores_bytes;
     return (block){job,
                    .scores = scratch,
-                   .slopes = scratch + job->scores_bytes,
+                   .gradients = scratch + job->scores_bytes,
                    .words = (uint32_t *)words,
                    .results = words + job->words_bytes,
                    .products = words + job->words_bytes + job->results_bytes};
@@ -228,18 +228,18 @@ void keel_cpu_attention(keel_cpu *cpu, const keel_launch *launch) {
                          q[AXIS_BATCH], q[AXIS_TIME],
                          q[AXIS_HEADS], q[AXIS_WIDTH],
                          k[AXIS_TIME],  keel_larger(q[AXIS_HEADS] / k[AXIS_HEADS], 1)};
-    int64_t room = forward && launch->inputs[ATTENTION_PAST_LENGTH].storage
-                       ? launch->inputs[ATTENTION_PAST_KEYS].shape.sizes[AXIS_TIME]
-                       : 0;
+    int64_t capacity = forward && launch->inputs[ATTENTION_PAST_LENGTH].storage
+                           ? launch->inputs[ATTENTION_PAST_KEYS].shape.sizes[AXIS_TIME]
+                           : 0;
     if (forward && launch->inputs[ATTENTION_PAST_LENGTH].storage) {
-        if (!keel_cpu_check_indices(cpu, launch, &launch->inputs[ATTENTION_PAST_LENGTH], room,
-                                    &room, "the length", "cached positions"))
+        if (!keel_cpu_check_indices(cpu, launch, &launch->inputs[ATTENTION_PAST_LENGTH], capacity,
+                                    &capacity, "the length", "cached positions"))
             return;
         job.past = *(const int64_t *)keel_cpu_address(&launch->inputs[ATTENTION_PAST_LENGTH]);
     }
     int64_t bytes = keel_element_bytes(job.dtype), rows = keel_smaller(job.queries, QUERY_BLOCK);
     /* By the cache's room, so that a replay at a later position needs no more scratch. */
-    job.stride = keel_round_up(room + job.keys, KEEL_MAX_LANES) | KEEL_MAX_LANES;
+    job.stride = keel_round_up(capacity + job.keys, KEEL_MAX_LANES) | KEEL_MAX_LANES;
     job.scores_bytes = rows * job.stride * bytes;
     job.words_bytes = keel_round_up(job.keys, KEEL_PHILOX_WORDS) * (int64_t)sizeof(uint32_t);
     job.results_bytes = keel_round_up(rows * job.width * bytes, KEEL_ALIGNMENT);

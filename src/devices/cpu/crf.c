@@ -17,7 +17,7 @@ typedef struct chain {
     int64_t tags, length;
     const int64_t *path;
     /* By the inputs' numbers. Of the emissions, they have one sequence's. */
-    double *scores[CRF_PATHS], *slopes[CRF_PATHS];
+    double *scores[CRF_PATHS], *gradients[CRF_PATHS];
     double *forward; /* [length, tags]: the log of the sum over the paths up to each tag */
     double *terms;   /* [tags] */
 } chain;
@@ -84,16 +84,16 @@ static void add_row(double *totals, int64_t stride, const chain *self, double we
         totals[tag * stride] += weight * self->terms[tag];
 }
 
-/* A score's slope is how often all paths use it, by their probabilities, less the given path's
+/* A score's gradient is how often all paths use it, by their probabilities, less the given path's
  * count. Each tag hands its probability back to the tags before it. */
-static void add_slopes(const chain *self, double upstream) {
+static void add_gradients(const chain *self, double upstream) {
     int64_t tags = self->tags, last = self->length - 1;
     const int64_t *path = self->path;
-    double *const *slopes = self->slopes, *uses = slopes[CRF_EMISSIONS];
+    double *const *gradients = self->gradients, *uses = gradients[CRF_EMISSIONS];
     score_paths(self, last, 0);
     share_out(self);
     add_row(uses + last * tags, 1, self, upstream);
-    add_row(slopes[CRF_ENDS], 1, self, upstream);
+    add_row(gradients[CRF_ENDS], 1, self, upstream);
     for (int64_t at = last; at > 0; at--) {
         for (int64_t tag = 0; tag < tags; tag++) {
             if (uses[at * tags + tag] == 0)
@@ -101,15 +101,15 @@ static void add_slopes(const chain *self, double upstream) {
             score_paths(self, at - 1, tag);
             share_out(self);
             add_row(uses + (at - 1) * tags, 1, self, uses[at * tags + tag]);
-            add_row(slopes[CRF_TRANSITIONS] + tag, tags, self, uses[at * tags + tag]);
+            add_row(gradients[CRF_TRANSITIONS] + tag, tags, self, uses[at * tags + tag]);
         }
-        slopes[CRF_TRANSITIONS][path[at - 1] * tags + path[at]] -= upstream;
+        gradients[CRF_TRANSITIONS][path[at - 1] * tags + path[at]] -= upstream;
     }
     for (int64_t at = 0; at <= last; at++)
         uses[at * tags + path[at]] -= upstream;
     for (int64_t tag = 0; tag < tags; tag++)
-        slopes[CRF_STARTS][tag] += uses[tag];
-    slopes[CRF_ENDS][path[last]] -= upstream;
+        gradients[CRF_STARTS][tag] += uses[tag];
+    gradients[CRF_ENDS][path[last]] -= upstream;
 }
 
 static void read_scores(double *values, const keel_view *view, int64_t first, int64_t count) {
@@ -130,7 +130,7 @@ static void run_sequences(chain *self, const int64_t *counts) {
     for (int i = CRF_TRANSITIONS; i <= CRF_ENDS; i++) {
         read_scores(self->scores[i], &inputs[i], 0, counts[i]);
         lower(self->scores[i], counts[i]);
-        memset(self->slopes[i], 0, (size_t)counts[i] * sizeof(double));
+        memset(self->gradients[i], 0, (size_t)counts[i] * sizeof(double));
     }
     for (int64_t row = 0; row < inputs->shape.sizes[0]; row++) {
         self->length = ((const int64_t *)keel_cpu_address(&inputs[CRF_LENGTHS]))[row];
@@ -145,12 +145,12 @@ static void run_sequences(chain *self, const int64_t *counts) {
             write_result(outputs, row, &(double){find_loss(self)}, 1);
             continue;
         }
-        memset(self->slopes[CRF_EMISSIONS], 0, (size_t)count * sizeof(double));
-        add_slopes(self, keel_cpu_number(&inputs[CRF_UPSTREAM], row, 0));
-        write_result(outputs, first, self->slopes[CRF_EMISSIONS], count);
+        memset(self->gradients[CRF_EMISSIONS], 0, (size_t)count * sizeof(double));
+        add_gradients(self, keel_cpu_number(&inputs[CRF_UPSTREAM], row, 0));
+        write_result(outputs, first, self->gradients[CRF_EMISSIONS], count);
     }
     for (int i = CRF_TRANSITIONS; backward && i <= CRF_ENDS; i++)
-        write_result(&outputs[i], 0, self->slopes[i], counts[i]);
+        write_result(&outputs[i], 0, self->gradients[i], counts[i]);
 }
 
 void keel_cpu_crf(keel_cpu *cpu, const keel_launch *launch) {
@@ -172,7 +172,7 @@ void keel_cpu_crf(keel_cpu *cpu, const keel_launch *launch) {
     scratch += tags + counts[CRF_EMISSIONS];
     for (int i = 0; i < KEEL_COUNT(counts); scratch += 2 * counts[i++]) {
         self.scores[i] = scratch;
-        self.slopes[i] = scratch + counts[i];
+        self.gradients[i] = scratch + counts[i];
     }
     bool has_work = false;
     for (int64_t row = 0; row < sizes[0]; row++)

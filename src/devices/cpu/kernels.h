@@ -83,18 +83,19 @@ typedef void (*keel_row_kernel)(void *const *outputs, const void *const *inputs,
                                 const keel_attributes *attributes);
 
 /* Some hidden units of one row, at one step. Gates lie `count` apart in the first two, and `hidden`
- * apart in the rest. Going backward, the next state and cell are their slopes, and change in place.
+ * apart in the rest. Going backward, the next state and cell are their gradients, and change in
+ * place.
  */
 typedef struct keel_cell_row {
     int64_t count, hidden;
     const void *projected, *sums, *bias, *state, *cell;
-    void *gates, *next_state, *next_cell, *slopes, *recurrent_slopes;
+    void *gates, *next_state, *next_cell, *gradients, *recurrent_gradients;
 } keel_cell_row;
 
-/* One query's scores, which become its probabilities; and going backward their slopes, which become
- * those of the scores. It sees the first `visible` of `count` keys. */
+/* One query's scores, which become its probabilities; and going backward their gradients, which
+ * become those of the scores. It sees the first `visible` of `count` keys. */
 typedef struct keel_attention_row {
-    void *scores, *slopes;
+    void *scores, *gradients;
     const uint8_t *mask;   /* of the keys after the first `past`; or NULL */
     const uint32_t *words; /* for dropout; or NULL */
     int64_t past, visible, count;

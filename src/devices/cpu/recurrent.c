@@ -195,15 +195,15 @@ static void add_to(const share *self, char *total, const char *more) {
                                                       self->count);
 }
 
-/* It first brings the state's slope through the weights from the step after. */
+/* It first brings the state's gradient through the weights from the step after. */
 static void step_backward(const share *self, int64_t position) {
     const recurrent_job *job = self->job;
     int64_t step = step_at(job, position), later = step_at(job, position + 1);
     bool has_sums = later >= 0 && multiply(self, later);
     for (int64_t row = self->rows.begin; row < self->rows.end; row++) {
-        char *state_slope = place(self, BACK + RNN_STATE_GRADIENT, row, -1, 1);
+        char *state_gradient = place(self, BACK + RNN_STATE_GRADIENT, row, -1, 1);
         if (has_sums && is_active(job, row, later))
-            add_to(self, state_slope,
+            add_to(self, state_gradient,
                    self->sums + (row - self->rows.begin) * self->count * job->bytes);
         if (step < 0)
             continue;
@@ -213,18 +213,18 @@ static void step_backward(const share *self, int64_t position) {
             .state = place(self, RNN_SAVED_STATES, row, step, 1),
             .cell = place(self, RNN_SAVED_CELLS, row, step, 1),
             .gates = place(self, RNN_SAVED_GATES, row, step, MOST_GATES),
-            .next_state = state_slope,
+            .next_state = state_gradient,
             .next_cell = place(self, BACK + RNN_CELL_GRADIENT, row, -1, 1),
-            .slopes = place(self, BACK + RNN_PROJECTED_GRADIENT, row, step, job->gates),
-            .recurrent_slopes = job->settings.is_lstm
-                                    ? NULL
-                                    : place(self, BACK + RNN_SUMS_GRADIENT, row, step, job->gates)};
+            .gradients = place(self, BACK + RNN_PROJECTED_GRADIENT, row, step, job->gates),
+            .recurrent_gradients = job->settings.is_lstm ? NULL
+                                                         : place(self, BACK + RNN_SUMS_GRADIENT,
+                                                                 row, step, job->gates)};
         if (is_active(job, row, step)) {
-            add_to(self, state_slope, place(self, RNN_OUTPUT_GRADIENT, row, step, 1));
+            add_to(self, state_gradient, place(self, RNN_OUTPUT_GRADIENT, row, step, 1));
             job->kernels->cell_gradients[job->settings.is_lstm](&cell);
         } else {
-            clear_gates(self, cell.slopes, job->gates);
-            clear_gates(self, cell.recurrent_slopes, job->gates);
+            clear_gates(self, cell.gradients, job->gates);
+            clear_gates(self, cell.recurrent_gradients, job->gates);
         }
     }
 }

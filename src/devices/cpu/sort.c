@@ -67,14 +67,14 @@ static void sort_items(item *items, item *spare, int64_t count) {
  * are cut back, and from then on only a value that beats the last is taken. */
 KEEL_FOR_KEYS void sort_range(keel_dtype dtype, const sort_job *job, int64_t row, keel_range range,
                               item *items, item *spare) {
-    int64_t count = 0, room = 2 * job->kept + SHORT_RUN / 2;
+    int64_t count = 0, capacity = 2 * job->kept + SHORT_RUN / 2;
     uint64_t bar = UINT64_MAX;
     for (int64_t i = range.begin; i < range.end; i++) {
         uint64_t key = keel_key_at(job->values, dtype, row * job->length + i) ^ job->flip;
         if (key > bar)
             continue;
         items[count++] = (item){key, i};
-        if (count == room) {
+        if (count == capacity) {
             sort_items(items, spare, count);
             count = job->kept;
             bar = items[count - 1].key - (items[count - 1].key > 0);

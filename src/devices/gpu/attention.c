@@ -29,7 +29,7 @@ static keel_view by_key_head(const attention_job *job, keel_view view) {
     return keel_swapped(view, AXIS_TIME, AXIS_HEADS);
 }
 
-static keel_view room_for(const attention_job *job, const keel_view *view, keel_dtype dtype) {
+static keel_view scratch_for(const attention_job *job, const keel_view *view, keel_dtype dtype) {
     const int64_t *sizes = view->shape.sizes;
     return keel_gpu_scratch(
         job->gpu, dtype,
@@ -40,7 +40,7 @@ static keel_view room_for(const attention_job *job, const keel_view *view, keel_
 
 static keel_view lay_out(const attention_job *job, const keel_view *view) {
     keel_view source = by_key_head(job, *view),
-              copy = room_for(job, view, job->settings->precision);
+              copy = scratch_for(job, view, job->settings->precision);
     keel_gpu_copy(job->gpu, keel_reshaped(copy, source.shape), &source);
     return copy;
 }
@@ -62,14 +62,14 @@ void keel_give_attention(keel_gpu *gpu, const keel_launch *launch) {
     keel_give_real(gpu, "gain", dtype, 1 / (1 - settings->dropout));
 }
 
-static keel_view room_for_scores(const attention_job *job, keel_dtype dtype, int64_t rows,
-                                 int64_t keys) {
+static keel_view scratch_for_scores(const attention_job *job, keel_dtype dtype, int64_t rows,
+                                    int64_t keys) {
     return keel_gpu_aligned_scratch(job->gpu, dtype,
                                     (keel_shape){3, {job->inputs->shape.sizes[0], rows, keys}});
 }
 
 static void run_softmax(const attention_job *job, keel_range block, const keel_view views[4]) {
-    static const char *const names[] = {"scores", "probabilities", "slopes", "score_slopes"};
+    static const char *const names[] = {"scores", "probabilities", "gradients", "score_gradients"};
     keel_gpu *gpu = job->gpu;
     const int64_t *sizes = views->shape.sizes;
     keel_dispatch_begin(gpu, "attention", job->dtype);
@@ -94,8 +94,8 @@ static void run_block(const attention_job *job, keel_range block) {
               result = keel_narrowed(job->results[ATTENTION_QUERIES], 1, first, rows);
     keel_view keys = keel_narrowed(job->inputs[ATTENTION_KEYS], 1, 0, seen),
               values = keel_narrowed(job->inputs[ATTENTION_VALUES], 1, 0, seen);
-    keel_view views[4] = {room_for_scores(job, job->dtype, rows, seen),
-                          room_for_scores(job, precision, rows, seen)};
+    keel_view views[4] = {scratch_for_scores(job, job->dtype, rows, seen),
+                          scratch_for_scores(job, precision, rows, seen)};
     keel_gpu_multiply(gpu, queries, keel_transposed(keys), views[0], precision, false);
     if (job->launch->kernel == KEEL_KERNEL_ATTENTION) {
         run_softmax(job, block, views);
@@ -103,8 +103,8 @@ static void run_block(const attention_job *job, keel_range block) {
         return;
     }
     keel_view given = keel_narrowed(job->given, 1, first, rows);
-    views[2] = room_for_scores(job, job->dtype, rows, seen);
-    views[3] = room_for_scores(job, precision, rows, seen);
+    views[2] = scratch_for_scores(job, job->dtype, rows, seen);
+    views[3] = scratch_for_scores(job, precision, rows, seen);
     keel_gpu_multiply(gpu, given, keel_transposed(values), views[2], precision, false);
     run_softmax(job, block, views);
     keel_gpu_multiply(gpu, views[3], keys, result, precision, false);
@@ -122,7 +122,7 @@ static void run_blocks(attention_job *job) {
     if (launch->kernel == KEEL_KERNEL_ATTENTION_GRADIENT)
         job->given = lay_out(job, &launch->inputs[ATTENTION_RESULT_GRADIENT]);
     for (int i = 0; i < launch->output_count; i++) {
-        job->results[i] = room_for(job, &launch->outputs[i], launch->outputs[i].dtype);
+        job->results[i] = scratch_for(job, &launch->outputs[i], launch->outputs[i].dtype);
         if (i != ATTENTION_QUERIES)
             keel_gpu_copy(gpu, job->results[i], NULL);
     }
@@ -144,11 +144,12 @@ static void run_with_cache(const attention_job *job) {
     keel_gpu *gpu = job->gpu;
     const keel_view *inputs = job->launch->inputs;
     const int64_t *sizes = inputs->shape.sizes;
-    int64_t room = inputs[ATTENTION_PAST_KEYS].shape.sizes[AXIS_TIME],
+    int64_t capacity = inputs[ATTENTION_PAST_KEYS].shape.sizes[AXIS_TIME],
             rows = sizes[AXIS_BATCH] * sizes[AXIS_TIME] * sizes[AXIS_HEADS];
-    keel_gpu_check_indices(gpu, &inputs[ATTENTION_PAST_LENGTH], room, room, "the length",
+    keel_gpu_check_indices(gpu, &inputs[ATTENTION_PAST_LENGTH], capacity, capacity, "the length",
                            "cached positions");
-    keel_view scores = keel_gpu_scratch(gpu, job->dtype, (keel_shape){2, {rows, room + job->keys}});
+    keel_view scores =
+        keel_gpu_scratch(gpu, job->dtype, (keel_shape){2, {rows, capacity + job->keys}});
     keel_dispatch_begin(gpu, "cached_attention", job->dtype);
     KEEL_DEFINE(gpu, "PRECISION", keel_gpu_type(job->settings->precision));
     for (int i = 0; i < KEEL_COUNT(names); i++) {
@@ -161,7 +162,7 @@ static void run_with_cache(const attention_job *job) {
     keel_give_tensor(gpu, "past_length", &inputs[ATTENTION_PAST_LENGTH]);
     keel_give_tensor(gpu, "scores", &scores);
     keel_give_tensor(gpu, "result", job->launch->outputs);
-    keel_give_size(gpu, "stride", room + job->keys);
+    keel_give_size(gpu, "stride", capacity + job->keys);
     keel_give_size(gpu, "heads", sizes[AXIS_HEADS]);
     keel_give_size(gpu, "width", sizes[AXIS_WIDTH]);
     keel_dispatch_groups(gpu, keel_give_rows(gpu, rows, INT32_MAX));

@@ -43,7 +43,7 @@ static void run(keel_gpu *gpu, const fused_job *job, const char *variant, const 
     give_rows(gpu, "q", &job->inputs[ATTENTION_QUERIES]);
     give_rows(gpu, "k", &job->inputs[ATTENTION_KEYS]);
     give_rows(gpu, "v", &job->inputs[ATTENTION_VALUES]);
-    give_rows(gpu, "slope", &job->given);
+    give_rows(gpu, "gradient", &job->given);
     give_rows(gpu, "result", result);
     give_rows(gpu, "value_result", result + of_keys);
     keel_give_tensor(gpu, "notes", &job->notes);

@@ -215,7 +215,7 @@ static keel_dtype dtype_of_product(const keel_launch *launch) {
     return precision;
 }
 
-static keel_view room_for_product(keel_gpu *gpu, const keel_launch *launch) {
+static keel_view scratch_for_product(keel_gpu *gpu, const keel_launch *launch) {
     keel_dtype dtype = dtype_of_product(launch);
     return keel_is_half(launch->attributes.matmul.precision) && gpu->device.rounds_ahead
                ? keel_gpu_aligned_scratch(gpu, dtype, launch->domain)
@@ -226,7 +226,7 @@ void keel_gpu_matmul(keel_gpu *gpu, const keel_launch *launch) {
     keel_dtype precision = launch->attributes.matmul.precision,
                dtype = keel_compute_dtype(precision);
     keel_view product =
-        launch->program.length > 0 ? room_for_product(gpu, launch) : *launch->outputs;
+        launch->program.length > 0 ? scratch_for_product(gpu, launch) : *launch->outputs;
     keel_gpu_multiply(gpu, launch->inputs[0], launch->inputs[1], product, precision, false);
     if (launch->attributes.matmul.checks)
         keel_gpu_fold(gpu, 1, &product,

@@ -2,8 +2,8 @@
 #include "devices/gpu/drivers.h"
 #include "tensor/operands.h"
 
-/* The rows of one step. Going backward, the first two are the slopes that it writes. The last, if
- * it is there, gets the left operand of the next product. */
+/* The rows of one step. Going backward, the first two are the gradients that it writes. The last,
+ * if it is there, gets the left operand of the next product. */
 typedef struct step_views {
     keel_view projected, sums, state, cell, gates, output, next_state, next_cell, rounded;
 } step_views;
@@ -61,20 +61,21 @@ static keel_view state_before(const keel_launch *launch, int cell, int64_t posit
  * matrices of a step's product are filled up with zeros. */
 static keel_view filled_up(keel_gpu *gpu, keel_dtype dtype, int64_t rows, int64_t columns,
                            const keel_view *source) {
-    keel_view room = keel_gpu_scratch(gpu, dtype, (keel_shape){2, {rows, columns}}), corner = room;
+    keel_view padded = keel_gpu_scratch(gpu, dtype, (keel_shape){2, {rows, columns}}),
+              corner = padded;
     bool has_source = source && source->storage;
-    if (!has_source || !keel_shape_equal(&source->shape, &room.shape))
-        keel_gpu_copy(gpu, room, NULL);
+    if (!has_source || !keel_shape_equal(&source->shape, &padded.shape))
+        keel_gpu_copy(gpu, padded, NULL);
     if (has_source) {
         corner.shape = source->shape;
         keel_gpu_copy(gpu, corner, source);
     }
-    return room;
+    return padded;
 }
 
 /* Absent unless the weight is in half precision. */
-static keel_view room_for_rounded(keel_gpu *gpu, const keel_view *weight, int64_t rows, int axis,
-                                  const keel_view *source) {
+static keel_view scratch_for_rounded(keel_gpu *gpu, const keel_view *weight, int64_t rows, int axis,
+                                     const keel_view *source) {
     return keel_is_half(weight->dtype)
                ? filled_up(gpu, weight->dtype, rows, weight->shape.sizes[axis], source)
                : (keel_view){0};
@@ -88,7 +89,7 @@ static void run_forward(keel_gpu *gpu, const keel_launch *launch, keel_view weig
     keel_view sums = keel_gpu_scratch(
         gpu, outputs->dtype, (keel_shape){2, {outputs->shape.sizes[0], weight.shape.sizes[0]}});
     keel_view rounded =
-        room_for_rounded(gpu, &weight, outputs->shape.sizes[0], 1, &launch->inputs[RNN_STATE]);
+        scratch_for_rounded(gpu, &weight, outputs->shape.sizes[0], 1, &launch->inputs[RNN_STATE]);
     for (int64_t position = 0; position < outputs->shape.sizes[1]; position++) {
         int64_t step = step_at(launch, position);
         step_views views = {at_step(launch->inputs[RNN_PROJECTED], step),
@@ -109,7 +110,7 @@ static void run_forward(keel_gpu *gpu, const keel_launch *launch, keel_view weig
 static void run_backward(keel_gpu *gpu, const keel_launch *launch, keel_view weight) {
     const keel_view *inputs = launch->inputs, *outputs = launch->outputs;
     const keel_recurrent_settings *settings = &launch->attributes.recurrent;
-    keel_view rounded = room_for_rounded(gpu, &weight, outputs->shape.sizes[0], 0, NULL),
+    keel_view rounded = scratch_for_rounded(gpu, &weight, outputs->shape.sizes[0], 0, NULL),
               carried = filled_up(gpu, outputs->dtype, outputs->shape.sizes[0],
                                   weight.shape.sizes[1], &inputs[RNN_LAST_STATE_GRADIENT]);
     if (settings->is_lstm)

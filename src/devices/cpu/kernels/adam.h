@@ -21,20 +21,20 @@ INLINE bool update_lanes(bool is_careful, const adam_lanes *step, real last_fact
                          int64_t i, int64_t lanes) {
     vec value = load(at.weights + i, lanes), old_mean = load(at.means + i, lanes),
         old_square = load(at.squares + i, lanes);
-    vec slope = load(at.gradient + i, lanes) * step->gradient_factor;
+    vec grad = load(at.gradient + i, lanes) * step->gradient_factor;
     if (is_careful)
-        slope *= last_factor;
-    slope = vec_fma(value, step->decay, slope);
-    vec mean = vec_fma(slope - old_mean, step->mean_rate, old_mean);
-    vec square = vec_fma(slope * step->square_rate, slope, old_square * step->beta2);
+        grad *= last_factor;
+    grad = vec_fma(value, step->decay, grad);
+    vec mean = vec_fma(grad - old_mean, step->mean_rate, old_mean);
+    vec square = vec_fma(grad * step->square_rate, grad, old_square * step->beta2);
     mask far = is_out_of_range(old_square, square, step->least);
     if (!is_careful && vec_any(far))
         return false;
     vec direction = mean / vec_fma(vec_sqrt(square), step->root_correction, step->epsilon);
     if (is_careful) {
-        vec root = follow_root(old_square, slope, step->beta2, step->square_rate),
+        vec root = follow_root(old_square, grad, step->beta2, step->square_rate),
             kept = old_mean * (1 - step->mean_rate);
-        mean = vec_select(far, vec_fma(slope, step->mean_rate, kept), mean);
+        mean = vec_select(far, vec_fma(grad, step->mean_rate, kept), mean);
         square = vec_select(far, square_or_root(root, step->least), square);
         root += step->epsilon / step->root_correction;
         direction = vec_select(far, mean / root / step->root_correction, direction);

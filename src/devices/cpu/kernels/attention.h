@@ -31,15 +31,15 @@ static void attention(const keel_attention_row *row) {
 }
 
 static void attention_gradient(const keel_attention_row *row) {
-    real *probabilities = row->scores, *slopes = row->slopes, scale = (real)row->scale;
+    real *probabilities = row->scores, *gradients = row->gradients, scale = (real)row->scale;
     attend(row);
-    drop(slopes, row);
-    real along = dot(slopes, probabilities, row->visible);
+    drop(gradients, row);
+    real along = dot(gradients, probabilities, row->visible);
     EACH_VECTOR(row->visible,
-                store(slopes + i,
-                      load(probabilities + i, lanes) * (load(slopes + i, lanes) - along) * scale,
+                store(gradients + i,
+                      load(probabilities + i, lanes) * (load(gradients + i, lanes) - along) * scale,
                       lanes));
-    fill_row(slopes + row->visible, 0, row->count - row->visible);
+    fill_row(gradients + row->visible, 0, row->count - row->visible);
     drop(probabilities, row);
 }
 

@@ -59,41 +59,44 @@ static void gru_cell(const keel_cell_row *row) {
 }
 
 static void lstm_cell_gradient(const keel_cell_row *row) {
-    real *state_slope = row->next_state, *cell_slope = row->next_cell, *slopes = row->slopes;
+    real *state_gradient = row->next_state, *cell_gradient = row->next_cell,
+         *gradients = row->gradients;
     EACH_VECTOR(row->count, {
         vec input = kept_gate(row, 0, i, lanes), forget = kept_gate(row, 1, i, lanes);
         vec candidate = kept_gate(row, 2, i, lanes), output = kept_gate(row, 3, i, lanes);
         vec before = load((const real *)row->cell + i, lanes),
             squashed = vec_tanh(vec_fma(forget, before, input * candidate));
-        vec of_state = load(state_slope + i, lanes);
+        vec of_state = load(state_gradient + i, lanes);
         vec of_cell =
-            vec_fma(of_state * output, 1 - squashed * squashed, load(cell_slope + i, lanes));
-        store(GATE(slopes, row->hidden, 0), of_cell * candidate * input * (1 - input), lanes);
-        store(GATE(slopes, row->hidden, 1), of_cell * before * forget * (1 - forget), lanes);
-        store(GATE(slopes, row->hidden, 2), of_cell * input * (1 - candidate * candidate), lanes);
-        store(GATE(slopes, row->hidden, 3), of_state * squashed * output * (1 - output), lanes);
-        store(cell_slope + i, of_cell * forget, lanes);
-        store(state_slope + i, vec_splat(0), lanes);
+            vec_fma(of_state * output, 1 - squashed * squashed, load(cell_gradient + i, lanes));
+        store(GATE(gradients, row->hidden, 0), of_cell * candidate * input * (1 - input), lanes);
+        store(GATE(gradients, row->hidden, 1), of_cell * before * forget * (1 - forget), lanes);
+        store(GATE(gradients, row->hidden, 2), of_cell * input * (1 - candidate * candidate),
+              lanes);
+        store(GATE(gradients, row->hidden, 3), of_state * squashed * output * (1 - output), lanes);
+        store(cell_gradient + i, of_cell * forget, lanes);
+        store(state_gradient + i, vec_splat(0), lanes);
     });
 }
 
 static void gru_cell_gradient(const keel_cell_row *row) {
-    real *state_slope = row->next_state, *slopes = row->slopes, *recurrent = row->recurrent_slopes;
+    real *state_gradient = row->next_state, *gradients = row->gradients,
+         *recurrent = row->recurrent_gradients;
     EACH_VECTOR(row->count, {
         vec reset = kept_gate(row, 0, i, lanes), update = kept_gate(row, 1, i, lanes),
             candidate = kept_gate(row, 2, i, lanes);
-        vec of_state = load(state_slope + i, lanes);
+        vec of_state = load(state_gradient + i, lanes);
         vec of_candidate = of_state * (1 - update) * (1 - candidate * candidate);
         vec of_reset = of_candidate * kept_gate(row, 3, i, lanes) * reset * (1 - reset);
         vec of_update = of_state * (load((const real *)row->state + i, lanes) - candidate) *
                         update * (1 - update);
-        store(GATE(slopes, row->hidden, 0), of_reset, lanes);
-        store(GATE(slopes, row->hidden, 1), of_update, lanes);
-        store(GATE(slopes, row->hidden, 2), of_candidate, lanes);
+        store(GATE(gradients, row->hidden, 0), of_reset, lanes);
+        store(GATE(gradients, row->hidden, 1), of_update, lanes);
+        store(GATE(gradients, row->hidden, 2), of_candidate, lanes);
         store(GATE(recurrent, row->hidden, 0), of_reset, lanes);
         store(GATE(recurrent, row->hidden, 1), of_update, lanes);
         store(GATE(recurrent, row->hidden, 2), of_candidate * reset, lanes);
-        store(state_slope + i, of_state * update, lanes);
+        store(state_gradient + i, of_state * update, lanes);
     });
 }
 

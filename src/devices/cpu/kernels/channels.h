@@ -65,15 +65,15 @@ INLINE void pool_lanes(const keel_pooling *job, reach down, reach across, int64_
 INLINE void unpool_lanes(const keel_pooling *job, reach down, reach across, int64_t i, int64_t out,
                          int64_t lanes) {
     real *large = (real *)job->large + i;
-    vec slope = load((const real *)job->small + out, lanes), position = slope;
+    vec gradient = load((const real *)job->small + out, lanes), position = gradient;
     if (job->positions)
         position = load((const real *)job->positions + out, lanes);
     else
-        slope = slope / pool_divisor(job->settings, down, across);
+        gradient = gradient / pool_divisor(job->settings, down, across);
     EACH_TAP({
-        vec part = slope;
+        vec part = gradient;
         if (job->positions)
-            part = vec_select(vec_equal(position, vec_splat((real)tap)), slope, vec_splat(0));
+            part = vec_select(vec_equal(position, vec_splat((real)tap)), gradient, vec_splat(0));
         store(large + tap * job->channels, load(large + tap * job->channels, lanes) + part, lanes);
     })
 }
@@ -153,10 +153,10 @@ INLINE void move_whole_rows(bool adds, const keel_patches *job, real *patch, rea
 INLINE void move_patches(bool adds, const keel_patches *given) {
     const keel_patches job = *given;
     const keel_window *window = &job.window;
-    int64_t room = job.width + window->padding[1] - window->kernel[1];
-    bool has_runs = window->dilation[1] == 1 && job.channels == job.pixel_stride && room >= 0;
+    int64_t last_start = job.width + window->padding[1] - window->kernel[1];
+    bool has_runs = window->dilation[1] == 1 && job.channels == job.pixel_stride && last_start >= 0;
     keel_range clear = {keel_divide_up(window->padding[1], window->stride[1]),
-                        has_runs ? room / window->stride[1] + 1 : 0};
+                        has_runs ? last_start / window->stride[1] + 1 : 0};
     for (int64_t done = 0, count; done < job.count; done += count) {
         int64_t row = (job.first + done) / job.small_width,
                 first = (job.first + done) % job.small_width;

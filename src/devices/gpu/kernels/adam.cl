@@ -10,22 +10,22 @@ KERNEL run(PARAMETERS) {
     real descent = *rate / expm1(taken * log_beta1), correction = 1 / sqrt(-expm1(taken * log_beta2));
     real kept = 1 - *rate * decoupled_decay;
     for (place base = GROUP_NUMBER * 4 * GROUP + LANE; is_live && base < count; base += GROUPS * 4 * GROUP) {
-        real value[4], slope[4], old_mean[4], old_square[4];
+        real value[4], grad[4], old_mean[4], old_square[4];
         UNROLL for (int k = 0; k < 4; k++) {
             place i = base + k * GROUP < count ? base + k * GROUP : base;
             value[k] = LOAD(weight, i);
-            slope[k] = value[k] * coupled_decay + LOAD(gradient, i) * first * second;
+            grad[k] = value[k] * coupled_decay + LOAD(gradient, i) * first * second;
             old_mean[k] = means[i];
             old_square[k] = squares[i];
         }
         UNROLL for (int k = 0; k < 4; k++) {
             place i = base + k * GROUP;
-            real mean = old_mean[k] + (slope[k] - old_mean[k]) * mean_rate;
-            real square = slope[k] * square_rate * slope[k] + old_square[k] * beta2;
+            real mean = old_mean[k] + (grad[k] - old_mean[k]) * mean_rate;
+            real square = grad[k] * square_rate * grad[k] + old_square[k] * beta2;
             real direction = mean / (sqrt(square) * correction + epsilon);
             if (IS_OUT_OF_RANGE(old_square[k], square, least)) {
-                real root = FOLLOW_ROOT(old_square[k], slope[k], beta2, square_rate);
-                mean = old_mean[k] * (1 - mean_rate) + slope[k] * mean_rate;
+                real root = FOLLOW_ROOT(old_square[k], grad[k], beta2, square_rate);
+                mean = old_mean[k] * (1 - mean_rate) + grad[k] * mean_rate;
                 square = SQUARE_OR_ROOT(root, least);
                 direction = mean / (root + epsilon / correction) / correction;
             }

@@ -16,11 +16,11 @@ KERNEL run(PARAMETERS) {
     real shift = largest == -INFINITY ? 0 : largest;
     ROW_SUM(sum, visible, exp(SCORE - shift));
     sum = largest == -INFINITY ? 1 : sum;
-    ROW_SUM(along, slopes_given ? visible : 0, slopes[row * stride + i] * KEPT * PROBABILITY);
+    ROW_SUM(along, gradients_given ? visible : 0, gradients[row * stride + i] * KEPT * PROBABILITY);
     EACH_IN_ROW(i, length) {
         real probability = i < visible ? PROBABILITY : 0, kept = i < visible ? KEPT : 0;
         STORE(probabilities, row * stride + i, probability * kept);
-        if (slopes_given)
-            STORE(score_slopes, row * stride + i, i < visible ? probability * (slopes[row * stride + i] * kept - along) * scale : 0);
+        if (gradients_given)
+            STORE(score_gradients, row * stride + i, i < visible ? probability * (gradients[row * stride + i] * kept - along) * scale : 0);
     }
 }

@@ -34,27 +34,27 @@ KERNEL run(PARAMETERS) {
         if (IS_LSTM)
             AT(next_cell, 0) = held;
 #else
-        /* The next state and cell are their slopes, and change in place. */
-        real slope[4] = {0}, of_state = AT(next_state, 0) + (output_given ? AT(output, 0) : 0);
+        /* The next state and cell are their gradients, and change in place. */
+        real gradient[4] = {0}, of_state = AT(next_state, 0) + (output_given ? AT(output, 0) : 0);
         UNROLL for (int k = 0; k < 4; k++) gate[k] = AT(gates, k);
         if (is_active && IS_LSTM) {
             real squashed = tanh(gate[1] * held + gate[0] * gate[2]);
             real of_cell = of_state * gate[3] * (1 - squashed * squashed) + AT(next_cell, 0);
-            slope[0] = of_cell * gate[2] * gate[0] * (1 - gate[0]);
-            slope[1] = of_cell * held * gate[1] * (1 - gate[1]);
-            slope[2] = of_cell * gate[0] * (1 - gate[2] * gate[2]);
-            slope[3] = of_state * squashed * gate[3] * (1 - gate[3]);
+            gradient[0] = of_cell * gate[2] * gate[0] * (1 - gate[0]);
+            gradient[1] = of_cell * held * gate[1] * (1 - gate[1]);
+            gradient[2] = of_cell * gate[0] * (1 - gate[2] * gate[2]);
+            gradient[3] = of_state * squashed * gate[3] * (1 - gate[3]);
             AT(next_cell, 0) = of_cell * gate[1];
             AT(next_state, 0) = 0;
         } else if (is_active) {
-            slope[2] = of_state * (1 - gate[1]) * (1 - gate[2] * gate[2]);
-            slope[0] = slope[2] * gate[3] * gate[0] * (1 - gate[0]);
-            slope[1] = of_state * (before - gate[2]) * gate[1] * (1 - gate[1]);
+            gradient[2] = of_state * (1 - gate[1]) * (1 - gate[2] * gate[2]);
+            gradient[0] = gradient[2] * gate[3] * gate[0] * (1 - gate[0]);
+            gradient[1] = of_state * (before - gate[2]) * gate[1] * (1 - gate[1]);
             AT(next_state, 0) = of_state * gate[1];
         }
         UNROLL for (int k = 0; k < 3 + IS_LSTM; k++) {
-            real of_sum = !IS_LSTM && k == 2 ? slope[k] * gate[0] : slope[k];
-            AT(projected, k) = slope[k];
+            real of_sum = !IS_LSTM && k == 2 ? gradient[k] * gate[0] : gradient[k];
+            AT(projected, k) = gradient[k];
             if (!IS_LSTM)
                 AT(sums, k) = of_sum;
             if (rounded_given)

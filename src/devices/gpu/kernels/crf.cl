@@ -79,23 +79,23 @@ KERNEL run(PARAMETERS) {
         PEAK(0, 0) = top_transition;
     }
 #else
-#define SLOPE(at, tag) (upstream[row] * (USES(at, tag) - (real)(PATH(at) == (tag))))
+#define GRADIENT(at, tag) (upstream[row] * (USES(at, tag) - (real)(PATH(at) == (tag))))
     EACH(i, batch * time * tags) {
         place row = i / tags / time, at = i / tags % time;
-        out0[i] = at < lengths[row] ? SLOPE(at, i % tags) : 0;
+        out0[i] = at < lengths[row] ? GRADIENT(at, i % tags) : 0;
     }
     EACH(i, tags * tags) {
         place from = i / tags, to = i % tags;
-        real slope = 0, start = 0, end = 0;
+        real gradient = 0, start = 0, end = 0;
         for (place row = 0; row < batch; row++) {
             const place last = (place)lengths[row] - 1;
             const real top_transition = last < 0 ? 0 : PEAK(0, 0);
             for (place at = 1; at <= last; at++)
-                slope += upstream[row] * (PAIR(at, from, to) - (real)(PATH(at - 1) == from && PATH(at) == to));
-            start += last < 0 ? 0 : SLOPE(0, to);
-            end += last < 0 ? 0 : SLOPE(last, to);
+                gradient += upstream[row] * (PAIR(at, from, to) - (real)(PATH(at - 1) == from && PATH(at) == to));
+            start += last < 0 ? 0 : GRADIENT(0, to);
+            end += last < 0 ? 0 : GRADIENT(last, to);
         }
-        out1[i] = slope;
+        out1[i] = gradient;
         if (from == 0) {
             out2[to] = start;
             out3[to] = end;

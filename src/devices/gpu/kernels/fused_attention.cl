@@ -2,7 +2,7 @@
  *
  * The gradient is two kernels, one for each side, so that nothing needs atomics and a run repeats bit for
  * bit. That of the queries comes first, and leaves two `notes` for each query: the logarithm of its
- * softmax's sum, and the mean of its probabilities' slopes. Scores and logarithms are to base 2. */
+ * softmax's sum, and the mean of its probabilities' gradients. Scores and logarithms are to base 2. */
 #include "philox.cl"
 #include "tensor_cores.cl"
 
@@ -82,15 +82,15 @@ KERNEL run(PARAMETERS) {
     }
     UNROLL for (int i = 0; i < WIDTH / 2; i++) sums[i / 4][i % 4] *= total[i % 4 / 2];
 #else
-    own_rows own_slopes;
-    load_own(own_slopes, SPAN(slope, first, head, queries));
-    tile_sums slopes;
+    own_rows own_gradients;
+    load_own(own_gradients, SPAN(gradient, first, head, queries));
+    tile_sums gradients;
     float mean[2] = {0};
     EACH_TILE(
         exponentiate(scores, largest, total, fading);
-        multiply_across(slopes, own_slopes, value_tiles[side]);
+        multiply_across(gradients, own_gradients, value_tiles[side]);
         EACH_HALF mean[half] *= fading[half];
-        EACH_SUM mean[e / 2] += scores[n][e] * slopes[n][e] * KEPT(first + OWN_ROW(e), OTHER);)
+        EACH_SUM mean[e / 2] += scores[n][e] * gradients[n][e] * KEPT(first + OWN_ROW(e), OTHER);)
     EACH_HALF {
         total[half] = row_total(total[half]);
         mean[half] = row_total(mean[half]) / (total[half] == 0 ? 1 : total[half]);
@@ -100,17 +100,17 @@ KERNEL run(PARAMETERS) {
             ((float2 *)notes)[(batch * heads + head) * queries + query] = make_float2(total[half], mean[half]);
     }
     EACH_TILE(
-        multiply_across(slopes, own_slopes, value_tiles[side]);
-        EACH_SUM slopes[n][e] =
-            power_of_two(scores[n][e] - total[e / 2]) * (slopes[n][e] * KEPT(first + OWN_ROW(e), OTHER) - mean[e / 2]) * scale;
-        multiply_along(sums, slopes, key_tiles[side]);)
+        multiply_across(gradients, own_gradients, value_tiles[side]);
+        EACH_SUM gradients[n][e] =
+            power_of_two(scores[n][e] - total[e / 2]) * (gradients[n][e] * KEPT(first + OWN_ROW(e), OTHER) - mean[e / 2]) * scale;
+        multiply_along(sums, gradients, key_tiles[side]);)
 #endif
     STORE_OWN(ROWS(result, first, head), result_time, queries - first, sums);
 }
 #else
 /* Here a warp's own rows are keys, and the tiles are the queries of each head of the group in turn. */
 KERNEL run(PARAMETERS) {
-    SHARED __align__(16) tile query_tiles[2], slope_tiles[2];
+    SHARED __align__(16) tile query_tiles[2], gradient_tiles[2];
     SHARED float2 tile_notes[2][TILE];
     BEGIN;
     const place key_heads = heads / group, key_head = GROUP_NUMBER % key_heads, batch = GROUP_NUMBER / key_heads % batches;
@@ -126,25 +126,25 @@ KERNEL run(PARAMETERS) {
             const place next = other + TILE;
             if (next < queries) {
                 fetch_tile(query_tiles[side ^ 1], SPAN(q, next, head, queries));
-                fetch_tile(slope_tiles[side ^ 1], SPAN(slope, next, head, queries));
+                fetch_tile(gradient_tiles[side ^ 1], SPAN(gradient, next, head, queries));
             }
             float2 next_notes = make_float2(INFINITY, 0);
             if (LANE < TILE && next + LANE < queries)
                 next_notes = ((const float2 *)notes)[(batch * heads + head) * queries + next + LANE];
             if (other >= begin && warp_first < SEEN(other + TILE - 1)) {
-                tile_sums scores, slopes;
+                tile_sums scores, gradients;
                 multiply_across(scores, own_keys, query_tiles[side]);
                 EACH_SUM scores[n][e] = power_of_two(scores[n][e] * score_scale - tile_notes[side][OTHER - other].x);
                 if (mask_given || warp_first + 16 > SEEN(other))
                     EACH_SUM scores[n][e] = IS_SEEN(OTHER, first + OWN_ROW(e)) ? scores[n][e] : 0;
-                multiply_across(slopes, own_values, slope_tiles[side]);
+                multiply_across(gradients, own_values, gradient_tiles[side]);
                 EACH_SUM {
                     float kept = KEPT(OTHER, first + OWN_ROW(e));
-                    slopes[n][e] = scores[n][e] * (slopes[n][e] * kept - tile_notes[side][OTHER - other].y) * scale;
+                    gradients[n][e] = scores[n][e] * (gradients[n][e] * kept - tile_notes[side][OTHER - other].y) * scale;
                     scores[n][e] *= kept;
                 }
-                multiply_along(of_values, scores, slope_tiles[side]);
-                multiply_along(of_keys, slopes, query_tiles[side]);
+                multiply_along(of_values, scores, gradient_tiles[side]);
+                multiply_along(of_keys, gradients, query_tiles[side]);
             }
             if (LANE < TILE)
                 tile_notes[side ^ 1][LANE] = next_notes;

@@ -52,8 +52,8 @@ KERNEL run(PARAMETERS) {
 #elif defined KERNEL_normalize_gradient
     ROW_SUM(sum, variant ? 0 : length, IN(in1));
     ROW_SUM(along, length, IN(in1) * IN(in0));
-    real mean = sum / (real)length, slope = along / (real)length, scale = LOAD(in2, row);
-    OUT((IN(in1) - mean - IN(in0) * slope) * scale);
+    real mean = sum / (real)length, gradient = along / (real)length, scale = LOAD(in2, row);
+    OUT((IN(in1) - mean - IN(in0) * gradient) * scale);
 #elif defined KERNEL_cross_entropy
     place count = !is_live || in1[row] == ignored ? 0 : length, target = count > 0 ? (place)in1[row] : 0;
     ROW_LARGEST(largest, count, IN(in0));

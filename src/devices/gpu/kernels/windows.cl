@@ -77,8 +77,8 @@ KERNEL run(PARAMETERS) {
         SPLIT(i, height, width);
         real sums[CHANNELS] = {0};
         EACH_WINDOW EACH_CHANNEL {
-            real slope = LOAD(small, SMALL(v, u) + k);
-            sums[k] += !extra_given ? slope / AREA(v, u) : LOAD(extra, SMALL(v, u) + k) == (real)(y * width + x) ? slope : 0;
+            real gradient = LOAD(small, SMALL(v, u) + k);
+            sums[k] += !extra_given ? gradient / AREA(v, u) : LOAD(extra, SMALL(v, u) + k) == (real)(y * width + x) ? gradient : 0;
         }
         EACH_CHANNEL STORE(large, i + k, sums[k]);
 #endif
