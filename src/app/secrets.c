@@ -1,7 +1,8 @@
 #include "app/secrets.h"
 
+#include "base/ascii.h"
+
 #include <string.h>
-#include <strings.h>
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -13,7 +14,7 @@ enum {
 
 static bool follows(const char *text, const char *at, const char *lead) {
     size_t length = strlen(lead);
-    return (size_t)(at - text) >= length && strncasecmp(at - length, lead, length) == 0;
+    return (size_t)(at - text) >= length && keel_strncasecmp(at - length, lead, length) == 0;
 }
 
 /* Of the secret that starts here, without the punctuation that follows it; or 0. */

@@ -2,19 +2,8 @@
 #ifndef KEEL_BASE_SPANS_H
 #define KEEL_BASE_SPANS_H
 
+#include "base/ascii.h"
 #include "base/text.h"
-
-static inline bool keel_is_digit(char character) {
-    return (unsigned)(character - '0') < 10;
-}
-
-static inline bool keel_is_letter(char character) {
-    return (unsigned)((character | 0x20) - 'a') < 26;
-}
-
-static inline char keel_small_letter(char character) {
-    return (char)(keel_is_letter(character) ? character | 0x20 : character);
-}
 
 static inline keel_span keel_span_between(const char *start, const char *end) {
     return (keel_span){start, (size_t)(end - start)};

@@ -1,12 +1,12 @@
 #include "data/classes.h"
 
+#include "base/ascii.h"
 #include "data/messages.h"
 #include "features/cell.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
 enum {
     MOST_NAMED = 6
@@ -24,7 +24,7 @@ static int compare_labels(const void *first, const void *second) {
         return isnan(a->value) ? 1 : -1;
     if (!isnan(a->value) && a->value != b->value)
         return a->value < b->value ? -1 : 1;
-    int order = strcasecmp(a->text, b->text);
+    int order = keel_strcasecmp(a->text, b->text);
     return order != 0 ? order : strcmp(a->text, b->text);
 }
 

@@ -1,10 +1,9 @@
 /* The classes of a run of format 1. */
+#include "base/ascii.h"
 #include "data/classes.h"
 
-#include <strings.h>
-
 static bool are_one_in_format_1(const keel_label *a, const keel_label *b) {
-    return a->value == b->value || (strlen(a->text) > 1 && strcasecmp(a->text, b->text) == 0);
+    return a->value == b->value || (strlen(a->text) > 1 && keel_strcasecmp(a->text, b->text) == 0);
 }
 
 json_t *keel_list_classes_of_format_1(keel_memory *memory, keel_label *labels, int64_t count) {

@@ -1,9 +1,9 @@
 #include "data/encoding.h"
 
+#include "base/ascii.h"
 #include "base/escape.h"
 #include "base/number.h"
 
-#include <strings.h>
 #include <uchardet.h>
 
 enum {
@@ -28,7 +28,7 @@ keel_encoding keel_encoding_named(const char *name) {
                                               {"EUC-KR", "CP949"},
                                               {"TIS-620", "CP874"}};
     for (int i = 0; i < KEEL_COUNT(meanings); i++)
-        name = strcasecmp(name, meanings[i][0]) == 0 ? meanings[i][1] : name;
+        name = keel_strcasecmp(name, meanings[i][0]) == 0 ? meanings[i][1] : name;
     keel_encoding encoding;
     keel_format(encoding.name, sizeof encoding.name, "%s", name);
     return encoding;
@@ -55,7 +55,8 @@ keel_encoding keel_detect_encoding(keel_span bytes) {
 }
 
 bool keel_is_unicode(const keel_encoding *encoding) {
-    return strncasecmp(encoding->name, "UTF", 3) == 0 || strncasecmp(encoding->name, "UCS", 3) == 0;
+    return keel_strncasecmp(encoding->name, "UTF", 3) == 0 ||
+           keel_strncasecmp(encoding->name, "UCS", 3) == 0;
 }
 
 size_t keel_count_ascii(keel_span bytes) {

@@ -1,6 +1,7 @@
 #include "data/splits.h"
 
-#include <ctype.h>
+#include "base/ascii.h"
+
 #include <string.h>
 
 keel_data_split keel_choose_split(keel_purpose purpose, const bool present[KEEL_SPLITS]) {
@@ -26,9 +27,8 @@ const char *const *keel_split_words(keel_data_split split) {
 
 bool keel_names_split(const char *name, keel_data_split split) {
     for (const char *const *word = keel_split_words(split); *word; word++)
-        for (const char *at = strcasestr(name, *word); at; at = strcasestr(at + 1, *word))
-            if ((at == name || !isalpha((unsigned char)at[-1])) &&
-                !isalpha((unsigned char)at[strlen(*word)]))
+        for (const char *at = keel_strcasestr(name, *word); at; at = keel_strcasestr(at + 1, *word))
+            if ((at == name || !keel_is_letter(at[-1])) && !keel_is_letter(at[strlen(*word)]))
                 return true;
     return false;
 }

@@ -5,7 +5,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 #define NO_BREAK_SPACE "\xC2\xA0"
 #define NARROW_SPACE "\xE2\x80\xAF"

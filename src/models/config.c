@@ -1,5 +1,6 @@
 #include "models/config.h"
 
+#include "base/ascii.h"
 #include "models/format_1.h"
 
 #include <math.h>
@@ -215,7 +216,7 @@ static void refuse_other_keys(const reader *self, const char *const *consequenti
 static void refuse_other_values(const reader *self) {
     const json_t *config = self->config, *types = setting(config, "layer_types");
     const char *name = json_string_value(json_array_get(setting(config, "architectures"), 0));
-    if (name && strcasecmp(name, self->family->class_name) != 0 &&
+    if (name && keel_strcasecmp(name, self->family->class_name) != 0 &&
         strcmp(name, self->family->base_class_name) != 0)
         refuse(self, "the architecture", name);
     if (setting(config, "is_causal") && !keel_json_is_set(config, "is_causal"))

@@ -1,13 +1,14 @@
 #include "os/environment.h"
 
+#include "base/ascii.h"
+
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
 bool keel_variable_is_on(const char *name) {
     const char *value = getenv(name);
-    return value && (strcasecmp(value, "1") == 0 || strcasecmp(value, "on") == 0 ||
-                     strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0);
+    return value && (keel_strcasecmp(value, "1") == 0 || keel_strcasecmp(value, "on") == 0 ||
+                     keel_strcasecmp(value, "yes") == 0 || keel_strcasecmp(value, "true") == 0);
 }
 
 int keel_process_id(void) {

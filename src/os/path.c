@@ -1,9 +1,10 @@
 #include "os/path.h"
 
+#include "base/ascii.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 keel_path keel_join_path(const char *folder, const char *name) {
@@ -28,7 +29,7 @@ keel_path keel_folder_of(const char *path) {
 
 bool keel_has_ending(const char *path, const char *ending) {
     size_t length = strlen(path), tail = strlen(ending);
-    return length >= tail && strcasecmp(path + length - tail, ending) == 0;
+    return length >= tail && keel_strcasecmp(path + length - tail, ending) == 0;
 }
 
 bool keel_exists(const char *path) {

@@ -3,12 +3,12 @@
  * its members, and no option is set in PCRE2. */
 #include "text/oniguruma.h"
 
+#include "base/ascii.h"
 #include "base/escape.h"
 #include "base/number.h"
 #include "text/properties.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #define ANY "(?s:.)"
 /* Outside a class, Oniguruma looks Latin-1 up in a table by which these are \w too. */
@@ -104,7 +104,7 @@ static bool read_property(reading *self, items *set, bool in_class, bool *negate
         refuse(self, start);
     if (*kind == 'w' && !in_class)
         put(self, &set->members, LATIN_1_FIGURES);
-    if (strcasecmp(name, "Mn") == 0) { /* the one character that has left a category */
+    if (keel_strcasecmp(name, "Mn") == 0) { /* the one character that has left a category */
         keel_text_append(self->memory, &set->others, "|(?!\\x{1171E})[%s]", text_of(&set->members));
         set->members.count = 0;
     }

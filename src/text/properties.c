@@ -2,7 +2,7 @@
  * the ranges that have joined it since. peers/split holds them to those of tokenizers. */
 #include "text/properties.h"
 
-#include <strings.h>
+#include "base/ascii.h"
 
 typedef struct property {
     const char *name, *newer;
@@ -80,8 +80,9 @@ static void append_ranges(keel_memory *memory, keel_text *members, const char *r
 static bool append_category(keel_memory *memory, keel_text *members, const char *name) {
     size_t length = strlen(name);
     bool known = false;
-    for (int i = 0; length > 0 && strcasecmp(name, "C") != 0 && i < KEEL_COUNT(categories); i++) {
-        if (strncasecmp(categories[i].name, name, length) != 0)
+    for (int i = 0; length > 0 && keel_strcasecmp(name, "C") != 0 && i < KEEL_COUNT(categories);
+         i++) {
+        if (keel_strncasecmp(categories[i].name, name, length) != 0)
             continue;
         if (!known)
             keel_text_append(memory, members, "\\p{%.*s}", (int)length, categories[i].name);
@@ -96,9 +97,9 @@ bool keel_append_property(keel_memory *memory, keel_text *members, const char *n
                                               {"Punctuation", "P"}, {"Punct", "P"}, {"Symbol", "S"},
                                               {"Separator", "Z"},   {"Digit", "Nd"}};
     static const char *const word[] = {"L", "M", "Nd", "Nl", "Pc"};
-    if (strcasecmp(name, "Space") == 0 || strcasecmp(name, "White_Space") == 0)
+    if (keel_strcasecmp(name, "Space") == 0 || keel_strcasecmp(name, "White_Space") == 0)
         return keel_text_append(memory, members, "\\t-\\r\\x{85}\\p{Z}");
-    if (strcasecmp(name, "XDigit") == 0)
+    if (keel_strcasecmp(name, "XDigit") == 0)
         return keel_text_append(memory, members, "0-9A-Fa-f");
     if (strcmp(name, "\\w") == 0) {
         for (int i = 0; i < KEEL_COUNT(word); i++)
@@ -107,7 +108,7 @@ bool keel_append_property(keel_memory *memory, keel_text *members, const char *n
         return true;
     }
     for (int i = 0; i < KEEL_COUNT(scripts); i++) {
-        if (strcasecmp(scripts[i].name, name) != 0)
+        if (keel_strcasecmp(scripts[i].name, name) != 0)
             continue;
         /* With no prefix, PCRE2 adds the characters that the script shares with others. */
         keel_text_append(memory, members, "\\p{sc:%s}", scripts[i].name);
@@ -115,6 +116,6 @@ bool keel_append_property(keel_memory *memory, keel_text *members, const char *n
         return true;
     }
     for (int i = 0; i < KEEL_COUNT(synonyms); i++)
-        name = strcasecmp(synonyms[i][0], name) == 0 ? synonyms[i][1] : name;
+        name = keel_strcasecmp(synonyms[i][0], name) == 0 ? synonyms[i][1] : name;
     return append_category(memory, members, name);
 }

@@ -1,6 +1,7 @@
 /* What the files beside a tokenizer.json add to it, in the order in which transformers 5 reads
  * them. The order matters, since a new token takes the next free id, whatever id its file gives it.
  */
+#include "base/ascii.h"
 #include "base/number.h"
 #include "base/python_json.h"
 #include "os/json_file.h"
@@ -288,7 +289,7 @@ static keel_tokenizer_class find_class(const reading *self, const json_t *config
         if (!*kind || is_class(kind, plain[i]))
             return KEEL_CLASS_PLAIN;
     for (int i = 0; i < KEEL_COUNT(misnamed); i++)
-        if (is_class(kind, "LlamaTokenizer") && strcasestr(self->folder, misnamed[i]))
+        if (is_class(kind, "LlamaTokenizer") && keel_strcasestr(self->folder, misnamed[i]))
             return KEEL_CLASS_MISNAMED;
     return KEEL_CLASS_OTHER;
 }

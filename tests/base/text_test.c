@@ -1,4 +1,5 @@
 /* Numbers and names as text, and option structs across versions. */
+#include "base/ascii.h"
 #include "base/names.h"
 #include "base/number.h"
 #include "base/options.h"
@@ -6,6 +7,7 @@
 #include "support/harness.h"
 #include "tensor/object.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <locale.h>
 
@@ -87,7 +89,29 @@ static void a_name_keeps_its_address_however_many_follow(void **state) {
     keel_names_free(memory, &names);
 }
 
-RUN_TESTS(TEST(a_name_keeps_its_address_however_many_follow),
+static void letters_are_those_of_the_c_locale(void **state) {
+    setlocale(LC_ALL, "C");
+    for (int byte = 0; byte <= UINT8_MAX; byte++) {
+        char c = (char)byte;
+        assert_true(keel_is_digit(c) == !!isdigit(byte) &&
+                    keel_is_hex_digit(c) == !!isxdigit(byte));
+        assert_true(keel_is_upper(c) == !!isupper(byte) && keel_is_lower(c) == !!islower(byte));
+        assert_true(keel_is_letter(c) == !!isalpha(byte) &&
+                    keel_is_punctuation(c) == !!ispunct(byte));
+        assert_true(keel_small_letter(c) == (char)tolower(byte) &&
+                    keel_capital_letter(c) == (char)toupper(byte));
+    }
+    const char *words[] = {"", "id", "ID", "_", "Idx", "t10k-IDX", "é"};
+    for (int i = 0; i < COUNT(words) * COUNT(words); i++) {
+        const char *a = words[i / COUNT(words)], *b = words[i % COUNT(words)];
+        assert_int_equal(keel_strcasecmp(a, b) < 0, strcasecmp(a, b) < 0);
+        assert_int_equal(keel_strncasecmp(a, b, 2) == 0, strncasecmp(a, b, 2) == 0);
+        assert_ptr_equal(keel_strcasestr(a, b), strcasestr(a, b));
+    }
+}
+
+RUN_TESTS(TEST(letters_are_those_of_the_c_locale),
+          TEST(a_name_keeps_its_address_however_many_follow),
           TEST(numbers_ignore_a_locale_with_decimal_commas), TEST(patterns_match_as_fnmatch_does),
           TEST(options_of_an_older_or_newer_program_are_read),
           TEST(options_that_skipped_init_are_refused))

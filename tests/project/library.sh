@@ -34,6 +34,9 @@ echo "They never exit, print, or handle a signal."
 banned='_?exit|abort|__assert_fail|(__)?v?[fd]?printf(_chk)?|f?puts|putchar|perror|stdout|stderr|signal|sigaction'
 nm -D --undefined-only "$2"/libkeel{,-data}.so | awk -v banned="^($banned)(@|\$)" '$2 ~ banned {print; bad = 1} END {exit bad}'
 
+echo "They leave letters to base/ascii.h, which no locale changes."
+nm -D --undefined-only "$2"/libkeel{,-data}.so | awk '$2 ~ /^(__ctype_|to(lower|upper)|strn?case)/ {print; bad = 1} END {exit bad}'
+
 megabytes=$(grep -oP 'is under \K[0-9]+(?= MB stripped)' README.md)
 echo "Stripped, libkeel is under the $megabytes MB that the README states."
 stripped=$(mktemp)

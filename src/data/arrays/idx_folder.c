@@ -1,5 +1,6 @@
 #include "data/arrays/idx_folder.h"
 
+#include "base/ascii.h"
 #include "data/messages.h"
 #include "os/lookup.h"
 #include "os/path.h"
@@ -8,7 +9,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 typedef struct listing {
     keel_memory *memory;
@@ -19,11 +19,11 @@ typedef struct listing {
 bool keel_is_idx_name(const char *name) {
     static const char *const endings[] = {"idx", "int", "float", "double", "short", "byte"};
     size_t length = strlen(name) - (keel_has_ending(name, ".gz") ? strlen(".gz") : 0);
-    if (*name == '.' || (!strcasestr(name, "images") && !strcasestr(name, "labels")))
+    if (*name == '.' || (!keel_strcasestr(name, "images") && !keel_strcasestr(name, "labels")))
         return false;
     for (int i = 0; i < KEEL_COUNT(endings); i++)
-        if (length > strlen(endings[i]) &&
-            strncasecmp(name + length - strlen(endings[i]), endings[i], strlen(endings[i])) == 0)
+        if (length > strlen(endings[i]) && keel_strncasecmp(name + length - strlen(endings[i]),
+                                                            endings[i], strlen(endings[i])) == 0)
             return true;
     return false;
 }
@@ -34,7 +34,7 @@ static bool join(const listing *files, const char *name, char *path) {
 
 /* The length of what precedes `role` in the name of an IDX file, or -1 for any other entry. */
 static int stem_length(const char *name, const char *role) {
-    const char *found = strcasestr(name, role);
+    const char *found = keel_strcasestr(name, role);
     return found && keel_is_idx_name(name) ? (int)(found - name) : -1;
 }
 
@@ -42,7 +42,8 @@ static int stem_length(const char *name, const char *role) {
 static bool complete_pair(const listing *files, const char *images, int stem, keel_idx_pair *pair) {
     for (int64_t i = 0; i < keel_vocabulary_count(&files->entries.files); i++) {
         const char *name = keel_vocabulary_text(&files->entries.files, i);
-        if (stem_length(name, "labels") == stem && strncasecmp(name, images, (size_t)stem) == 0)
+        if (stem_length(name, "labels") == stem &&
+            keel_strncasecmp(name, images, (size_t)stem) == 0)
             return join(files, images, pair->images) && join(files, name, pair->labels);
     }
     return KEEL_BAD_DATA(
@@ -52,14 +53,15 @@ static bool complete_pair(const listing *files, const char *images, int stem, ke
 }
 
 static bool is_test_split(const char *name, int stem) {
-    const char *t10k = strcasestr(name, "t10k"), *test = strcasestr(name, "test");
+    const char *t10k = keel_strcasestr(name, "t10k"), *test = keel_strcasestr(name, "test");
     return (t10k && t10k - name < stem) || (test && test - name < stem);
 }
 
 static bool has_images(const listing *files, const char *labels, int stem) {
     for (int64_t i = 0; i < keel_vocabulary_count(&files->entries.files); i++)
         if (stem_length(keel_vocabulary_text(&files->entries.files, i), "images") == stem &&
-            strncasecmp(keel_vocabulary_text(&files->entries.files, i), labels, (size_t)stem) == 0)
+            keel_strncasecmp(keel_vocabulary_text(&files->entries.files, i), labels,
+                             (size_t)stem) == 0)
             return true;
     return KEEL_BAD_DATA(
         files->memory,
@@ -77,7 +79,7 @@ static bool pair_all(const listing *files, keel_idx_pair *train, keel_idx_pair *
             continue;
         keel_idx_pair *pair = is_test_split(name, stem) ? test : train;
         const char *earlier = *pair->images ? pair->images + strlen(files->folder) : NULL;
-        if (earlier && strncasecmp(earlier, name, (size_t)stem + strlen("images")) != 0)
+        if (earlier && keel_strncasecmp(earlier, name, (size_t)stem + strlen("images")) != 0)
             return KEEL_BAD_DATA(files->memory,
                                  "%s: holds more than one data set, such as %s and %s; name the "
                                  "file of images that you mean",

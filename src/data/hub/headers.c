@@ -1,5 +1,6 @@
 #include "data/hub/headers.h"
 
+#include "base/ascii.h"
 #include "base/integer.h"
 #include "base/number.h"
 
@@ -29,18 +30,19 @@ bool keel_read_hub_header(keel_hub_response *response, keel_span header) {
                 header.text);
     if (sscanf(line, "%31[^:\r\n]:%*[ W/\"]%72[^\"\r\n]", name, value) < 2)
         return !response->is_linked || (*line != '\r' && *line != '\n');
-    bool is_linked = strcasecmp(name, "x-linked-etag") == 0;
-    if (strcasecmp(name, "x-repo-commit") == 0 && keel_is_hash(value))
+    bool is_linked = keel_strcasecmp(name, "x-linked-etag") == 0;
+    if (keel_strcasecmp(name, "x-repo-commit") == 0 && keel_is_hash(value))
         keel_format(response->file->commit, KEEL_HASH_SIZE, "%s", value);
     if (keel_is_hash(value) &&
-        (is_linked || (!response->is_linked && strcasecmp(name, "etag") == 0)))
+        (is_linked || (!response->is_linked && keel_strcasecmp(name, "etag") == 0)))
         keel_format(response->file->etag, KEEL_HASH_SIZE, "%s", value);
     int64_t size;
-    if (strcasecmp(name, "x-linked-size") == 0 && keel_parse_integer(value, &size) && size >= 0)
+    if (keel_strcasecmp(name, "x-linked-size") == 0 && keel_parse_integer(value, &size) &&
+        size >= 0)
         response->file->size = size;
-    if (strcasecmp(name, "x-error-code") == 0)
+    if (keel_strcasecmp(name, "x-error-code") == 0)
         keel_format(response->error_code, sizeof response->error_code, "%s", value);
-    if (strcasecmp(name, "ratelimit") == 0)
+    if (keel_strcasecmp(name, "ratelimit") == 0)
         read_rate_limit(response, line);
     response->is_linked |= is_linked;
     return true;

@@ -1,4 +1,5 @@
 /* Finding images in folders. */
+#include "base/ascii.h"
 #include "data/images/list.h"
 #include "data/messages.h"
 #include "formats/run_files.h"
@@ -7,7 +8,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 enum {
     DEEPEST = 16
@@ -15,7 +15,7 @@ enum {
 
 static bool is_visible(const char *name) {
     return strcmp(name, "__MACOSX") != 0 && strcmp(name, "@eaDir") != 0 &&
-           strcasecmp(name, "Thumbs.db") != 0 && strcasecmp(name, "desktop.ini") != 0;
+           keel_strcasecmp(name, "Thumbs.db") != 0 && keel_strcasecmp(name, "desktop.ini") != 0;
 }
 
 static bool has_any_ending(const char *name, const char *const *endings) {

@@ -1,8 +1,8 @@
 /* The values of a PNG are taken as they are stored: no gamma or colour profile is applied. */
+#include "base/ascii.h"
 #include "data/images/image.h"
 #include "data/messages.h"
 
-#include <ctype.h>
 #include <png.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,7 +77,7 @@ static void take_raw_profile(keel_image *image, const png_unknown_chunk *chunk) 
     keel_span digits = {text.items ? text.items : "", (size_t)text.count};
     digits = after(after(after(digits, '\n'), '\n'), '\n');
     for (size_t i = 0; i + 1 < digits.length; i++) {
-        if (!isxdigit((unsigned char)digits.text[i]))
+        if (!keel_is_hex_digit(digits.text[i]))
             continue;
         char byte = (char)strtol((char[]){digits.text[i], digits.text[i + 1], '\0'}, NULL, 16);
         keel_text_add(image->memory, &image->exif, &byte, 1);
@@ -97,7 +97,7 @@ static int on_chunk(png_structp png, png_unknown_chunkp chunk) {
         take_raw_profile(image, chunk);
     if (image->xmp.count == 0)
         take_text(image->memory, chunk, "XML:com.adobe.xmp", &image->xmp);
-    return islower(*chunk->name) != 0;
+    return keel_is_lower((char)*chunk->name);
 }
 
 static void read_pixels(decoding *self) {

@@ -1,24 +1,23 @@
 /* Which of the words that are gaps among numbers, such as NA and "none", are values elsewhere. */
+#include "base/ascii.h"
 #include "data/messages.h"
 #include "data/table/table.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
 static bool is_two_capitals(keel_span text) {
-    return text.length == 2 && isupper((unsigned char)text.text[0]) &&
-           isupper((unsigned char)text.text[1]);
+    return text.length == 2 && keel_is_upper(text.text[0]) && keel_is_upper(text.text[1]);
 }
 
 static bool is_one_sign(keel_span text) {
-    return text.length == 1 && ispunct((unsigned char)*text.text);
+    return text.length == 1 && keel_is_punctuation(*text.text);
 }
 
 /* No program writes a gap as Nan, Na or Null. NA is at home beside EU, and ? beside !. */
 static bool reads_like_word(const keel_column *column, const keel_value *value) {
     keel_span text = keel_text_of(column, value);
     if (value->absence == KEEL_MAYBE_MISSING ||
-        (isupper((unsigned char)*text.text) &&
+        (keel_is_upper(*text.text) &&
          strspn(text.text + 1, "abcdefghijklmnopqrstuvwxyz") == text.length - 1))
         return true;
     for (int64_t i = 0; i < column->values.count; i++) {

@@ -1,12 +1,11 @@
 /* Deciding what each column of a table is. */
+#include "base/ascii.h"
 #include "base/integer.h"
 #include "data/messages.h"
 #include "data/table/table.h"
 #include "os/path.h"
 
-#include <ctype.h>
 #include <inttypes.h>
-#include <strings.h>
 
 enum {
     FEWEST_IDENTIFIERS = 10,
@@ -29,7 +28,7 @@ const char *keel_column_kind_name(keel_column_kind kind) {
 
 static bool is_one_of(const char *word, size_t length, const char *words) {
     for (; *words; words += strcspn(words, " ") + 1)
-        if (strcspn(words, " ") == length && strncasecmp(word, words, length) == 0)
+        if (strcspn(words, " ") == length && keel_strncasecmp(word, words, length) == 0)
             return true;
     return false;
 }
@@ -40,7 +39,7 @@ static bool looks_like_date(const char *text) {
     bool has_year = false;
     while (*text) {
         size_t digits = strspn(text, "0123456789"), letters = 0;
-        while (isalpha((unsigned char)text[letters]))
+        while (keel_is_letter(text[letters]))
             letters++;
         if (letters >= 3 && is_one_of(text, 3, "jan feb mar apr may jun jul aug sep oct nov dec "))
             months++;
@@ -59,13 +58,13 @@ static bool looks_like_date(const char *text) {
 
 static bool has_identifier_name(const char *name) {
     size_t length = strlen(name);
-    if (strcasecmp(name, "id") == 0 || strcasecmp(name, "index") == 0 ||
+    if (keel_strcasecmp(name, "id") == 0 || keel_strcasecmp(name, "index") == 0 ||
         strncmp(name, "Unnamed: ", 9) == 0 ||
-        (length > 3 && strncasecmp(name, "id", 2) == 0 && !isalpha((unsigned char)name[2])))
+        (length > 3 && keel_strncasecmp(name, "id", 2) == 0 && !keel_is_letter(name[2])))
         return true;
     return length > 2 && keel_has_ending(name, "id") &&
-           (!isalpha((unsigned char)name[length - 3]) ||
-            (islower((unsigned char)name[length - 3]) && name[length - 2] == 'I'));
+           (!keel_is_letter(name[length - 3]) ||
+            (keel_is_lower(name[length - 3]) && name[length - 2] == 'I'));
 }
 
 /* Whole numbers that fill a range with one for each row, or that are named so and seldom repeat. */

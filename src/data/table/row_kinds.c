@@ -1,10 +1,10 @@
 /* Telling a table's rows of data from its notes, comments, totals and empty rows. */
+#include "base/ascii.h"
 #include "data/messages.h"
 #include "data/table/records.h"
 #include "features/cell.h"
 
 #include <inttypes.h>
-#include <strings.h>
 
 static bool is_empty_from(const keel_scanner *scanner, int64_t first) {
     for (int64_t i = scanner->cells.count - 1; i >= first; i--)
@@ -68,7 +68,8 @@ static bool is_named_like_total(keel_span cell) {
         return false;
     cell = keel_trim(cell);
     for (int i = 0; i < KEEL_COUNT(names); i++)
-        if (cell.length == strlen(names[i]) && strncasecmp(cell.text, names[i], cell.length) == 0)
+        if (cell.length == strlen(names[i]) &&
+            keel_strncasecmp(cell.text, names[i], cell.length) == 0)
             return true;
     return false;
 }

@@ -1,11 +1,10 @@
 #include "data/table/sample.h"
 
+#include "base/ascii.h"
 #include "base/integer.h"
 #include "data/messages.h"
 #include "data/table/scanner.h"
 #include "features/cell.h"
-
-#include <strings.h>
 
 enum {
     MOST_ROWS = 500,
@@ -117,7 +116,8 @@ static bool is_better(const keel_sample *candidate, const keel_sample *best) {
 bool keel_take_sample(keel_memory *memory, keel_span text, const char *separators,
                       const char *const *names, int64_t name_count, keel_sample *sample) {
     /* Excel's way to name the separator. */
-    if (text.length > 5 && strncasecmp(text.text, "sep=", 4) == 0 && strchr("\r\n", text.text[5])) {
+    if (text.length > 5 && keel_strncasecmp(text.text, "sep=", 4) == 0 &&
+        strchr("\r\n", text.text[5])) {
         *sample = cut(memory, text, text.text[4], 2);
         return keel_sound(memory);
     }

@@ -1,10 +1,9 @@
 /* Telling a corpus's layout from its first lines. */
+#include "base/ascii.h"
 #include "base/integer.h"
 #include "base/spans.h"
 #include "data/text/corpus.h"
 #include "data/text/word_tokenizer.h"
-
-#include <strings.h>
 
 #define NAMES_OF_WORDS "|word|words|token|tokens|form|text|wordform|word_form|char|character|"
 #define NAMES_OF_TAGS                                                                              \
@@ -103,8 +102,9 @@ static void study_cells(keel_corpus *corpus, traits *found) {
             is_tag(corpus, (keel_span){slash + 1, (size_t)(cell.text + cell.length - slash - 1)});
         keel_span first = corpus->cells.items[0];
         size_t stem = first.length < cell.length ? first.length : cell.length;
-        found->with_lemma += i == 1 && (stem > 2 || first.length == cell.length) &&
-                             strncasecmp(first.text, cell.text, stem > 4 ? stem - 1 : stem) == 0;
+        found->with_lemma +=
+            i == 1 && (stem > 2 || first.length == cell.length) &&
+            keel_strncasecmp(first.text, cell.text, stem > 4 ? stem - 1 : stem) == 0;
         if (i > 0 && i < MOST_COLUMNS)
             keel_vocabulary_add(corpus->memory, &corpus->later_cells, cell);
         if (i < MOST_COLUMNS && is_tag(corpus, cell)) {

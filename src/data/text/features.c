@@ -1,11 +1,10 @@
 #include "data/text/features.h"
 
+#include "base/ascii.h"
 #include "base/escape.h"
 #include "base/integer.h"
 #include "data/messages.h"
 #include "features/cell.h"
-
-#include <ctype.h>
 
 #define FIRST_FEATURE "*" /* which every word has */
 
@@ -28,9 +27,9 @@ static void add_shape(keel_memory *memory, keel_text *text, const char *word, co
     for (size_t i = 0; word[i] && text->count < LONGEST_SHAPE; i++) {
         size_t length = (size_t)keel_larger(keel_character_length(word + i), 1);
         char kind = word[i];
-        if (isdigit((unsigned char)kind))
+        if (keel_is_digit(kind))
             kind = '0';
-        else if (isalpha((unsigned char)kind) || length > 1)
+        else if (keel_is_letter(kind) || length > 1)
             kind = memcmp(word + i, lower + i, length) != 0 ? 'A' : 'a';
         if (kind != last)
             keel_text_add(memory, text, &kind, 1);

@@ -1,9 +1,9 @@
 #include "data/text/tags.h"
 
+#include "base/ascii.h"
 #include "data/messages.h"
 #include "features/cell.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
 enum {
@@ -12,7 +12,7 @@ enum {
 };
 
 char keel_span_letter(const char *tag) {
-    char letter = (char)toupper((unsigned char)*tag);
+    char letter = keel_capital_letter(*tag);
     if (letter == 'O')
         return tag[1] == '\0' ? 'O' : '\0';
     return (char)(letter && strchr("BIMELSU", letter) &&
