@@ -92,12 +92,13 @@ typedef struct keel_dataset_options {
 
 KEEL_API void keel_dataset_options_init(keel_dataset_options *options, size_t size);
 
-/* What a file or folder is taken for. One that cannot be read gets the kind whose reader will say
- * why. It reads nothing of a pipe. */
+/* What a file or folder is taken for. It is never text, and a missing one gets the kind whose
+ * reader will say so. It reads nothing of a pipe. KEEL_DATA_AUTO on an error. */
 KEEL_API keel_data_kind keel_kind_of_data(keel_context *context, const char *path);
 
 /* Reads a file or folder, splits it, and fits the transforms on the training rows alone. Large
- * arrays stay in their files, and images are decoded once into a temporary one. */
+ * arrays stay in their files, and images are decoded once into a temporary one. It reports no
+ * progress, and cannot be interrupted. */
 KEEL_API keel_dataset *keel_open_dataset(keel_context *context, const char *path,
                                          const keel_dataset_options *options);
 
@@ -128,7 +129,7 @@ typedef struct keel_dataset_info {
 KEEL_API const keel_dataset_info *keel_dataset_describe(const keel_dataset *dataset);
 
 /* The fitted transforms, borrowed: the JSON text of a run's description that has no "model" yet.
- * keel_predictor_new_with takes it. */
+ * keel_predictor_new_with takes that of a table, arrays or labelled images. */
 KEEL_API const char *keel_dataset_transforms(const keel_dataset *dataset);
 
 /* Turns a KEEL_DATA_TEXT into ids, once, before it has loaders. This is a step of its own, so that
@@ -146,7 +147,8 @@ KEEL_API bool keel_dataset_tokenize(keel_dataset *dataset, keel_tokenizer *token
 /* A new loader over a split; or NULL, with no error, if there is no test split. A batch is the
  * inputs, unscaled as keel_predict takes them; and the targets, as classes in i64 [rows] or as
  * values [rows, output_count]. keel_prepare_inputs and keel_prepare_targets scale them. A row whose
- * class training never saw has -100, which keel_cross_entropy ignores.
+ * class training never saw has -100, which keel_cross_entropy ignores. A batch of unlabelled images
+ * is one tensor, and their own test split serves for validation.
  *
  * Text differs. Its classes are the tags or the words, and running text holds out its last tenth.
  *

@@ -62,8 +62,8 @@ typedef keel_module *(*keel_model_function)(keel_context *context, const keel_pr
                                             void *user);
 
 /* keel_predictor_new and keel_open_run with the model that `build` makes, unless that is NULL. The
- * description needs only "inputs" and "outputs", as keel_dataset_transforms gives them. The second
- * calls it under keel_set_skip_init. */
+ * description needs only "inputs" and "outputs", as keel_dataset_transforms gives them for a table,
+ * arrays or labelled images. The second then loads the run's weights, which must fit the model. */
 KEEL_API keel_predictor *keel_predictor_new_with(keel_context *context, const char *description,
                                                  keel_model_function build, void *user);
 KEEL_API keel_predictor *keel_open_run_with(keel_context *context, const char *folder,
@@ -71,7 +71,8 @@ KEEL_API keel_predictor *keel_open_run_with(keel_context *context, const char *f
 
 /* Writes the description and the weights into a folder, which is made if it is missing, for
  * keel_open_run or keel_open_run_with. After a failure or a crash it holds the earlier run or the
- * new one. A folder that `keel train` or keel_app_main wrote is refused. */
+ * new one. A folder with any other model is refused, such as one that `keel train` or keel_app_main
+ * wrote. */
 KEEL_API bool keel_save_predictor(keel_predictor *predictor, const char *folder);
 
 typedef struct keel_rows_options {
@@ -111,7 +112,9 @@ KEEL_API keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *input
 
 /* The stages of a prediction, for training a predictor's model further. The first gives a value for
  * each used column: the number, or the category's position, or NaN if it is missing. Those are f32,
- * or f64 if a column needs it. The second scales and fills, and so gives what the model takes. */
+ * or f64 if a column needs it. The second scales and fills, and so gives what the model takes. It
+ * and keel_prepare_targets take tensors on the device that was the default when the predictor was
+ * made. */
 KEEL_API keel_tensor *keel_encode_rows(keel_predictor *predictor, int64_t column_count,
                                        const char *const *names, int64_t row_count,
                                        const char *const *cells, const keel_rows_options *options);

@@ -95,7 +95,11 @@ static bool open_earlier_run(keel_runner *runner) {
     if (goes_on && runner->earlier)
         runner->training.format_version = keel_run_format(runner->earlier);
     const char *recipe = keel_json_text(runner->earlier, "recipe");
-    if (runner->earlier && strcmp(recipe, runner->recipe.name) != 0)
+    if (runner->earlier && !json_object_get(runner->earlier, "recipe"))
+        keel_error_set(&runner->error, KEEL_ERROR_STATE,
+                       "%s: cannot resume: it holds a saved predictor, and no training run",
+                       runner->out);
+    else if (runner->earlier && strcmp(recipe, runner->recipe.name) != 0)
         keel_error_set(&runner->error, KEEL_ERROR_STATE,
                        "%s: cannot resume with another model: its recipe is %s, not %s",
                        runner->out, recipe, runner->recipe.name);

@@ -5,6 +5,7 @@
 #include "os/lookup.h"
 #include "os/reader.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 /* The first that recognises a path reads it. A table is whatever is left. */
@@ -46,6 +47,8 @@ static keel_data_probe probe_path(keel_memory *memory, const char *path) {
 }
 
 const keel_data_reader *keel_find_reader(keel_memory *memory, const char *path, int64_t kind) {
+    if (kind != KEEL_DATA_AUTO && !keel_finds(memory, path))
+        keel_error_set_system(memory->error, path, "open", errno);
     keel_data_probe probe =
         kind == KEEL_DATA_AUTO ? probe_path(memory, path) : (keel_data_probe){0};
     for (int i = 0; i < KEEL_COUNT(readers) && keel_sound(memory); i++)

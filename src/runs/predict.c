@@ -61,19 +61,43 @@ keel_tensor *keel_prepare_targets(keel_predictor *predictor, keel_tensor *target
     if (!context || !predictor->targets.mean)
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          "prepare_targets: the model classifies, so its targets have no scale");
+    if (keel_tensor_context(targets) != context)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "prepare_targets: the targets are NULL, or belong to another context");
+    int64_t values = keel_rank(targets) > 1 ? keel_size(targets, -1) : 1;
+    if (values != predictor->info.output_count)
+        return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
+                         "prepare_targets: takes [rows, %" PRId64 "], not %s",
+                         predictor->info.output_count, KEEL_SHOW(&targets->view.shape));
     return keel_apply_scaling(&predictor->targets, targets);
 }
 
+/* Any other shape might broadcast, and so give a wrong result. */
+static keel_tensor *run_model(const keel_predictor *predictor, keel_tensor *features) {
+    keel_module *model = predictor->info.module;
+    keel_tensor *outputs = keel_forward(model, keel_to_device(features, keel_module_device(model)));
+    keel_shape wanted = {.rank = 2,
+                         .sizes = {keel_size(features, 0), predictor->info.output_count}};
+    if (outputs && !keel_shape_equal(&outputs->view.shape, &wanted))
+        return KEEL_FAIL(
+            outputs->context, KEEL_ERROR_SHAPE,
+            "predict: the model must give [rows, output_count], which is %s, but gave %s",
+            KEEL_SHOW(&wanted), KEEL_SHOW(&outputs->view.shape));
+    return keel_cast(outputs, KEEL_F32);
+}
+
+/* The transforms stay on the device that they were made on, though the model may have moved. */
 static keel_tensor *predict_some(keel_predictor *predictor, keel_tensor *inputs) {
+    const char *device = keel_tensor_device(predictor->inputs.scaling.mean);
     int64_t rows = keel_size(inputs, 0);
-    inputs = keel_to_device(inputs, keel_module_device(predictor->info.module));
+    inputs = keel_to_device(inputs, device);
     if (rows < FEWEST_ROWS)
         inputs = keel_pad(inputs, 0, 0, FEWEST_ROWS - rows, 0);
-    keel_tensor *outputs = keel_cast(
-        keel_forward(predictor->info.module, keel_prepare_inputs(predictor, inputs)), KEEL_F32);
+    keel_tensor *outputs =
+        keel_to_device(run_model(predictor, keel_prepare_inputs(predictor, inputs)), device);
     const keel_scaling *scaling = &predictor->targets;
     outputs = scaling->mean ? keel_undo_scaling(scaling, outputs) : keel_softmax(outputs, -1);
-    return keel_slice(outputs, 0, 0, rows, 1);
+    return keel_to_device(keel_slice(outputs, 0, 0, rows, 1), NULL);
 }
 
 static keel_tensor *predict_from_rows(keel_predictor *predictor, keel_tensor *inputs) {

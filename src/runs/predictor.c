@@ -75,7 +75,13 @@ static void build_own(keel_predictor *predictor, const char *source, builder own
     keel_context *context = predictor->object.context;
     predictor->info.architecture = "";
     predictor->input_kind = KEEL_TAKES_SHAPED_ROWS;
-    if (!read_transforms(predictor, source))
+    const json_t *inputs = json_object_get(predictor->description, "inputs");
+    if (!json_object_get(inputs, "columns") && !json_object_get(inputs, "shape"))
+        keel_raise(context, KEEL_ERROR_FORMAT,
+                   "%s: has no transforms of a table, arrays or labelled images. A model of other "
+                   "data needs no predictor: use keel_save_module and keel_load_module.",
+                   source);
+    if (!keel_usable(context) || !read_transforms(predictor, source))
         return;
     keel_module *module = own.function(context, &predictor->info, own.user);
     if (keel_module_context(module) == context)
@@ -92,12 +98,12 @@ static void build_described(keel_predictor *predictor, const char *source, bool 
     info->architecture = keel_json_text(model, "architecture");
     const keel_architecture *architecture = keel_find_architecture(info->architecture);
     if (!*info->architecture)
-        keel_raise(context, KEEL_ERROR_FORMAT,
-                   "%s: names no architecture, as the run of a program's own model does not. %s",
-                   source,
-                   json_object_get(predictor->description, "inputs")
-                       ? "Open it with keel_open_run_with."
-                       : "Build that model, and give it the run's weights with keel_load_module.");
+        keel_raise(
+            context, KEEL_ERROR_FORMAT,
+            "%s: names no architecture, as the run of a program's own model does not. %s", source,
+            json_object_get(predictor->description, "inputs")
+                ? "That program gives its model to keel_open_run_with or keel_predictor_new_with."
+                : "Build that model, and give it the run's weights with keel_load_module.");
     if (!architecture) {
         keel_raise(context, KEEL_ERROR_FORMAT, "%s: this keel has no architecture \"%s\"", source,
                    info->architecture);
@@ -204,14 +210,29 @@ const char *keel_predictor_description(keel_predictor *predictor) {
     return NULL;
 }
 
+/* Only weights that keel_save_predictor wrote may be replaced. */
+static bool check_replaceable(keel_context *context, const char *folder) {
+    keel_memory disk = keel_memory_beside(&context->memory, &context->error);
+    disk.files = NULL;
+    json_t *run =
+        keel_exists(KEEL_PATH(folder, KEEL_RUN_JSON)) ? keel_load_run_json(&disk, folder) : NULL;
+    if (json_object_get(run, "recipe") || keel_exists(KEEL_PATH(folder, KEEL_RUN_CHECKPOINT)) ||
+        keel_exists(KEEL_PATH(folder, KEEL_RUN_METRICS)))
+        keel_raise(context, KEEL_ERROR_FILE,
+                   "%s: holds a training run, which saving there would break", folder);
+    else if (!run && (keel_exists(KEEL_PATH(folder, KEEL_RUN_MODEL)) ||
+                      keel_exists(KEEL_PATH(folder, KEEL_RUN_MODEL ".index.json"))))
+        keel_raise(context, KEEL_ERROR_FILE,
+                   "%s: holds another model, which saving there would break", folder);
+    json_decref(run);
+    keel_memory_trim(&disk);
+    return keel_usable(context);
+}
+
 bool keel_save_predictor(keel_predictor *predictor, const char *folder) {
     keel_context *context = keel_usable_predictor(predictor);
     if (!context || !folder)
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "save_predictor: the folder is NULL");
-    if (keel_exists(KEEL_PATH(folder, KEEL_RUN_CHECKPOINT)) ||
-        keel_exists(KEEL_PATH(folder, KEEL_RUN_METRICS)))
-        return KEEL_REFUSE(context, KEEL_ERROR_FILE,
-                           "%s: holds a training run, which saving there would break", folder);
     json_t *run =
         json_pack("{sI ss sO}", "format_version", (json_int_t)predictor->info.format_version,
                   "keel_version", keel_version(), "description", predictor->description);
@@ -219,6 +240,7 @@ bool keel_save_predictor(keel_predictor *predictor, const char *folder) {
         return KEEL_REFUSE(context, KEEL_ERROR_MEMORY, "out of memory for the run's description");
     keel_replacement replacement;
     if (keel_replacement_begin(&replacement, &context->memory, folder, KEEL_RUN_JSON) &&
+        check_replaceable(context, folder) &&
         keel_save_module(predictor->info.module,
                          KEEL_PATH(replacement.staging.text, KEEL_RUN_MODEL)))
         keel_json_save(&context->memory, KEEL_PATH(replacement.staging.text, KEEL_RUN_JSON), run);

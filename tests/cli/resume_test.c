@@ -92,6 +92,10 @@ static void so_does_a_model_of_ones_own(void **state) {
     assert_close(number(result, "valid_perplexity"), exp(number(result, "valid_loss")), 1e-6);
     assert_refused("examples/own_recipe --out own --resume --width 8", 1, "embedding.weight");
     assert_refused("keel train mlp --out own --resume", 1, "its recipe is counting, not mlp");
+    keel_save_predictor(
+        keel_open_run(context, KEEL_SOURCE_FOLDER "/tests/fixtures/runs/1.0/mlp/run"),
+        scratch_path("predictor"));
+    assert_refused("keel train mlp --out predictor --resume", 1, "holds a saved predictor");
     assert_refused("keel predict own --data x", 1, "as the run of a program's own model");
     assert_holds(run_well("examples/own_recipe --help")->output, "--width N");
 }

@@ -361,7 +361,19 @@ static void kernels_compile_in_a_locale_with_decimal_commas(void **state) {
     assert_values(y, -0.5, 1.5);
 }
 
-RUN_TESTS(TEST(tensors_move_and_gradients_follow), TEST(a_step_with_a_bad_index_changes_nothing),
+static void a_predictor_works_after_its_model_has_moved(void **state) {
+    use_gpu_beside_cpu();
+    keel_predictor *run =
+        keel_open_run(context, KEEL_SOURCE_FOLDER "/tests/fixtures/runs/1.0/mlp/run");
+    const keel_predictor_info *info = keel_predictor_describe(run);
+    keel_tensor *rows = keel_zeros(context, KEEL_F32, KEEL_SHAPE(1, info->shape[0])),
+                *expected = keel_predict(run, rows);
+    keel_module_to_device(info->module, test_device());
+    assert_same(keel_predict(run, rows), expected, 1e-5);
+}
+
+RUN_TESTS(TEST(a_predictor_works_after_its_model_has_moved),
+          TEST(tensors_move_and_gradients_follow), TEST(a_step_with_a_bad_index_changes_nothing),
           TEST(mixing_devices_is_an_error_that_names_both), TEST(failures_leave_the_context_usable),
           TEST(kernels_of_ones_own_run_and_can_be_printed),
           TEST(kernels_compile_in_a_locale_with_decimal_commas),

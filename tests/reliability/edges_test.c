@@ -5,6 +5,7 @@
 #include <float.h>
 #include <locale.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 static void a_last_batch_of_one_row_trains_through_batch_norm(void **state) {
     for (int eager = 0; eager < 2; eager++) {
@@ -129,7 +130,42 @@ static void files_are_the_same_in_a_locale_with_decimal_commas(void **state) {
     assert_same_files("german/model.safetensors", "plain/model.safetensors");
 }
 
-RUN_TESTS(TEST(a_last_batch_of_one_row_trains_through_batch_norm),
+#define REGRESSION                                                                                 \
+    "{\"inputs\": {\"shape\": [1], \"mean\": [0], \"deviation\": [1]}, "                           \
+    "\"outputs\": {\"mean\": [1, 2], \"deviation\": [1, 2]}}"
+
+static keel_module *one_output(keel_context *where, const keel_predictor_info *info, void *user) {
+    return keel_linear(where, info->feature_count, 1);
+}
+
+static void a_predictor_broadcasts_neither_outputs_nor_targets(void **state) {
+    keel_predictor *own = keel_predictor_new_with(context, REGRESSION, one_output, NULL);
+    keel_tensor *column = keel_unsqueeze(FLOATS(3, 6), 1);
+    assert_fails(keel_predict(own, column), KEEL_ERROR_SHAPE, "must give [rows, output_count]");
+    assert_fails(keel_prepare_targets(own, column), KEEL_ERROR_SHAPE, "[rows, 2], not [2, 1]");
+    assert_fails(keel_prepare_targets(own, NULL), KEEL_ERROR_ARGUMENT, "targets are NULL");
+    assert_values(keel_prepare_targets(own, keel_transpose(column, 0, 1)), 2, 2);
+    assert_fails(keel_predictor_new_with(context, "{}", one_output, NULL), KEEL_ERROR_FORMAT,
+                 "has no transforms");
+}
+
+static void saving_a_predictor_replaces_no_other_model(void **state) {
+    keel_predictor *own = keel_predictor_new_with(context, REGRESSION, one_output, NULL);
+    assert_int_equal(mkdir(scratch_path("other"), 0777), 0);
+    write_text("other/model.safetensors", "weights");
+    write_text("copy", "weights");
+    assert_fails(keel_save_predictor(own, scratch_path("other")), KEEL_ERROR_FILE, "another model");
+    write_text("other/run.json", "{}");
+    assert_fails(keel_save_predictor(own, scratch_path("other")), KEEL_ERROR_FORMAT, "not keel's");
+    /* As in a run's folder "best", which has no checkpoint. */
+    write_text("other/run.json", "{\"format_version\": 2, \"recipe\": \"mlp\"}");
+    assert_fails(keel_save_predictor(own, scratch_path("other")), KEEL_ERROR_FILE, "training run");
+    assert_same_files("other/model.safetensors", "copy");
+}
+
+RUN_TESTS(TEST(a_predictor_broadcasts_neither_outputs_nor_targets),
+          TEST(saving_a_predictor_replaces_no_other_model),
+          TEST(a_last_batch_of_one_row_trains_through_batch_norm),
           TEST(moments_that_decay_never_become_denormal),
           TEST(kernels_reach_elements_past_two_to_the_31),
           TEST(files_are_the_same_in_a_locale_with_decimal_commas))

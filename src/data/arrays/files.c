@@ -90,10 +90,10 @@ static bool read_from_set(keel_npy_set *set, keel_purpose purpose, bool wants_ta
     return keel_ok(set->context);
 }
 
-bool keel_read_arrays(keel_context *context, const char *path, keel_purpose purpose,
+bool keel_read_arrays(keel_context *context, const char *path, int64_t kind, keel_purpose purpose,
                       bool wants_targets, keel_arrays *arrays) {
     *arrays = (keel_arrays){0};
-    if (keel_kind_of_data(context, path) == KEEL_DATA_IDX)
+    if ((kind == KEEL_DATA_AUTO ? keel_kind_of_data(context, path) : kind) == KEEL_DATA_IDX)
         return read_idx(context, path, purpose, wants_targets, arrays);
     keel_npy_set set;
     bool found = keel_npy_set_open(context, path, &set) &&

@@ -12,8 +12,9 @@ typedef struct keel_arrays {
     keel_dictionary *dictionary; /* that large inputs are read from; or NULL */
 } keel_arrays;
 
-/* Fills the struct, which must be cleared even after a failure. */
-bool keel_read_arrays(keel_context *context, const char *path, keel_purpose purpose,
+/* Fills the struct, which must be cleared even after a failure. `kind` is KEEL_DATA_ARRAYS,
+ * KEEL_DATA_IDX or KEEL_DATA_AUTO. */
+bool keel_read_arrays(keel_context *context, const char *path, int64_t kind, keel_purpose purpose,
                       bool wants_targets, keel_arrays *arrays);
 void keel_arrays_clear(keel_arrays *arrays);
 

@@ -33,7 +33,8 @@ static bool check_shape(const keel_inputs *inputs, const keel_array *array) {
 
 void keel_open_array_inputs(keel_inputs *inputs, const keel_dataset_options *options) {
     keel_arrays arrays;
-    if (keel_read_arrays(inputs->context, inputs->path.text, KEEL_FOR_TEST, false, &arrays))
+    if (keel_read_arrays(inputs->context, inputs->path.text, options->kind, KEEL_FOR_TEST, false,
+                         &arrays))
         shape_for_model(inputs, &arrays.inputs);
     if (keel_ok(inputs->context) && keel_check_finite(&arrays.inputs) &&
         check_shape(inputs, &arrays.inputs))

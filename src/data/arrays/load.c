@@ -253,7 +253,8 @@ static keel_loader *open_more(const keel_dataset *dataset, keel_arrays *arrays) 
 static keel_loader *load_more(const keel_dataset *dataset, const char *path, keel_purpose purpose) {
     keel_arrays arrays;
     keel_loader *loader =
-        keel_read_arrays(dataset->context, path, purpose, true, &arrays) && arrays.inputs.context
+        keel_read_arrays(dataset->context, path, dataset->options.kind, purpose, true, &arrays) &&
+                arrays.inputs.context
             ? open_more(dataset, &arrays)
             : NULL;
     keel_arrays_clear(&arrays);
@@ -282,7 +283,8 @@ static void fit(keel_dataset *dataset, keel_arrays *arrays, keel_more_function *
 
 static void load(keel_dataset *dataset) {
     keel_arrays arrays;
-    if (keel_read_arrays(dataset->context, dataset->path, KEEL_FOR_TRAINING, true, &arrays))
+    if (keel_read_arrays(dataset->context, dataset->path, dataset->reader->kind, KEEL_FOR_TRAINING,
+                         true, &arrays))
         fit(dataset, &arrays, load_more);
     keel_arrays_clear(&arrays);
 }

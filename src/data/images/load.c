@@ -40,9 +40,9 @@ static bool add_class(class_folders *sorted, const char *path, const char *name)
 static bool list_by_class(const keel_dataset *dataset, const char *path, class_folders *sorted) {
     *sorted = (class_folders){.list = {dataset->context, dataset->options.run_format}};
     if (!keel_finds_folder(dataset->memory, path))
-        return KEEL_BAD_DATA(dataset->memory,
-                             "%s: is one image; give a folder with a subfolder for each class",
-                             path);
+        return KEEL_BAD_DATA(
+            dataset->memory,
+            "%s: is one file; give a folder of images, with a subfolder for each class", path);
     keel_list_subfolders(dataset->memory, path, &sorted->folders);
     for (int64_t i = 0; i < keel_vocabulary_count(&sorted->folders); i++)
         if (!add_class(sorted, path, keel_vocabulary_text(&sorted->folders, i)))

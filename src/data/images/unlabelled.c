@@ -82,10 +82,10 @@ static keel_loader *load_split(keel_dataset *dataset, const char *path, keel_pur
         return NULL;
     }
     keel_arrays arrays;
-    keel_loader *loader =
-        keel_read_arrays(dataset->context, path, purpose, false, &arrays) && arrays.inputs.context
-            ? load_array(dataset, &arrays.inputs, purpose, shape)
-            : NULL;
+    keel_loader *loader = keel_read_arrays(dataset->context, path, kind, purpose, false, &arrays) &&
+                                  arrays.inputs.context
+                              ? load_array(dataset, &arrays.inputs, purpose, shape)
+                              : NULL;
     keel_arrays_clear(&arrays);
     return loader;
 }
