@@ -45,6 +45,7 @@ static void a_malformed_line_is_reported_with_its_file_and_number(void **state) 
         {PLAIN "cat\tN\tV\n", "bad.txt:9: the line has 3 columns, but needs 2"},
         {PLAIN "\n#cat\n", "bad.txt:10: the line has 1 column, but needs 2"},
         {"a x D\nb y N\n#cat x\n", "bad.txt:3: the line has 2 columns, but needs 3"},
+        {"a\tD\n\tN\n\tN\n\tV\n", "bad.txt:2: the line has 1 column, but needs 2"},
         {"a/D b/N\nc/D dog e/V\n", "bad.txt:2: \"dog\" has no tag"},
         {"1\ta\t_\tD" REST "2\tb\t_\tN" REST "3\tc\t_\n",
          "bad.txt:3: the line has 3 columns, but needs 10"},

@@ -169,8 +169,9 @@ static void read_token(keel_corpus *corpus, int64_t line) {
     }
     bool is_conllu = corpus->format == KEEL_CORPUS_CONLLU,
          varies = corpus->format == KEEL_CORPUS_ONTONOTES;
-    if (count < needed || (!varies && count != corpus->width)) {
-        refuse_line(corpus, line, varies ? needed : keel_larger(needed, corpus->width));
+    int64_t width = varies ? needed : keel_larger(needed, corpus->width);
+    if (varies ? count < width : count != width) {
+        refuse_line(corpus, line, width);
         return;
     }
     if (is_conllu && !keel_is_token_id(cells[0], false))
