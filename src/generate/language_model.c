@@ -72,7 +72,7 @@ static bool read_config(keel_language_model *self, const char *source, const jso
                         const keel_language_options *options, keel_transformer_spec *spec) {
     keel_context *context = self->object.context;
     const keel_family *family = self->family =
-        keel_read_config(&context->error, source, file, options->run_format == 1, spec);
+        keel_read_config(&context->memory, source, file, options->run_format == 1, spec);
     if (!family || !keel_json_append(&context->memory, &self->config, file, false))
         return false;
     spec->recomputes = options->recompute != 0;

@@ -1,6 +1,7 @@
 #include "models/config.h"
 
 #include "base/ascii.h"
+#include "base/notes.h"
 #include "models/format_1.h"
 
 #include <math.h>
@@ -26,16 +27,23 @@ static const keel_config_key shared_keys[] = {
 static const char *const rotary_keys[] = {"rope_parameters", "rope_scaling", "rope_theta",
                                           "partial_rotary_factor", NULL};
 
-/* Configs on the hub carry any number of keys that their tools made up, and transformers ignores.
- * Of the keys that are not understood, these may change the result, unless they are harmless. One
- * that only adds weights is caught when those are loaded. */
-static const char *const consequential_keys[] = {
-    "*attention*",  "*attn*",     "rope*",          "*_rope*",
-    "*rotary*",     "*alibi*",    "*sliding*",      "*window_size*",
-    "*qk*",         "*softcap*",  "*multiplier*",   "*scale*",
-    "*expert*",     "*quantiz*",  "auto_map",       "is_encoder_decoder",
-    "pruned_heads", "per_layer*", "*shared_layers", "configuration_files",
-    NULL,
+/* transformers acts on these in a config of any family. */
+static const char *const refused_keys[] = {
+    "quantization_config", "auto_map",
+    "add_cross_attention", "is_encoder_decoder",
+    "pruned_heads",        "rope_interleaved",
+    "sliding_window",      "attention_chunk_size",
+    "per_layer_config",    "num_kv_shared_layers",
+    "configuration_files", NULL,
+};
+
+/* Configs on the hub carry any number of keys that their tools made up, which transformers ignores.
+ * These get a note, unless they are harmless, since the model's makers may have run code that reads
+ * them. One that adds weights is caught when those are loaded. */
+static const char *const suspect_keys[] = {
+    "*attention*",  "*attn*",    "rope*",         "*_rope*",   "*rotary*",
+    "*alibi*",      "*sliding*", "*window_size*", "*qk*",      "*softcap*",
+    "*multiplier*", "*scale*",   "*expert*",      "*quantiz*", NULL,
 };
 static const char *const harmless_keys[] = {
     "_*", "*_implementation", "*flash*", "*dropout*", "output_attentions", "guidance_scale", NULL,
@@ -197,18 +205,21 @@ static bool lists_key(const keel_config_key *keys, const char *name) {
     return keys->name;
 }
 
-static void refuse_other_keys(const reader *self, const char *const *consequential) {
+static void check_other_keys(const reader *self, keel_memory *memory) {
     const keel_family *family = self->family;
     const char *key;
     json_t *value;
     json_object_foreach((json_t *)self->config, key, value) {
         bool is_understood = lists_key(family->keys, key) || lists_key(shared_keys, key) ||
                              (family->defaults.rotary.base > 0 && matches_any(rotary_keys, key));
-        bool is_harmless = !keel_json_is_set(self->config, key) ||
-                           matches_any(harmless_keys, key) ||
-                           matches_any(family->ignored_keys, key);
-        if (!is_understood && !is_harmless && matches_any(consequential, key))
+        if (is_understood || !keel_json_is_set(self->config, key))
+            continue;
+        if (matches_any(refused_keys, key))
             refuse(self, "the option", key);
+        else if (matches_any(suspect_keys, key) && !matches_any(harmless_keys, key) &&
+                 !matches_any(family->ignored_keys, key))
+            keel_add_note(memory, "%s: \"%.100s\" is ignored, as it is by transformers' %s",
+                          self->source, key, family->class_name);
     }
 }
 
@@ -232,8 +243,9 @@ static void refuse_other_values(const reader *self) {
     }
 }
 
-const keel_family *keel_read_config(keel_error *error, const char *source, const json_t *config,
+const keel_family *keel_read_config(keel_memory *memory, const char *source, const json_t *config,
                                     bool is_format_1, keel_transformer_spec *spec) {
+    keel_error *error = memory->error;
     const char *model_type = keel_json_text(config, "model_type");
     reader self = {.error = error,
                    .source = source,
@@ -249,7 +261,7 @@ const keel_family *keel_read_config(keel_error *error, const char *source, const
     json_t *older = is_format_1 ? keel_config_of_format_1(error, config) : NULL;
     self.config = older ? older : config;
     refuse_other_values(&self);
-    refuse_other_keys(&self, is_format_1 ? keel_consequential_in_format_1 : consequential_keys);
+    check_other_keys(&self, memory);
     *spec = self.family->defaults;
     read_keys(&self, self.family->keys);
     read_keys(&self, shared_keys);

@@ -7,7 +7,7 @@
 
 /* Fills the spec, and returns the family; or NULL after an error. What keel lacks is refused by
  * name. */
-const keel_family *keel_read_config(keel_error *error, const char *source, const json_t *config,
+const keel_family *keel_read_config(keel_memory *memory, const char *source, const json_t *config,
                                     bool is_format_1, keel_transformer_spec *spec);
 
 /* Sets each rate of dropout that the family has. */

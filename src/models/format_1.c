@@ -1,13 +1,16 @@
 #include "models/format_1.h"
 
-const char *const keel_consequential_in_format_1[] = {
-    "quantization_config", "auto_map",         "add_cross_attention", "is_encoder_decoder",
-    "pruned_heads",        "rope_interleaved", "sliding_window",      NULL};
-
 /* It was trained without these, and an empty rope_scaling hid its rope_parameters. */
 json_t *keel_config_of_format_1(keel_error *error, const json_t *config) {
-    static const char *const unread[] = {"original_max_position_embeddings", "pad_token_id",
-                                         "is_causal", "transformers_weights", "layer_types"};
+    static const char *const unread[] = {"original_max_position_embeddings",
+                                         "pad_token_id",
+                                         "is_causal",
+                                         "transformers_weights",
+                                         "layer_types",
+                                         "attention_chunk_size",
+                                         "per_layer_config",
+                                         "num_kv_shared_layers",
+                                         "configuration_files"};
     json_t *older = json_deep_copy(config);
     if (!older)
         keel_error_set(error, KEEL_ERROR_MEMORY, "out of memory for JSON");

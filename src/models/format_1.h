@@ -4,9 +4,6 @@
 
 #include "base/json.h"
 
-/* The only keys of a config that it refuses. The last is NULL. */
-extern const char *const keel_consequential_in_format_1[];
-
 /* Each gives a new object, or NULL if memory ran out. `generation` may be NULL. */
 json_t *keel_config_of_format_1(keel_error *error, const json_t *config);
 json_t *keel_generation_config_of_format_1(keel_error *error, const json_t *generation,

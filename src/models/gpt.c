@@ -5,7 +5,7 @@
 
 keel_module *keel_build_gpt(const keel_blueprint *blueprint) {
     keel_transformer_spec spec;
-    return keel_read_config(keel_context_memory(blueprint->context)->error, blueprint->source,
+    return keel_read_config(keel_context_memory(blueprint->context), blueprint->source,
                             json_object_get(blueprint->model, "config"),
                             blueprint->info->format_version == 1, &spec)
                ? keel_transformer_new(blueprint->context, &spec)

@@ -229,8 +229,6 @@ class Commands(Case):
             'rotary scaling "yarn"': {"rope_scaling": {"type": "yarn"}},
             'activation "mish"': {"hidden_act": "mish"},
             '"quantization_config"': {"quantization_config": {"bits": 4}},
-            'option "attn_logit_softcapping"': {"attn_logit_softcapping": 50.0},
-            'option "residual_multiplier"': {"residual_multiplier": 0.2},
             '0 for "rope_theta"': {"rope_parameters": {"rope_theta": 0}},
             '"is_causal"': {"is_causal": False},
             '"attention_chunk_size"': {"attention_chunk_size": 4},
@@ -246,7 +244,11 @@ class Commands(Case):
             self.refused("generate model", message)
         harmless = {"_attn_implementation": "sdpa", "unsloth_fixed": True, "sliding_window": None}
         config.write_text(json.dumps(sound | harmless))
-        self.keel("generate model --max-tokens 1")
+        plain = self.keel("generate model --max-tokens 4 --temperature 0")["text"]
+        self.assertNotIn("is ignored", self.remarks)
+        config.write_text(json.dumps(sound | {"scale_emb": 12}))
+        self.assertEqual(self.keel("generate model --max-tokens 4 --temperature 0")["text"], plain)
+        self.assertIn('"scale_emb" is ignored', self.remarks)
         save_file({name: value * torch.nan for name, value in tensors.items()}, "nan")
         weights.unlink()
         weights.write_bytes(Path("nan").read_bytes())
