@@ -70,7 +70,7 @@ typedef struct keel_language_info {
     const char *unapplied;
     int64_t samples;                    /* their do_sample: 0 if they advise the likeliest token */
     int64_t max_new_tokens, max_length; /* their limits, without the prompt and with it; or 0 */
-    /* Patterns for the parameters that its family trains without weight decay. */
+    /* Patterns for the parameters to train without weight decay: the norms, and any biases. */
     int64_t no_decay_count;
     const char *const *no_decay;
 } keel_language_info;

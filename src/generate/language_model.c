@@ -5,6 +5,7 @@
 #include "base/python_json.h"
 #include "formats/run_files.h"
 #include "models/config.h"
+#include "models/format_1.h"
 #include "models/pretrained.h"
 #include "os/json_file.h"
 #include "os/lookup.h"
@@ -68,6 +69,17 @@ static keel_language_model *finish(keel_language_model *model) {
     return NULL;
 }
 
+/* An optimizer refuses a pattern that matches nothing. */
+static void list_no_decay(keel_language_model *self, const keel_block_spec *block,
+                          bool is_format_1) {
+    keel_language_info *info = &self->info;
+    info->no_decay = self->no_decay;
+    self->no_decay[info->no_decay_count++] = self->family->norm_parameters;
+    if ((block->has_qkv_bias || block->has_output_bias || block->has_mlp_bias) &&
+        !(is_format_1 && keel_format_1_decays_biases(info->family)))
+        self->no_decay[info->no_decay_count++] = "*.bias";
+}
+
 static bool read_config(keel_language_model *self, const char *source, const json_t *file,
                         const keel_language_options *options, keel_transformer_spec *spec) {
     keel_context *context = self->object.context;
@@ -84,9 +96,7 @@ static bool read_config(keel_language_model *self, const char *source, const jso
     info->config = self->config.items;
     info->vocabulary = spec->vocabulary;
     info->context = spec->context;
-    info->no_decay = family->no_decay;
-    while (info->no_decay[info->no_decay_count])
-        info->no_decay_count++;
+    list_no_decay(self, &spec->block, options->run_format == 1);
     return true;
 }
 

@@ -21,6 +21,7 @@ struct keel_language_model {
     keel_object object;
     keel_language_info info;
     const keel_family *family; /* NULL unless it has a config.json */
+    const char *no_decay[2];   /* the patterns of its norms, and of its biases */
     keel_text config;
     keel_text extra_files[KEEL_EXTRA_FILES]; /* empty where it has none */
     keel_generation_config generation_config;

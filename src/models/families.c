@@ -100,7 +100,7 @@ static const keel_family families[] = {
                   .embedding_dropout = 0.1},
      .keys = gpt2_keys,
      .ignored_keys = PATTERNS("reorder_and_upcast_attn"),
-     .no_decay = PATTERNS("*.ln_*", "*.bias")},
+     .norm_parameters = "*.ln_*"},
     {.model_type = "llama",
      .class_name = "LlamaForCausalLM",
      .base_class_name = "LlamaModel",
@@ -119,7 +119,7 @@ static const keel_family families[] = {
                   .scales_scores = true,
                   .freezes_padding = true},
      .keys = llama_keys,
-     .no_decay = PATTERNS("*norm.weight")},
+     .norm_parameters = "*norm.weight"},
 };
 
 const keel_family *keel_find_family(const char *model_type) {

@@ -34,7 +34,7 @@ typedef struct keel_family {
     keel_transformer_spec defaults;
     const keel_config_key *keys;     /* beside those that all families share, which beat them */
     const char *const *ignored_keys; /* patterns for keys that change nothing in it; or NULL */
-    const char *const *no_decay;     /* patterns for parameters, as in keel_language_info */
+    const char *norm_parameters;     /* the pattern that matches those of all its norms */
 } keel_family;
 
 /* NULL if keel has none of that model_type. */

@@ -1,5 +1,12 @@
 #include "models/format_1.h"
 
+#include <string.h>
+
+/* Its checkpoint has no group for them. */
+bool keel_format_1_decays_biases(const char *model_type) {
+    return strcmp(model_type, "llama") == 0;
+}
+
 /* It was trained without these, and an empty rope_scaling hid its rope_parameters. */
 json_t *keel_config_of_format_1(keel_error *error, const json_t *config) {
     static const char *const unread[] = {"original_max_position_embeddings",

@@ -4,6 +4,8 @@
 
 #include "base/json.h"
 
+bool keel_format_1_decays_biases(const char *model_type);
+
 /* Each gives a new object, or NULL if memory ran out. `generation` may be NULL. */
 json_t *keel_config_of_format_1(keel_error *error, const json_t *config);
 json_t *keel_generation_config_of_format_1(keel_error *error, const json_t *generation,

@@ -4,8 +4,9 @@
 #define GPT2                                                                                       \
     "{\"model_type\": \"gpt2\", \"n_layer\": 2, \"n_head\": 2, \"n_embd\": 8, \"n_positions\": "   \
     "12, \"initializer_range\": 0.5}"
-#define LLAMA                                                                                      \
-    "{\"model_type\": \"llama\", \"num_hidden_layers\": 1, \"num_attention_heads\": 2, "           \
+#define LLAMA LLAMA_WITH("")
+#define LLAMA_WITH(keys)                                                                           \
+    "{" keys "\"model_type\": \"llama\", \"num_hidden_layers\": 1, \"num_attention_heads\": 2, "   \
     "\"num_key_value_heads\": 1, \"hidden_size\": 8, \"intermediate_size\": 8, "                   \
     "\"initializer_range\": 0.5}"
 
@@ -162,6 +163,29 @@ static void a_square_weight_is_not_saved_in_the_wrong_layout(void **state) {
                  "\"transformer.h.1.attn.c_proj\" is now a module of another kind");
 }
 
+static void biases_do_not_decay_unless_a_run_of_format_1_began_so(void **state) {
+    static const struct {
+        const char *config;
+        int64_t run_format, count;
+    } cases[] = {{GPT2, 0, 2},
+                 {GPT2, 1, 2},
+                 {LLAMA, 0, 1},
+                 {LLAMA_WITH("\"mlp_bias\": true, "), 0, 2},
+                 {LLAMA_WITH("\"attention_bias\": true, "), 0, 2},
+                 {LLAMA_WITH("\"mlp_bias\": true, "), 1, 1}};
+    for (int i = 0; i < COUNT(cases); i++) {
+        keel_language_options given;
+        keel_language_options_init(&given, sizeof given);
+        given.run_format = cases[i].run_format;
+        info = keel_language_model_describe(
+            keel_language_model_new(context, cases[i].config, "abcd", &given));
+        assert_int_equal(info->no_decay_count, cases[i].count);
+        keel_optimizer *optimizer = keel_adamw(info->module, NULL);
+        for (int64_t j = 0; j < info->no_decay_count; j++)
+            assert_int_equal(keel_optimizer_add_group(optimizer, info->no_decay[j], 1, 0), j + 1);
+    }
+}
+
 static void set_odds(int64_t vocabulary, float *logits, int64_t count, const int64_t *ids,
                      void *user) {
     static const float odds[] = {0.15f, 0.5f, 0.05f, 0.3f};
@@ -278,6 +302,7 @@ RUN_TESTS(TEST(the_cache_follows_the_ids_the_weights_and_the_precision),
           TEST(the_cache_follows_a_replacement_that_has_no_weights),
           TEST(a_tied_head_is_a_linear_layer_that_is_saved_only_once_untied),
           TEST(a_square_weight_is_not_saved_in_the_wrong_layout),
+          TEST(biases_do_not_decay_unless_a_run_of_format_1_began_so),
           TEST(tokens_are_drawn_by_their_probabilities),
           TEST(the_constraint_comes_before_top_k_and_top_p), TEST(it_ends_for_each_reason),
           TEST(every_allocation_may_fail))
