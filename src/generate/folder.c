@@ -56,6 +56,8 @@ static void save_config(keel_language_model *model, keel_replacement *files) {
     /* Version 5 of transformers renamed it. */
     keel_json_set(&context->error, config, "torch_dtype", json_string(dtype));
     keel_json_set(&context->error, config, "dtype", json_string(dtype));
+    if (keel_has_untied_head(model->info.module))
+        keel_json_set(&context->error, config, "tie_word_embeddings", json_false());
     keel_text text = {0};
     if (keel_usable(context) && keel_json_append(&context->memory, &text, config, true) &&
         keel_text_append(&context->memory, &text, "\n"))

@@ -142,6 +142,7 @@ static void check_unreplaced(keel_module *root, const char *path, keel_module *e
     const keel_member *member = keel_find_member(model, path, NULL);
     keel_module *found = member ? member->child : NULL;
     if (!found || found->forward != expected->forward ||
+        !keel_linear_bias(found) != !keel_linear_bias(expected) ||
         keel_is_contiguous(keel_linear_weight(found)) !=
             keel_is_contiguous(keel_linear_weight(expected)))
         keel_raise(keel_module_context(root), KEEL_ERROR_STATE,
@@ -158,4 +159,13 @@ bool keel_save_transformer(keel_module *model, const char *path) {
     keel_module_free(expected);
     keel_scope_end(scope);
     return keel_save_module(model, path);
+}
+
+/* A tied parameter is listed under its first name alone. */
+bool keel_has_untied_head(keel_module *model) {
+    const keel_members *parameters = keel_module_parameters(model);
+    for (int64_t i = 0; parameters && i < parameters->count; i++)
+        if (strcmp(parameters->items[i].name, HEAD) == 0)
+            return keel_transformer_spec_of(model)->is_tied;
+    return false;
 }

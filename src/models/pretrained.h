@@ -17,4 +17,7 @@ keel_module *keel_load_transformer(keel_context *context, const keel_transformer
  */
 bool keel_save_transformer(keel_module *model, const char *path);
 
+/* Whether the head has a weight of its own by now, though the spec ties it. */
+bool keel_has_untied_head(keel_module *model);
+
 #endif

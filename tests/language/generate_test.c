@@ -154,13 +154,25 @@ static void a_tied_head_is_a_linear_layer_that_is_saved_only_once_untied(void **
     assert_false(keel_dictionary_has(keel_state_dict(info->module), "lm_head.weight"));
     keel_replace_module(info->module, "transformer.wte", keel_embedding(context, 4, 8));
     assert_true(keel_dictionary_has(keel_state_dict(info->module), "lm_head.weight"));
+    keel_set_training(info->module, false);
+    keel_tensor *tokens = keel_unsqueeze(INTEGERS(0, 1), 0),
+                *logits = keel_forward(info->module, tokens);
+    assert_true(keel_save_language_model(model, scratch_path("untied"), true));
+    info = keel_language_model_describe(
+        keel_open_language_model(context, scratch_path("untied"), NULL));
+    assert_non_null(info);
+    assert_same(keel_forward(info->module, tokens), logits, 0);
 }
 
-static void a_square_weight_is_not_saved_in_the_wrong_layout(void **state) {
+static void a_layer_is_not_saved_in_the_wrong_layout_or_with_a_new_bias(void **state) {
     begin(GPT2);
     keel_replace_module(info->module, "transformer.h.1.attn.c_proj", keel_linear(context, 8, 8));
     assert_fails(keel_save_language_model(model, scratch_path("model"), true), KEEL_ERROR_STATE,
                  "\"transformer.h.1.attn.c_proj\" is now a module of another kind");
+    begin(LLAMA);
+    keel_replace_module(info->module, "lm_head", keel_linear(context, 8, 4));
+    assert_fails(keel_save_language_model(model, scratch_path("model"), true), KEEL_ERROR_STATE,
+                 "\"lm_head\" is now a module of another kind");
 }
 
 static void biases_do_not_decay_unless_a_run_of_format_1_began_so(void **state) {
@@ -301,7 +313,7 @@ RUN_TESTS(TEST(the_cache_follows_the_ids_the_weights_and_the_precision),
           TEST(the_linear_layers_of_any_model_can_be_adapted_and_merged),
           TEST(the_cache_follows_a_replacement_that_has_no_weights),
           TEST(a_tied_head_is_a_linear_layer_that_is_saved_only_once_untied),
-          TEST(a_square_weight_is_not_saved_in_the_wrong_layout),
+          TEST(a_layer_is_not_saved_in_the_wrong_layout_or_with_a_new_bias),
           TEST(biases_do_not_decay_unless_a_run_of_format_1_began_so),
           TEST(tokens_are_drawn_by_their_probabilities),
           TEST(the_constraint_comes_before_top_k_and_top_p), TEST(it_ends_for_each_reason),
