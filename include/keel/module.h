@@ -75,7 +75,7 @@ KEEL_API keel_tensor *keel_forward_with(keel_module *module, keel_block_function
 /* The same for up to 16 inputs; or with no function keel_forward. It keeps only the inputs for the
  * backward pass, which runs the module again with the same random numbers; so running statistics
  * are updated twice. A gradient may flow only to the inputs and the module's parameters. The module
- * must live until then, in the same mode. */
+ * must live until then, in the same mode, and no module may be replaced meanwhile. */
 KEEL_API keel_tensor *keel_recompute(keel_module *module, keel_block_function function, int count,
                                      keel_tensor *const *inputs);
 

@@ -256,6 +256,7 @@ keel_module *keel_replace_module(keel_module *module, const char *path, keel_mod
     inherit_mode(replacement, old);
     member->child = keel_object_take(replacement);
     note_edit(parent);
+    context->replacements++;
     if (old->object.references == 1) {
         old->path = NULL;
         keel_object_give_back(old);

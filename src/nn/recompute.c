@@ -15,7 +15,7 @@ typedef struct block {
     int count;
     bool training;
     keel_dtype precision;
-    uint64_t seed, stream;
+    uint64_t seed, stream, replacements;
     /* The node's inputs end with two for each write of the block to older state: where it wrote,
      * and what was there before. */
     int writes;
@@ -29,6 +29,10 @@ static keel_tensor *run_block(const block *self, keel_tensor *const *inputs) {
 static keel_tensor *run_again(const keel_node *node) {
     const block *self = node->attributes;
     keel_context *context = node->context;
+    /* It comes first, since the module may be the one that was replaced, and have been freed. */
+    if (self->replacements != context->replacements)
+        return KEEL_FAIL(context, KEEL_ERROR_STATE,
+                         OP ": a module has been replaced since the forward pass");
     if (self->training != keel_is_training(self->module) || self->seed != context->random.seed)
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          OP ": the module's mode or the seed has changed since the forward pass");
@@ -92,7 +96,8 @@ keel_tensor *keel_recompute(keel_module *module, keel_block_function function, i
                   .training = keel_is_training(module),
                   .precision = context->precision,
                   .seed = context->random.seed,
-                  .stream = context->random.next_stream};
+                  .stream = context->random.next_stream,
+                  .replacements = context->replacements};
     keel_scope scope = keel_scope_begin(context);
     keel_journal journal;
     keel_journal_open(context, &journal, false);

@@ -287,6 +287,16 @@ static void an_earlier_optimizer_trains_what_is_left_of_its_parameters(void **st
     assert_true(keel_item(added) == added_before);
 }
 
+static void a_replacement_before_the_backward_pass_is_not_recomputed(void **state) {
+    keel_module *model = keel_sequential(context);
+    keel_append(model, keel_activation(context, keel_sin));
+    keel_tensor *x = LEAF(1), *y = keel_recompute(model, NULL, 1, &x);
+    keel_module_free(keel_replace_module(model, "0", keel_activation(context, keel_cos)));
+    assert_fails(keel_backward(y), KEEL_ERROR_STATE, "a module has been replaced");
+    keel_backward(keel_recompute(model, NULL, 1, &x));
+    assert_close(keel_item(keel_grad(x)), -0.841471, 1e-6);
+}
+
 static void note_and_replace(keel_module *root, const char *path, keel_module *module, void *text) {
     snprintf(strchr(text, '\0'), 16, "%s%s ", path, keel_linear_weight(module) ? "!" : "");
     if (strcmp(path, "0.body") == 0)
@@ -349,6 +359,7 @@ RUN_TESTS(TEST(parameters_have_pytorchs_names_and_order),
           TEST(values_that_were_never_loaded_cannot_be_used),
           TEST(a_wrapper_takes_the_place_the_path_and_the_mode),
           TEST(an_earlier_optimizer_trains_what_is_left_of_its_parameters),
+          TEST(a_replacement_before_the_backward_pass_is_not_recomputed),
           TEST(a_visit_may_replace_what_lies_ahead), TEST(a_checkpoint_fills_a_model_too),
           TEST(a_captured_step_can_neither_replace_nor_skip_init),
           TEST(a_replacement_that_cannot_work_is_refused))
