@@ -20,7 +20,7 @@ typedef struct keel_runner {
     char example[512]; /* for the help of a recipe that has none */
     const char *out, *device, *schedule, *memory_profile;
     int64_t threads, accumulate, save_every;
-    double save_seconds;
+    double save_seconds; /* negative unless it is given */
     int64_t dtype, gradient_dtype;
     bool eager, json, resume, keeps_last;
     bool is_misused; /* the context's error is about the flags */

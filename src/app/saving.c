@@ -20,7 +20,7 @@
 
 static void set_timer(keel_runner *runner, double seconds_to_save) {
     runner->next_save =
-        keel_seconds() + (keel_flag_given(&runner->training, "--save-seconds")
+        keel_seconds() + (runner->save_seconds >= 0
                               ? runner->save_seconds
                               : fmax(SAVE_SECONDS, TRAINING_PER_SAVING * seconds_to_save));
 }

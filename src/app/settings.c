@@ -97,6 +97,7 @@ bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status)
                                        .learning_rate = recipe->learning_rate,
                                        .format_version = KEEL_RUN_FORMAT};
     runner->accumulate = 1;
+    runner->save_seconds = -1;
     keel_format(runner->example, sizeof runner->example, "%s%s --out runs/first", recipe->command,
                 recipe->needs_data ? " --data PATH" : "");
     runner->parser =

@@ -1,5 +1,6 @@
 /* libkeel-app, as a program with a recipe of its own meets it. */
 #include "app/runner.h"
+#include "os/clock.h"
 #include "support/command.h"
 #include "support/files.h"
 
@@ -87,18 +88,29 @@ static void a_flag_named_help_or_of_an_unknown_kind_is_refused(void **state) {
         check_flag_is_refused("--odd", kinds[i], "--odd has a kind that this keel does not know");
 }
 
+static void note_time_to_save(keel_training *training) {
+    ((toy *)training->user)->noise = ((keel_runner *)training)->next_save - keel_seconds();
+}
+
+static void watch_timer(keel_training *training) {
+    training->after_evaluation = note_time_to_save;
+}
+
 static void a_recipes_flag_wins_over_a_shared_one_of_its_name(void **state) {
     static const keel_flag flags[] = {
         {"--steps", "N", KEEL_FLAG_COUNT, offsetof(toy, width), "of denoising"},
         {"--device", "a|b", KEEL_FLAG_CHOICE, offsetof(toy, mode), ""},
         {"--data", "NAME", KEEL_FLAG_CHOICE, offsetof(toy, source), ""},
+        {"--save-seconds", NULL, KEEL_FLAG_SWITCH, offsetof(toy, loud), ""},
         {0}};
-    toy self = {0};
+    toy self = {.prepare = watch_timer};
     keel_recipe recipe = recipe_of(&self, flags);
     recipe.needs_data = true;
     assert_null(strstr(check_main(&recipe, "--help", 0, "of denoising"), "steps in all"));
     check_main(&recipe, "--out own", 2, "--data PATH is needed");
-    check_main(&recipe, "--out own --data NAME --steps 7 --epochs 2 --device b", 0, "");
+    check_main(&recipe, "--out own --data NAME --steps 7 --epochs 2 --device b --save-seconds", 0,
+               "");
+    assert_true(self.noise > 0);
     assert_true(self.width == 7 && self.mode == 1 && !self.built.data && self.built.steps == 0);
 
     self = (toy){0};
