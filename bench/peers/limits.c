@@ -79,7 +79,7 @@ static double peak_gflops(bool pairs) {
            1e6;
 }
 
-/* Reads and writes each value once, as an optimiser does. */
+/* Reads and writes each value once, as an optimizer does. */
 static bool stream(void *state, int64_t number) {
     float *values = state;
 #pragma omp parallel for

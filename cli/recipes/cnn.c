@@ -91,8 +91,8 @@ void keel_cnn_recipe(keel_recipe *recipe) {
     recipe->name = "cnn";
     recipe->summary =
         "A convolutional network for NumPy or IDX arrays of images, or folders of them.\n"
-        "It takes 8 epochs, a batch of 64 and a rate of 0.002 unless told otherwise. Up to\n"
-        "10,000 images get a batch of 32 and 30 epochs or more.";
+        "It takes 8 epochs, a batch of 64 and a learning rate of 0.002 unless told otherwise.\n"
+        "Up to 10,000 images get a batch of 32 and 30 epochs or more.";
     recipe->example = "keel train cnn --data /usr/share/datasets/fashion-mnist --epochs 1";
     recipe->epochs = 8;
     recipe->batch = 64;

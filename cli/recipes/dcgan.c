@@ -130,8 +130,8 @@ void keel_dcgan_recipe(keel_recipe *recipe) {
     recipe->name = "dcgan";
     recipe->summary =
         "A generative adversarial network that learns to draw images like those it is given.\n"
-        "It takes 3 epochs, a batch of 64 and a rate of 0.0005 unless told otherwise. A smaller\n"
-        "set gets the epochs of 2,000 steps, up to 500. It draws a sheet of samples after each.";
+        "It takes 3 epochs, a batch of 64 and a learning rate of 0.0005 unless told otherwise.\n"
+        "A smaller set gets the epochs of 2,000 steps, up to 500. It draws samples after each.";
     recipe->example =
         "keel train dcgan --data /usr/share/datasets/fashion-mnist --out runs/clothes";
     recipe->epochs = 3;

@@ -17,7 +17,7 @@ enum {
     TUNING_BATCH = 2
 };
 
-#define TUNING_RATE 5e-5
+#define TUNING_LEARNING_RATE 5e-5
 
 typedef struct gpt {
     const char *from;
@@ -98,7 +98,7 @@ static int64_t settle_defaults(keel_training *training, const keel_language_info
     if (self->from && !keel_flag_settled(training, "--batch"))
         training->batch = TUNING_BATCH;
     if (self->from && !keel_flag_settled(training, "--lr"))
-        training->learning_rate = TUNING_RATE;
+        training->learning_rate = TUNING_LEARNING_RATE;
     if (!info->config)
         keel_set_errorf(training->context, KEEL_ERROR_FORMAT,
                         "%s: is a run of lstm, and no transformer", self->from);
@@ -132,7 +132,7 @@ static void note_base_loss(const keel_training *training, keel_module *model,
     keel_trainer *evaluator = keel_trainer_new(model, optimizer, loss, NULL);
     keel_trainer_set_eager(evaluator, true);
     if (keel_evaluate(evaluator, training->valid_data, "base"))
-        keel_note(training->context, "before fine-tuning, the held-out loss is %.4f",
+        keel_note(training->context, "before fine-tuning, the validation loss is %.4f",
                   keel_metric(evaluator, "base_loss"));
     keel_trainer_free(evaluator);
 }
@@ -176,8 +176,8 @@ void keel_gpt_recipe(keel_recipe *recipe) {
     recipe->name = "gpt";
     recipe->summary =
         "A transformer language model: a new one by character, or a pretrained one, fine-tuned.\n"
-        "A new one takes 2,000 steps, a batch of 12 and a rate of 0.003 unless told otherwise;\n"
-        "with --from, one epoch, a batch of 2 and a rate of 0.00005.";
+        "Unless told otherwise, a new one takes 2,000 steps, a batch of 12 and a learning rate of\n"
+        "0.003; with --from, one epoch, a batch of 2 and a learning rate of 0.00005.";
     recipe->example =
         "keel train gpt --from openai-community/gpt2 --data letters.txt --out runs/letters";
     recipe->epochs = 1;

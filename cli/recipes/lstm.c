@@ -81,7 +81,7 @@ void keel_lstm_recipe(keel_recipe *recipe) {
     recipe->name = "lstm";
     recipe->summary =
         "An LSTM language model over the words of a text.\n"
-        "It takes a batch of 20, a rate of 20, and 4 epochs or for the medium preset 30,\n"
+        "It takes a batch of 20, a learning rate of 20, and 4 epochs or for the medium preset 30,\n"
         "unless told otherwise.";
     recipe->example = "keel train lstm --data ptb.train.txt --valid ptb.valid.txt --out runs/ptb";
     recipe->batch = 20;

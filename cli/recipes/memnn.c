@@ -57,7 +57,7 @@ void keel_memnn_recipe(keel_recipe *recipe) {
     recipe->name = "memnn";
     recipe->summary =
         "An end-to-end memory network that answers questions about stories in bAbI's layout.\n"
-        "It takes 20 epochs, a batch of 32 and a rate of 0.005 unless told otherwise.";
+        "It takes 20 epochs, a batch of 32 and a learning rate of 0.005 unless told otherwise.";
     recipe->example =
         "keel train memnn --data qa1_train.txt --test qa1_test.txt --out runs/stories";
     recipe->epochs = 20;

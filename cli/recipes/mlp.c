@@ -25,7 +25,7 @@ static const keel_flag flags[] = {
     {"--task", "auto|classify|regress", KEEL_FLAG_CHOICE, FIELD(data.task),
      "default: as the target suggests"},
     {"--target-gaps", "auto|drop|keep", KEEL_FLAG_CHOICE, FIELD(data.target_gaps),
-     "rows whose target, such as NA, may be a gap or a class"},
+     "rows whose target, such as NA, may be missing or a class"},
     {"--target-spellings", "auto|merge|keep", KEEL_FLAG_CHOICE, FIELD(data.target_spellings),
      "classes that differ only as Aa and AA do"},
     {"--header", "auto|yes|no", KEEL_FLAG_CHOICE, FIELD(data.header),
@@ -65,8 +65,8 @@ void keel_mlp_recipe(keel_recipe *recipe) {
     recipe->name = "mlp";
     recipe->summary =
         "A multilayer perceptron for a table, NumPy or IDX arrays, or folders of images.\n"
-        "It takes 10 epochs, a batch of 100 and a rate of 0.001 unless told otherwise. Up to\n"
-        "10,000 rows get a batch of 32 and 30 epochs or more. The layers suit the data.";
+        "It takes 10 epochs, a batch of 100 and a learning rate of 0.001 unless told otherwise.\n"
+        "Up to 10,000 rows get a batch of 32 and 30 epochs or more. The layers suit the data.";
     recipe->example = "keel train mlp --data penguins.csv --target species --out runs/penguins";
     recipe->flags = flags;
     recipe->user = &state;

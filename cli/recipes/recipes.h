@@ -30,7 +30,7 @@ keel_predictor *keel_build_model(keel_training *training, const keel_dataset *da
 /* A JSON array of the numbers. */
 json_t *keel_json_list(const keel_number_list *list);
 
-/* AdamW at the training's rate, which falls to 0 on a cosine. It needs `train_data`. */
+/* AdamW at the training's learning rate, which falls to 0 on a cosine. It needs `train_data`. */
 keel_optimizer *keel_usual_optimizer(const keel_training *training, keel_module *model);
 
 /* Gives up to 10,000 rows smaller batches and more epochs, unless the flags say otherwise. */

@@ -26,7 +26,7 @@ static keel_tensor *regress(keel_trainer *trainer, keel_module *model, keel_tens
     const keel_supervised *task = user;
     keel_tensor *outputs = run_model(task, model, batch[0]);
     keel_tensor *targets = keel_prepare_targets(task->predictor, batch[1]);
-    /* A held-out row may lie so far from the training rows that its square is beyond an f32. */
+    /* A validation row may lie so far from the training rows that its square is beyond an f32. */
     if (task->scores_in_f64 && !keel_is_training(model)) {
         outputs = keel_cast(outputs, KEEL_F64);
         targets = keel_cast(targets, KEEL_F64);

@@ -95,7 +95,7 @@ void keel_tagger_recipe(keel_recipe *recipe) {
     recipe->name = "tagger";
     recipe->summary =
         "A BiLSTM and a CRF that tag words, from CoNLL-U, column files or word/TAG sentences.\n"
-        "It takes 20 epochs, a batch of 16 and a rate of 0.003 unless told otherwise.";
+        "It takes 20 epochs, a batch of 16 and a learning rate of 0.003 unless told otherwise.";
     recipe->example =
         "keel train tagger --data en-train.conllu --valid en-dev.conllu --out runs/tagger";
     recipe->epochs = 20;

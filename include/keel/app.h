@@ -36,8 +36,8 @@ typedef struct keel_training {
     keel_events *events;
     /* Of the run: KEEL_RUN_FORMAT, or that of an older run which goes on from its checkpoint. */
     int64_t format_version;
-    /* The build function sets it to nonzero if the held-out loss cannot tell the best weights, as a
-     * GAN's cannot. The run's model is then its last weights, as with --keep-last. */
+    /* The build function sets it to nonzero if the validation loss cannot tell the best weights, as
+     * a GAN's cannot. The run's model is then its last weights, as with --keep-last. */
     int64_t keeps_last;
 } keel_training;
 

@@ -1,4 +1,4 @@
-/* Capture: what a step function asks for is recorded, optimised once, and replayed from then on.
+/* Capture: what a step function asks for is recorded, optimized once, and replayed from then on.
  * docs/capture.md says what cannot be captured. */
 #ifndef KEEL_CAPTURE_H
 #define KEEL_CAPTURE_H

@@ -21,8 +21,9 @@ KEEL_API keel_checkpoint *keel_checkpoint_new(keel_context *context);
 KEEL_API void keel_checkpoint_free(keel_checkpoint *checkpoint);
 
 /* Each registers state under a name that no other has, with no slash in it. A module gives its
- * parameters and buffers; an optimiser its moments, rates, loss scale and place in the schedule; a
- * loader its position. Settings, such as a schedule's length, stay as the program makes them. */
+ * parameters and buffers; an optimizer its moments, learning rates, loss scale and place in the
+ * schedule; a loader its position. Settings, such as a schedule's length, stay as the program makes
+ * them. */
 KEEL_API bool keel_checkpoint_add_module(keel_checkpoint *checkpoint, const char *name,
                                          keel_module *module);
 KEEL_API bool keel_checkpoint_add_optimizer(keel_checkpoint *checkpoint, const char *name,
@@ -48,7 +49,7 @@ KEEL_API bool keel_checkpoint_save(keel_checkpoint *checkpoint, const char *path
 
 typedef struct keel_checkpoint_load_options {
     uint32_t size, marker; /* set by the init function */
-    int64_t keep_rates; /* nonzero to leave the optimisers' learning rates as they are; default 0 */
+    int64_t keep_rates; /* nonzero to leave the optimizers' learning rates as they are; default 0 */
 } keel_checkpoint_load_options;
 
 KEEL_API void keel_checkpoint_load_options_init(keel_checkpoint_load_options *options, size_t size);

@@ -59,7 +59,7 @@ KEEL_API keel_module *keel_max_pool(keel_context *context, int64_t kernel,
 KEEL_API keel_module *keel_avg_pool(keel_context *context, int64_t kernel,
                                     const keel_window_options *options);
 
-/* Pools to the given sizes, one for each dimension: KEEL_SHAPE(1, 1) pools a whole picture. */
+/* Pools to the given sizes, one for each dimension: KEEL_SHAPE(1, 1) pools a whole image. */
 KEEL_API keel_tensor *keel_apply_adaptive_avg_pool(keel_tensor *x, int count, const int64_t *sizes);
 KEEL_API keel_tensor *keel_apply_adaptive_max_pool(keel_tensor *x, int count, const int64_t *sizes);
 

@@ -17,7 +17,7 @@ KEEL_API const char *keel_set_default_device(keel_context *context, const char *
  * means the default device. A captured step cannot move a tensor. */
 KEEL_API keel_tensor *keel_to_device(keel_tensor *x, const char *device);
 
-/* Moves every parameter and buffer. Call it before making an optimiser. */
+/* Moves every parameter and buffer. Call it before making an optimizer. */
 KEEL_API void keel_module_to_device(keel_module *module, const char *device);
 
 /* That of its first parameter; or if it has none, the default. */

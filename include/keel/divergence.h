@@ -1,6 +1,6 @@
 /* Finding the op at which a run stopped being finite.
  *
- * An optimiser fails with KEEL_ERROR_DIVERGED, and changes nothing, when its loss is not finite, or
+ * An optimizer fails with KEEL_ERROR_DIVERGED, and changes nothing, when its loss is not finite, or
  * a gradient is not and the loss scale cannot fall. The message is a report; these calls give the
  * same as data. The library owns the structs, and later versions may add fields at their ends. */
 #ifndef KEEL_DIVERGENCE_H
@@ -31,7 +31,7 @@ typedef struct keel_tensor_summary {
 } keel_tensor_summary;
 
 typedef struct keel_divergence {
-    int64_t step;       /* the optimiser's, counted from 1 */
+    int64_t step;       /* the optimizer's, counted from 1 */
     const char *op;     /* the earliest one whose bad value reached the loss or a gradient */
     const char *module; /* its path, or "" */
     int64_t backward;   /* nonzero if it went wrong in its gradient */

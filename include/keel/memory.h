@@ -18,7 +18,7 @@ KEEL_API size_t keel_process_memory_used(void);
 KEEL_API size_t keel_process_memory_peak(void);
 
 /* Replaces `path` atomically with a pprof profile of the bytes that the context holds. Each sample
- * has the tags `device`, `module` and `kind`, which is parameter, gradient, optimiser, activation,
+ * has the tags `device`, `module` and `kind`, which is parameter, gradient, optimizer, activation,
  * data, workspace or cache. */
 KEEL_API bool keel_save_memory_profile(keel_context *context, const char *path);
 

@@ -28,7 +28,7 @@ KEEL_API void keel_module_free(keel_module *module);
 
 /* Each adds a member under a name with no dot in it, and returns the member, borrowed from the
  * module. A parameter is a float leaf, and starts to require a gradient. A buffer is state that no
- * optimiser touches. A tensor replaces an earlier one of the same name, and may be in several
+ * optimizer touches. A tensor replaces an earlier one of the same name, and may be in several
  * modules: that ties weights. A child may have several parents too. */
 KEEL_API keel_tensor *keel_add_parameter(keel_module *module, const char *name, keel_tensor *value);
 KEEL_API keel_tensor *keel_add_buffer(keel_module *module, const char *name, keel_tensor *value);
@@ -36,7 +36,7 @@ KEEL_API keel_module *keel_add_module(keel_module *module, const char *name, kee
 
 /* Puts `replacement` in the place of the module at `path`, in that one's mode. Both must have a
  * forward function. To wrap the old one, add it to the replacement first; its parameters then have
- * longer names. Tied weights stay tied, and captured steps are traced again. An optimiser keeps the
+ * longer names. Tied weights stay tied, and captured steps are traced again. An optimizer keeps the
  * parameters that it was made with, so make it afterwards.
  *
  * Returns the old module. If nothing else holds it, it belongs to its context again, and
@@ -97,7 +97,7 @@ KEEL_API keel_module *keel_find_module(keel_module *module, const char *path);
  * error if none matches. */
 KEEL_API void keel_freeze(keel_module *module, const char *pattern, bool frozen);
 
-/* Converts every float parameter and buffer. Call it before making an optimiser. */
+/* Converts every float parameter and buffer. Call it before making an optimizer. */
 KEEL_API void keel_module_cast(keel_module *module, keel_dtype dtype);
 
 KEEL_END_DECLARATIONS

@@ -1,6 +1,6 @@
-/* Optimisers, with the update rules and defaults of PyTorch, and learning-rate schedules.
+/* Optimizers, with the update rules and defaults of PyTorch, and learning-rate schedules.
  *
- * An optimiser takes the parameters that its module has when it is made. A step passes over those
+ * An optimizer takes the parameters that its module has when it is made. A step passes over those
  * that are frozen or have no gradient. A step that fails changes no weight and no state. */
 #ifndef KEEL_OPTIMIZER_H
 #define KEEL_OPTIMIZER_H
@@ -30,7 +30,8 @@ typedef struct keel_adamw_options {
     double learning_rate;  /* default 1e-3 */
     double beta1, beta2;   /* default 0.9 and 0.999 */
     double epsilon;        /* default 1e-8 */
-    double weight_decay;   /* times the rate, the share that each step takes off; default 0.01 */
+    double weight_decay;   /* times the learning rate, the share that each step takes off; default
+                              0.01 */
 } keel_adamw_options;
 
 typedef struct keel_rmsprop_options {
@@ -47,20 +48,20 @@ KEEL_API void keel_adam_options_init(keel_adam_options *options, size_t size);
 KEEL_API void keel_adamw_options_init(keel_adamw_options *options, size_t size);
 KEEL_API void keel_rmsprop_options_init(keel_rmsprop_options *options, size_t size);
 
-/* Each keeps the module's parameters alive, and it is an error if there are none. For one optimiser
+/* Each keeps the module's parameters alive, and it is an error if there are none. For one optimizer
  * over several modules, make them children of one parent. */
 KEEL_API keel_optimizer *keel_sgd(keel_module *module, const keel_sgd_options *options);
 KEEL_API keel_optimizer *keel_adam(keel_module *module, const keel_adam_options *options);
 KEEL_API keel_optimizer *keel_adamw(keel_module *module, const keel_adamw_options *options);
 KEEL_API keel_optimizer *keel_rmsprop(keel_module *module, const keel_rmsprop_options *options);
 
-/* Frees an optimiser before its context would. */
+/* Frees an optimizer before its context would. */
 KEEL_API void keel_optimizer_free(keel_optimizer *optimizer);
 
 /* One training step: the three calls below, in order. It clears the gradients even if it fails. */
 KEEL_API void keel_minimize(keel_optimizer *optimizer, keel_tensor *loss);
 
-/* Adds the gradient of `loss` to this optimiser's parameters, and to no other leaf. Call it several
+/* Adds the gradient of `loss` to this optimizer's parameters, and to no other leaf. Call it several
  * times before a step to accumulate. */
 KEEL_API void keel_optimizer_backward(keel_optimizer *optimizer, keel_tensor *loss);
 
@@ -74,7 +75,8 @@ KEEL_API void keel_optimizer_zero_grad(keel_optimizer *optimizer);
 KEEL_API int keel_optimizer_add_group(keel_optimizer *optimizer, const char *pattern,
                                       double learning_rate, double weight_decay);
 
-/* Sets a group's rate before the schedule; and reads the rate that its next step will use. */
+/* Sets a group's learning rate before the schedule; and reads the one that its next step will use.
+ */
 KEEL_API void keel_optimizer_set_learning_rate(keel_optimizer *optimizer, int group,
                                                double learning_rate);
 KEEL_API double keel_optimizer_learning_rate(keel_optimizer *optimizer, int group);
@@ -83,9 +85,9 @@ KEEL_API double keel_optimizer_learning_rate(keel_optimizer *optimizer, int grou
  * `max_norm`. 0 turns that off. keel_grad still shows them unclipped. */
 KEEL_API void keel_optimizer_set_clip_norm(keel_optimizer *optimizer, double max_norm);
 
-/* A schedule multiplies every group's rate by a factor of t, the number of steps taken so far.
- * Warm-up gives (t + 1) / steps for its steps. The decay, of which the last one set holds, starts
- * after it, with u = t - warm-up steps:
+/* A schedule multiplies every group's learning rate by a factor of t, the number of steps taken so
+ * far. Warm-up gives (t + 1) / steps for its steps. The decay, of which the last one set holds,
+ * starts after it, with u = t - warm-up steps:
  *
  *     step:    factor ^ floor(u / period)
  *     cosine:  from 1 at u = 0 to final_factor at t = total_steps, where it stays

@@ -8,11 +8,11 @@ KEEL_BEGIN_DECLARATIONS
 
 /* With KEEL_BF16 or KEEL_F16, matrix products round their operands and results to that dtype, and
  * ops that need range or precision give f32. KEEL_F32, the default, turns that off. Weights, their
- * gradients and optimiser state stay as they are. Returns the earlier setting. */
+ * gradients and optimizer state stay as they are. Returns the earlier setting. */
 KEEL_API keel_dtype keel_set_precision(keel_context *context, keel_dtype precision);
 KEEL_API keel_dtype keel_precision(const keel_context *context);
 
-/* An optimiser scales a loss that was computed under f16, from 65536 with a growth interval of
+/* An optimizer scales a loss that was computed under f16, from 65536 with a growth interval of
  * 2000. A gradient that is not finite then skips the step and halves the scale, down to 1; that
  * many steps in a row without one double it. keel_grad shows the scaled gradient.
  *

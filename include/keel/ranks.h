@@ -3,7 +3,7 @@
  * A context joins the ranks through the `communicator` of its options. A trainer then shares its
  * work out by itself, and a loop of your own calls keel_distribute.
  *
- * The calls here that say "together", a distributed optimiser's step, keel_train, keel_evaluate and
+ * The calls here that say "together", a distributed optimizer's step, keel_train, keel_evaluate and
  * keel_context_free must be made by every rank, in the same order. Any other order is an error and
  * no hang. An error on one rank becomes the error of all at its next such call; call keel_barrier
  * before you clear one. With no communicator there is one rank, and every call still works. */
@@ -18,7 +18,7 @@ KEEL_BEGIN_DECLARATIONS
 KEEL_API int64_t keel_own_rank(const keel_context *context);
 KEEL_API int64_t keel_rank_count(const keel_context *context);
 
-/* Together. Gives rank 0's parameters to all, and makes each step of the optimiser follow the mean
+/* Together. Gives rank 0's parameters to all, and makes each step of the optimizer follow the mean
  * of all ranks' gradients, which keel_grad shows after it. From then on each rank draws random
  * numbers of its own.
  *

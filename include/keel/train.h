@@ -15,7 +15,7 @@ typedef keel_tensor *(*keel_loss_function)(keel_trainer *trainer, keel_module *m
 
 typedef enum keel_train_event {
     KEEL_EVENT_STEP = 0,     /* a training step has ended */
-    KEEL_EVENT_EVALUATED = 1 /* an epoch or the run has ended, and any held-out data is scored */
+    KEEL_EVENT_EVALUATED = 1 /* an epoch or the run has ended, and any validation data is scored */
 } keel_train_event;
 
 /* Where a run stands. The library owns it, and later versions may add fields at its end. */
@@ -47,14 +47,14 @@ typedef struct keel_train_options {
 
 KEEL_API void keel_train_options_init(keel_train_options *options, size_t size);
 
-/* A trainer keeps the model and the optimiser alive. */
+/* A trainer keeps the model and the optimizer alive. */
 KEEL_API keel_trainer *keel_trainer_new(keel_module *model, keel_optimizer *optimizer,
                                         keel_loss_function loss, void *user);
 
 /* Frees a trainer before its context would. */
 KEEL_API void keel_trainer_free(keel_trainer *trainer);
 
-/* Adds a further optimiser, as a GAN has, up to 8 in all. On each batch they take their steps in
+/* Adds a further optimizer, as a GAN has, up to 8 in all. On each batch they take their steps in
  * turn, each on its own loss. This one's is the metric NAME_loss. */
 KEEL_API bool keel_trainer_add_optimizer(keel_trainer *trainer, const char *name,
                                          keel_optimizer *optimizer, keel_loss_function loss,
@@ -71,7 +71,7 @@ KEEL_API bool keel_trainer_carry(keel_trainer *trainer, const char *name, keel_t
  * its own rows, and moves its running statistics once, by those of the whole batch. */
 KEEL_API void keel_trainer_set_accumulation(keel_trainer *trainer, int64_t parts);
 
-/* Both are borrowed. The checkpoint has the model, the optimisers, the carried state and the
+/* Both are borrowed. The checkpoint has the model, the optimizers, the carried state and the
  * progress, from which the data's position follows. Add any state of your own to it. */
 KEEL_API keel_module *keel_trainer_model(const keel_trainer *trainer);
 KEEL_API keel_checkpoint *keel_trainer_checkpoint(const keel_trainer *trainer);

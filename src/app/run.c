@@ -35,7 +35,7 @@ static void print_figures(const keel_runner *runner, keel_result *result) {
         keel_result_real(result, name, json_is_number(value) ? json_number_value(value) : NAN);
     for (int i = 0; i < keel_metric_count(trainer); i++) {
         name = keel_metric_name(trainer, i);
-        if (!best || !keel_is_held_out_figure(name))
+        if (!best || !keel_is_validation_metric(name))
             keel_result_real(result, name, runner->stop_signal ? NAN : keel_metric(trainer, name));
     }
 }
@@ -164,7 +164,7 @@ static void check_last_weights(keel_runner *runner) {
     /* No later step has checked the last update. */
     if (check_signals(runner) && !isfinite(keel_metric(training->trainer, "valid_loss")))
         keel_set_error(training->context, KEEL_ERROR_DIVERGED,
-                       "training diverged: the held-out loss of the last weights is not finite. "
+                       "training diverged: the validation loss of the last weights is not finite. "
                        "Lower the learning rate.");
 }
 

@@ -35,7 +35,7 @@ typedef struct keel_runner {
     keel_profiler *profiler; /* until its trace is written; or NULL */
 
     double plan[2]; /* the learning rate and the total steps, which the checkpoint holds too */
-    json_t *best;   /* the held-out figures of the weights in best/; or NULL */
+    json_t *best;   /* the validation metrics of the weights in best/; or NULL */
     int64_t best_step;
     bool has_copied_best; /* from there to the run's own folder */
     int64_t saved_step;
@@ -111,6 +111,6 @@ bool keel_take_saved_weights(keel_runner *runner);
 
 /* Whether the run's model is that of best/. A run of format 1 has its last weights. */
 bool keel_keeps_best(const keel_runner *runner);
-bool keel_is_held_out_figure(const char *name);
+bool keel_is_validation_metric(const char *name);
 
 #endif

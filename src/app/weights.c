@@ -10,8 +10,8 @@
 #include <malloc.h>
 #include <math.h>
 
-#define HELD_OUT "valid_"
-#define LOSS HELD_OUT "loss"
+#define VALIDATION "valid_"
+#define LOSS VALIDATION "loss"
 #define STEP "step"
 #define COPIED_BYTES ((size_t)1 << 20)
 
@@ -19,8 +19,8 @@ enum {
     ROWS_AT_ONCE = 64
 };
 
-bool keel_is_held_out_figure(const char *name) {
-    return strncmp(name, HELD_OUT, strlen(HELD_OUT)) == 0;
+bool keel_is_validation_metric(const char *name) {
+    return strncmp(name, VALIDATION, strlen(VALIDATION)) == 0;
 }
 
 bool keel_keeps_best(const keel_runner *runner) {
@@ -76,7 +76,7 @@ static bool read_figures(keel_runner *runner, bool in_best) {
     json_t *figures = json_object();
     for (int64_t i = 0; (name = keel_dictionary_note_key(weights, i)); i++) {
         double value;
-        if (keel_is_held_out_figure(name))
+        if (keel_is_validation_metric(name))
             keel_json_set(&runner->error, figures, name,
                           keel_parse_real(keel_dictionary_note(weights, name), &value)
                               ? keel_json_number(value)
@@ -108,7 +108,7 @@ bool keel_note_evaluation(keel_runner *runner) {
     runner->has_copied_best = false;
     for (int i = 0; i < keel_metric_count(trainer); i++) {
         const char *name = keel_metric_name(trainer, i);
-        if (keel_is_held_out_figure(name))
+        if (keel_is_validation_metric(name))
             keel_json_set(&runner->error, runner->best, name,
                           keel_json_number(keel_metric(trainer, name)));
     }

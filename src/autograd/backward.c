@@ -223,7 +223,7 @@ void keel_find_gradients(keel_tensor *root, keel_tensor *seed, int64_t count,
         keel_raise(context, KEEL_ERROR_STATE,
                    "backward: the loss does not depend on %s; it may have been detached, or "
                    "computed with gradients off",
-                   leaves ? "any parameter of this optimiser that is not frozen"
+                   leaves ? "any parameter of this optimizer that is not frozen"
                           : "any tensor that requires a gradient");
     for (int64_t i = 0; i < pass.leaves.count; i++)
         keel_trace_leaf(pass.leaves.items[i]);

@@ -7,7 +7,7 @@
 
 enum {
     KEEL_UNSEEN_CATEGORY = -1,
-    KEEL_NO_CATEGORY = -2 /* the cell is a gap */
+    KEEL_NO_CATEGORY = -2 /* the cell is a missing value */
 };
 
 /* Room for the forms of a cell. A zeroed one is empty. */

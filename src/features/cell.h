@@ -39,7 +39,8 @@ typedef enum keel_absence {
 /* What a cell is among numbers. */
 keel_absence keel_cell_absence(keel_span trimmed);
 
-/* Whether it is a gap among words too: empty, or what only a program writes, such as #N/A. */
+/* Whether it is a missing value among words too: empty, or what only a program writes, such as
+ * #N/A. */
 bool keel_is_always_gap(keel_span trimmed);
 
 /* Whether two names of columns are the same but for letter case and surrounding space; and, if

@@ -28,7 +28,7 @@ typedef struct keel_journal {
     /* That of an eager step. Only it keeps gradients, and lets keel_interrupt in. */
     bool is_step;
     bool is_sealed; /* it keeps nothing more */
-    /* The step ends with an optimiser's update, which either fails or changes everything. */
+    /* The step ends with an optimizer's update, which either fails or changes everything. */
     bool spares_update;
     bool is_updating; /* so it is too late for an interrupt */
     KEEL_ARRAY(keel_journal_entry) entries;

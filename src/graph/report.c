@@ -16,9 +16,9 @@ struct keel_report {
 
 static const char *const advice[] = {
     [KEEL_CAUSE_UNKNOWN] = "none is evident from the inputs. Check the op's formula for this range",
-    [KEEL_CAUSE_F16_OVERFLOW] = "overflow of f16, whose largest value is 65504. Scale or normalise "
+    [KEEL_CAUSE_F16_OVERFLOW] = "overflow of f16, whose largest value is 65504. Scale or normalize "
                                 "these values, or use bf16",
-    [KEEL_CAUSE_OVERFLOW] = "overflow. Scale or normalise these values, or lower the learning rate",
+    [KEEL_CAUSE_OVERFLOW] = "overflow. Scale or normalize these values, or lower the learning rate",
     [KEEL_CAUSE_LOG_OF_ZERO] = "log of zero. Use keel_log_softmax or keel_log1p, or keep the input "
                                "above 0 with keel_clamp",
     [KEEL_CAUSE_DIVISION_BY_ZERO] =
@@ -106,7 +106,7 @@ static void write_message(keel_context *context, const struct keel_report *repor
                               i < finding->input_count ? &finding->inputs[i] : &finding->output);
     }
     keel_text_append(memory, text,
-                     "\n  The optimiser's weights are as they were before this step.");
+                     "\n  The optimizer's weights are as they were before this step.");
 }
 
 void keel_report_divergence(const keel_inspector *inspector, const keel_error *original) {

@@ -78,7 +78,7 @@ static bool is_unchanged(const keel_node *node, const char *role, const keel_vie
     return version_of(view) == version ||
            KEEL_REFUSE(node->context, KEEL_ERROR_STATE,
                        "backward: the gradient of %s needs its %s %s, which keel_assign or an "
-                       "optimiser step has overwritten since",
+                       "optimizer step has overwritten since",
                        node->origin.op, role, KEEL_SHOW(&view->shape));
 }
 

@@ -1,6 +1,6 @@
 /* Taking back the effects that could not wait for the commit.
  *
- * An effect whose result the same step reads, as the first of two optimisers' is, runs before a
+ * An effect whose result the same step reads, as the first of two optimizers' is, runs before a
  * later kernel that can fail. What it overwrites is saved at the start of each run. */
 #ifndef KEEL_GRAPH_UNDO_H
 #define KEEL_GRAPH_UNDO_H

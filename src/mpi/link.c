@@ -102,6 +102,6 @@ const keel_communicator *keel_mpi_adopt(int64_t handle) {
     if (!link)
         return &no_memory;
     if (!is_initialized() || is_finalized())
-        return refuse(link, "mpi_adopt: MPI is not initialised, or has been finalised");
+        return refuse(link, "mpi_adopt: MPI is not initialized, or has been finalized");
     return open_link(link, MPI_Comm_f2c((MPI_Fint)handle));
 }

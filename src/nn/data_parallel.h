@@ -1,4 +1,4 @@
-/* An optimiser whose step follows the gradients of all ranks.
+/* An optimizer whose step follows the gradients of all ranks.
  *
  * Each rank lays its gradients, times its count, in one flat tensor: the last parameter's first, as
  * the backward pass ends them. The sum over the ranks, divided by that of the counts, is the

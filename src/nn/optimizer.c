@@ -1,4 +1,4 @@
-/* Making an optimiser, and its settings. */
+/* Making an optimizer, and its settings. */
 #include "nn/optimizer.h"
 
 #include <math.h>
@@ -33,7 +33,7 @@ bool keel_check_setting(keel_context *context, const char *call, const char *set
 static bool push_group(keel_optimizer *optimizer, double learning_rate, double weight_decay) {
     keel_context *context = optimizer->object.context;
     const char *call = optimizer->rule->name;
-    if (!keel_check_not_tracing(context, call, "Set up the optimiser before the step.") ||
+    if (!keel_check_not_tracing(context, call, "Set up the optimizer before the step.") ||
         !keel_check_setting(context, call, "learning rate", learning_rate, 0, INFINITY) ||
         !keel_check_setting(context, call, "weight decay", weight_decay, 0, INFINITY))
         return false;
@@ -113,7 +113,7 @@ keel_tensor *keel_slot_state(const keel_update *update, int index) {
     if (*state && (*state)->view.dtype != dtype)
         return KEEL_FAIL(
             context, KEEL_ERROR_DTYPE,
-            "%s: \"%s\" has changed its dtype since the first step; make a new optimiser",
+            "%s: \"%s\" has changed its dtype since the first step; make a new optimizer",
             update->optimizer->rule->name, update->slot->name);
     return *state;
 }
@@ -153,7 +153,7 @@ static keel_tensor *base_rate(const char *call, const keel_optimizer *optimizer,
     keel_context *context = keel_usable_optimizer(optimizer);
     if (context && (group < 0 || group >= optimizer->groups.count))
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
-                         "%s: group %d is out of range; the optimiser has groups 0 to %" PRId64,
+                         "%s: group %d is out of range; the optimizer has groups 0 to %" PRId64,
                          call, group, optimizer->groups.count - 1);
     return context ? optimizer->groups.items[group].base_rate : NULL;
 }

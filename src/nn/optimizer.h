@@ -1,4 +1,4 @@
-/* The inside of an optimiser.
+/* The inside of an optimizer.
  *
  * A step first computes, which may allocate and fail, and then commits, which does neither. All
  * that changes from step to step lives in tensors. */
@@ -13,7 +13,7 @@ enum {
     KEEL_SLOT_STATES = 3
 };
 
-/* One parameter's place in an optimiser. */
+/* One parameter's place in an optimizer. */
 typedef struct keel_slot {
     keel_tensor *state[KEEL_SLOT_STATES]; /* the rule's own, made at its first step */
     const char *name;

@@ -1,4 +1,4 @@
-/* An optimiser's step, after the forward pass that made the loss. `run` lists its
+/* An optimizer's step, after the forward pass that made the loss. `run` lists its
  * stages. Each sets the origin that its launches bear in reports. */
 #include "autograd/backward.h"
 #include "autograd/leaf.h"
@@ -246,7 +246,7 @@ static void run(keel_optimizer *optimizer, keel_tensor *loss, bool updates) {
 static bool check_loss(const keel_optimizer *optimizer, keel_tensor *loss) {
     if (!optimizer)
         return KEEL_REFUSE(keel_tensor_context(loss), KEEL_ERROR_ARGUMENT,
-                           "backward: the optimiser is NULL");
+                           "backward: the optimizer is NULL");
     keel_context *context = keel_usable_optimizer(optimizer);
     if (keel_tensor_context(loss) != context)
         keel_raise(context, KEEL_ERROR_ARGUMENT, "backward: the loss %s",

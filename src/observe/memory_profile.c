@@ -51,7 +51,7 @@ static void put_sample(profile *self, const keel_device *device, keel_portion po
                                         "parameter", "workspace",  "cache"};
     if (portion.bytes <= 0)
         return;
-    /* The optimiser works for one parameter at a time, and knows it by that one's name. */
+    /* The optimizer works for one parameter at a time, and knows it by that one's name. */
     keel_span module = keel_span_of(portion.module);
     if (portion.purpose == KEEL_FOR_OPTIMIZER)
         module = parent_of(module);

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "os/path.h"
 
-static keel_path normalise(const char *path) {
+static keel_path normalize(const char *path) {
     keel_path plain = {""};
     size_t size = 0;
     if (*path == '/')
@@ -53,7 +53,7 @@ static keel_range find_file(const keel_memory *memory, const char *plain) {
 
 /* What the paths within a folder start with. */
 static keel_path prefix_of(const char *folder) {
-    keel_path prefix = normalise(KEEL_PATH(folder, "x"));
+    keel_path prefix = normalize(KEEL_PATH(folder, "x"));
     prefix.text[strlen(prefix.text) - 1] = '\0';
     return prefix;
 }
@@ -85,7 +85,7 @@ static bool check_path(const keel_memory *memory, const char *path, const char *
 
 bool keel_put_memory_file(keel_memory *memory, const char *path, const void *bytes, size_t size,
                           keel_release_function release, void *user) {
-    keel_path plain = normalise(path);
+    keel_path plain = normalize(path);
     size_t length = strlen(plain.text) + 1;
     keel_memory_file *file =
         check_path(memory, path, plain.text) &&
@@ -115,7 +115,7 @@ bool keel_put_memory_file(keel_memory *memory, const char *path, const void *byt
 
 void keel_remove_memory_tree(keel_memory *memory, const char *path) {
     keel_path prefix = prefix_of(path);
-    remove_range(memory, find_file(memory, normalise(path).text));
+    remove_range(memory, find_file(memory, normalize(path).text));
     /* Under ".", the paths that start with a slash are not within. */
     keel_range within = starting_with(memory, prefix.text, strlen(prefix.text));
     keel_range outside =
@@ -132,7 +132,7 @@ void keel_clear_memory_files(keel_memory *memory) {
 keel_memory_file *keel_hold_memory_file(const keel_memory *memory, const char *path) {
     if (count_of(memory) == 0)
         return NULL;
-    keel_range found = find_file(memory, normalise(path).text);
+    keel_range found = find_file(memory, normalize(path).text);
     if (found.begin == found.end)
         return NULL;
     files_of(memory)[found.begin]->references++;

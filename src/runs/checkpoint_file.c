@@ -25,7 +25,7 @@ typedef struct listing {
     keel_dictionary *file; /* NULL when saving */
     bool keeps_rates;
     keel_members state;
-    keel_members unsaved; /* an optimiser's, which it had not made when the file was saved */
+    keel_members unsaved; /* an optimizer's, which it had not made when the file was saved */
     KEEL_ARRAY(position) positions; /* that the file has for the loaders */
     keel_members counts;            /* the integers of `state` that keel itself counts with */
 } listing;

@@ -62,7 +62,7 @@ struct keel_context {
 
     struct keel_graph *tracing; /* while it is set, launches go there and storage gets no buffer */
     uint64_t revision;          /* counts the changes to members of modules, which outdate plans */
-    uint64_t settings_revision; /* and to optimisers' settings, which only a new trace would show */
+    uint64_t settings_revision; /* and to optimizers' settings, which only a new trace would show */
     uint64_t replacements;      /* counts the calls of keel_replace_module */
     uint64_t switches; /* a hash of which modules evaluate and which parameters are frozen */
     int64_t variant;

@@ -23,7 +23,7 @@ const char *keel_launch_name(const keel_launch *launch) {
 
 keel_place_text keel_describe_place(const keel_origin *origin) {
     static const char *const passes[] = {"", ", in the backward pass",
-                                         ", in the optimiser's update"};
+                                         ", in the optimizer's update"};
     const char *owner = origin->pass == KEEL_PASS_UPDATE ? " for \"" : " in module \"";
     bool named = *origin->module;
     keel_place_text place;

@@ -16,7 +16,7 @@ static inline double keel_least_square(keel_dtype dtype) {
     return dtype == KEEL_F64 ? 0x1p-996 : 0x1p-100;
 }
 
-/* That bound for an optimiser, which adds `epsilon` to the root; or 0 if that hides the loss. */
+/* That bound for an optimizer, which adds `epsilon` to the root; or 0 if that hides the loss. */
 static inline double keel_least_square_beside(keel_dtype dtype, double epsilon) {
     return epsilon * epsilon < keel_least_square(dtype) * 0x1p24 ? keel_least_square(dtype) : 0;
 }

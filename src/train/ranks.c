@@ -16,7 +16,7 @@ static keel_tensor *new_row_count(const keel_optimizer *optimizer) {
 bool keel_distribute(keel_optimizer *optimizer, keel_loader *batches) {
     if (!optimizer) {
         keel_context *context = batches ? batches->object.context : NULL;
-        keel_raise(context, KEEL_ERROR_ARGUMENT, "distribute: the optimiser is NULL");
+        keel_raise(context, KEEL_ERROR_ARGUMENT, "distribute: the optimizer is NULL");
         return keel_barrier(context);
     }
     keel_context *context = optimizer->object.context;

@@ -55,7 +55,7 @@ static bool add_phase(keel_trainer *trainer, const char *name, const char *loss_
                       keel_optimizer *optimizer, keel_loss_function loss, void *user) {
     if (!loss || trainer->phase_count == KEEL_MAX_PHASES)
         return KEEL_REFUSE(trainer->object.context, KEEL_ERROR_ARGUMENT,
-                           "trainer: takes up to %d optimisers, each with a loss function",
+                           "trainer: takes up to %d optimizers, each with a loss function",
                            KEEL_MAX_PHASES);
     keel_checkpoint_add_optimizer(trainer->checkpoint, name, optimizer);
     int figure = keel_find_figure(trainer, "add_optimizer", loss_name);
@@ -85,7 +85,7 @@ keel_trainer *keel_trainer_new(keel_module *model, keel_optimizer *optimizer,
     keel_context *context = keel_usable_module(model);
     if (!context || keel_usable_optimizer(optimizer) != context || !loss)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
-                         "trainer: needs a loss function, and an optimiser of the model's context");
+                         "trainer: needs a loss function, and an optimizer of the model's context");
     keel_trainer *trainer = keel_object_new(context, sizeof *trainer, clear_trainer);
     if (!trainer)
         return NULL;

@@ -39,7 +39,7 @@ typedef struct keel_duty {
     int batch_tensors;
 } keel_duty;
 
-/* An optimiser with its loss function. */
+/* An optimizer with its loss function. */
 typedef struct keel_phase {
     keel_trainer *trainer;
     keel_optimizer *optimizer;

@@ -25,7 +25,7 @@ static void write_tables(void) {
     write_noisy("fresh.csv", 200, 2);
 }
 
-/* The line of the log with the lowest held-out loss, or with the last. The caller frees it. */
+/* The line of the log with the lowest validation loss, or with the last. The caller frees it. */
 static json_t *evaluation_of(const char *run, bool lowest) {
     char *log = read_file(scratch_path(line_of("%s/metrics.jsonl", run)), NULL), *rest = log;
     json_t *chosen = NULL;

@@ -76,7 +76,7 @@ static void half_precision_reaches_the_same_accuracy(void **state) {
 static void divergence_exits_with_3_and_the_report(void **state) {
     need_fashion_mnist();
     assert_refused("keel train mlp --hidden 8 --steps 1 --lr 1e38 --data " FASHION_MNIST, 3,
-                   "the held-out loss of the last weights is not finite");
+                   "the validation loss of the last weights is not finite");
     assert_refused(ONE_EPOCH " --lr 1e30", 3,
                    "training diverged at step 2: the first bad value came from linear in module "
                    "\"2\", in the forward pass\n  likely cause: weights that had been growing");

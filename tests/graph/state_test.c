@@ -8,7 +8,7 @@ typedef struct pair {
     int chosen;
 } pair;
 
-/* Two weights that start at 1, under one optimiser or one each. */
+/* Two weights that start at 1, under one optimizer or one each. */
 static pair make_pair(bool apart, double rate, double momentum) {
     pair made = {0};
     keel_sgd_options options;
@@ -72,7 +72,7 @@ static void a_failed_step_clears_what_was_accumulated(void **state) {
     }
 }
 
-/* The second loss reads the weight that the first optimiser has just moved, as in a GAN. */
+/* The second loss reads the weight that the first optimizer has just moved, as in a GAN. */
 static void minimize_both(keel_tensor *const *inputs, keel_tensor **outputs, void *user) {
     const pair *self = user;
     minimize_first(inputs, outputs, user);
@@ -82,7 +82,7 @@ static void minimize_both(keel_tensor *const *inputs, keel_tensor **outputs, voi
     keel_freeze(self->modules[0], "*", false);
 }
 
-static void a_divergence_takes_back_an_earlier_optimisers_update(void **state) {
+static void a_divergence_takes_back_an_earlier_optimizers_update(void **state) {
     for (int eager = 0; eager < 2; eager++) {
         pair own = make_pair(true, 0.25, 0);
         keel_step *step = new_step(minimize_both, &own, 1, 0, eager);
@@ -145,7 +145,7 @@ static void a_leaf_that_starts_to_require_a_gradient_gets_one(void **state) {
 
 RUN_TESTS(TEST(a_parameter_with_no_gradient_is_passed_over),
           TEST(a_failed_step_clears_what_was_accumulated),
-          TEST(a_divergence_takes_back_an_earlier_optimisers_update),
+          TEST(a_divergence_takes_back_an_earlier_optimizers_update),
           TEST(a_gradient_that_the_caller_keeps_is_not_overwritten),
           TEST(a_step_may_make_leaves_and_scratch_tensors_of_its_own),
           TEST(a_leaf_that_starts_to_require_a_gradient_gets_one))

@@ -191,7 +191,7 @@ static keel_tensor *train_with_drifting_settings(bool eager) {
     return all_weights(job.model);
 }
 
-static void an_optimisers_settings_may_drift_with_no_new_plan(void **state) {
+static void an_optimizers_settings_may_drift_with_no_new_plan(void **state) {
     assert_same(train_with_drifting_settings(false), train_with_drifting_settings(true), 1e-6);
 }
 
@@ -346,7 +346,7 @@ RUN_TESTS(TEST(schedules_dropout_and_the_loss_scale_go_on_changing_under_replay)
           TEST(every_run_does_what_the_c_code_says_with_a_plan_for_each_branch),
           TEST(a_promise_is_kept_by_tensors_variants_and_recheck),
           TEST(a_c_number_keeps_its_digits_as_an_input),
-          TEST(an_optimisers_settings_may_drift_with_no_new_plan),
+          TEST(an_optimizers_settings_may_drift_with_no_new_plan),
           TEST(a_packed_operand_may_be_swapped_for_another),
           TEST(a_write_through_dlpack_is_seen_by_a_packed_product),
           TEST(the_trainer_follows_a_loss_that_changes_with_the_step),

@@ -1,4 +1,4 @@
-/* Norms, clipping and optimisers over the whole range of f32 and f64, on every instruction set. */
+/* Norms, clipping and optimizers over the whole range of f32 and f64, on every instruction set. */
 #include "support/every_set.h"
 #include "support/magnitudes.h"
 #include "support/steps.h"

@@ -3,7 +3,7 @@
 
 #define ONES(...) keel_ones(context, KEEL_F32, KEEL_SHAPE(__VA_ARGS__))
 
-static void a_module_or_optimiser_that_was_never_made_is_an_error(void **state) {
+static void a_module_or_optimizer_that_was_never_made_is_an_error(void **state) {
     keel_module *linear = keel_linear(context, 1, 1);
     assert_fails(keel_forward(NULL, ONES(1)), KEEL_ERROR_ARGUMENT, "forward: the module is NULL");
     assert_fails(keel_append(NULL, linear), KEEL_ERROR_ARGUMENT, "the module is NULL");
@@ -14,7 +14,7 @@ static void a_module_or_optimiser_that_was_never_made_is_an_error(void **state) 
     assert_fails(keel_crf_decode(NULL, ONES(1, 1, 1), NULL), KEEL_ERROR_ARGUMENT,
                  "crf_decode: the module is NULL");
     assert_fails(keel_minimize(NULL, keel_forward(linear, ONES(1))), KEEL_ERROR_ARGUMENT,
-                 "the optimiser is NULL");
+                 "the optimizer is NULL");
 }
 
 static void a_wrong_name_is_shown_some_right_ones(void **state) {
@@ -78,6 +78,6 @@ static void window_options_that_do_not_fit_the_call_are_refused(void **state) {
                  "is given a bias");
 }
 
-RUN_TESTS(TEST(a_module_or_optimiser_that_was_never_made_is_an_error),
+RUN_TESTS(TEST(a_module_or_optimizer_that_was_never_made_is_an_error),
           TEST(a_wrong_name_is_shown_some_right_ones), TEST(layouts_from_pytorch_are_recognised),
           TEST(window_options_that_do_not_fit_the_call_are_refused))

@@ -1,4 +1,4 @@
-/* Optimisers and schedules. */
+/* Optimizers and schedules. */
 #include "support/fixture.h"
 
 static keel_optimizer *sgd_with(keel_module *model, double momentum, double weight_decay,
@@ -231,14 +231,14 @@ static void adam_leaves_an_f16_weight_alone_at_zero_gradient(void **state) {
     assert_values(weight, 0.5, 0.375);
 }
 
-static void an_optimiser_leaves_other_models_without_gradients(void **state) {
+static void an_optimizer_leaves_other_models_without_gradients(void **state) {
     keel_module *own = keel_linear(context, 1, 1), *other = keel_linear(context, 1, 1);
     keel_optimizer *optimizer = keel_sgd(own, NULL);
     keel_optimizer_backward(optimizer, keel_forward(other, keel_forward(own, FLOATS(1))));
     assert_same(keel_grad(keel_find_tensor(own, "weight")), keel_find_tensor(other, "weight"), 0);
     assert_null(keel_grad(keel_find_tensor(other, "weight")));
     assert_fails(keel_minimize(optimizer, keel_forward(other, FLOATS(1))), KEEL_ERROR_STATE,
-                 "any parameter of this optimiser");
+                 "any parameter of this optimizer");
 }
 
 static void the_scheduled_rate_can_be_read_and_bad_settings_are_refused(void **state) {
@@ -266,5 +266,5 @@ RUN_TESTS(TEST(ten_steps_match_pytorch), TEST(a_step_that_runs_out_of_memory_cha
           TEST(a_bad_target_changes_no_weight),
           TEST(accumulated_parts_give_the_gradient_of_the_whole_batch),
           TEST(adam_leaves_an_f16_weight_alone_at_zero_gradient),
-          TEST(an_optimiser_leaves_other_models_without_gradients),
+          TEST(an_optimizer_leaves_other_models_without_gradients),
           TEST(the_scheduled_rate_can_be_read_and_bad_settings_are_refused))

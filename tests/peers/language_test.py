@@ -153,7 +153,8 @@ class Commands(Case):
         for run, flags in runs.items():
             loss = self.keel(f"train gpt --data text.txt --out {run} {flags}")["valid_loss"]
             if run == "tuned":
-                self.assertLess(loss, float(re.search(r"held-out loss is (\S+)", self.remarks)[1]))
+                before = re.search(r"validation loss is (\S+)", self.remarks)[1]
+                self.assertLess(loss, float(before))
             for folder in run, f"{run}/best":
                 theirs = AutoModelForCausalLM.from_pretrained(folder)
                 ids = AutoTokenizer.from_pretrained(folder).encode("she said 東京")

@@ -37,7 +37,7 @@ static void make_trained_job(void) {
     weights_a_step_later();
 }
 
-/* One checkpoint is from before the optimiser has moments, and one from after. */
+/* One checkpoint is from before the optimizer has moments, and one from after. */
 static void save_files(void) {
     assert_int_equal(set_up_context(NULL), 0);
     keel_seed(context, 5);

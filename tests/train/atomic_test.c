@@ -142,7 +142,7 @@ static void statistics_follow_the_whole_batch_however_it_is_computed(void **stat
     }
 }
 
-/* The mishap comes in the last part of the second optimiser's turn. */
+/* The mishap comes in the last part of the second optimizer's turn. */
 static keel_tensor *state_after_mishap(const char *mishap, int64_t parts, bool eager) {
     int64_t steps_before = (parts > 1) == eager;
     task own = {.norm_calls = 1};
@@ -165,7 +165,7 @@ static keel_tensor *state_after_mishap(const char *mishap, int64_t parts, bool e
     return state_of(own.job.model);
 }
 
-static void a_failed_batch_takes_back_its_earlier_parts_and_optimisers(void **state) {
+static void a_failed_batch_takes_back_its_earlier_parts_and_optimizers(void **state) {
     for (int64_t parts = 1; parts <= 3; parts += 2) {
         for (int eager = 0; eager < 2; eager++) {
             keel_tensor *untroubled = state_after_mishap(NULL, parts, eager);
@@ -200,4 +200,4 @@ RUN_TESTS(TEST(recomputing_changes_no_weight_even_in_parts_of_one_row),
           TEST(a_carry_of_the_wrong_shape_fails_before_the_update),
           TEST(a_failed_step_leaves_weights_and_statistics_as_they_were),
           TEST(statistics_follow_the_whole_batch_however_it_is_computed),
-          TEST(a_failed_batch_takes_back_its_earlier_parts_and_optimisers))
+          TEST(a_failed_batch_takes_back_its_earlier_parts_and_optimizers))

@@ -1,4 +1,4 @@
-/* Checkpoints and accumulation, with two models, two optimisers, dropout and carried state. */
+/* Checkpoints and accumulation, with two models, two optimizers, dropout and carried state. */
 #include "support/files.h"
 
 #include <signal.h>

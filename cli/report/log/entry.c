@@ -52,7 +52,7 @@ void keel_entry_set_tag(keel_log_entry *entry, keel_span tag) {
 }
 
 void keel_entry_add_text(keel_log_entry *entry, keel_span name, keel_span text) {
-    if (keel_span_among(name, "|split|phase|mode|stage|subset|") && keel_names_held_out(text))
+    if (keel_span_among(name, "|split|phase|mode|stage|subset|") && keel_names_validation(text))
         keel_entry_set_tag(entry, text);
     if (keel_span_among(name, "|name|metric|metric_name|tag|key|series|variable|")) {
         entry->subject.count = 0;

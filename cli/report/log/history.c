@@ -31,17 +31,17 @@ static void set_axis(keel_log_history *self, keel_log_axis axis) {
 
 /* By the line's mark, or by the names of all its metrics. */
 static bool is_evaluation(const keel_log_entry *entry, bool *has_metric) {
-    bool all_held_out = true;
+    bool all_validation = true;
     *has_metric = false;
     for (int64_t i = 0; i < entry->items.count; i++) {
         const keel_log_item *item = &entry->items.items[i];
         if (keel_is_metric(item->role)) {
             *has_metric = true;
-            all_held_out = all_held_out &&
-                           keel_is_of_held_out(keel_vocabulary_span(&entry->names, item->name));
+            all_validation = all_validation &&
+                             keel_is_of_validation(keel_vocabulary_span(&entry->names, item->name));
         }
     }
-    return keel_names_held_out(keel_span_of(entry->tag)) || (*has_metric && all_held_out);
+    return keel_names_validation(keel_span_of(entry->tag)) || (*has_metric && all_validation);
 }
 
 /* Steps are whole, but "1.000" is a thousand only beside decimal commas. */
@@ -69,7 +69,7 @@ static bool move_to(keel_log_history *self, const keel_log_entry *entry, keel_lo
     const keel_log_item *epoch = find_place(entry, KEEL_ROLE_EPOCH), *counter = NULL;
     bool has_metric, evaluates = is_evaluation(entry, &has_metric);
     keel_role last =
-        keel_names_held_out(keel_span_of(entry->tag)) ? KEEL_ROLE_MAYBE_STEP : KEEL_ROLE_BATCH;
+        keel_names_validation(keel_span_of(entry->tag)) ? KEEL_ROLE_MAYBE_STEP : KEEL_ROLE_BATCH;
     for (keel_role role = KEEL_ROLE_STEP; role <= last && !counter; role++)
         counter = find_place(entry, role);
     if (epoch) {
@@ -107,7 +107,7 @@ static keel_log_series *find_series(keel_log_history *self, const keel_log_entry
             return NULL;
         name = (keel_span){self->name.items, (size_t)self->name.count};
         /* The throughput of an evaluation is not that of the training. */
-        if (role >= KEEL_ROLE_CLOCK && keel_names_held_out(keel_span_of(entry->tag)))
+        if (role >= KEEL_ROLE_CLOCK && keel_names_validation(keel_span_of(entry->tag)))
             role = KEEL_ROLE_NONE;
     }
     int64_t number = keel_vocabulary_find(&self->names, name);

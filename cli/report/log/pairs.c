@@ -97,7 +97,7 @@ static keel_span whole_name(scanner *self, keel_span word, char separator) {
     if (previous.length == 0)
         return word;
     if (keel_is_place(keel_role_of(word))) {
-        if (keel_names_held_out(previous))
+        if (keel_names_validation(previous))
             keel_entry_set_tag(self->entry, previous);
         return word;
     }

@@ -7,7 +7,7 @@
     "|acc|accuracy|f|auc|auroc|bleu|rouge|wer|cer|map|miou|iou|dice|psnr|precision|prec|recall|"   \
     "reward|top|err|objective|"
 #define SETTINGS "|scale|scaler|weight|coef|coeff|factor|lambda|pct|best|type|mixed|"
-#define HELD_OUT "|valid|validation|validating|val|dev|eval|evaluation|test|testing|"
+#define VALIDATION "|valid|validation|validating|val|dev|eval|evaluation|test|testing|"
 
 /* Whole names, in small letters, with _ for all that is no letter or digit. */
 static const struct {
@@ -91,19 +91,19 @@ keel_role keel_role_of(keel_span name) {
     return role;
 }
 
-bool keel_names_held_out(keel_span word) {
-    return keel_span_among(word, HELD_OUT);
+bool keel_names_validation(keel_span word) {
+    return keel_span_among(word, VALIDATION);
 }
 
-bool keel_is_of_held_out(keel_span name) {
+bool keel_is_of_validation(keel_span name) {
     for (keel_span part; next_part(&name, &part);)
-        if (keel_names_held_out(part))
+        if (keel_names_validation(part))
             return true;
     return false;
 }
 
 bool keel_names_data(keel_span word) {
-    return keel_span_among(word, HELD_OUT "train|training|train_inner|");
+    return keel_span_among(word, VALIDATION "train|training|train_inner|");
 }
 
 double keel_unit_in_name(keel_span name) {

@@ -35,12 +35,12 @@ static inline bool keel_is_metric(keel_role role) {
     return role == KEEL_ROLE_LOSS || role == KEEL_ROLE_SCORE;
 }
 
-/* Whether a word names held-out data, as "valid" does; or any part of the data. */
-bool keel_names_held_out(keel_span word);
+/* Whether a word names validation data, as "valid" does; or any part of the data. */
+bool keel_names_validation(keel_span word);
 bool keel_names_data(keel_span word);
 
-/* Whether a name such as "val_loss" has a word for held-out data. */
-bool keel_is_of_held_out(keel_span name);
+/* Whether a name such as "val_loss" has a word for validation data. */
+bool keel_is_of_validation(keel_span name);
 
 /* The seconds in the unit of a time such as "step_ms". */
 double keel_unit_in_name(keel_span name);

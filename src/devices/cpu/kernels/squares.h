@@ -1,4 +1,4 @@
-/* An optimiser's running mean of squares. One that its dtype cannot hold is kept as minus its root.
+/* An optimizer's running mean of squares. One that its dtype cannot hold is kept as minus its root.
  */
 #ifndef KEEL_DEVICES_CPU_KERNELS_SQUARES_H
 #define KEEL_DEVICES_CPU_KERNELS_SQUARES_H

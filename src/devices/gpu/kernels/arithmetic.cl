@@ -68,7 +68,7 @@
 #define real_where(T, a, b, c) (a != 0 ? b : c)
 #define real_multiply_add(T, a, b, c) (a * b + c)
 
-/* An optimiser's running mean of squares. One that its type cannot hold is kept as minus its root. */
+/* An optimizer's running mean of squares. One that its type cannot hold is kept as minus its root. */
 #define IS_OUT_OF_RANGE(old, next, least) ((old) < (least) || (next) == INFINITY)
 #define FOLLOW_ROOT(old, x, decay, rate) hypot((old < 0 ? -old : sqrt(old)) * sqrt(decay), x * sqrt(rate))
 #define SQUARE_OR_ROOT(root, least) (IS_OUT_OF_RANGE((root) * (root), (root) * (root), least) ? 0 - (root) : (root) * (root))

@@ -1,13 +1,13 @@
-/* Windows over pictures whose channels come last: the patches of a convolution, and pooling. What goes back
- * to the large picture is gathered by each of its elements, so nothing needs atomics. */
+/* Windows over images whose channels come last: the patches of a convolution, and pooling. What goes back
+ * to the large image is gathered by each of its elements, so nothing needs atomics. */
 
-/* Declares the channel, x, y and picture of element i of [pictures, down, across, channels]. */
+/* Declares the channel, x, y and image of element i of [images, down, across, channels]. */
 #define SPLIT(i, down, across) \
     place channel = (i) % channels, x = (i) / channels % across, y = (i) / channels / across % down, \
-          picture = (i) / channels / across / down
+          image = (i) / channels / across / down
 
-#define LARGE(y, x) (((picture * height + (y)) * width + (x)) * channels + channel)
-#define SMALL(y, x) (((picture * small_height + (y)) * small_width + (x)) * channels + channel)
+#define LARGE(y, x) (((image * height + (y)) * width + (x)) * channels + channel)
+#define SMALL(y, x) (((image * small_height + (y)) * small_width + (x)) * channels + channel)
 
 /* Along one axis: where a window begins and ends, and the first and last windows that may hold a place. */
 #define WINDOW_BEGIN(at, axis, size) (adaptive ? (place)((long)(at) * size / small_##size) : (at) * stride_##axis - padding_##axis)
@@ -37,7 +37,7 @@ KERNEL run(PARAMETERS) {
 #if defined KERNEL_patches
         /* `small` is [positions, groups, kernel_y, kernel_x, channels / groups]. */
         place each = channels / groups, tap = i / each % (kernel_y * kernel_x), patch = i / each / (kernel_y * kernel_x);
-        place position = patch / groups, channel = patch % groups * each + i % each, picture = position / small_width / small_height;
+        place position = patch / groups, channel = patch % groups * each + i % each, image = position / small_width / small_height;
         place y = WINDOW_BEGIN(position / small_width % small_height, y, height) + tap / kernel_x * dilation_y;
         place x = WINDOW_BEGIN(position % small_width, x, width) + tap % kernel_x * dilation_x;
         real values[CHANNELS];
@@ -49,7 +49,7 @@ KERNEL run(PARAMETERS) {
         real sums[CHANNELS];
         EACH_CHANNEL sums[k] = extra_given ? LOAD(extra, channel + k) : 0;
         EACH_WINDOW {
-            place patch = ((picture * small_height + v) * small_width + u) * groups + channel / each;
+            place patch = ((image * small_height + v) * small_width + u) * groups + channel / each;
             place tap = (y - WINDOW_BEGIN(v, y, height)) / dilation_y * kernel_x + (x - WINDOW_BEGIN(u, x, width)) / dilation_x;
             EACH_CHANNEL sums[k] += LOAD(small, (patch * kernel_y * kernel_x + tap) * each + channel % each + k);
         }
