@@ -39,6 +39,13 @@ typedef struct keel_training {
     /* The build function sets it to nonzero if the validation loss cannot tell the best weights, as
      * a GAN's cannot. The run's model is then its last weights, as with --keep-last. */
     int64_t keeps_last;
+    /* The parts that each batch is cut into. The build function may raise it, as it may replace a
+     * default above, and the run stores it likewise. */
+    int64_t accumulate;
+    /* Called on rank 0 to add keys of the recipe's own to the result; or NULL. By then `first_step`
+     * counts the steps that had been taken before this process. */
+    void (*add_results)(struct keel_training *training, keel_result *result);
+    int64_t first_step;
 } keel_training;
 
 typedef struct keel_recipe {

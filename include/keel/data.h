@@ -41,6 +41,15 @@ KEEL_API keel_loader *keel_loader_from(keel_context *context, int64_t rows, int 
                                        keel_fetch_function fetch, keel_release_function release,
                                        void *user, const keel_loader_options *options);
 
+/* The same for rows that `fetch` packs together, as sequences of any length are into one. Its
+ * tensors may have any shapes. A trainer that cuts a batch into parts fetches each part by itself,
+ * and its loss function must call keel_report_count. Each set of shapes takes a plan, so round the
+ * sizes up to a few. */
+KEEL_API keel_loader *keel_packed_loader_from(keel_context *context, int64_t rows, int count,
+                                              keel_fetch_function fetch,
+                                              keel_release_function release, void *user,
+                                              const keel_loader_options *options);
+
 /* A new loader over the same tensors or function as `other`. None of its options carry over. */
 KEEL_API keel_loader *keel_loader_over(keel_loader *other, const keel_loader_options *options);
 

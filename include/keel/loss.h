@@ -33,6 +33,20 @@ KEEL_API keel_tensor *keel_cross_entropy(keel_tensor *logits, keel_tensor *targe
 KEEL_API keel_tensor *keel_cross_entropy_with(keel_tensor *logits, keel_tensor *targets,
                                               const keel_cross_entropy_options *options);
 
+/* keel_cross_entropy(keel_forward(head, states), targets), for a head with so many classes that its
+ * logits would fill the memory. `states` is [..., width], and `targets` holds class numbers in the
+ * shape [...]. The head is any module that takes each row by itself. It runs once on each chunk of
+ * rows, whose gradients are found at once, so only one chunk's logits exist at a time. The loss is
+ * at least f32.
+ *
+ * A row whose target is -100 does not count, but is computed: leave most of those out with
+ * keel_index_select. With 0 for `chunk_rows`, as in the short form, a chunk has about 8 million
+ * logits, and at least 64 rows. */
+KEEL_API keel_tensor *keel_head_cross_entropy(keel_module *head, keel_tensor *states,
+                                              keel_tensor *targets);
+KEEL_API keel_tensor *keel_head_cross_entropy_with(keel_module *head, keel_tensor *states,
+                                                   keel_tensor *targets, int64_t chunk_rows);
+
 /* Binary cross-entropy from logits. `targets` has their shape, and holds probabilities.
  * `positive_weight`, which may be NULL, broadcasts to that shape and scales the positive term. */
 KEEL_API keel_tensor *keel_binary_cross_entropy(keel_tensor *logits, keel_tensor *targets);

@@ -97,6 +97,28 @@ KEEL_API keel_step *keel_trainer_captured_step(const keel_trainer *trainer);
 KEEL_API bool keel_train(keel_trainer *trainer, keel_loader *data,
                          const keel_train_options *options);
 
+/* The trainer owns it, and later versions may add fields at its end. */
+typedef struct keel_estimate {
+    /* The memory of the model's device that a rank will hold at most, and how much of that it has
+     * yet to take. On the CPU it is that of the whole process. */
+    int64_t peak_bytes, more_bytes;
+    /* The largest peak that is safe, with a margin: by the machine's memory and swap, its control
+     * groups and `ulimit`, and the ranks that share them. It is 0, for unknown, on a GPU. What
+     * other programs hold is not taken off. */
+    int64_t limit_bytes;
+    int64_t fits;         /* 0 if the peak is past that */
+    int64_t draws_random; /* nonzero if a step does, so that accumulation changes its dropout */
+    double step_seconds;  /* a rough mean, from the time of one product and one sum */
+} keel_estimate;
+
+/* What so many captured steps on `data` will take, with the trainer's accumulation and in the
+ * model's present mode. It traces the first loss function on the largest of up to 100,000 packed
+ * batches, or 16 others, and computes none of that. The optimizer gets its state. If even that
+ * would not fit, the bytes count only it and the gradients, and the time is NaN. All ranks call it
+ * together. */
+KEEL_API const keel_estimate *keel_estimate_training(keel_trainer *trainer, keel_loader *data,
+                                                     int64_t steps);
+
 /* Scores one epoch of `data`, and keeps the means as the metrics PREFIX_loss and PREFIX_NAME.
  * keel_train does so with the prefix "valid". It leaves the random counters as they were. */
 KEEL_API bool keel_evaluate(keel_trainer *trainer, keel_loader *data, const char *prefix);

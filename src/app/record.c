@@ -87,7 +87,7 @@ json_t *keel_make_record(keel_runner *runner) {
     json_t *settings = json_pack(
         "{sI sI sI sI sf ss ss ss si sb sI ss}", "seed", (json_int_t)training->seed, "batch",
         (json_int_t)training->batch, "steps", (json_int_t)keel_total_steps(training), "accumulate",
-        (json_int_t)runner->accumulate, "lr", training->learning_rate, "dtype",
+        (json_int_t)training->accumulate, "lr", training->learning_rate, "dtype",
         keel_dtype_name((keel_dtype)runner->dtype), "device", keel_context_device(context), "isa",
         keel_context_isa(context), "threads", keel_context_threads(context), "eager", runner->eager,
         "ranks", (json_int_t)keel_rank_count(context), "gradient_dtype",

@@ -40,7 +40,7 @@ static void print_figures(const keel_runner *runner, keel_result *result) {
     }
 }
 
-static void print_result(const keel_runner *runner) {
+static void print_result(keel_runner *runner) {
     const keel_context *context = runner->training.context;
     const keel_trainer *trainer = runner->training.trainer;
     const keel_progress *progress = keel_trainer_progress(trainer);
@@ -55,7 +55,10 @@ static void print_result(const keel_runner *runner) {
     keel_result_integer(&result, "steps", progress->step);
     keel_result_real(&result, "train_loss", progress->train_loss);
     print_figures(runner, &result);
+    if (runner->training.add_results)
+        runner->training.add_results(&runner->training, &result);
     keel_result_measured(&result, "step_ms", keel_trainer_step_ms(trainer));
+    keel_result_measured(&result, "train_s", progress->seconds);
     if (keel_rank_count(context) > 1)
         keel_result_measured(&result, "waiting_share", progress->waiting_share);
     keel_result_integer(&result, "skipped_steps", progress->skipped_steps);
@@ -137,7 +140,7 @@ static bool build(keel_runner *runner) {
     keel_trainer_set_eager(training->trainer, runner->eager);
     if (!runner->recipe.recheck)
         keel_trainer_set_recheck(training->trainer, false);
-    keel_trainer_set_accumulation(training->trainer, runner->accumulate);
+    keel_trainer_set_accumulation(training->trainer, training->accumulate);
     keel_trim_memory(training->context);
     return keel_runner_ok(runner);
 }
@@ -191,6 +194,7 @@ static void train(keel_runner *runner) {
     options.valid = training->valid_data;
     options.hook = keel_on_event;
     options.hook_user = runner;
+    runner->training.first_step = keel_trainer_progress(trainer)->step;
     runner->bar = keel_progress_bar_open(keel_trainer_progress(trainer));
     keel_train(trainer, training->train_data, &options);
     keel_progress_bar_clear(&runner->bar);
@@ -215,7 +219,7 @@ static int exit_code(const keel_runner *runner) {
                                                              : KEEL_EXIT_FAILED;
 }
 
-static int report(const keel_runner *runner) {
+static int report(keel_runner *runner) {
     const keel_context *context = runner->training.context;
     const char *command = runner->recipe.command;
     const char *message =

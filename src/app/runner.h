@@ -19,7 +19,7 @@ typedef struct keel_runner {
     keel_parser parser;
     char example[512]; /* for the help of a recipe that has none */
     const char *out, *device, *schedule, *memory_profile;
-    int64_t threads, accumulate, save_every;
+    int64_t threads, save_every;
     double save_seconds; /* negative unless it is given */
     int64_t dtype, gradient_dtype;
     bool eager, json, resume, keeps_last;

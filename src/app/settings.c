@@ -18,7 +18,7 @@ static const keel_flag shared_flags[] = {
     {"--epochs", "N", KEEL_FLAG_COUNT, FIELD(training.epochs), "passes over the data, in all"},
     {"--steps", "N", KEEL_FLAG_COUNT, FIELD(training.steps), "steps in all, in place of --epochs"},
     {"--batch", "N", KEEL_FLAG_COUNT, FIELD(training.batch), "rows in a step"},
-    {"--accumulate", "N", KEEL_FLAG_COUNT, FIELD(accumulate),
+    {"--accumulate", "N", KEEL_FLAG_COUNT, FIELD(training.accumulate),
      "cut each batch into N parts, to save memory"},
     {"--lr", "X", KEEL_FLAG_RATE, FIELD(training.learning_rate), "the peak learning rate"},
     {"--seed", "N", KEEL_FLAG_WHOLE, FIELD(training.seed),
@@ -94,8 +94,8 @@ bool keel_read_settings(keel_runner *runner, int argc, char **argv, int *status)
                                        .epochs = recipe->epochs,
                                        .batch = recipe->batch,
                                        .learning_rate = recipe->learning_rate,
-                                       .format_version = KEEL_RUN_FORMAT};
-    runner->accumulate = 1;
+                                       .format_version = KEEL_RUN_FORMAT,
+                                       .accumulate = 1};
     runner->save_seconds = -1;
     keel_format(runner->example, sizeof runner->example, "%s%s --out runs/first", recipe->command,
                 recipe->needs_data ? " --data PATH" : "");

@@ -20,6 +20,7 @@ typedef struct backward_pass {
     KEEL_ARRAY(keel_tensor *) leaves;
     void (*watch)(void *watcher);
     void *watcher;
+    bool skips_totals; /* with the gradients that the leaves have already */
 } backward_pass;
 
 static void want_leaf(backward_pass *pass, keel_tensor *leaf) {
@@ -194,7 +195,7 @@ static void run_pass(backward_pass *pass, keel_tensor *root, keel_tensor *seed) 
             complete_leaves(pass, pass->nodes.items[next]);
     }
     context->origin = (keel_origin){"accumulate", origin.module, KEEL_PASS_BACKWARD};
-    if (!is_watched)
+    if (!is_watched && !pass->skips_totals)
         keel_total_gradients(context, pass->leaves.count, pass->leaves.items);
 
     context->in_backward = false;
@@ -231,6 +232,32 @@ void keel_find_gradients(keel_tensor *root, keel_tensor *seed, int64_t count,
         run_pass(&pass, root, seed);
     if (!leaves)
         keel_deposit_gradients(context, pass.leaves.count, pass.leaves.items, KEEL_UNSCALED);
+    keel_free(&context->memory, pass.nodes.items);
+    keel_free(&context->memory, pass.leaves.items);
+}
+
+void keel_add_incoming(const char *op, keel_tensor *root, keel_tensor *seed, uint64_t start,
+                       int64_t count, keel_tensor *const *leaves) {
+    keel_context *context = keel_check_tensors(op, KEEL_TENSORS(root, seed));
+    if (!context)
+        return;
+    backward_pass pass = {.context = context, .id = ++context->clock, .skips_totals = true};
+    for (int64_t i = 0; i < count; i++)
+        want_leaf(&pass, leaves[i]);
+    find_nodes(&pass, root, false);
+    for (int64_t next = pass.nodes.count - 1; next >= 0; next--) {
+        const keel_node *node = pass.nodes.items[next];
+        for (int i = 0; i < node->input_count; i++) {
+            const keel_tensor *input = node->inputs[i].tensor;
+            if (node->inputs[i].tracked && input->made_at < start && input->mark != pass.id)
+                keel_raise(context, KEEL_ERROR_STATE,
+                           "%s: %s reads a tensor that needs a gradient, but is neither an input "
+                           "nor a parameter",
+                           op, node->origin.op);
+        }
+    }
+    if (keel_usable(context) && is_needed(&pass, root))
+        run_pass(&pass, root, seed);
     keel_free(&context->memory, pass.nodes.items);
     keel_free(&context->memory, pass.leaves.items);
 }

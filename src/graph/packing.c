@@ -17,21 +17,25 @@ static keel_packing *new_packing(keel_context *context, const keel_view *weight,
     return packing;
 }
 
-keel_packing *keel_pack_constant(keel_context *context, keel_task *task) {
-    keel_launch *launch = &task->launch;
+size_t keel_bytes_to_pack(const keel_task *task) {
+    const keel_launch *launch = &task->launch;
     if (launch->kernel != KEEL_KERNEL_MATMUL)
-        return NULL;
-    keel_view weight = launch->inputs[1];
-    const keel_value *value = keel_value_of(&weight);
+        return 0;
+    const keel_value *value = keel_value_of(&launch->inputs[1]);
     if (value->kind != KEEL_VALUE_EXTERNAL || value->written || value->trained ||
         keel_is_shared(value->source))
-        return NULL;
-    weight.storage = value->source;
-    keel_device *device = weight.storage->device;
-    size_t bytes =
-        device->interface->packed_bytes ? device->interface->packed_bytes(device, launch) : 0;
+        return 0;
+    keel_device *device = value->source->device;
+    return device->interface->packed_bytes ? device->interface->packed_bytes(device, launch) : 0;
+}
+
+keel_packing *keel_pack_constant(keel_context *context, keel_task *task) {
+    size_t bytes = keel_bytes_to_pack(task);
     if (bytes == 0)
         return NULL;
+    keel_launch *launch = &task->launch;
+    keel_view weight = launch->inputs[1];
+    weight.storage = keel_value_of(&weight)->source;
     keel_dtype precision = launch->attributes.matmul.precision;
     keel_packing *packing = weight.storage->packings;
     while (packing &&

@@ -19,6 +19,9 @@ typedef struct keel_packing {
  * to a packing, and returns that with a reference. Otherwise NULL. */
 keel_packing *keel_pack_constant(keel_context *context, keel_task *task);
 
+/* The size of that packing, or 0. */
+size_t keel_bytes_to_pack(const keel_task *task);
+
 void keel_packing_refresh(keel_packing *packing);
 void keel_packing_release(keel_packing *packing);
 

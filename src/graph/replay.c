@@ -135,6 +135,7 @@ bool keel_plan_run(keel_plan *plan, keel_tensor *const *inputs, keel_tensor **ou
     const keel_graph *graph = plan->graph;
     keel_context *context = graph->context;
     keel_poll_follower(context);
+    keel_plan_enter_arena(plan);
     bind_tensors(plan, inputs, outputs);
     for (int64_t i = 0; i < graph->leaves.count; i++) {
         const keel_leaf_state *state = &graph->leaves.items[i];

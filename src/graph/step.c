@@ -92,7 +92,7 @@ static keel_cached_plan *make_plan(keel_step *step, const keel_step_call *call, 
     drop_plans(step, link);
 
     keel_phase_begin(context, "capture a step");
-    keel_plan *plan = keel_plan_new(graph);
+    keel_plan *plan = keel_plan_new(graph, step->shared_arena);
     keel_range_end(context);
     keel_cached_plan *entry =
         plan ? keel_allocate(&context->memory,
@@ -261,7 +261,7 @@ const keel_step_info *keel_step_describe(keel_step *step) {
     const keel_plan *plan = step->plans->plan;
     info->traced_kernels = plan->graph->tasks.count;
     info->kernels = plan->tasks.count;
-    info->arena_bytes = (int64_t)plan->arena->bytes;
+    info->arena_bytes = (int64_t)plan->arena_bytes;
     for (int64_t i = 0; i < plan->packings.count; i++)
         info->packed_bytes += (int64_t)plan->packings.items[i]->packed->bytes;
     return info;

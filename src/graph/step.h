@@ -21,8 +21,9 @@ struct keel_step {
     keel_step_call call;
     keel_step_options settings;
     keel_cached_plan *plans;
-    uint64_t revision; /* the context's, when they were made */
-    bool is_outdated;  /* keel_step_recheck has been called since */
+    keel_storage **shared_arena; /* as keel_plan_new takes it */
+    uint64_t revision;           /* the context's, when they were made */
+    bool is_outdated;            /* keel_step_recheck has been called since */
     keel_step_info info;
     keel_text dot;
 };

@@ -115,6 +115,15 @@ keel_loader *keel_loader_from(keel_context *context, int64_t rows, int count,
     return new_loader(keel_source_of_function(context, rows, count, fetch, release, user), options);
 }
 
+keel_loader *keel_packed_loader_from(keel_context *context, int64_t rows, int count,
+                                     keel_fetch_function fetch, void (*release)(void *user),
+                                     void *user, const keel_loader_options *options) {
+    keel_source *source = keel_source_of_function(context, rows, count, fetch, release, user);
+    if (source)
+        source->is_packed = true;
+    return new_loader(source, options);
+}
+
 keel_loader *keel_loader_over(keel_loader *other, const keel_loader_options *options) {
     keel_source *source = other ? other->source : NULL;
     keel_object_hold(source);
@@ -204,19 +213,30 @@ static keel_batch_share find_share(const keel_loader *loader, keel_cut cut) {
     return (keel_batch_share){rows, own, own.begin < own.end ? own : (keel_range){0, 1}};
 }
 
-static void cut_batch(keel_loader *loader, keel_range part) {
+static void fetch_rows(keel_loader *loader, int64_t number, keel_range part, keel_tensor **batch) {
     keel_context *context = loader->object.context;
     keel_device *device = keel_work_on(context, context->cpu);
     if (!loader->order)
         keel_replace(&loader->order, epoch_order(loader));
-    int64_t first = loader->next_batch * loader->settings.batch_size + part.begin,
+    int64_t first = number * loader->settings.batch_size + part.begin,
             end = first + part.end - part.begin;
-    keel_tensor *batch[KEEL_MAX_BATCH_TENSORS] = {0};
+    keel_tensor *fetched[KEEL_MAX_BATCH_TENSORS] = {0};
     keel_source_fetch(loader->source, keel_slice(loader->order, 0, first, end, 1),
-                      (keel_range){first, end}, loader->epoch, batch);
+                      (keel_range){first, end}, loader->epoch, fetched);
     context->device = device;
     for (int i = 0; i < loader->source->count; i++)
-        keel_replace(&loader->batch[i], keel_to_device(batch[i], NULL));
+        batch[i] = keel_to_device(fetched[i], NULL);
+}
+
+static void cut_batch(keel_loader *loader, keel_range part) {
+    keel_tensor *batch[KEEL_MAX_BATCH_TENSORS] = {0};
+    fetch_rows(loader, loader->next_batch, part, batch);
+    for (int i = 0; i < loader->source->count; i++)
+        keel_replace(&loader->batch[i], batch[i]);
+}
+
+void keel_loader_fetch_again(keel_loader *loader, keel_range rows, keel_tensor **batch) {
+    fetch_rows(loader, loader->next_batch - 1, rows, batch);
 }
 
 bool keel_loader_next_share(keel_loader *loader, keel_tensor **batch, keel_cut cut,

@@ -17,6 +17,7 @@ typedef struct keel_source {
     int64_t rows;
     keel_tensor *tensors[KEEL_MAX_BATCH_TENSORS];
     keel_fetch_function fetch;
+    bool is_packed; /* so a batch cannot be cut along an axis */
     void (*release)(void *user);
     void *user;
 } keel_source;
@@ -47,6 +48,10 @@ typedef struct keel_batch_share {
 /* keel_loader_next for this rank's share of the batch. */
 bool keel_loader_next_share(keel_loader *loader, keel_tensor **batch, keel_cut cut,
                             keel_batch_share *share);
+
+/* Fills `batch` with tensors of the current scope: those rows, counted within it, of the batch that
+ * the loader gave last. */
+void keel_loader_fetch_again(keel_loader *loader, keel_range rows, keel_tensor **batch);
 
 /* Each returns a source that only the caller holds. */
 keel_source *keel_source_of_tensors(int count, keel_tensor *const *tensors);

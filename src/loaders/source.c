@@ -70,8 +70,8 @@ static void call_function(const keel_source *source, keel_tensor *numbers, int64
     if (keel_usable(context))
         source->fetch(context, count, rows, epoch, batch, source->user);
     for (int i = 0; i < source->count && keel_usable(context); i++)
-        if (keel_tensor_context(batch[i]) != context || keel_rank(batch[i]) == 0 ||
-            keel_size(batch[i], 0) != count)
+        if (keel_tensor_context(batch[i]) != context ||
+            (!source->is_packed && (keel_rank(batch[i]) == 0 || keel_size(batch[i], 0) != count)))
             keel_raise(context, KEEL_ERROR_SHAPE,
                        "loader: the function gave %s as tensor %d of a batch of %" PRId64 " rows",
                        batch[i] ? KEEL_SHOW(&batch[i]->view.shape) : "NULL", i + 1, count);

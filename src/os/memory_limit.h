@@ -11,6 +11,10 @@
  * and those of the control groups. What is in use is not taken off. */
 int64_t keel_usable_memory(void);
 
+/* What is left of that, by the measure of each limit, for one of so many processes that share the
+ * machine and the control groups. */
+int64_t keel_memory_room(int64_t processes);
+
 /* Raises "PATH: WHAT needs N bytes, more than..." unless they fit in that. Past the limit of a
  * control group, the system would grant them, and then kill the process. */
 bool keel_check_memory_limit(keel_error *error, const char *path, const char *what, uint64_t bytes);

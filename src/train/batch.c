@@ -1,15 +1,10 @@
 /* What a trainer does with one batch. */
 #include "graph/journal.h"
-#include "graph/trace.h"
+#include "graph/step.h"
 #include "train/trainer.h"
 
 #include <float.h>
 #include <math.h>
-
-/* Enough for batches that are bucketed by length. */
-enum {
-    MOST_PLANS = 24
-};
 
 static void report(const char *call, keel_trainer *trainer, int output, keel_tensor *value) {
     keel_context *context = trainer->object.context;
@@ -66,7 +61,7 @@ static keel_tensor *share_out(keel_optimizer *optimizer, keel_tensor *loss, keel
     return keel_mul(loss, keel_div(count, total));
 }
 
-static void run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *user) {
+void keel_run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *user) {
     const keel_duty *duty = user;
     keel_phase *phase = duty->phase;
     keel_trainer *trainer = phase->trainer;
@@ -80,6 +75,9 @@ static void run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *us
         keel_end_part(context, duty->role == KEEL_ROLE_LAST_PART);
     report("the loss function", trainer, phase->figure, loss);
     trainer->reported = NULL;
+    if (duty->needs_count && !reported[KEEL_FIGURE_COUNT])
+        keel_raise(context, KEEL_ERROR_STATE,
+                   "train: with packed batches, the loss function must call keel_report_count");
     for (int i = 0; i < trainer->carry_count; i++)
         if (reported[KEEL_OUTPUT_CARRY + i])
             keel_check_same_shape("report_carry", reported[KEEL_OUTPUT_CARRY + i],
@@ -113,24 +111,51 @@ static void run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *us
 static keel_step *step_for(keel_duty *duty, int batch_tensors) {
     if (duty->step && duty->batch_tensors == batch_tensors)
         return duty->step;
-    const keel_trainer *trainer = duty->phase->trainer;
+    keel_trainer *trainer = duty->phase->trainer;
     keel_step_options options;
     keel_step_options_init(&options, sizeof options);
     options.eager = trainer->eager;
     options.recheck = trainer->rechecks;
-    options.max_plans = MOST_PLANS;
+    options.max_plans = KEEL_MOST_PLANS;
     keel_object_release(duty->step);
     duty->batch_tensors = batch_tensors;
-    return duty->step = keel_object_take(
-               keel_step_new(trainer->object.context, run_duty, duty,
-                             batch_tensors + trainer->carry_count + (duty->role >= KEEL_ROLE_PART),
-                             KEEL_OUTPUTS, &options));
+    duty->step = keel_object_take(
+        keel_step_new(trainer->object.context, keel_run_duty, duty,
+                      batch_tensors + trainer->carry_count + (duty->role >= KEEL_ROLE_PART),
+                      KEEL_OUTPUTS, &options));
+    if (duty->step)
+        duty->step->shared_arena = &trainer->arena;
+    return duty->step;
 }
 
 static keel_tensor *rows_of(keel_tensor *tensor, keel_range rows) {
     return rows.end - rows.begin == keel_size(tensor, 0)
                ? tensor
                : keel_slice(tensor, 0, rows.begin, rows.end, 1);
+}
+
+int64_t keel_count_parts(const keel_trainer *trainer, const keel_batch *batch) {
+    return keel_smaller(trainer->parts, batch->share.fetched.end - batch->share.fetched.begin);
+}
+
+keel_range keel_rows_of_part(const keel_trainer *trainer, const keel_batch *batch, int64_t part) {
+    return keel_share(batch->share.fetched.end - batch->share.fetched.begin, 1, part,
+                      keel_count_parts(trainer, batch));
+}
+
+int keel_cut_part(const keel_trainer *trainer, const keel_batch *batch, keel_range rows,
+                  keel_tensor **inputs) {
+    keel_range fetched = batch->share.fetched;
+    bool is_packed = batch->loader->source->is_packed;
+    for (int i = 0; i < batch->count; i++)
+        inputs[i] = is_packed ? batch->tensors[i] : rows_of(batch->tensors[i], rows);
+    if (is_packed && rows.end - rows.begin < fetched.end - fetched.begin)
+        keel_loader_fetch_again(batch->loader,
+                                (keel_range){fetched.begin + rows.begin, fetched.begin + rows.end},
+                                inputs);
+    for (int i = 0; i < trainer->carry_count; i++)
+        inputs[batch->count + i] = rows_of(rows_of(batch->carries[i], fetched), rows);
+    return batch->count + trainer->carry_count;
 }
 
 static void tally_figures(keel_batch *batch, keel_tensor *const *outputs, int64_t rows) {
@@ -150,12 +175,8 @@ static keel_tensor *run_part(keel_duty *duty, keel_batch *batch, keel_range rows
     const keel_trainer *trainer = duty->phase->trainer;
     keel_scope scope = keel_scope_begin(trainer->object.context);
     keel_tensor *inputs[KEEL_MAX_STEP_TENSORS], *outputs[KEEL_OUTPUTS] = {0};
-    int count = 0;
-    for (int i = 0; i < batch->count; i++)
-        inputs[count++] = rows_of(batch->tensors[i], rows);
-    for (int i = 0; i < trainer->carry_count; i++)
-        inputs[count++] = rows_of(rows_of(batch->carries[i], batch->share.fetched), rows);
-    inputs[count] = counted;
+    inputs[keel_cut_part(trainer, batch, rows, inputs)] = counted;
+    duty->needs_count = batch->loader->source->is_packed;
     keel_tensor *next_rows[KEEL_MAX_CARRIES] = {0};
     for (int i = 0; i < trainer->carry_count; i++)
         next_rows[i] = rows_of(next_carries[i], rows);
@@ -176,7 +197,7 @@ static void run_phase(keel_phase *phase, keel_batch *batch, keel_tensor *const *
                       keel_journal *journal) {
     keel_trainer *trainer = phase->trainer;
     keel_context *context = trainer->object.context;
-    int64_t rows = keel_size(batch->tensors[0], 0), parts = keel_smaller(trainer->parts, rows);
+    int64_t parts = keel_count_parts(trainer, batch);
     bool accumulates = batch->trains && parts > 1;
     keel_tensor *counted = accumulates ? keel_zeros(context, KEEL_F32, KEEL_SCALAR_SHAPE) : NULL;
     if (accumulates)
@@ -188,7 +209,8 @@ static void run_phase(keel_phase *phase, keel_batch *batch, keel_tensor *const *
                                          : !accumulates     ? KEEL_ROLE_WHOLE
                                          : part < parts - 1 ? KEEL_ROLE_PART
                                                             : KEEL_ROLE_LAST_PART];
-        counted = run_part(duty, batch, keel_share(rows, 1, part, parts), counted, next_carries);
+        counted =
+            run_part(duty, batch, keel_rows_of_part(trainer, batch, part), counted, next_carries);
         if (batch->trains && phase == trainer->phases)
             trainer->last_update = duty;
     }

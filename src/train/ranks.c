@@ -53,6 +53,7 @@ void keel_share_buffers(keel_trainer *trainer) {
 }
 
 bool keel_next_batch(keel_trainer *trainer, keel_loader *data, keel_batch *batch) {
+    batch->loader = data;
     if (!keel_loader_next_share(data, batch->tensors,
                                 trainer->carry_count > 0 ? KEEL_CUT_STEADY : KEEL_CUT_EVEN,
                                 &batch->share))

@@ -13,6 +13,8 @@ static void drop_steps(keel_trainer *trainer) {
             duty->step = NULL;
         }
     }
+    keel_storage_release(trainer->object.context, trainer->arena);
+    trainer->arena = NULL;
 }
 
 static void clear_trainer(keel_object *object) {

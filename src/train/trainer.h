@@ -20,7 +20,8 @@ enum {
 };
 
 enum {
-    KEEL_MAX_PHASES = 8
+    KEEL_MAX_PHASES = 8,
+    KEEL_MOST_PLANS = 24 /* of a duty: enough for batches that are bucketed by length */
 };
 
 /* What is done with a loss function. Each is a step of its own. */
@@ -37,6 +38,7 @@ typedef struct keel_duty {
     keel_role role;
     keel_step *step; /* made when first needed */
     int batch_tensors;
+    bool needs_count; /* its batch is packed, so no axis tells how many items it has */
 } keel_duty;
 
 /* An optimizer with its loss function. */
@@ -75,6 +77,7 @@ struct keel_trainer {
     keel_tensor *carries[KEEL_MAX_CARRIES];
     bool eager, rechecks;
     int64_t parts;          /* that a batch is cut into */
+    keel_storage *arena;    /* for the plans of all its steps; or NULL */
     keel_duty *last_update; /* of the first phase; or NULL */
 
     int figure_count;
@@ -89,6 +92,7 @@ struct keel_trainer {
     keel_progress progress;
     keel_tensor *fraction;
     keel_timings timings;
+    keel_estimate estimate;
     keel_tensor *own_rows; /* f32, once it has joined other ranks: its share of the batch */
 };
 
@@ -98,6 +102,7 @@ static inline keel_context *keel_usable_trainer(const keel_trainer *trainer) {
 
 /* A batch on its way through the loss functions. */
 typedef struct keel_batch {
+    keel_loader *loader;
     keel_tensor *tensors[KEEL_MAX_BATCH_TENSORS];
     int count;
     bool trains;
@@ -107,6 +112,17 @@ typedef struct keel_batch {
 } keel_batch;
 
 bool keel_run_batch(keel_trainer *trainer, keel_batch *batch);
+
+/* How many parts the batch is cut into, and the rows of one. */
+int64_t keel_count_parts(const keel_trainer *trainer, const keel_batch *batch);
+keel_range keel_rows_of_part(const keel_trainer *trainer, const keel_batch *batch, int64_t part);
+
+/* Fills `inputs` with a duty's tensors for those rows, in the current scope. Returns how many. */
+int keel_cut_part(const keel_trainer *trainer, const keel_batch *batch, keel_range rows,
+                  keel_tensor **inputs);
+
+/* The function of a duty's step. */
+void keel_run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *duty);
 
 /* ranks.c. All ranks call these together, and with one rank they add nothing. The first gives them
  * rank 0's model, once; the second its buffers. */

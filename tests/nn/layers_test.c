@@ -1,6 +1,6 @@
 /* Convolution, pooling, norms and recurrent layers: on every instruction set, at any thread count,
  * captured, and against finite differences. tests/peers checks them against PyTorch. */
-#include "support/harness.h"
+#include "support/shortage.h"
 
 static keel_window_options window(int64_t stride, int64_t padding, int64_t dilation,
                                   int64_t groups) {
@@ -207,7 +207,106 @@ static void running_out_of_memory_anywhere_leaks_nothing(void **state) {
     }
 }
 
-RUN_TESTS(TEST(every_instruction_set_and_precision_agrees_with_f64),
+static keel_tensor *apply_own_weight(keel_module *self, keel_tensor *x) {
+    return keel_apply_linear(x, keel_find_tensor(self, "weight"), NULL);
+}
+
+/* Its head has a layer of its own, and then one that is tied to the embedding. */
+static keel_module *language;
+static keel_tensor *words, *next_words;
+
+static void make_language(void) {
+    keel_seed(context, 3);
+    language = keel_module_new(context, NULL, 0);
+    keel_module *table = keel_add_module(language, "table", keel_embedding(context, 37, 8)),
+                *head = keel_add_module(language, "head", keel_sequential(context));
+    keel_append(head, keel_linear(context, 8, 8));
+    keel_append(head, keel_module_new(context, apply_own_weight, 0));
+    keel_add_parameter(keel_find_module(head, "1"), "weight", keel_find_tensor(table, "weight"));
+    words = keel_randint(context, 0, 37, KEEL_SHAPE(3, 50));
+    next_words = keel_masked_fill(keel_randint(context, 0, 37, KEEL_SHAPE(3, 50)),
+                                  keel_bernoulli(context, 0.3, KEEL_SHAPE(3, 50)), -100);
+}
+
+/* With negative rows for a chunk, it takes the whole logits. The factor stands for a loss scale. */
+static void find_head_gradients(keel_tensor *const *inputs, keel_tensor **outputs, void *rows) {
+    keel_module *head = keel_find_module(language, "head");
+    keel_tensor *states = keel_forward(keel_find_module(language, "table"), words);
+    outputs[0] = *(int64_t *)rows < 0
+                     ? keel_cross_entropy(keel_forward(head, states), next_words)
+                     : keel_head_cross_entropy_with(head, states, next_words, *(int64_t *)rows);
+    for (int64_t i = 0; i < 3; i++)
+        keel_zero_grad(keel_parameter_at(language, i));
+    keel_backward(keel_mul_scalar(outputs[0], 64));
+    for (int64_t i = 0; i < 3; i++)
+        outputs[i + 1] = keel_grad(keel_parameter_at(language, i));
+}
+
+static void head_in_chunks_gives_the_whole_loss_and_gradients(void **state) {
+    static const double tolerances[] = {[KEEL_F32] = 2e-5, [KEEL_BF16] = 0.1, [KEEL_F16] = 0.02};
+    static const char *const frozen[] = {NULL, "head.0.*", "table.*"};
+    make_language();
+    for (int trial = 0; trial < 18; trial++) {
+        keel_tensor *whole[4] = {0}, *chunked[4] = {0};
+        int64_t all = -1, rows = (const int64_t[]){0, 7, 1000}[(trial + trial / 3) % 3];
+        keel_freeze(language, "*", false);
+        if (frozen[trial % 3])
+            keel_freeze(language, frozen[trial % 3], true);
+        keel_set_precision(context, KEEL_F32);
+        find_head_gradients(NULL, whole, &all);
+        keel_set_precision(context, (keel_dtype)(trial / 6));
+        keel_step_options options;
+        keel_step_options_init(&options, sizeof options);
+        options.eager = trial / 3 % 2;
+        assert_true(keel_step_run(
+            keel_step_new(context, find_head_gradients, &rows, 0, 4, &options), NULL, chunked));
+        for (int i = 0; i < 4; i++) {
+            assert_int_equal(!whole[i], !chunked[i]);
+            if (whole[i])
+                assert_same(chunked[i], whole[i], tolerances[trial / 6]);
+        }
+    }
+}
+
+static void head_in_chunks_holds_one_chunk_of_logits(void **state) {
+    keel_module *head = keel_linear(context, 2, 1000);
+    keel_tensor *states = keel_ones(context, KEEL_F32, KEEL_SHAPE(1000, 2)),
+                *ignored = keel_full(context, -100, KEEL_I64, KEEL_SHAPE(1000)),
+                *loss = keel_head_cross_entropy_with(head, states, ignored, 50);
+    keel_backward(loss);
+    assert_values(loss, 0);
+    assert_values(keel_max(keel_abs(keel_grad(keel_parameter_at(head, 0))), KEEL_ALL_AXES, false),
+                  0);
+    assert_true(keel_memory_peak(context, NULL) < sizeof(float) * 1000 * 1000 / 3);
+    assert_fails(keel_head_cross_entropy(head, states, INTEGERS(1)), KEEL_ERROR_SHAPE, "[1000, 2]");
+    assert_fails(keel_head_cross_entropy(NULL, states, ignored), KEEL_ERROR_ARGUMENT, "module");
+    assert_fails(keel_head_cross_entropy(head, states, keel_neg(keel_square(ignored))),
+                 KEEL_ERROR_INDEX, "-10000");
+}
+
+static uint64_t head_digest;
+
+static void take_head_gradients(void) {
+    keel_tensor *outputs[4] = {0};
+    find_head_gradients(NULL, outputs, &(int64_t){100});
+    head_digest = keel_ok(context) ? digest_tensor(0, outputs[1]) : 0;
+}
+
+static uint64_t last_head_digest(void) {
+    return head_digest;
+}
+
+static void head_in_chunks_survives_refused_memory(void **state) {
+    refuse_each_request((shortage){.name = "head",
+                                   .prepare = make_language,
+                                   .attempt = take_head_gradients,
+                                   .result = last_head_digest});
+}
+
+RUN_TESTS(TEST(head_in_chunks_gives_the_whole_loss_and_gradients),
+          TEST(head_in_chunks_holds_one_chunk_of_logits),
+          cmocka_unit_test(head_in_chunks_survives_refused_memory),
+          TEST(every_instruction_set_and_precision_agrees_with_f64),
           TEST(gradients_match_finite_differences),
           TEST(max_pool_passes_nan_and_gives_minus_infinity_a_position),
           TEST(batch_norm_survives_one_row_and_large_values),

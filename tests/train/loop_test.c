@@ -1,6 +1,6 @@
 /* The training loop. */
 #include "observe/timings.h"
-#include "support/harness.h"
+#include "support/crowd.h"
 
 enum {
     ROWS = 250,
@@ -183,7 +183,82 @@ static void a_module_that_is_held_in_evaluate_mode_stays_so_in_later_calls(void 
     assert_values(keel_stack(2, counts, 0), 4, 7);
 }
 
-RUN_TESTS(TEST(training_learns_and_evaluation_counts_every_row_once),
+/* Row r of the data has 1 + 5 r items. */
+static void fetch_packed(keel_context *where, int64_t count, const int64_t *rows, int64_t epoch,
+                         keel_tensor **batch, void *user) {
+    keel_tensor *pieces[16];
+    for (int64_t i = 0; i < count; i++)
+        pieces[i] = keel_arange(where, 7 * rows[i], 12 * rows[i] + 1, 1, KEEL_F32);
+    batch[0] = keel_sin(keel_reshape(keel_concat((int)count, pieces, 0), KEEL_SHAPE(1, -1, 1)));
+}
+
+static keel_tensor *fit_square(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
+                               void *forgets_count) {
+    if (!forgets_count)
+        keel_report_count(trainer, keel_sum(keel_ones_like(batch[0]), KEEL_ALL_AXES, false));
+    return keel_mse_loss(keel_forward(model, batch[0]), keel_square(batch[0]));
+}
+
+static task make_packed_task(keel_context *where, int64_t width, void *forgets_count) {
+    task made = {keel_mlp(where, KEEL_SHAPE(1, width, 1))};
+    keel_optimizer *optimizer = keel_sgd(made.model, NULL);
+    keel_optimizer_set_learning_rate(optimizer, 0, 0.4 / (double)width);
+    made.trainer = keel_trainer_new(made.model, optimizer, fit_square, forgets_count);
+    keel_loader_options options;
+    keel_loader_options_init(&options, sizeof options);
+    options.batch_size = 7;
+    made.loader = keel_packed_loader_from(where, 15, 1, fetch_packed, NULL, NULL, &options);
+    made.valid = keel_loader_over(made.loader, NULL);
+    return made;
+}
+
+static void train_packed(member *self) {
+    task job = make_packed_task(self->context, 4, NULL);
+    keel_trainer_set_accumulation(job.trainer, *(const int64_t *)self->argument);
+    keel_estimate_training(job.trainer, job.loader, 6);
+    train_for(&job, 2, 0, NULL);
+    note_values(self, keel_scalar(self->context, keel_metric(job.trainer, "valid_loss")));
+    for (int64_t i = 0; i < keel_parameter_count(job.model); i++)
+        note_values(self, keel_parameter_at(job.model, i));
+}
+
+/* The last batch of an epoch has one row, so a rank has none. */
+static void packed_batches_train_alike_in_parts_and_on_ranks(void **state) {
+    member whole = *run_ranks(1, false, train_packed, &(int64_t){1});
+    assert_int_equal(whole.count, 14);
+    for (int trial = 1; trial < 4; trial++) {
+        const member *cut =
+            run_ranks(1 + trial / 2, false, train_packed, &(int64_t){1 + 2 * (trial % 2)});
+        assert_string_equal(cut->message, "");
+        for (int i = 0; i < whole.count; i++)
+            assert_close(cut->values[i], whole.values[i], 1e-5);
+    }
+    task job = make_packed_task(context, 4, &job);
+    assert_fails(train_for(&job, 1, 0, NULL), KEEL_ERROR_STATE, "must call keel_report_count");
+}
+
+/* Every batch has a size of its own. With an arena for each plan, the peak would be far larger. */
+static void the_estimate_foretells_the_peak(void **state) {
+    task job = make_packed_task(context, 8192, NULL);
+    job.valid = NULL;
+    keel_trainer_set_accumulation(job.trainer, 7);
+    int64_t in_parts = keel_estimate_training(job.trainer, job.loader, 12)->more_bytes;
+    keel_trainer_set_accumulation(job.trainer, 1);
+    const keel_estimate *estimate = keel_estimate_training(job.trainer, job.loader, 12);
+    assert_true(estimate->fits && estimate->step_seconds > 0 && !estimate->draws_random &&
+                estimate->limit_bytes > estimate->peak_bytes &&
+                in_parts < estimate->more_bytes / 2);
+    size_t before = keel_memory_used(context, NULL);
+    train_for(&job, 4, 0, NULL);
+    assert_true(keel_step_describe(keel_trainer_captured_step(job.trainer))->plans > 6);
+    assert_close((double)(keel_memory_used(context, NULL) - before) / (double)estimate->more_bytes,
+                 1.1, 0.1);
+    assert_fails(keel_estimate_training(job.trainer, job.loader, 0), KEEL_ERROR_ARGUMENT, "steps");
+}
+
+RUN_TESTS(TEST(packed_batches_train_alike_in_parts_and_on_ranks),
+          TEST(the_estimate_foretells_the_peak),
+          TEST(training_learns_and_evaluation_counts_every_row_once),
           TEST(a_run_that_stops_and_goes_on_gives_the_same_bits),
           TEST(means_are_weighted_by_the_reported_count),
           TEST(evaluation_gives_each_module_its_mode_back),
