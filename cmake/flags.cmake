@@ -23,6 +23,6 @@ endfunction()
 
 # The fuzzers learn nothing from the paths through a kernel, and counting them takes minutes to compile.
 if(KEEL_SANITIZE MATCHES fuzzer)
-  file(GLOB kernel_sources ${keel_SOURCE_DIR}/src/devices/cpu/kernels/*.c)
+  file(GLOB_RECURSE kernel_sources ${keel_SOURCE_DIR}/src/devices/cpu/kernels/*.c)
   set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_FLAGS -fno-sanitize=fuzzer-no-link)
 endif()

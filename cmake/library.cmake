@@ -1,7 +1,8 @@
 # libkeel, shared as keel::keel and static as keel::static, from one set of objects.
 set(kernels ${keel_SOURCE_DIR}/src/devices/cpu/kernels)
 include(${keel_SOURCE_DIR}/cmake/templates.cmake)
-set(sources ${kernels}/integer.c ${kernels}/f64.c ${kernels}/scalar.c ${template_source})
+set(sources ${kernels}/integer.c ${kernels}/f64.c ${kernels}/scalar.c
+  ${kernels}/quantized/scalar.c ${template_source})
 foreach(folder tensor graph graph/passes ops autograd devices devices/cpu devices/gpu devices/cuda
                devices/opencl nn formats features loaders text models observe runs train generate)
   file(GLOB found CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/${folder}/*.c)
@@ -17,19 +18,27 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
     list(PREPEND sources ${kernels}/${isa}.c)
     set_source_files_properties(${kernels}/${isa}.c PROPERTIES COMPILE_OPTIONS "${${isa}}")
   endforeach()
+  set(vnni ${avx512} -mavx512vnni)
+  foreach(isa avx2 vnni)
+    list(PREPEND sources ${kernels}/quantized/${isa}.c)
+    set_source_files_properties(${kernels}/quantized/${isa}.c PROPERTIES COMPILE_OPTIONS "${${isa}}")
+  endforeach()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  list(PREPEND sources ${kernels}/neon.c)
+  list(PREPEND sources ${kernels}/neon.c ${kernels}/quantized/neon.c ${kernels}/quantized/neon_dot.c)
+  set_source_files_properties(${kernels}/quantized/neon_dot.c PROPERTIES
+    COMPILE_OPTIONS -march=armv8.2-a+dotprod)
 endif()
 
 # With every check inline, the unrolled kernels take minutes to compile. UBSan still sees their
 # source, in the scalar build.
 if(KEEL_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL Clang)
-  foreach(isa avx2 avx512 avx512bf16 neon f64)
+  foreach(isa avx2 avx512 avx512bf16 neon f64 quantized/avx2 quantized/vnni quantized/neon
+              quantized/neon_dot)
     set_property(SOURCE ${kernels}/${isa}.c APPEND PROPERTY COMPILE_OPTIONS
       -fno-sanitize=undefined -fno-sanitize-address-use-after-scope)
   endforeach()
-  set_property(SOURCE ${kernels}/avx512.c ${kernels}/avx512bf16.c APPEND PROPERTY COMPILE_OPTIONS
-    -fsanitize-address-outline-instrumentation)
+  set_property(SOURCE ${kernels}/avx512.c ${kernels}/avx512bf16.c ${kernels}/quantized/vnni.c
+    APPEND PROPERTY COMPILE_OPTIONS -fsanitize-address-outline-instrumentation)
 endif()
 
 # What needs no context. The shared libkeel hides it, so each other library takes what it uses of

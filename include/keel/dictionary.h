@@ -49,7 +49,8 @@ KEEL_API const char *keel_dictionary_note(const keel_dictionary *dictionary, con
 KEEL_API const char *keel_dictionary_note_key(const keel_dictionary *dictionary, int64_t index);
 
 /* A new dictionary of the tree's parameters and buffers, which shares their memory. As in PyTorch,
- * a tied weight is there under each of its names. */
+ * a tied weight is there under each of its names. A quantized one is a copy: u8 [rows, blocks,
+ * bytes of a block], in GGUF's layout. */
 KEEL_API keel_dictionary *keel_state_dict(keel_module *module);
 
 /* The library owns it, and later versions may add fields at its end. */

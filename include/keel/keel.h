@@ -35,6 +35,7 @@
 #include <keel/precision.h>
 #include <keel/predict.h>
 #include <keel/profile.h>
+#include <keel/quantization.h>
 #include <keel/ranks.h>
 #include <keel/recurrent.h>
 #include <keel/reduce.h>

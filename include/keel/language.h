@@ -13,7 +13,9 @@ typedef struct keel_language_model keel_language_model;
 typedef struct keel_language_options {
     uint32_t size, marker; /* set by the init function */
     /* The keel_dtype of the weight matrices; default f32, which training needs. Half precision
-     * halves the memory and the time of generating. With -1 they stay as they are stored. */
+     * halves the memory and the time of generating. With -1 they stay as they are stored. With
+     * KEEL_Q8_0 or KEEL_Q4_0 they are frozen, and quantized as they are read; the head and any
+     * learned positions to 8 bits with either. */
     int64_t weights;
     double dropout;    /* in place of each of the model's own rates; the default, -1, keeps those */
     int64_t recompute; /* nonzero to compute each block again in the backward pass; default 0 */

@@ -26,10 +26,14 @@ KEEL_API keel_module *keel_linear_without_bias(keel_context *context, int64_t in
                                                int64_t outputs);
 
 /* The weight of a linear layer, as [outputs, inputs], and its bias. The result is NULL, with no
- * error, for any other module or if there is no bias. GPT-2 stores its weights transposed, so there
- * the first is a view. */
+ * error, for any other module, for a quantized weight, or if there is no bias. GPT-2 stores its
+ * weights transposed, so there the first is a view. */
 KEEL_API keel_tensor *keel_linear_weight(keel_module *module);
 KEEL_API keel_tensor *keel_linear_bias(keel_module *module);
+
+/* The sizes of a linear layer, quantized or not; -1, with no error, for any other module. */
+KEEL_API int64_t keel_linear_inputs(keel_module *module);
+KEEL_API int64_t keel_linear_outputs(keel_module *module);
 
 /* Indices [...] to rows [..., width] of "weight" [count, width]. */
 KEEL_API keel_module *keel_embedding(keel_context *context, int64_t count, int64_t width);

@@ -1,5 +1,6 @@
 #include "formats/state.h"
 
+#include "ops/quantized.h"
 #include "os/memory_limit.h"
 
 #include <keel/keel.h>
@@ -28,10 +29,22 @@ bool keel_list_state(keel_module *module, const char *prefix, keel_members *list
     return keel_usable(context);
 }
 
+/* A dictionary has a quantized weight in GGUF's layout, so that no file depends on the kernels'. */
 bool keel_store_state(keel_dictionary *dictionary, const keel_members *list) {
-    for (int64_t i = 0; i < list->count; i++)
-        keel_dictionary_set(dictionary, list->items[i].name, list->items[i].tensor);
+    for (int64_t i = 0; i < list->count && keel_usable_dictionary(dictionary); i++) {
+        const keel_member *member = &list->items[i];
+        keel_quantized weight = {.blocks = member->tensor, .format = member->format};
+        keel_scope scope = keel_scope_begin(dictionary->object.context);
+        keel_dictionary_set(dictionary, member->name,
+                            weight.format ? keel_plain_blocks(weight) : member->tensor);
+        keel_scope_end(scope);
+    }
     return keel_usable_dictionary(dictionary) != NULL;
+}
+
+static keel_tensor *values_for(keel_dictionary *dictionary, const keel_member *member) {
+    keel_tensor *values = keel_dictionary_get(dictionary, member->name);
+    return member->format ? keel_interleave_blocks(values, member->format) : values;
 }
 
 static void describe_names(keel_memory *memory, keel_text *text, const char *verb,
@@ -62,6 +75,11 @@ static void check_fit(keel_dictionary *dictionary, const keel_member *member,
     keel_context *context = dictionary->object.context;
     if (stored->type->dtype < 0)
         keel_dictionary_get(dictionary, member->name); /* for its error */
+    if (member->format && stored->type->dtype != KEEL_U8)
+        keel_raise(context, KEEL_ERROR_DTYPE,
+                   "%s: does not fit the model: \"%s\" is %s there, and %s here. Load the weights "
+                   "before quantizing.",
+                   dictionary->source, member->name, stored->type->name, member->format->name);
     if (!keel_shape_equal(&stored->shape, &member->tensor->view.shape))
         keel_raise(context, KEEL_ERROR_SHAPE,
                    "%s: does not fit the model: \"%s\" is %s there, and %s here",
@@ -109,7 +127,7 @@ static bool copy_in_turn(keel_dictionary *dictionary, const keel_members *list) 
             continue;
         keel_scope scope = keel_scope_begin(context);
         keel_tensor *tensor = list->items[i].tensor,
-                    *values = keel_dictionary_get(dictionary, list->items[i].name);
+                    *values = values_for(dictionary, &list->items[i]);
         if (tensor->view.storage->lacks_values)
             keel_materialize(tensor, values, tensor->view.dtype);
         else
@@ -157,7 +175,7 @@ bool keel_copy_state(keel_dictionary *dictionary, const keel_members *list) {
     keel_scope scope = keel_scope_begin(context);
     for (int64_t i = 0; i < list->count; i++)
         if (keel_dictionary_has(dictionary, list->items[i].name))
-            values[i] = keel_dictionary_get(dictionary, list->items[i].name);
+            values[i] = values_for(dictionary, &list->items[i]);
     for (int64_t i = 0; i < list->count; i++)
         if (values[i])
             keel_assign(list->items[i].tensor, values[i]);

@@ -7,6 +7,7 @@
 #include "models/config.h"
 #include "models/format_1.h"
 #include "models/pretrained.h"
+#include "ops/quantized.h"
 #include "os/json_file.h"
 #include "os/lookup.h"
 #include "os/path.h"
@@ -51,10 +52,14 @@ static keel_language_model *begin(keel_context *context, const char *text,
                          "language model: the folder or the config is NULL");
     if (!keel_options_read(&context->error, "keel_language_options", given, sizeof *given, options))
         return NULL;
-    if (given->weights < KEEL_AS_STORED || given->weights > KEEL_F64 || !(given->dropout < 1))
-        return KEEL_FAIL(
-            context, KEEL_ERROR_ARGUMENT,
-            "language model: the weights must be a float dtype or -1, and the dropout below 1");
+    if (keel_block_format_of(given->weights))
+        keel_check_packs(context, "language model", given->weights);
+    else if (given->weights < KEEL_AS_STORED || given->weights > KEEL_F64)
+        keel_raise(context, KEEL_ERROR_ARGUMENT,
+                   "language model: the weights must be a float dtype, a quantization or -1");
+    if (!keel_usable(context) || !(given->dropout < 1))
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "language model: the dropout must be below 1");
     keel_language_model *self = keel_object_new(context, sizeof *self, clear_model);
     if (self)
         self->info = (keel_language_info){
@@ -202,8 +207,7 @@ keel_language_model *keel_language_model_new(keel_context *context, const char *
         use_characters(self, file, characters);
     if (read_config(self, "the config", file, &given, &spec))
         self->info.module = keel_object_take(keel_transformer_new(context, &spec));
-    if (given.weights > KEEL_F32)
-        keel_module_cast(self->info.module, (keel_dtype)given.weights);
+    keel_convert_transformer(self->info.module, given.weights);
     json_decref(file);
     return finish(self);
 }

@@ -3,16 +3,22 @@
 #include "base/number.h"
 #include "formats/run_files.h"
 #include "formats/state.h"
+#include "nn/layers.h"
 #include "os/lookup.h"
 #include "os/path.h"
 
 #define HEAD "lm_head.weight"
 
+enum {
+    VALUES_AT_ONCE = 1 << 20 /* of a weight that is being quantized */
+};
+
 typedef struct loading {
     keel_context *context;
     const char *folder;
     keel_dictionary *file;
-    int64_t dtype;
+    keel_module *model;
+    int64_t weights;
     keel_vocabulary used;
 } loading;
 
@@ -22,32 +28,102 @@ static const char *stored_name(const loading *self, const char *name) {
     return keel_dictionary_has(self->file, bare) ? bare : name;
 }
 
-static bool load_weight(loading *self, const char *name, keel_tensor *parameter) {
-    const char *stored = stored_name(self, name);
-    if (!keel_dictionary_has(self->file, stored))
+static keel_tensor *weight_of_child(keel_module *parent, const char *name) {
+    const keel_member *member = name ? keel_find_member(parent, name, NULL) : NULL;
+    return member && keel_has_weight_matrix(member->child) ? keel_own_tensor(member->child, 0)
+                                                           : NULL;
+}
+
+/* An error in the head goes straight into the logits, and one in a learned position into every
+ * text. So those two keep 8 bits, as they do in llama.cpp's files. */
+static const keel_block_format *format_for(keel_module *model, const keel_tensor *weight,
+                                           int64_t weights) {
+    const keel_transformer_names *names = keel_transformer_spec_of(model)->names;
+    bool is_sensitive =
+        weight == weight_of_child(model, names->head) ||
+        weight == weight_of_child(keel_find_module(model, names->base), names->positions);
+    return keel_block_format_of(is_sensitive && keel_block_format_of(weights) ? KEEL_Q8_0
+                                                                              : weights);
+}
+
+/* Some rows at a time, since an embedding in floats can be a quarter of the quantized model. */
+static keel_tensor *read_and_quantize(const loading *self, const char *name, keel_module *layer,
+                                      const keel_block_format *format) {
+    keel_context *context = self->context;
+    char subject[512];
+    keel_format(subject, sizeof subject, "%s: \"%s\"", self->folder, name);
+    if (keel_is_transposed(layer))
+        return keel_quantize_as(
+            subject, keel_transpose(keel_dictionary_get(self->file, name), 0, 1), format->id);
+    const int64_t *sizes = keel_sizes(keel_own_tensor(layer, 0));
+    int64_t each = keel_divide_up(VALUES_AT_ONCE, keel_larger(sizes[1], 1)),
+            *rows = keel_allocate(&context->memory, (size_t)each * sizeof *rows);
+    keel_tensor *blocks =
+        keel_tensor_new(context, context->cpu, KEEL_U8,
+                        &(keel_shape){2, {sizes[0], keel_block_bytes(format, sizes[1])}});
+    for (int64_t first = 0; first < sizes[0] && rows && keel_usable(context); first += each) {
+        int64_t count = keel_smaller(each, sizes[0] - first);
+        for (int64_t i = 0; i < count; i++)
+            rows[i] = first + i;
+        keel_scope scope = keel_scope_begin(context);
+        keel_tensor *part = keel_quantize_as(
+            subject, keel_dictionary_get_rows(self->file, name, count, rows), format->id);
+        keel_tensor_write(keel_slice(blocks, 0, first, first + count, 1), keel_data(part));
+        keel_scope_end(scope);
+    }
+    keel_free(&context->memory, rows);
+    return blocks;
+}
+
+/* False if the weight is to be floats. */
+static bool load_blocks(const loading *self, const char *name, const keel_member *member) {
+    keel_module *layer;
+    keel_find_member(self->model, member->name, &layer);
+    const keel_block_format *format = format_for(self->model, member->tensor, self->weights);
+    if (!format || keel_rank(member->tensor) != 2 || !keel_can_quantize(self->model, layer, format))
+        return false;
+    keel_tensor *blocks = read_and_quantize(self, name, layer, format);
+    keel_replace_weight(self->model, layer, keel_interleave_blocks(blocks, format), format);
+    return true;
+}
+
+static void load_floats(const loading *self, const char *name, keel_tensor *parameter) {
+    keel_tensor *weight = keel_dictionary_get(self->file, name);
+    if (!weight || !keel_check_float(name, weight))
+        return;
+    bool quantizes = keel_block_format_of(self->weights) != NULL,
+         is_vector = keel_rank(weight) == 1;
+    keel_dtype dtype = quantizes || self->weights == KEEL_AS_STORED ? weight->view.dtype
+                                                                    : (keel_dtype)self->weights;
+    keel_materialize(parameter, weight, is_vector ? keel_compute_dtype(dtype) : dtype);
+    if (quantizes && !is_vector)
+        keel_set_requires_grad(parameter, false);
+}
+
+static bool load_weight(loading *self, const keel_member *member) {
+    const char *stored = stored_name(self, member->name);
+    const keel_item_record *record = keel_dictionary_find(self->file, stored);
+    const keel_shape *shape = &member->tensor->view.shape;
+    if (!record)
         return KEEL_REFUSE(self->context, KEEL_ERROR_FORMAT,
                            "%s: the weights lack \"%s\", which its config.json calls for",
-                           self->folder, name);
-    keel_tensor *weight = keel_dictionary_get(self->file, stored);
-    if (!weight || !keel_check_float(name, weight))
-        return false;
-    if (!keel_shape_equal(&parameter->view.shape, &weight->view.shape))
+                           self->folder, member->name);
+    if (!keel_shape_equal(shape, &record->stored.shape))
         return KEEL_REFUSE(self->context, KEEL_ERROR_SHAPE,
                            "%s: \"%s\" is %s, but its config.json calls for %s", self->folder,
-                           stored, KEEL_SHOW(&weight->view.shape),
-                           KEEL_SHOW(&parameter->view.shape));
+                           stored, KEEL_SHOW(&record->stored.shape), KEEL_SHOW(shape));
     keel_vocabulary_add(&self->context->memory, &self->used, keel_span_of(stored));
-    keel_dtype dtype = self->dtype == KEEL_AS_STORED ? weight->view.dtype : (keel_dtype)self->dtype;
-    keel_materialize(parameter, weight, keel_rank(weight) == 1 ? keel_compute_dtype(dtype) : dtype);
+    if (keel_usable(self->context) && !load_blocks(self, stored, member))
+        load_floats(self, stored, member->tensor);
     return keel_usable(self->context);
 }
 
-static void load_weights(loading *self, keel_module *model) {
+static void load_weights(loading *self) {
     keel_members state = {0};
-    bool goes_on = keel_list_state(model, "", &state);
+    bool goes_on = keel_list_state(self->model, "", &state);
     for (int64_t i = 0; goes_on && i < state.count; i++) {
         keel_scope scope = keel_scope_begin(self->context);
-        goes_on = load_weight(self, state.items[i].name, state.items[i].tensor);
+        goes_on = load_weight(self, &state.items[i]);
         keel_scope_end(scope);
     }
     keel_free(&self->context->memory, state.items);
@@ -118,33 +194,58 @@ static keel_module *new_without_values(keel_context *context, const keel_transfo
     return model;
 }
 
-keel_module *keel_load_transformer(keel_context *context, const keel_transformer_spec *spec,
-                                   const char *folder, int64_t dtype) {
+keel_module *keel_transformer_from(keel_context *context, const keel_transformer_spec *spec,
+                                   keel_dictionary *file, const char *source, int64_t weights) {
     loading self = {.context = context,
-                    .folder = folder,
-                    .file = open_weights(context, folder),
-                    .dtype = dtype};
-    keel_module *model = new_without_values(context, spec);
-    load_weights(&self, model);
+                    .folder = source,
+                    .file = file,
+                    .model = new_without_values(context, spec),
+                    .weights = weights};
+    load_weights(&self);
     check_all_used(&self);
     if (spec->is_tied)
         check_tied_head(&self, spec->names);
-    keel_dictionary_free(self.file);
     keel_vocabulary_free(&context->memory, &self.used);
     if (keel_usable(context))
-        return model;
-    keel_module_free(model);
+        return self.model;
+    keel_module_free(self.model);
     return NULL;
+}
+
+keel_module *keel_load_transformer(keel_context *context, const keel_transformer_spec *spec,
+                                   const char *folder, int64_t weights) {
+    keel_dictionary *file = open_weights(context, folder);
+    keel_module *model = keel_transformer_from(context, spec, file, folder, weights);
+    keel_dictionary_free(file);
+    return model;
+}
+
+static void quantize_layer(keel_module *model, const char *path, keel_module *layer,
+                           void *weights) {
+    if (keel_has_weight_matrix(layer))
+        keel_quantize_module(model, path,
+                             format_for(model, keel_own_tensor(layer, 0), *(int64_t *)weights)->id);
+}
+
+void keel_convert_transformer(keel_module *model, int64_t weights) {
+    if (keel_block_format_of(weights))
+        keel_visit_modules(model, "*", quantize_layer, &weights);
+    else if (weights > KEEL_F32)
+        keel_module_cast(model, (keel_dtype)weights);
 }
 
 static void check_unreplaced(keel_module *root, const char *path, keel_module *expected,
                              void *model) {
     const keel_member *member = keel_find_member(model, path, NULL);
     keel_module *found = member ? member->child : NULL;
+    if (keel_layer_quantized(found).format)
+        keel_raise(keel_module_context(root), KEEL_ERROR_STATE,
+                   "save_language_model: \"%s\" is quantized, which transformers would not load. "
+                   "Call keel_dequantize_module first, or save the model as GGUF.",
+                   path);
     if (!found || found->forward != expected->forward ||
         !keel_linear_bias(found) != !keel_linear_bias(expected) ||
-        keel_is_contiguous(keel_linear_weight(found)) !=
-            keel_is_contiguous(keel_linear_weight(expected)))
+        keel_is_transposed(found) != keel_is_transposed(expected))
         keel_raise(keel_module_context(root), KEEL_ERROR_STATE,
                    "save_language_model: \"%s\" is now a module of another kind, which "
                    "transformers would not load. Put the old one back, or use keel_save_module.",
@@ -161,11 +262,14 @@ bool keel_save_transformer(keel_module *model, const char *path) {
     return keel_save_module(model, path);
 }
 
-/* A tied parameter is listed under its first name alone. */
+/* A tied weight is listed under an earlier name too. */
 bool keel_has_untied_head(keel_module *model) {
-    const keel_members *parameters = keel_module_parameters(model);
-    for (int64_t i = 0; parameters && i < parameters->count; i++)
-        if (strcmp(parameters->items[i].name, HEAD) == 0)
-            return keel_transformer_spec_of(model)->is_tied;
-    return false;
+    const keel_member *head = keel_find_member(model, HEAD, NULL);
+    keel_members list = {0};
+    int64_t holders = 0;
+    keel_list_members(model, &list);
+    for (int64_t i = 0; head && i < list.count; i++)
+        holders += list.items[i].tensor == head->tensor;
+    keel_free(&keel_module_context(model)->memory, list.items);
+    return holders == 1 && keel_transformer_spec_of(model)->is_tied;
 }

@@ -8,13 +8,19 @@ enum {
     KEEL_AS_STORED = -1
 };
 
-/* Builds the model, and reads one weight at a time into it. `dtype` is that of its matrices, or
- * KEEL_AS_STORED. NULL after an error. */
+/* Each builds the model, and reads one weight at a time into it. `weights` is the dtype or the
+ * quantization of its matrices, or KEEL_AS_STORED. NULL after an error. The second takes any
+ * dictionary with Hugging Face's names, and names `source` in errors. */
 keel_module *keel_load_transformer(keel_context *context, const keel_transformer_spec *spec,
-                                   const char *folder, int64_t dtype);
+                                   const char *folder, int64_t weights);
+keel_module *keel_transformer_from(keel_context *context, const keel_transformer_spec *spec,
+                                   keel_dictionary *file, const char *source, int64_t weights);
 
-/* keel_save_module, unless a module has been replaced by one that its family does not have there.
- */
+/* Gives a model with f32 weights the dtype or the quantization that loading would. */
+void keel_convert_transformer(keel_module *model, int64_t weights);
+
+/* keel_save_module, unless a layer is quantized, or a module has been replaced by one that its
+ * family does not have there. */
 bool keel_save_transformer(keel_module *model, const char *path);
 
 /* Whether the head has a weight of its own by now, though the spec ties it. */

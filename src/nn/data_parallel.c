@@ -24,7 +24,8 @@ void keel_broadcast_members(keel_module *module, bool parameters, int64_t root, 
     keel_members members = {0};
     keel_list_members(module, &members);
     for (int64_t i = 0; i < members.count; i++)
-        if (members.items[i].tensor && (parameters || !members.items[i].is_parameter))
+        if (members.items[i].tensor &&
+            (parameters || !(members.items[i].is_parameter || members.items[i].format)))
             broadcast_once(members.items[i].tensor, root, mark);
     keel_free(&module->object.context->memory, members.items);
 }

@@ -89,17 +89,42 @@ typedef struct linear_layout {
 } linear_layout;
 
 static keel_tensor *run_linear(keel_module *self, keel_tensor *x) {
-    return keel_apply_linear(x, keel_linear_weight(self), keel_linear_bias(self));
+    keel_quantized weight = keel_layer_quantized(self);
+    return weight.format ? keel_quantized_linear(x, weight, keel_linear_bias(self))
+                         : keel_apply_linear(x, keel_linear_weight(self), keel_linear_bias(self));
 }
 
-static const linear_layout *layout_of(keel_module *module) {
-    return module && module->forward == run_linear ? keel_module_state(module) : NULL;
+static const linear_layout *layout_of(const keel_module *module) {
+    return module && module->forward == run_linear ? (const void *)module->state : NULL;
+}
+
+bool keel_is_transposed(const keel_module *module) {
+    return layout_of(module) && layout_of(module)->is_transposed;
 }
 
 keel_tensor *keel_linear_weight(keel_module *module) {
-    const linear_layout *layout = layout_of(module);
-    keel_tensor *weight = layout ? keel_own(keel_own_tensor(module, 0)) : NULL;
-    return weight && layout->is_transposed ? keel_transpose(weight, 0, 1) : weight;
+    if (!layout_of(module) || keel_layer_quantized(module).format)
+        return NULL;
+    keel_tensor *weight = keel_own(keel_own_tensor(module, 0));
+    return keel_is_transposed(module) ? keel_transpose(weight, 0, 1) : weight;
+}
+
+/* `axis` is that of [outputs, inputs]. */
+static int64_t linear_size(const keel_module *module, int axis) {
+    keel_quantized weight = keel_layer_quantized(module);
+    if (!layout_of(module) || (!weight.format && keel_rank(keel_own_tensor(module, 0)) != 2))
+        return -1;
+    if (weight.format)
+        return axis == 0 ? keel_size(weight.blocks, 0) : keel_quantized_width(weight);
+    return keel_size(keel_own_tensor(module, 0), keel_is_transposed(module) ? 1 - axis : axis);
+}
+
+int64_t keel_linear_inputs(keel_module *module) {
+    return linear_size(module, 1);
+}
+
+int64_t keel_linear_outputs(keel_module *module) {
+    return linear_size(module, 0);
 }
 
 keel_tensor *keel_linear_bias(keel_module *module) {
@@ -134,7 +159,20 @@ keel_module *keel_linear_without_bias(keel_context *context, int64_t inputs, int
 }
 
 static keel_tensor *run_embedding(keel_module *self, keel_tensor *indices) {
-    return keel_apply_embedding(indices, keel_own_tensor(self, 0));
+    keel_quantized weight = keel_layer_quantized(self);
+    return weight.format ? keel_quantized_embedding(indices, weight)
+                         : keel_apply_embedding(indices, keel_own_tensor(self, 0));
+}
+
+bool keel_has_weight_matrix(const keel_module *module) {
+    return module && (module->forward == run_linear || module->forward == run_embedding);
+}
+
+keel_quantized keel_layer_quantized(const keel_module *module) {
+    const keel_member *weight = keel_has_weight_matrix(module) ? module->members.items : NULL;
+    return weight && weight->format
+               ? (keel_quantized){.blocks = weight->tensor, .format = weight->format}
+               : (keel_quantized){0};
 }
 
 keel_module *keel_embedding(keel_context *context, int64_t count, int64_t width) {

@@ -3,6 +3,7 @@
 #define KEEL_NN_LAYERS_H
 
 #include "nn/module.h"
+#include "ops/quantized.h"
 
 /* A layer's parameters and buffers, in the order that it added them. */
 static inline keel_tensor *keel_own_tensor(const keel_module *module, int index) {
@@ -16,6 +17,21 @@ keel_module *keel_layer_new(keel_context *context, keel_forward_function forward
 /* A transposed one stores its weight as [inputs, outputs], like transformers' Conv1D. */
 keel_module *keel_linear_new(keel_context *context, int64_t inputs, int64_t outputs, bool has_bias,
                              bool is_transposed);
+
+/* Whether it is a linear layer or an embedding, whose first member is then its weight; and whether
+ * it is a transposed one. The third has no format unless the module is a quantized layer. All
+ * accept NULL. */
+bool keel_has_weight_matrix(const keel_module *module);
+bool keel_is_transposed(const keel_module *module);
+keel_quantized keel_layer_quantized(const keel_module *module);
+
+/* quantization.c. Whether the layer has a weight of floats that keel_quantize_module would take. */
+bool keel_can_quantize(keel_module *root, keel_module *layer, const keel_block_format *format);
+
+/* Gives the layer, and those of the tree that are tied to it, a frozen weight that only the scope
+ * holds: interleaved blocks, or with no format floats. */
+void keel_replace_weight(keel_module *root, keel_module *layer, keel_tensor *values,
+                         const keel_block_format *format);
 
 /* Ends a constructor that began `scope`. */
 keel_module *keel_finish_layer(keel_scope scope, keel_module *module);

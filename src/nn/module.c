@@ -116,6 +116,7 @@ static keel_tensor *add_tensor(const char *call, keel_module *module, keel_membe
     keel_replace(&member->tensor, value);
     member->is_parameter = added.is_parameter;
     member->is_alias = added.is_alias;
+    member->format = NULL;
     storage->is_parameter |= added.is_parameter;
     return name_tensor(module, member);
 }

@@ -2,6 +2,7 @@
 #ifndef KEEL_NN_MODULE_H
 #define KEEL_NN_MODULE_H
 
+#include "tensor/blocks.h"
 #include "tensor/tensor.h"
 
 #include <keel/module.h>
@@ -13,6 +14,8 @@ typedef struct keel_member {
     keel_module *child;
     bool is_parameter;
     bool is_alias; /* see keel_add_alias */
+    /* Of a quantized layer's weight, whose tensor is interleaved; else NULL. */
+    const keel_block_format *format;
 } keel_member;
 
 typedef KEEL_ARRAY(keel_member) keel_members;
@@ -57,6 +60,10 @@ keel_tensor *keel_add_alias(keel_module *module, const char *name, keel_tensor *
 /* Gives a parameter or buffer that lacks values those of a tensor of its shape, in that dtype. It
  * takes over their memory if only the scope holds it. */
 void keel_materialize(keel_tensor *tensor, keel_tensor *values, keel_dtype dtype);
+
+/* The tensor trades its values with a new one that only the scope holds, unless that is NULL. The
+ * handle stays, so ties and the user's pointers hold. */
+void keel_take_values(keel_tensor *tensor, keel_tensor *copy);
 
 /* The member at a path, and through `owner` the module that has it; NULL if there is none. */
 keel_member *keel_find_member(keel_module *module, const char *path, keel_module **owner);

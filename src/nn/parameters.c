@@ -192,8 +192,10 @@ void keel_freeze(keel_module *module, const char *pattern, bool frozen) {
     keel_members list = {0};
     bool listed = keel_list_members(module, &list), matched = false;
     for (int64_t i = 0; listed && pattern && i < list.count; i++) {
-        if (list.items[i].is_parameter && keel_pattern_matches(pattern, list.items[i].name)) {
-            keel_set_requires_grad(list.items[i].tensor, !frozen);
+        const keel_member *member = &list.items[i];
+        if ((member->is_parameter || (member->format && frozen)) &&
+            keel_pattern_matches(pattern, member->name)) {
+            keel_set_requires_grad(member->tensor, !frozen);
             matched = true;
         }
     }
@@ -202,8 +204,7 @@ void keel_freeze(keel_module *module, const char *pattern, bool frozen) {
     keel_free(&context->memory, list.items);
 }
 
-/* The handle stays, so ties and the user's pointers hold; it trades views with the copy. */
-static void take_values(keel_tensor *tensor, keel_tensor *copy) {
+void keel_take_values(keel_tensor *tensor, keel_tensor *copy) {
     if (!copy || copy->view.storage == tensor->view.storage)
         return;
     keel_view old = tensor->view;
@@ -219,7 +220,7 @@ static void take_values(keel_tensor *tensor, keel_tensor *copy) {
 void keel_materialize(keel_tensor *tensor, keel_tensor *values, keel_dtype dtype) {
     bool is_shared = values && !keel_stands_alone(values);
     keel_tensor *converted = keel_to_device(keel_cast(values, dtype), keel_tensor_device(tensor));
-    take_values(tensor, is_shared && converted == values ? keel_clone(values) : converted);
+    keel_take_values(tensor, is_shared && converted == values ? keel_clone(values) : converted);
 }
 
 /* The tensor alone decides whether its copy has values. */
@@ -228,9 +229,9 @@ static void convert_tensor(keel_tensor *tensor, keel_dtype dtype, keel_device *d
     bool lacks_values = tensor->view.storage->lacks_values;
     bool skipped_init = keel_set_skip_init(context, lacks_values);
     keel_scope scope = keel_scope_begin(context);
-    take_values(tensor, lacks_values
-                            ? keel_tensor_new(context, device, dtype, &tensor->view.shape)
-                            : keel_to_device(keel_cast(keel_detach(tensor), dtype), device->name));
+    keel_take_values(
+        tensor, lacks_values ? keel_tensor_new(context, device, dtype, &tensor->view.shape)
+                             : keel_to_device(keel_cast(keel_detach(tensor), dtype), device->name));
     keel_scope_end(scope);
     keel_set_skip_init(context, skipped_init);
 }
@@ -270,8 +271,18 @@ void keel_module_to_device(keel_module *module, const char *device) {
         convert(module, KEEL_F32, target);
 }
 
+static keel_tensor *first_weight(const keel_module *module) {
+    keel_tensor *found = NULL;
+    for (int64_t i = 0; !found && i < module->members.count; i++) {
+        const keel_member *member = &module->members.items[i];
+        found = member->child                            ? first_weight(member->child)
+                : member->is_parameter || member->format ? member->tensor
+                                                         : NULL;
+    }
+    return found;
+}
+
 const char *keel_module_device(keel_module *module) {
-    const keel_members *list = keel_module_parameters(module);
-    return list && list->count > 0 ? keel_tensor_device(list->items[0].tensor)
-                                   : keel_context_device(keel_module_context(module));
+    keel_tensor *weight = keel_usable_module(module) ? first_weight(module) : NULL;
+    return weight ? keel_tensor_device(weight) : keel_context_device(keel_module_context(module));
 }

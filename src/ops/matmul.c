@@ -126,21 +126,27 @@ keel_tensor *keel_matmul(keel_tensor *a, keel_tensor *b) {
     return promoted_product("matmul", a, b);
 }
 
-keel_tensor *keel_apply_linear(keel_tensor *x, keel_tensor *weight, keel_tensor *bias) {
+bool keel_check_linear(keel_tensor *x, const keel_shape *weight, keel_tensor *bias) {
+    if (weight->rank != 2 || keel_rank(x) == 0 || keel_size(x, -1) != weight->sizes[1])
+        return KEEL_REFUSE(x->context, KEEL_ERROR_SHAPE,
+                           "linear: the input %s and the weight %s must be [..., in] and [out, in]",
+                           KEEL_SHOW(&x->view.shape), KEEL_SHOW(weight));
+    return !bias || (keel_rank(bias) == 1 && keel_size(bias, 0) == weight->sizes[0]) ||
+           KEEL_REFUSE(x->context, KEEL_ERROR_SHAPE,
+                       "linear: the bias %s does not fit the weight %s",
+                       KEEL_SHOW(&bias->view.shape), KEEL_SHOW(weight));
+}
+
+keel_tensor *keel_add_bias(keel_tensor *product, keel_tensor *bias) {
     static const keel_map_op bias_op =
         KEEL_MAP_OP("linear", ADD, KEEL_GIVES_SAME, KEEL_FAST, keel_pass_gradient);
-    keel_context *context =
-        keel_check_tensors("linear", bias ? 3 : 2, (keel_tensor *[]){x, weight, bias});
-    if (!context || !keel_check_float("linear", x) || !keel_check_float("linear", weight))
-        return NULL;
-    if (keel_rank(weight) != 2 || keel_rank(x) == 0 || keel_size(x, -1) != keel_size(weight, 1))
-        return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
-                         "linear: the input %s and the weight %s must be [..., in] and [out, in]",
-                         KEEL_SHOW(&x->view.shape), KEEL_SHOW(&weight->view.shape));
-    if (bias && (keel_rank(bias) != 1 || keel_size(bias, 0) != keel_size(weight, 0)))
-        return KEEL_FAIL(context, KEEL_ERROR_SHAPE,
-                         "linear: the bias %s does not fit the weight %s",
-                         KEEL_SHOW(&bias->view.shape), KEEL_SHOW(&weight->view.shape));
-    keel_tensor *product = product_of_rows("linear", x, transposed(weight));
     return bias ? keel_map_as(&bias_op, keel_tensor_dtype(product), product, bias) : product;
+}
+
+keel_tensor *keel_apply_linear(keel_tensor *x, keel_tensor *weight, keel_tensor *bias) {
+    if (!keel_check_tensors("linear", bias ? 3 : 2, (keel_tensor *[]){x, weight, bias}) ||
+        !keel_check_float("linear", x) || !keel_check_float("linear", weight) ||
+        !keel_check_linear(x, &weight->view.shape, bias))
+        return NULL;
+    return keel_add_bias(product_of_rows("linear", x, transposed(weight)), bias);
 }

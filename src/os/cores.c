@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 static int tighter(int a, int b) {
@@ -44,5 +45,13 @@ int64_t keel_second_level_cache(void) {
     return keel_larger(sysconf(_SC_LEVEL2_CACHE_SIZE), 0);
 #else
     return 0;
+#endif
+}
+
+bool keel_has_arm_dot_product(void) {
+#ifdef HWCAP_ASIMDDP
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+    return false;
 #endif
 }

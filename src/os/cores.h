@@ -2,6 +2,7 @@
 #ifndef KEEL_OS_CORES_H
 #define KEEL_OS_CORES_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The smaller of the affinity mask's count and the cgroup quota. */
@@ -13,5 +14,8 @@ int keel_cgroup_cores(const char *membership, const char *mount);
 
 /* The bytes of a core's second-level cache, or 0 if the system does not say. */
 int64_t keel_second_level_cache(void);
+
+/* Whether they are 64-bit Arm with the dot product of bytes. */
+bool keel_has_arm_dot_product(void);
 
 #endif

@@ -25,6 +25,17 @@
       ATTRIBUTES(matmul), PRECISION(matmul), .shapes_plan = true) \
     /* The bytes of b [k, n] in the layout that this device's matmul reads. */ \
     X(PACK, pack, 0, .name = "pack", .inputs = {"b"}, .outputs = {"packed"}, ATTRIBUTES(matmul)) \
+    /* The next three take a quantized weight, interleaved as in blocks.h. All operands are \
+     * contiguous, and the result f32. The first is x [m, k] times the weight's transpose. */ \
+    X(QUANTIZED_PRODUCT, quantized_product, 2 * count(in) * last_size(out), \
+      .name = "quantized_product", .inputs = {"x", "blocks"}, .outputs = {"product"}, \
+      ATTRIBUTES(quantized), PRECISION(quantized)) \
+    X(QUANTIZED_GRADIENT, quantized_gradient, 2 * count(in) * last_size(out), \
+      .name = "quantized_gradient", .inputs = {"product_gradient", "blocks"}, \
+      .outputs = {"x_gradient"}, ATTRIBUTES(quantized), PRECISION(quantized)) \
+    /* The row for each i64 of the index. */ \
+    X(QUANTIZED_ROWS, quantized_rows, 0, .name = "quantized_rows", .inputs = {"index", "blocks"}, \
+      .outputs = {"values"}, ATTRIBUTES(quantized), .can_fail = true, .bytes = written_bytes) \
     /* The next six work on rows: the last axis of contiguous floats. */ \
     X(SOFTMAX, rows, 5 * count(in), .name = "softmax", .inputs = {"x"}, .outputs = {"y"}, \
       ATTRIBUTES(logarithm)) \
@@ -199,6 +210,11 @@ typedef struct keel_matmul_settings {
     const struct keel_storage *packed; /* b from KEEL_KERNEL_PACK; or NULL */
 } keel_matmul_settings;
 
+typedef struct keel_quantized_settings {
+    int format;           /* a keel_quantization */
+    keel_dtype precision; /* as for a matmul, wherever the product is in floats */
+} keel_quantized_settings;
+
 typedef struct keel_normalize_settings {
     double epsilon;
     int64_t about_zero; /* and not about the mean, as in RMS norm */
@@ -275,6 +291,7 @@ typedef struct keel_exchange_settings {
 typedef union keel_attributes {
     keel_reduce_settings reduce;
     keel_matmul_settings matmul;
+    keel_quantized_settings quantized;
     bool logarithm;
     keel_normalize_settings normalize;
     keel_cross_entropy_settings cross_entropy;

@@ -5,6 +5,7 @@
 
 #include "base/integer.h"
 #include "devices/cpu/kernels.h"
+#include "devices/cpu/quantized.h"
 #include "tensor/storage.h"
 
 typedef struct keel_cpu {
@@ -12,7 +13,8 @@ typedef struct keel_cpu {
     keel_memory *memory;
     keel_pool *pool;
     const keel_kernels *kernels; /* for f32 */
-    int64_t cache_bytes;         /* one core's second-level cache */
+    const keel_quantized_loops *quantized;
+    int64_t cache_bytes; /* one core's second-level cache */
     char *scratch;
     int64_t scratch_bytes;
     keel_error status;

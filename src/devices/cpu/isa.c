@@ -1,5 +1,6 @@
 /* Choosing the instruction set. */
 #include "devices/cpu/cpu.h"
+#include "os/cores.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,6 +31,10 @@ static bool has_avx512(void) {
 static bool has_avx512bf16(void) {
     return has_avx512() && __builtin_cpu_supports("avx512bf16");
 }
+
+static bool has_vnni(void) {
+    return __builtin_cpu_supports("avx512vnni");
+}
 #endif
 
 /* The best comes first. */
@@ -37,15 +42,21 @@ static const struct {
     const char *name;
     bool (*present)(void);
     const keel_kernels *kernels;
+    /* The loops for quantized weights; and better ones, where the processor has a dot product. */
+    const keel_quantized_loops *quantized, *with_dot_product;
+    bool (*has_dot_product)(void);
 } instruction_sets[] = {
 #if defined(__x86_64__)
-    {"avx512bf16", has_avx512bf16, &keel_kernels_avx512bf16},
-    {"avx512", has_avx512, &keel_kernels_avx512},
-    {"avx2", has_avx2, &keel_kernels_avx2},
+    {"avx512bf16", has_avx512bf16, &keel_kernels_avx512bf16, keel_quantized_avx2,
+     keel_quantized_vnni, has_vnni},
+    {"avx512", has_avx512, &keel_kernels_avx512, keel_quantized_avx2, keel_quantized_vnni,
+     has_vnni},
+    {"avx2", has_avx2, &keel_kernels_avx2, keel_quantized_avx2},
 #elif defined(__aarch64__)
-    {"neon", always, &keel_kernels_neon},
+    {"neon", always, &keel_kernels_neon, keel_quantized_neon, keel_quantized_neon_dot,
+     keel_has_arm_dot_product},
 #endif
-    {"scalar", always, &keel_kernels_scalar},
+    {"scalar", always, &keel_kernels_scalar, keel_quantized_scalar},
 };
 
 bool keel_cpu_choose_isa(keel_cpu *cpu, const char *isa, keel_error *error) {
@@ -58,6 +69,10 @@ bool keel_cpu_choose_isa(keel_cpu *cpu, const char *isa, keel_error *error) {
         if (!wanted || !*wanted || strcmp(wanted, name) == 0) {
             cpu->device.isa = name;
             cpu->kernels = instruction_sets[i].kernels;
+            bool (*has_dot_product)(void) = instruction_sets[i].has_dot_product;
+            cpu->quantized = has_dot_product && has_dot_product()
+                                 ? instruction_sets[i].with_dot_product
+                                 : instruction_sets[i].quantized;
             return true;
         }
         size_t length = strlen(present);
