@@ -352,6 +352,7 @@ const keel_generation *keel_generate(keel_language_model *model, keel_tensor *pr
         .logits = keel_allocate_zeroed(memory, (size_t)model->info.vocabulary, sizeof(float)),
         .is_seen = keel_allocate_zeroed(memory, (size_t)model->info.vocabulary, sizeof(bool))};
     model->text.count = 0;
+    keel_continue_text(self.detokenizer);
     if (self.logits && self.is_seen && keel_text_add(memory, &model->text, "", 0) &&
         read_options(&self, options) && read_prompt(&self, prompt) && follow_model(&self))
         write_text(&self);

@@ -1,5 +1,6 @@
-/* The model of a tokenizer.json: its vocabulary, its merges and its added tokens. */
+/* The model of a tokenizer.json: its vocabulary and its merges. */
 #include "base/escape.h"
+#include "base/number.h"
 #include "text/tokenizer.h"
 
 enum {
@@ -12,9 +13,6 @@ typedef struct reading {
     const char *source;
     int16_t byte_of[ALPHABET]; /* by letter, plus 1 */
     keel_text bytes;
-    const json_t *vocabulary;
-    json_t *places; /* of the added tokens in the tokenizer's list, by content */
-    int64_t next_id;
 } reading;
 
 /* A byte that prints stands for itself. The 68 others, in order, take the letters from U+0100 on.
@@ -48,16 +46,24 @@ static bool read_letters(reading *self, keel_span letters) {
     return letters.length > 0;
 }
 
+/* Appends a token as the tokenizer looks it up, and returns whether merging can give it. */
+static bool read_token(reading *self, keel_span token) {
+    return self->tokenizer->is_byte_level
+               ? read_letters(self, token)
+               : token.length > 0 &&
+                     keel_text_add(&self->context->memory, &self->bytes, token.text, token.length);
+}
+
 static keel_span bytes_from(const reading *self, int64_t start) {
     return (keel_span){self->bytes.items + start, (size_t)(self->bytes.count - start)};
 }
 
-static bool check_id(const reading *self, const char *token, const json_t *id) {
+bool keel_check_token_id(keel_context *context, const char *source, const char *token,
+                         const json_t *id) {
     return (json_is_integer(id) && json_integer_value(id) >= 0 &&
             json_integer_value(id) < KEEL_MOST_TOKENS) ||
-           KEEL_REFUSE(self->context, KEEL_ERROR_FORMAT,
-                       "%s: the id of \"%.100s\" must be from 0 to %d", self->source, token,
-                       KEEL_MOST_TOKENS - 1);
+           KEEL_REFUSE(context, KEEL_ERROR_FORMAT, "%s: the id of \"%.100s\" must be from 0 to %d",
+                       source, token, KEEL_MOST_TOKENS - 1);
 }
 
 static bool read_tokens(reading *self, json_t *vocabulary) {
@@ -67,16 +73,62 @@ static bool read_tokens(reading *self, json_t *vocabulary) {
     json_t *id;
     json_object_foreach(vocabulary, letters, id) {
         self->bytes.count = 0;
-        bool is_bytes = read_letters(self, keel_span_of(letters));
-        if (!check_id(self, letters, id) ||
+        bool is_bytes = read_token(self, keel_span_of(letters));
+        if (!keel_check_token_id(self->context, self->source, letters, id) ||
             !keel_set_token(self->tokenizer, json_integer_value(id),
                             is_bytes ? bytes_from(self, 0) : keel_span_of(letters), is_bytes))
             return false;
     }
-    for (int byte = 0; byte < KEEL_BYTE_VALUES; byte++)
-        self->tokenizer->byte_ids[byte] =
-            keel_token_of_bytes(self->tokenizer, (keel_span){&(char){(char)byte}, 1});
+    return true;
+}
+
+static bool decode_tokens(const reading *self) {
+    keel_tokenizer *tokenizer = self->tokenizer;
+    keel_draft drafts[] = {{.memory = &self->context->memory}, {.memory = &self->context->memory}};
+    for (int64_t id = 0; id < tokenizer->tokens.count; id++) {
+        int32_t written = tokenizer->tokens.items[id].written;
+        if (written && !keel_decode_token(tokenizer, id, written - 1, drafts))
+            break;
+    }
+    keel_draft_clear(&drafts[0]);
+    keel_draft_clear(&drafts[1]);
     return keel_usable(self->context);
+}
+
+/* A byte-level vocabulary with a token for every byte has no use for either option. */
+static bool read_fallbacks(const reading *self, const json_t *model) {
+    keel_tokenizer *tokenizer = self->tokenizer;
+    const char *unknown = keel_json_text(model, "unk_token");
+    tokenizer->byte_fallback = keel_json_is_set(model, "byte_fallback");
+    tokenizer->fuse_unk = keel_json_is_set(model, "fuse_unk");
+    tokenizer->unknown_id = keel_token_of_bytes(tokenizer, keel_span_of(unknown));
+    for (int byte = 0; byte < KEEL_BYTE_VALUES; byte++) {
+        char token[sizeof "<0x00>"];
+        keel_format(token, sizeof token, "<0x%02X>", byte);
+        tokenizer->byte_ids[byte] =
+            tokenizer->is_byte_level
+                ? keel_token_of_bytes(tokenizer, (keel_span){&(char){(char)byte}, 1})
+            : tokenizer->byte_fallback ? keel_token_of_bytes(tokenizer, keel_span_of(token))
+                                       : -1;
+        if (tokenizer->byte_ids[byte] >= 0)
+            continue;
+        if (tokenizer->is_byte_level && (*unknown || tokenizer->byte_fallback))
+            return keel_error_set_lack(&self->context->error, self->source,
+                                       "after ByteLevel the BPE option",
+                                       *unknown ? "unk_token" : "byte_fallback");
+        if (*unknown && tokenizer->unknown_id < 0)
+            return KEEL_REFUSE(self->context, KEEL_ERROR_FORMAT,
+                               "%s: the unk_token \"%.100s\" is not in the vocabulary",
+                               self->source, unknown);
+    }
+    return true;
+}
+
+static void note_junction(const reading *self, int64_t middle) {
+    keel_span both = bytes_from(self, 0);
+    const char *at = both.text + keel_character_before(both, (size_t)middle);
+    uint32_t last = keel_read_character(&at);
+    *keel_junction(self->tokenizer, last, keel_read_character(&at)) = true;
 }
 
 /* It is "a b", or ["a", "b"]. */
@@ -86,12 +138,14 @@ static bool read_merge(reading *self, const json_t *pair, keel_merge *merge) {
     const char *right = space ? space + 1 : json_string_value(json_array_get(pair, 1));
     self->bytes.count = 0;
     if (!left || !right ||
-        !read_letters(self, (keel_span){left, space ? (size_t)(space - left) : strlen(left)}))
+        !read_token(self, (keel_span){left, space ? (size_t)(space - left) : strlen(left)}))
         return false;
     int64_t middle = self->bytes.count;
     merge->left = keel_token_of_bytes(self->tokenizer, bytes_from(self, 0));
-    if (!read_letters(self, keel_span_of(right)))
+    if (!read_token(self, keel_span_of(right)))
         return false;
+    if (self->tokenizer->junctions)
+        note_junction(self, middle);
     merge->right = keel_token_of_bytes(self->tokenizer, bytes_from(self, middle));
     merge->merged = keel_token_of_bytes(self->tokenizer, bytes_from(self, 0));
     return merge->left >= 0 && merge->right >= 0 && merge->merged >= 0;
@@ -103,6 +157,9 @@ static bool read_merges(reading *self, const json_t *merges) {
         tokenizer->merge_slots *= 2;
     tokenizer->merges = keel_allocate_zeroed(&self->context->memory, (size_t)tokenizer->merge_slots,
                                              sizeof(keel_merge));
+    if (!tokenizer->is_byte_level)
+        tokenizer->junctions = keel_allocate_zeroed(&self->context->memory,
+                                                    (size_t)tokenizer->merge_slots, sizeof(bool));
     for (size_t i = 0; tokenizer->merges && i < json_array_size(merges); i++) {
         keel_merge merge = {.rank = (int32_t)i + 1};
         if (!read_merge(self, json_array_get(merges, i), &merge))
@@ -112,49 +169,6 @@ static bool read_merges(reading *self, const json_t *merges) {
         *keel_merge_slot(tokenizer, merge.left, merge.right) = merge;
     }
     return keel_usable(self->context);
-}
-
-/* As in Hugging Face's, a token has the id that its content has already, or else the next one. The
- * id in its entry counts for nothing. */
-static int64_t find_id(reading *self, const json_t *entry, const char *content) {
-    const json_t *id = self->tokenizer->is_format_1 ? json_object_get(entry, "id")
-                                                    : json_object_get(self->vocabulary, content);
-    if (id && !check_id(self, content, id))
-        return -1;
-    int64_t found = id ? json_integer_value(id) : self->next_id;
-    self->next_id = found < self->next_id ? self->next_id : found + 1;
-    return found;
-}
-
-/* A later entry for the same content replaces the options of an earlier one. */
-static bool read_added(reading *self, const json_t *entry) {
-    keel_tokenizer *tokenizer = self->tokenizer;
-    keel_memory *memory = &self->context->memory;
-    const char *content = keel_json_text(entry, "content");
-    if (keel_json_is_set(entry, "single_word"))
-        return keel_error_set_lack(memory->error, self->source, "the added tokens' option",
-                                   "single_word");
-    if (!*content)
-        return true;
-    if (!json_object_get(self->places, content)) {
-        int64_t id = find_id(self, entry, content),
-                string = keel_add_token_string(tokenizer, keel_span_of(content));
-        bool is_new = tokenizer->is_format_1 || !json_object_get(self->vocabulary, content);
-        if (id < 0 || string < 0 ||
-            (is_new && !keel_set_token(tokenizer, id, keel_span_of(content), false)) ||
-            !keel_json_set(memory->error, self->places, content,
-                           json_integer(tokenizer->added.count)) ||
-            !KEEL_PUSH(memory, &tokenizer->added, (keel_added_token){(int32_t)id, (int32_t)string}))
-            return false;
-    }
-    keel_added_token *token =
-        &tokenizer->added.items[json_integer_value(json_object_get(self->places, content))];
-    token->normalized = keel_json_is_set(entry, "normalized");
-    token->lstrip = keel_json_is_set(entry, "lstrip");
-    token->rstrip = keel_json_is_set(entry, "rstrip");
-    tokenizer->tokens.items[token->id].is_special |= keel_json_is_set(entry, "special");
-    tokenizer->starts_added[(unsigned char)*content] = true;
-    return true;
 }
 
 static bool check_frame(const reading *self, const keel_ids *frame) {
@@ -171,22 +185,12 @@ bool keel_read_bpe_model(keel_tokenizer *tokenizer, const char *source, const js
     reading self = {tokenizer, tokenizer->object.context, source};
     for (uint32_t byte = 0; byte < KEEL_BYTE_VALUES; byte++)
         self.byte_of[letter_of(byte)] = (int16_t)(byte + 1);
-    const json_t *model = json_object_get(file, "model"),
-                 *added = json_object_get(file, "added_tokens");
+    const json_t *model = json_object_get(file, "model");
     tokenizer->ignore_merges = keel_json_is_set(model, "ignore_merges");
-    self.vocabulary = json_object_get(model, "vocab");
-    self.places = json_object();
-    self.next_id = (int64_t)json_object_size(self.vocabulary);
-    bool sound = read_tokens(&self, json_object_get(model, "vocab")) &&
-                 read_merges(&self, json_object_get(model, "merges"));
-    for (size_t i = 0; sound && i < json_array_size(added); i++)
-        sound = read_added(&self, json_array_get(added, i));
+    bool sound = read_tokens(&self, json_object_get(model, "vocab")) && decode_tokens(&self) &&
+                 read_merges(&self, json_object_get(model, "merges")) &&
+                 read_fallbacks(&self, model);
     keel_free(&self.context->memory, self.bytes.items);
-    json_decref(self.places);
-    /* With a token for every byte, the unknown one is never used. */
-    for (int byte = 0; sound && keel_json_is_set(model, "unk_token") && byte < KEEL_BYTE_VALUES;
-         byte++)
-        if (tokenizer->byte_ids[byte] < 0)
-            return keel_error_set_lack(&self.context->error, source, "the BPE option", "unk_token");
-    return sound && check_frame(&self, &tokenizer->before) && check_frame(&self, &tokenizer->after);
+    return sound && keel_read_added_tokens(tokenizer, source, file) &&
+           check_frame(&self, &tokenizer->before) && check_frame(&self, &tokenizer->after);
 }

@@ -1,28 +1,12 @@
-/* Text to ids: added tokens are cut out, the rest is split into pieces, and each piece's bytes
- * merge. */
+/* Text to ids: added tokens are cut out, the rest is normalized and split into pieces, and the
+ * model encodes each piece. */
 #include "base/escape.h"
-#include "base/heap.h"
 #include "base/options.h"
-#include "text/tokenizer.h"
+#include "text/encoder.h"
 
 #include <inttypes.h>
 #include <keel/notes.h>
 #include <keel/tensor.h>
-
-/* A token of the piece, in a list. One that has merged into the one before it has the id -1. */
-typedef struct symbol {
-    int32_t id, previous, next;
-} symbol;
-
-typedef struct encoder {
-    keel_tokenizer *tokenizer;
-    keel_memory *memory;
-    const keel_encode_options *options;
-    keel_ids *ids;
-    KEEL_ARRAY(symbol) symbols;
-    KEEL_ARRAY(uint64_t) pairs; /* a heap of rank and place, so the leftmost wins a tie */
-    keel_text spaced;
-} encoder;
 
 static const keel_encode_options defaults = {.frame = true, .special = true};
 
@@ -30,192 +14,119 @@ void keel_encode_options_init(keel_encode_options *options, size_t size) {
     keel_options_init(options, size, &defaults, sizeof defaults);
 }
 
-static bool is_sound(const encoder *self) {
-    return self->memory->error->code == KEEL_OK;
-}
-
-static void note_unknown(const encoder *self, size_t bytes) {
-    if (self->options->unknown)
-        *self->options->unknown += (int64_t)bytes;
-}
-
-static const keel_merge *merge_at(const encoder *self, int32_t place) {
-    const symbol *symbols = self->symbols.items;
-    if (place < 0 || symbols[place].id < 0 || symbols[place].next == self->symbols.count)
-        return NULL;
-    const keel_merge *merge =
-        keel_merge_slot(self->tokenizer, symbols[place].id, symbols[symbols[place].next].id);
-    return merge->rank > 0 ? merge : NULL;
-}
-
-static void offer_pair(encoder *self, int32_t place) {
-    const keel_merge *merge = merge_at(self, place);
-    if (merge &&
-        KEEL_PUSH(self->memory, &self->pairs, (uint64_t)merge->rank << 32 | (uint32_t)place))
-        keel_heap_raise_last(self->pairs.items, self->pairs.count);
-}
-
-static void merge_symbols(encoder *self) {
-    symbol *symbols = self->symbols.items;
-    for (int32_t place = 0; place < self->symbols.count; place++)
-        offer_pair(self, place);
-    while (self->pairs.count > 0) {
-        uint64_t pair = keel_heap_take_least(self->pairs.items, &self->pairs.count);
-        int32_t place = (int32_t)(pair & UINT32_MAX);
-        const keel_merge *merge = merge_at(self, place);
-        if (!merge || (uint64_t)merge->rank != pair >> 32)
-            continue;
-        symbol *left = &symbols[place], *right = &symbols[left->next];
-        *left = (symbol){merge->merged, left->previous, right->next};
-        right->id = -1;
-        if (left->next < self->symbols.count)
-            symbols[left->next].previous = place;
-        offer_pair(self, left->previous);
-        offer_pair(self, place);
+static keel_passage mark_spaces(const keel_pre_tokenizer *step, keel_passage passage,
+                                keel_draft *draft) {
+    keel_span text = passage.span, mark = step->mark;
+    bool is_marked = *text.text == ' ' ||
+                     (text.length >= mark.length && memcmp(text.text, mark.text, mark.length) == 0);
+    keel_draft_begin(draft, text.length);
+    if (!is_marked && (step->prepends == KEEL_PREPEND_ALWAYS ||
+                       (step->prepends == KEEL_PREPEND_FIRST && keel_origin_of(passage, 0) == 0)))
+        keel_draft_insert(draft, mark, keel_origin_of(passage, 0));
+    for (size_t done = 0; done < text.length;) {
+        const char *space = memchr(text.text + done, ' ', text.length - done);
+        size_t end = space ? (size_t)(space - text.text) : text.length;
+        keel_draft_copy(draft, keel_passage_part(passage, done, end));
+        if (space)
+            keel_draft_insert(draft, mark, keel_origin_of(passage, end));
+        done = end + 1;
     }
+    return keel_draft_passage(draft);
 }
 
-static void encode_piece(encoder *self, keel_span piece) {
-    int32_t whole =
-        self->tokenizer->ignore_merges ? keel_token_of_bytes(self->tokenizer, piece) : -1;
-    if (whole >= 0) {
-        (void)KEEL_PUSH(self->memory, self->ids, whole);
-        return;
+/* One pre-tokenizer's way through a passage. */
+typedef struct splitter {
+    keel_encoder *encoder;
+    int step;
+    keel_passage passage;
+    keel_extent piece; /* which the next stretch may join */
+    bool was_match;
+} splitter;
+
+static void split(keel_encoder *self, keel_passage passage, int step);
+
+static void pass_piece(const splitter *self) {
+    if (!(self->was_match && self->encoder->tokenizer->pre_tokenizers[self->step].drops_matches))
+        split(self->encoder, keel_passage_part(self->passage, self->piece.start, self->piece.end),
+              self->step + 1);
+}
+
+/* The stretch lies between the piece and `end`. */
+static void add_stretch(splitter *self, size_t end, bool is_found) {
+    const keel_pre_tokenizer *step = &self->encoder->tokenizer->pre_tokenizers[self->step];
+    bool is_match = is_found != step->inverts;
+    if (!step->joins[self->was_match][is_match]) {
+        pass_piece(self);
+        self->piece.start = self->piece.end;
     }
-    if (piece.length > INT32_MAX)
-        keel_error_set(self->memory->error, KEEL_ERROR_ARGUMENT,
-                       "encode: one word is over 2 GB long");
-    if (!is_sound(self) || !KEEL_RESERVE(self->memory, &self->symbols, (int64_t)piece.length))
-        return;
-    int32_t count = 0;
-    for (size_t i = 0; i < piece.length; i++) {
-        int32_t id = self->tokenizer->byte_ids[(unsigned char)piece.text[i]];
-        self->symbols.items[count] = (symbol){id, count - 1, count + 1};
-        count += id >= 0;
-    }
-    note_unknown(self, piece.length - (size_t)count);
-    self->symbols.count = count;
-    merge_symbols(self);
-    for (int32_t place = 0; place < count; place = self->symbols.items[place].next)
-        (void)KEEL_PUSH(self->memory, self->ids, self->symbols.items[place].id);
+    self->piece.end = end;
+    self->was_match = is_match;
 }
 
-static keel_span with_space(encoder *self, keel_span text) {
-    self->spaced.count = 0;
-    return keel_text_add(self->memory, &self->spaced, " ", 1) &&
-                   keel_text_add(self->memory, &self->spaced, text.text, text.length)
-               ? (keel_span){self->spaced.items, text.length + 1}
-               : text;
-}
-
-static void split(encoder *self, keel_span text, int step) {
-    if (text.length == 0)
+static void split(keel_encoder *self, keel_passage passage, int step) {
+    if (passage.span.length == 0)
         return;
     if (step == self->tokenizer->pre_tokenizer_count) {
-        encode_piece(self, text);
+        keel_encode_piece(self, passage);
         return;
     }
     keel_pre_tokenizer *pre_tokenizer = &self->tokenizer->pre_tokenizers[step];
-    if (pre_tokenizer->add_prefix_space && *text.text != ' ')
-        text = with_space(self, text);
-    size_t done = 0, from = 0;
-    keel_regex *pattern = &pre_tokenizer->pattern;
-    while (from < text.length && is_sound(self) && keel_regex_find_from(pattern, text, from)) {
-        keel_span match = keel_regex_group(pattern, 0);
-        size_t start = (size_t)(match.text - text.text);
-        split(self, (keel_span){text.text + done, pre_tokenizer->drops_gaps ? 0 : start - done},
-              step + 1);
-        split(self, match, step + 1);
-        from = done = start + match.length;
-        /* An empty match cuts too, and the search goes on from the next character. */
-        while (match.length == 0 && ++from < text.length && (text.text[from] & 0xC0) == 0x80)
-            continue;
+    if (pre_tokenizer->mark.length > 0)
+        passage = mark_spaces(pre_tokenizer, passage, &self->marked[step]);
+    splitter pieces = {.encoder = self, .step = step, .passage = passage};
+    keel_matches matches = {.pattern = &pre_tokenizer->pattern, .text = passage.span};
+    for (keel_extent match; pieces.piece.end < passage.span.length &&
+                            keel_next_match(&matches, self->memory->error, &match);) {
+        if (match.start > pieces.piece.end)
+            add_stretch(&pieces, match.start, false);
+        add_stretch(&pieces, match.end, true);
     }
-    if (*pattern->failure)
-        keel_error_set(self->memory->error, KEEL_ERROR_FORMAT, "encode: cannot split the text: %s",
-                       pattern->failure);
-    *pattern->failure = '\0';
-    split(self, (keel_span){text.text + done, pre_tokenizer->drops_gaps ? 0 : text.length - done},
-          step + 1);
+    if (pieces.piece.end < passage.span.length)
+        add_stretch(&pieces, passage.span.length, false);
+    pass_piece(&pieces);
 }
 
-static bool is_white(const char *text) {
-    return keel_is_white_space(keel_read_character(&text));
-}
-
-static const char *strip_end(const char *start, const char *end) {
-    for (const char *last = end; last > start; end = last) {
-        while ((*--last & 0xC0) == 0x80)
-            continue;
-        if (!is_white(last))
-            break;
-    }
-    return end;
-}
-
-static const keel_added_token *longest_added(const encoder *self, keel_span text, bool normalized) {
-    const keel_tokenizer *tokenizer = self->tokenizer;
-    const keel_added_token *best = NULL;
-    size_t longest = 0;
-    for (int64_t i = 0;
-         tokenizer->starts_added[(unsigned char)*text.text] && i < tokenizer->added.count; i++) {
-        const keel_added_token *token = &tokenizer->added.items[i];
-        keel_span bytes = keel_added_span(tokenizer, token);
-        if (token->normalized == normalized && bytes.length > longest &&
-            bytes.length <= text.length && memcmp(bytes.text, text.text, bytes.length) == 0) {
-            best = token;
-            longest = bytes.length;
-        }
-    }
-    return best;
-}
-
-/* Moves to the next added token, or the end. No other is looked for inside a special one that is
- * read as text. */
-static const keel_added_token *next_added(const encoder *self, const char **at, const char *end,
-                                          bool normalized) {
-    const keel_tokenizer *tokenizer = self->tokenizer;
-    bool takes_special = self->options->special && !tokenizer->split_special_tokens;
-    while (*at < end) {
-        const keel_added_token *token =
-            longest_added(self, (keel_span){*at, (size_t)(end - *at)}, normalized);
-        if (token && (takes_special || !tokenizer->tokens.items[token->id].is_special))
-            return token;
-        *at += token ? keel_added_span(tokenizer, token).length : 1;
-    }
-    return NULL;
-}
-
-static void cut_out_added(encoder *self, keel_span text, bool normalized) {
-    const char *start = text.text, *end = start + text.length;
-    for (const char *at = start; is_sound(self);) {
-        const keel_added_token *token = next_added(self, &at, end, normalized);
-        keel_span before = {start,
-                            (size_t)((token && token->lstrip ? strip_end(start, at) : at) - start)};
+/* As in Hugging Face's, the white space that one token strips is still searched for the next. */
+static void cut_out_added(keel_encoder *self, keel_passage passage, bool normalized) {
+    keel_tokenizer *tokenizer = self->tokenizer;
+    for (size_t at = 0, done = 0; keel_encoder_is_sound(self);) {
+        const keel_added_token *token = keel_next_added(self, passage, &at, normalized);
+        keel_passage before = keel_passage_part(passage, done < at ? done : at, at);
+        size_t stripped =
+            token && token->lstrip
+                ? before.span.length - keel_skip_white_space_back(before.span, before.span.length)
+                : 0;
+        before.span.length -= stripped;
         if (normalized)
             split(self, before, 0);
         else
-            cut_out_added(self, before, true);
-        if (!token || !KEEL_PUSH(self->memory, self->ids, token->id))
+            cut_out_added(
+                self, keel_apply_rewrites(&tokenizer->normalizers, before, self->normalized), true);
+        if (!token)
             return;
-        at += keel_added_span(self->tokenizer, token).length;
-        while (token->rstrip && at < end && is_white(at))
-            at += keel_character_length(at);
-        start = at;
+        keel_emit_token(self, token->id, keel_origin_of(passage, at - stripped));
+        at += keel_vocabulary_span(&tokenizer->strings, token->pattern).length;
+        done = token->rstrip ? keel_skip_white_space(passage.span, at < done ? done : at) : at;
+        at = tokenizer->is_format_1 ? done : at;
     }
 }
 
-static void encode_word(encoder *self, keel_span word) {
-    if (word.length == 0)
+static void encode_word(keel_encoder *self, keel_passage word) {
+    if (word.span.length == 0)
         return;
-    int32_t id = keel_span_equal(word, keel_span_of("<eos>"))
+    keel_draft *spaced = &self->marked[0];
+    keel_draft_begin(spaced, word.span.length);
+    keel_draft_insert(spaced, keel_span_of(" "), word.start);
+    keel_draft_copy(spaced, word);
+    int32_t id = keel_span_equal(word.span, keel_span_of("<eos>"))
                      ? 0
-                     : keel_token_of_bytes(self->tokenizer, with_space(self, word));
-    note_unknown(self, id < 0 ? word.length : 0);
-    (void)KEEL_PUSH(self->memory, self->ids, id < 0 ? 1 : id);
+                     : keel_token_of_bytes(self->tokenizer, keel_draft_passage(spaced).span);
+    self->unknown += id < 0 ? (int64_t)word.span.length : 0;
+    keel_emit_token(self, id < 0 ? 1 : id, word.start);
 }
 
-static void encode_words(encoder *self, keel_span text) {
+static void encode_words(keel_encoder *self, keel_passage passage) {
+    keel_span text = passage.span;
     size_t start = 0;
     for (size_t at = 0; at < text.length;) {
         size_t gap = keel_gap_length((keel_span){text.text + at, text.length - at});
@@ -223,25 +134,59 @@ static void encode_words(encoder *self, keel_span text) {
             at++;
             continue;
         }
-        encode_word(self, (keel_span){text.text + start, at - start});
+        encode_word(self, keel_passage_part(passage, start, at));
         if (text.text[at] == '\n')
-            (void)KEEL_PUSH(self->memory, self->ids, 0);
+            keel_emit_token(self, 0, at);
         start = at += gap;
     }
-    encode_word(self, (keel_span){text.text + start, text.length - start});
+    encode_word(self, keel_passage_part(passage, start, text.length));
+}
+
+/* Whether some step must know which piece starts the text, after another has rewritten it. */
+static bool needs_origins(const keel_tokenizer *tokenizer) {
+    for (int i = 0; i < tokenizer->pre_tokenizer_count; i++)
+        if (tokenizer->pre_tokenizers[i].prepends == KEEL_PREPEND_FIRST &&
+            i + tokenizer->normalizers.count > 0)
+            return true;
+    return false;
+}
+
+bool keel_encode_with_plain(keel_tokenizer *tokenizer, keel_span text, int64_t plain_count,
+                            const keel_byte_range *plain, const keel_encode_options *options,
+                            keel_ids *ids, keel_ids *offsets) {
+    keel_memory *memory = &tokenizer->object.context->memory;
+    keel_draft empty = {.memory = memory,
+                        .tracks = offsets || plain_count > 0 || needs_origins(tokenizer)};
+    keel_encoder self = {.tokenizer = tokenizer,
+                         .memory = memory,
+                         .takes_special = options->special,
+                         .plain = plain,
+                         .plain_count = plain_count,
+                         .ids = ids,
+                         .offsets = offsets,
+                         .normalized = {empty, empty}};
+    for (int i = 0; i < KEEL_COUNT(self.marked); i++)
+        self.marked[i] = empty;
+    if (tokenizer->is_words)
+        encode_words(&self, (keel_passage){.span = text});
+    else
+        cut_out_added(&self, (keel_passage){.span = text}, false);
+    if (options->unknown)
+        *options->unknown += self.unknown;
+    keel_free(memory, self.symbols.items);
+    keel_free(memory, self.pairs.items);
+    for (int i = 0; i < KEEL_COUNT(self.normalized); i++)
+        keel_draft_clear(&self.normalized[i]);
+    for (int i = 0; i < KEEL_COUNT(self.marked); i++)
+        keel_draft_clear(&self.marked[i]);
+    return keel_encoder_is_sound(&self);
 }
 
 bool keel_encode_into(keel_tokenizer *tokenizer, keel_span text, const keel_encode_options *options,
                       keel_ids *ids) {
-    encoder self = {tokenizer, &tokenizer->object.context->memory, options, ids};
-    if (tokenizer->is_words)
-        encode_words(&self, text);
-    else
-        cut_out_added(&self, text, false);
-    keel_free(self.memory, self.symbols.items);
-    keel_free(self.memory, self.pairs.items);
-    keel_free(self.memory, self.spaced.items);
-    return is_sound(&self);
+    keel_encode_options given = *options;
+    given.special = options->special && !tokenizer->split_special_tokens;
+    return keel_encode_with_plain(tokenizer, text, 0, NULL, &given, ids, NULL);
 }
 
 bool keel_check_utf8(keel_context *context, const char *what, keel_span text) {

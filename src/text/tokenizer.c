@@ -7,11 +7,22 @@ static void clear_tokenizer(keel_object *object) {
     keel_tokenizer *self = (keel_tokenizer *)object;
     keel_memory *memory = &object->context->memory;
     keel_vocabulary_free(memory, &self->strings);
-    for (int i = 0; i < self->pre_tokenizer_count; i++)
+    for (int i = 0; i < self->pre_tokenizer_count; i++) {
         keel_regex_clear(&self->pre_tokenizers[i].pattern);
+        json_decref(self->pre_tokenizers[i].settings);
+    }
+    keel_rewrites_clear(&self->normalizers);
+    keel_rewrites_clear(&self->decoders);
     keel_token_index_free(memory, self->index);
-    void *blocks[] = {self->ids.items,   self->tokens.items, self->merges,
-                      self->added.items, self->before.items, self->after.items};
+    void *blocks[] = {self->ids.items,
+                      self->tokens.items,
+                      self->merges,
+                      self->added.items,
+                      self->before.items,
+                      self->after.items,
+                      self->junctions,
+                      self->added_indexes[0].entries.items,
+                      self->added_indexes[1].entries.items};
     for (int i = 0; i < KEEL_COUNT(blocks); i++)
         keel_free(memory, blocks[i]);
 }
@@ -46,10 +57,20 @@ bool keel_set_token(keel_tokenizer *tokenizer, int64_t id, keel_span bytes, bool
     int64_t string = keel_add_token_string(tokenizer, bytes);
     if (string < 0)
         return false;
-    tokenizer->tokens.items[id].string = (int32_t)string + 1;
+    tokenizer->tokens.items[id].string = tokenizer->tokens.items[id].written = (int32_t)string + 1;
     if (in_vocabulary)
         tokenizer->ids.items[string] = (int32_t)id;
     return true;
+}
+
+bool keel_decode_token(keel_tokenizer *tokenizer, int64_t id, int64_t string,
+                       keel_draft drafts[2]) {
+    keel_passage written = {.span = keel_vocabulary_span(&tokenizer->strings, string)};
+    if (tokenizer->decoders.count > 0)
+        string = keel_add_token_string(
+            tokenizer, keel_apply_rewrites(&tokenizer->decoders, written, drafts).span);
+    tokenizer->tokens.items[id].string = (int32_t)string + 1;
+    return keel_usable(tokenizer->object.context);
 }
 
 keel_tokenizer *keel_tokenizer_of_words(keel_context *context, int64_t count,
@@ -84,13 +105,20 @@ int64_t keel_find_token(const keel_tokenizer *tokenizer, const char *text) {
         if (keel_span_equal(keel_added_span(tokenizer, &tokenizer->added.items[i]),
                             keel_span_of(text)))
             return tokenizer->added.items[i].id;
-    return keel_token_of_bytes(tokenizer, keel_span_of(text));
+    int64_t found = keel_token_of_bytes(tokenizer, keel_span_of(text));
+    /* From the end, since the tokens to fall back on come first. */
+    for (int64_t id = tokenizer->tokens.count - 1;
+         found < 0 && id >= 0 && *text && tokenizer->decoders.count > 0; id--)
+        if (keel_span_equal(keel_token_span(tokenizer, id), keel_span_of(text)))
+            found = id;
+    return found;
 }
 
 struct keel_decoder {
     keel_object object;
     keel_tokenizer *tokenizer;
     keel_text waiting, piece;
+    int64_t dropped; /* of the spaces that the text may start with; all, once it has begun */
 };
 
 static void clear_decoder(keel_object *object) {
@@ -112,6 +140,21 @@ keel_decoder *keel_decoder_new(keel_tokenizer *tokenizer) {
 
 void keel_decoder_free(keel_decoder *decoder) {
     keel_object_disown(decoder);
+}
+
+void keel_continue_text(keel_decoder *decoder) {
+    if (decoder)
+        decoder->dropped = decoder->tokenizer->stripped_spaces;
+}
+
+static keel_span strip_start(keel_decoder *self, keel_span bytes) {
+    for (;
+         bytes.length > 0 && *bytes.text == ' ' && self->dropped < self->tokenizer->stripped_spaces;
+         self->dropped++)
+        bytes = (keel_span){bytes.text + 1, bytes.length - 1};
+    if (bytes.length > 0)
+        keel_continue_text(self);
+    return bytes;
 }
 
 /* As Unicode advises, each longest start of a character that goes wrong becomes one U+FFFD. */
@@ -145,10 +188,11 @@ const char *keel_decode(keel_decoder *decoder, int64_t count, const int64_t *ids
     decoder->piece.count = 0;
     keel_text_add(&context->memory, &decoder->piece, "", 0);
     for (int64_t i = 0; i < count; i++) {
-        keel_span bytes = keel_token_span(decoder->tokenizer, ids[i]);
+        keel_span bytes = strip_start(decoder, keel_token_span(decoder->tokenizer, ids[i]));
         keel_text_add(&context->memory, &decoder->waiting, bytes.text, bytes.length);
     }
     release_characters(decoder, last);
+    decoder->dropped = last ? 0 : decoder->dropped;
     if (!keel_usable(context))
         return NULL;
     if (size)

@@ -5,40 +5,61 @@
 #include "base/json.h"
 #include "base/vocabulary.h"
 #include "tensor/tensor.h"
-#include "text/regex.h"
+#include "text/rewriting.h"
 
 #include <keel/tokenizer.h>
 
 enum {
     KEEL_MOST_TOKENS = 1 << 22,
-    KEEL_MOST_PRE_TOKENIZERS = 16,
-    KEEL_BYTE_VALUES = 256
+    KEEL_BYTE_VALUES = 256,
+    KEEL_ROLES = 4
 };
 
 typedef KEEL_ARRAY(int64_t) keel_ids;
 
+/* Its strings are numbers among the tokenizer's, plus 1; or 0 for an id with no token. */
 typedef struct keel_token_entry {
-    int32_t string; /* its number among the strings, plus 1; or 0 for an id with no token */
+    int32_t string;  /* the bytes that it decodes to */
+    int32_t written; /* in the vocabulary; for a byte-level one, what its letters stand for */
     bool is_special;
+    bool is_control; /* special, or added and spelled as special ones are, such as <|user|> */
 } keel_token_entry;
 
 /* A token that is cut out of the text before anything else. */
 typedef struct keel_added_token {
     int32_t id;
     int32_t content; /* among the strings. Its id may have another in the vocabulary */
-    bool normalized; /* it is looked for only between those that are not */
-    bool lstrip, rstrip;
+    int32_t pattern; /* the string that is looked for: the content, normalized if need be */
+    bool normalized; /* it is looked for only between those that are not, after normalizing */
+    bool lstrip, rstrip, single_word;
 } keel_added_token;
+
+/* The added tokens that are looked for together, in the order of their bytes. */
+typedef struct keel_added_index {
+    KEEL_ARRAY(struct keel_added_entry) entries;
+    bool starts[KEEL_BYTE_VALUES];
+} keel_added_index;
 
 typedef struct keel_merge {
     int32_t left, right, merged, rank; /* the rank counts from 1, and is 0 in an empty slot */
 } keel_merge;
 
-/* A step that cuts text into pieces, which no merge crosses. */
+typedef enum keel_prepending {
+    KEEL_PREPEND_NEVER,
+    KEEL_PREPEND_FIRST, /* only at the start of the whole text */
+    KEEL_PREPEND_ALWAYS
+} keel_prepending;
+
+/* A step that cuts text into pieces, which no merge crosses. It first writes its mark for each
+ * space, and before a piece that starts with none. */
 typedef struct keel_pre_tokenizer {
-    keel_regex pattern;    /* with no code if it cuts nowhere */
-    bool add_prefix_space; /* before a piece that has none */
-    bool drops_gaps;       /* between the matches */
+    json_t *settings; /* as the file has them */
+    keel_span mark;   /* or empty */
+    keel_prepending prepends;
+    keel_regex pattern; /* with no code if it cuts nowhere */
+    bool inverts;       /* so that the gaps count as the matches */
+    bool drops_matches;
+    bool joins[2][2]; /* two neighbors, by whether each is a match */
 } keel_pre_tokenizer;
 
 /* The class that transformers would load a folder's tokenizer with. */
@@ -47,6 +68,9 @@ typedef enum keel_tokenizer_class {
     KEEL_CLASS_GPT2,
     KEEL_CLASS_GPT2_WITH_STEPS, /* in the file, which the class lacks */
     KEEL_CLASS_MISNAMED,        /* plain, whatever its settings say */
+    KEEL_CLASS_LLAMA,
+    KEEL_CLASS_GEMMA,
+    KEEL_CLASS_QWEN2,
     KEEL_CLASS_OTHER
 } keel_tokenizer_class;
 
@@ -55,15 +79,24 @@ struct keel_tokenizer {
     keel_vocabulary strings;
     KEEL_ARRAY(int32_t) ids; /* by string: its id in the vocabulary proper, or -1 */
     KEEL_ARRAY(keel_token_entry) tokens;
-    int32_t byte_ids[KEEL_BYTE_VALUES];
-    keel_merge *merges; /* a hash table */
+    bool is_byte_level; /* its merges start from bytes, and not from characters */
+    bool byte_fallback, fuse_unk;
+    int32_t unknown_id;                 /* or -1 */
+    int32_t byte_ids[KEEL_BYTE_VALUES]; /* to start from, or to fall back on; or -1 */
+    keel_merge *merges;                 /* a hash table */
     int64_t merge_slots;
+    bool *junctions;    /* see keel_junction */
     bool ignore_merges; /* for a piece that is a token as a whole */
     KEEL_ARRAY(keel_added_token) added;
-    bool starts_added[KEEL_BYTE_VALUES];
-    keel_pre_tokenizer pre_tokenizers[KEEL_MOST_PRE_TOKENIZERS];
+    keel_added_index added_indexes[2]; /* by whether they are normalized */
+    keel_rewrites normalizers;
+    keel_pre_tokenizer pre_tokenizers[KEEL_MOST_STEPS];
     int pre_tokenizer_count;
-    keel_ids before, after; /* the frame around a text */
+    keel_rewrites decoders;  /* which give each token its bytes, as it is read */
+    int64_t stripped_spaces; /* how many decoding drops from the start of a text */
+    keel_ids before, after;  /* the frame around a text */
+    int32_t
+        roles[KEEL_ROLES]; /* the ids, plus 1, of its BOS, EOS, unknown and padding tokens; or 0 */
     keel_tokenizer_class kind;
     bool split_special_tokens; /* as if they were text */
     bool is_format_1;
@@ -84,6 +117,11 @@ keel_tokenizer *keel_finish_tokenizer(keel_tokenizer *tokenizer);
 static inline keel_span keel_token_span(const keel_tokenizer *tokenizer, int64_t id) {
     int32_t string =
         id >= 0 && id < tokenizer->tokens.count ? tokenizer->tokens.items[id].string : 0;
+    return string ? keel_vocabulary_span(&tokenizer->strings, string - 1) : (keel_span){"", 0};
+}
+
+static inline keel_span keel_written_span(const keel_tokenizer *tokenizer, int64_t id) {
+    int32_t string = tokenizer->tokens.items[id].written;
     return string ? keel_vocabulary_span(&tokenizer->strings, string - 1) : (keel_span){"", 0};
 }
 
@@ -108,18 +146,51 @@ static inline keel_merge *keel_merge_slot(const keel_tokenizer *tokenizer, int32
     }
 }
 
+/* For merges of characters: it is false only if no merge joins a token that ends in the first to
+ * one that starts with the second. */
+static inline bool *keel_junction(const keel_tokenizer *tokenizer, uint32_t last, uint32_t first) {
+    return &tokenizer->junctions[keel_mix_bits((uint64_t)last << 32 | first) &
+                                 (uint64_t)(tokenizer->merge_slots - 1)];
+}
+
+/* Tells a decoder that its text has begun already, so that it drops no space. It may be NULL. */
+void keel_continue_text(keel_decoder *decoder);
+
 /* Appends the ids of valid UTF-8, with no frame. */
 bool keel_encode_into(keel_tokenizer *tokenizer, keel_span text, const keel_encode_options *options,
                       keel_ids *ids);
+
+/* The bytes from `start` up to `end`. */
+typedef struct keel_byte_range {
+    size_t start, end;
+    bool hides_added; /* tokens of every kind, and not only control tokens */
+} keel_byte_range;
+
+/* The same, but no control token takes a byte of the `plain` ranges, which are in order and do not
+ * overlap; and split_special_tokens is ignored. The ranges cut no word, and a token may still strip
+ * white space from one. Unless `offsets` is NULL, it gets the byte of the text at which each id
+ * starts; these never go down, and a token ends where the next starts. What the tokenizer puts in,
+ * such as a space before the text, lies at the byte that follows it. */
+bool keel_encode_with_plain(keel_tokenizer *tokenizer, keel_span text, int64_t plain_count,
+                            const keel_byte_range *plain, const keel_encode_options *options,
+                            keel_ids *ids, keel_ids *offsets);
 
 /* Raises an error that names the first bad byte, unless the text is UTF-8. */
 bool keel_check_utf8(keel_context *context, const char *what, keel_span text);
 
 /* From the content of a tokenizer.json, which `source` names. The next two read its pipeline and
- * its model. */
+ * its model, and the model ends with the last. */
 keel_tokenizer *keel_read_tokenizer(keel_context *context, const char *source, const json_t *file);
 bool keel_read_pipeline(keel_tokenizer *tokenizer, const char *source, const json_t *file);
 bool keel_read_bpe_model(keel_tokenizer *tokenizer, const char *source, const json_t *file);
+bool keel_read_added_tokens(keel_tokenizer *tokenizer, const char *source, const json_t *file);
+
+/* Raises an error unless a token's id is in range. */
+bool keel_check_token_id(keel_context *context, const char *source, const char *token,
+                         const json_t *id);
+
+/* Gives a token the bytes that the decoders make of this string. */
+bool keel_decode_token(keel_tokenizer *tokenizer, int64_t id, int64_t string, keel_draft drafts[2]);
 
 keel_tokenizer *keel_load_folder_tokenizer(keel_context *context, const char *folder,
                                            bool is_format_1);
@@ -128,6 +199,9 @@ keel_tokenizer *keel_load_folder_tokenizer(keel_context *context, const char *fo
  * say. `is_pair` if it was made from vocab.json and merges.txt. */
 void keel_read_tokenizer_config(keel_tokenizer *tokenizer, const char *folder, const char *source,
                                 json_t *file, bool is_pair);
+
+/* Takes the roles from the content of a tokenizer_config.json. Either may be NULL. */
+void keel_read_roles(keel_tokenizer *tokenizer, const json_t *settings);
 
 /* Where the class in the text of a tokenizer_config.json would make transformers split otherwise
  * than keel does, rewrites it. */

@@ -6,19 +6,14 @@
 #include "base/python_json.h"
 #include "os/json_file.h"
 #include "os/path.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer_class.h"
 
 #include <stdlib.h>
 
 #define SETTINGS "tokenizer_config.json"
-#define END_OF_TEXT "<|endoftext|>"
 
 static const char *const roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                     "pad_token", "cls_token", "mask_token"};
-
-enum {
-    ROLES_OF_GPT2 = 3
-};
 
 enum {
     LISTED = 1, /* with an id */
@@ -50,10 +45,14 @@ static bool is_role(const char *key) {
     return false;
 }
 
-static bool has_role(const reading *self, const char *content) {
-    for (int i = 0; i < KEEL_COUNT(roles); i++)
-        if (strcmp(content_of(json_object_get(self->settings, roles[i])), content) == 0)
+/* transformers reads added_tokens.json while the settings' typed tokens are still plain objects. */
+static bool has_role(const reading *self, const char *content, bool counts_typed) {
+    for (int i = 0; i < KEEL_COUNT(roles); i++) {
+        const json_t *token = json_object_get(self->settings, roles[i]);
+        if (strcmp(content_of(token), content) == 0 &&
+            (counts_typed || !json_object_get(token, "__type")))
             return true;
+    }
     return false;
 }
 
@@ -64,7 +63,7 @@ static bool has_any_name(const reading *self, const char *content) {
         if (strcmp(content_of(token), content) == 0)
             return true;
     }
-    return has_role(self, content);
+    return has_role(self, content, true);
 }
 
 static void set(const reading *self, json_t *object, const char *key, json_t *value) {
@@ -164,7 +163,7 @@ static json_t *list_older(const reading *self) {
     char key[32];
     json_object_foreach(plain, content, id) {
         keel_format(key, sizeof key, "%lld", json_is_integer(id) ? json_integer_value(id) : -1);
-        bool is_special = has_role(self, content) || is_among_extras(self, content);
+        bool is_special = has_role(self, content, false) || is_among_extras(self, content);
         set(self, listed, key,
             json_pack("{ss sb sb}", "content", content, "special", is_special, "normalized",
                       !is_special));
@@ -220,21 +219,31 @@ static void name_objects(reading *self) {
     self->named = named;
 }
 
-static void add_named(const reading *self) {
+/* Qwen's class adds them all once more, which clears their options. */
+static void add_again(const reading *self, json_t *token, bool has_name) {
+    if (*content_of(token))
+        add(self, json_string(content_of(token)), true);
+}
+
+static void add_named(const reading *self,
+                      void (*add_one)(const reading *self, json_t *token, bool has_name)) {
     for (int i = 0; i < KEEL_COUNT(roles); i++)
-        add_if_new(self, json_object_get(self->settings, roles[i]), true);
+        add_one(self, json_object_get(self->settings, roles[i]), true);
     const char *key;
     json_t *token, *extras = json_object_get(self->settings, "extra_special_tokens");
     json_object_foreach(self->named, key, token) {
-        add_if_new(self, token, true);
+        add_one(self, token, true);
     }
     extras = extras ? extras : json_object_get(self->settings, "additional_special_tokens");
     for (size_t i = 0; i < json_array_size(extras); i++)
-        add_if_new(self, json_array_get(extras, i), false);
+        add_one(self, json_array_get(extras, i), false);
 }
 
-/* GPT-2's class starts from no added tokens in version 5, and from the file's in version 4. */
-static void add_tokens(reading *self, bool is_gpt2) {
+/* A class with steps of its own starts from no added tokens in version 5, and from the file's in
+ * version 4. */
+static void add_tokens(reading *self, keel_tokenizer_class kind) {
+    bool is_plain = kind == KEEL_CLASS_PLAIN || kind == KEEL_CLASS_MISNAMED,
+         is_gpt2 = kind == KEEL_CLASS_GPT2 || kind == KEEL_CLASS_GPT2_WITH_STEPS;
     size_t own = json_array_size(self->added);
     name_strings(self);
     json_t *listed = json_incref(json_object_get(self->settings, "added_tokens_decoder"));
@@ -243,16 +252,17 @@ static void add_tokens(reading *self, bool is_gpt2) {
         listed = list_older(self);
     }
     name_objects(self);
+    keel_name_class_tokens(self->memory->error, kind, self->settings);
     const json_t *padding = json_object_get(self->file, "padding");
     if (!is_gpt2 && keel_json_is_set(padding, "pad_token"))
         set_unless_there(self, "pad_token", json_incref(json_object_get(padding, "pad_token")));
-    for (int i = 0; is_gpt2 && i < ROLES_OF_GPT2; i++)
-        set_unless_there(self, roles[i], json_string(END_OF_TEXT));
-    for (size_t i = 0; !is_gpt2 && i < own; i++)
+    for (size_t i = 0; is_plain && i < own; i++)
         set(self, self->contents, content_of(json_array_get(self->added, i)), json_integer(LISTED));
     add_listed(self, listed);
     json_decref(listed);
-    add_named(self);
+    add_named(self, add_if_new);
+    if (kind == KEEL_CLASS_QWEN2)
+        add_named(self, add_again);
     for (size_t i = 0; i < own; i++) {
         const char *content = content_of(json_array_get(self->added, i));
         if (!json_object_get(self->contents, content))
@@ -261,53 +271,6 @@ static void add_tokens(reading *self, bool is_gpt2) {
                            "adds. Put it in both or in neither.",
                            KEEL_PATH(self->folder, SETTINGS), content);
     }
-}
-
-static bool is_class(const char *kind, const char *name) {
-    size_t length = strlen(name);
-    return strncmp(kind, name, length) == 0 &&
-           (!kind[length] || strcmp(kind + length, "Fast") == 0);
-}
-
-static const char *class_name(const reading *self, const json_t *config) {
-    return keel_json_text(keel_json_is_set(self->settings, "tokenizer_class") ? self->settings
-                                                                              : config,
-                          "tokenizer_class");
-}
-
-/* Most classes build steps of their own in place of the file's. transformers knows by their names
- * some models whose class is wrong. */
-static keel_tokenizer_class find_class(const reading *self, const json_t *config) {
-    static const char *const plain[] = {"PreTrainedTokenizer", "TokenizersBackend",
-                                        "BloomTokenizer"};
-    static const char *const misnamed[] = {"deepseek-coder-", "deepseek-r1-distill-llama-"};
-    const char *kind = class_name(self, config);
-    if (is_class(kind, "GPT2Tokenizer") || is_class(kind, "CodeGenTokenizer") ||
-        (!*kind && keel_json_text_is(config, "model_type", "gpt2")))
-        return KEEL_CLASS_GPT2;
-    for (int i = 0; i < KEEL_COUNT(plain); i++)
-        if (!*kind || is_class(kind, plain[i]))
-            return KEEL_CLASS_PLAIN;
-    for (int i = 0; i < KEEL_COUNT(misnamed); i++)
-        if (is_class(kind, "LlamaTokenizer") && keel_strcasestr(self->folder, misnamed[i]))
-            return KEEL_CLASS_MISNAMED;
-    return KEEL_CLASS_OTHER;
-}
-
-/* GPT-2's class has one step, by the setting. A file with others was trained with them, and keeps
- * them as in version 4; version 5 would drop them. */
-static keel_tokenizer_class apply_gpt2_class(const reading *self) {
-    json_t *step = json_object_get(self->file, "pre_tokenizer");
-    bool add_prefix_space = keel_json_is_set(self->settings, "add_prefix_space");
-    if (keel_json_text_is(step, "type", "ByteLevel") &&
-        !json_is_false(json_object_get(step, "use_regex")) &&
-        !keel_json_is_set(json_object_get(self->file, "model"), "ignore_merges")) {
-        set(self, step, "add_prefix_space", json_boolean(add_prefix_space));
-        return KEEL_CLASS_GPT2;
-    }
-    if (add_prefix_space)
-        lack(self, "for steps other than GPT-2's, the option", "add_prefix_space");
-    return KEEL_CLASS_GPT2_WITH_STEPS;
 }
 
 static void check_options(const reading *self) {
@@ -331,6 +294,14 @@ static void add_frame(const reading *self, keel_tokenizer *tokenizer, const char
         (void)KEEL_PUSH(self->memory, frame, id);
 }
 
+void keel_read_roles(keel_tokenizer *tokenizer, const json_t *settings) {
+    static const char *const keys[KEEL_ROLES] = {"bos_token", "eos_token", "unk_token",
+                                                 "pad_token"};
+    for (int i = 0; tokenizer && i < KEEL_ROLES; i++)
+        tokenizer->roles[i] =
+            (int32_t)keel_find_token(tokenizer, content_of(json_object_get(settings, keys[i]))) + 1;
+}
+
 void keel_read_tokenizer_config(keel_tokenizer *tokenizer, const char *folder, const char *source,
                                 json_t *file, bool is_pair) {
     keel_memory *memory = &tokenizer->object.context->memory;
@@ -345,42 +316,38 @@ void keel_read_tokenizer_config(keel_tokenizer *tokenizer, const char *folder, c
                     .named = json_object(),
                     .added = json_object_get(file, "added_tokens"),
                     .contents = json_object()};
-    if (is_pair && !keel_json_is_set(self.settings, "tokenizer_class"))
-        set(&self, self.settings, "tokenizer_class", json_string("GPT2Tokenizer"));
-    tokenizer->kind = find_class(&self, config);
-    bool is_gpt2 = tokenizer->kind == KEEL_CLASS_GPT2;
-    if (is_gpt2)
-        tokenizer->kind = apply_gpt2_class(&self);
-    else if (is_pair)
-        lack(&self, "a way to read vocab.json for the class", class_name(&self, config));
-    keel_read_pipeline(tokenizer, source, file);
-    if (tokenizer->kind == KEEL_CLASS_OTHER)
-        keel_error_set(memory->error, KEEL_ERROR_FORMAT,
-                       "%s: keel lacks the tokenizer_class \"%.100s\", which has steps of its own. "
-                       "To use tokenizer.json as it is, make it \"PreTrainedTokenizerFast\".",
-                       KEEL_PATH(folder, SETTINGS), class_name(&self, config));
+    keel_folder_tokenizer whole = {.folder = folder,
+                                   .source = source,
+                                   .file = file,
+                                   .settings = self.settings,
+                                   .config = config,
+                                   .is_pair = is_pair};
+    keel_read_class_pipeline(tokenizer, &whole);
     check_options(&self);
-    add_tokens(&self, is_gpt2);
+    add_tokens(&self, tokenizer->kind);
+    if (tokenizer->kind == KEEL_CLASS_GEMMA)
+        set(&self, json_object_get(file, "model"), "unk_token",
+            json_string(content_of(json_object_get(self.settings, "unk_token"))));
     tokenizer->split_special_tokens = keel_json_is_set(self.settings, "split_special_tokens");
     if (memory->error->code == KEEL_OK && keel_read_bpe_model(tokenizer, source, file) && is_pair) {
         add_frame(&self, tokenizer, "add_bos_token", "bos_token", &tokenizer->before);
         add_frame(&self, tokenizer, "add_eos_token", "eos_token", &tokenizer->after);
     }
+    keel_read_roles(tokenizer, self.settings);
     json_t *values[] = {self.settings, self.named, self.contents, config};
     for (int i = 0; i < KEEL_COUNT(values); i++)
         json_decref(values[i]);
 }
 
 bool keel_restate_class(const keel_tokenizer *tokenizer, keel_text *settings) {
-    if (tokenizer->kind == KEEL_CLASS_PLAIN || tokenizer->kind == KEEL_CLASS_GPT2)
+    if (tokenizer->kind != KEEL_CLASS_GPT2_WITH_STEPS && tokenizer->kind != KEEL_CLASS_MISNAMED)
         return true;
     keel_memory *memory = &tokenizer->object.context->memory;
     reading self = {memory, .settings = keel_python_json_parse(
                                 memory, SETTINGS, settings->count ? settings->items : "{}")};
     set(&self, self.settings, "tokenizer_class", json_string("PreTrainedTokenizerFast"));
     set_unless_there(&self, "model_input_names", json_pack("[ss]", "input_ids", "attention_mask"));
-    for (int i = 0; tokenizer->kind != KEEL_CLASS_MISNAMED && i < ROLES_OF_GPT2; i++)
-        set_unless_there(&self, roles[i], json_string(END_OF_TEXT));
+    keel_name_class_tokens(memory->error, tokenizer->kind, self.settings);
     settings->count = 0;
     bool restated =
         memory->error->code == KEEL_OK && keel_json_append(memory, settings, self.settings, true);

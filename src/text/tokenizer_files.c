@@ -5,6 +5,7 @@
 #include "os/lookup.h"
 #include "os/replacement.h"
 #include "text/tokenizer.h"
+#include "text/usual_steps.h"
 
 enum {
     CODE_POINTS = 0x110000
@@ -17,11 +18,6 @@ keel_tokenizer *keel_read_tokenizer(keel_context *context, const char *source, c
     if (tokenizer && keel_read_pipeline(tokenizer, source, file))
         keel_read_bpe_model(tokenizer, source, file);
     return keel_finish_tokenizer(tokenizer);
-}
-
-static json_t *byte_level(bool add_prefix_space, bool splits) {
-    return json_pack("{ss sb sb sb}", "type", "ByteLevel", "add_prefix_space", add_prefix_space,
-                     "trim_offsets", true, "use_regex", splits);
 }
 
 json_t *keel_describe_characters(keel_context *context, keel_span text) {
@@ -43,11 +39,10 @@ json_t *keel_describe_characters(keel_context *context, keel_span text) {
     }
     keel_free(memory, letters.items);
     keel_free(memory, seen);
-    return json_pack("{ss s[] s{ss s[{ss s{ss} ss sb} o]} so s{ss sb so s[]}}", "version", "1.0",
-                     "added_tokens", "pre_tokenizer", "type", "Sequence", "pretokenizers", "type",
-                     "Split", "pattern", "Regex", "[\\s\\S]", "behavior", "Isolated", "invert",
-                     false, byte_level(false, false), "decoder", byte_level(false, false), "model",
-                     "type", "BPE", "ignore_merges", true, "vocab", vocabulary, "merges");
+    return json_pack("{ss s[] so so s{ss sb so s[]}}", "version", "1.0", "added_tokens",
+                     "pre_tokenizer", keel_split_into_bytes("[\\s\\S]", false), "decoder",
+                     keel_byte_level_step(false, false), "model", "type", "BPE", "ignore_merges",
+                     true, "vocab", vocabulary, "merges");
 }
 
 static json_t *load_merges(keel_memory *memory, const char *path) {
@@ -77,8 +72,9 @@ static json_t *load_merges(keel_memory *memory, const char *path) {
 
 static json_t *load_pair(keel_memory *memory, const char *folder) {
     json_t *vocabulary = keel_json_load_if_there(memory, folder, "vocab.json");
-    return json_pack("{so s{so so}}", "pre_tokenizer", byte_level(false, true), "model", "vocab",
-                     vocabulary, "merges", load_merges(memory, KEEL_PATH(folder, "merges.txt")));
+    return json_pack("{so s{so so}}", "pre_tokenizer", keel_byte_level_step(false, true), "model",
+                     "vocab", vocabulary, "merges",
+                     load_merges(memory, KEEL_PATH(folder, "merges.txt")));
 }
 
 keel_tokenizer *keel_load_folder_tokenizer(keel_context *context, const char *folder,
@@ -87,8 +83,12 @@ keel_tokenizer *keel_load_folder_tokenizer(keel_context *context, const char *fo
     if (is_pair && !(keel_finds(&context->memory, KEEL_PATH(folder, "vocab.json")) &&
                      keel_finds(&context->memory, KEEL_PATH(folder, "merges.txt")))) {
         if (keel_finds(&context->memory, KEEL_PATH(folder, "tokenizer.model")))
-            keel_error_set_lack(&context->error, folder, "SentencePiece, for its",
-                                "tokenizer.model");
+            return KEEL_FAIL(
+                context, KEEL_ERROR_FORMAT,
+                "%s: has only SentencePiece's \"tokenizer.model\", which keel does not "
+                "read. In Python, make a tokenizer.json of it with transformers."
+                "AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER).",
+                folder);
         return KEEL_FAIL(context, KEEL_ERROR_FILE,
                          "%s: has no tokenizer. Copy tokenizer.json, or vocab.json and merges.txt, "
                          "into it from the model that it came from.",

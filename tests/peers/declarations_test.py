@@ -11,11 +11,30 @@ from tokenizers import AddedToken, Tokenizer
 from tokenizers import pre_tokenizers as steps
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from models import SPECIAL, prose, small_model, small_tokenizer
+from models import SPECIAL, marked_tokenizer, prose, small_model, small_tokenizer
 
 NAMES = ["<a>", "<a>b", "[PAD]", "<tool>", "she", "a>b", "é", "<|im_end|>", "ol>x", "<z>"]
 KEYS = ["bos_token", "eos_token", "unk_token", "pad_token", "mask_token", "image_token"]
+FLAGS = ["lstrip", "rstrip", "normalized", "special", "single_word"]
 TEXT = " ".join(NAMES) + "x" + "y".join(NAMES + SPECIAL) + " <tool> <a> said 12"
+TEXT += "</s>she<s> e\u0301<bos><mask><unk>"
+
+# A model_type, the class that the settings name, and whether the vocabulary is of characters.
+CLASSES = [
+    ("llama", "LlamaTokenizer", True),
+    ("llama", "LlamaTokenizerFast", True),
+    ("llama", None, True),
+    ("mistral", "LlamaTokenizer", True),
+    ("phi3", "LlamaTokenizer", True),
+    ("gemma3_text", "GemmaTokenizer", True),
+    ("gemma3_text", None, True),
+    ("gemma3_text", "PreTrainedTokenizerFast", False),
+    ("qwen2", "PreTrainedTokenizerFast", False),
+    ("qwen2", "Qwen2Tokenizer", False),
+    ("qwen3", None, False),
+    ("qwen3", "PreTrainedTokenizerFast", False),
+    ("smollm3", None, False),
+]
 
 
 def write(name, value):
@@ -23,7 +42,7 @@ def write(name, value):
 
 
 def random_token(draw, **fixed):
-    options = draw.sample(["lstrip", "rstrip", "normalized", "special"], draw.randint(0, 4))
+    options = draw.sample(FLAGS, draw.randint(0, 4))
     token = {"content": draw.choice(NAMES)} | {name: draw.random() < 0.4 for name in options}
     return token | fixed
 
@@ -40,12 +59,12 @@ def random_names(draw, **marks):
     return names | {key: value for key, value in extras.items() if draw.random() < 0.3}
 
 
-def write_random_folder(draw, plain):
-    kind = draw.choice(["GPT2Tokenizer", "PreTrainedTokenizerFast", "pair"])
+def write_random_folder(draw, plain, kind):
     theirs = Tokenizer.from_str(plain)
     settings = random_names(draw, __type="AddedToken")
     settings["tokenizer_class"] = "GPT2TokenizerFast" if kind == "pair" else kind
-    for option in "split_special_tokens", "add_prefix_space", "add_bos_token", "add_eos_token":
+    options = "split_special_tokens", "add_prefix_space", "add_bos_token", "add_eos_token", "legacy"
+    for option in options:
         settings |= {option: draw.random() < 0.6} if draw.random() < 0.4 else {}
     if kind == "pair":
         theirs.model.save(".")
@@ -72,7 +91,20 @@ class Declarations(Case):
         for seed in range(int(os.environ.get("KEEL_TEST_PROGRAMS", "100"))):
             for file in Path().iterdir():
                 file.unlink()
-            write_random_folder(random.Random(seed), plain)
+            draw = random.Random(seed)
+            kind = draw.choice(["GPT2Tokenizer", "PreTrainedTokenizerFast", "pair"])
+            write_random_folder(draw, plain, kind)
+            with self.subTest(seed):
+                self.assertEqual(self.ids(), AutoTokenizer.from_pretrained(".").encode(TEXT))
+
+    def test_the_class_of_each_family(self):
+        files = {False: small_tokenizer().to_str(), True: marked_tokenizer().to_str()}
+        for seed in range(int(os.environ.get("KEEL_TEST_PROGRAMS", "52"))):
+            for file in Path().iterdir():
+                file.unlink()
+            model_type, kind, is_marked = CLASSES[seed % len(CLASSES)]
+            write_random_folder(random.Random(seed), files[is_marked], kind)
+            write("config.json", {"model_type": model_type})
             with self.subTest(seed):
                 self.assertEqual(self.ids(), AutoTokenizer.from_pretrained(".").encode(TEXT))
 
@@ -95,10 +127,10 @@ class Declarations(Case):
     def test_what_keel_lacks_is_named(self):
         small_tokenizer().save("tokenizer.json")
         cases = {
-            "Qwen2Tokenizer": {"tokenizer_class": "Qwen2Tokenizer"},
+            "T5Tokenizer": {"tokenizer_class": "T5Tokenizer"},
+            "LlamaTokenizer": {"tokenizer_class": "LlamaTokenizerFast"},
             "auto_map": {"auto_map": {"AutoTokenizer": ["own.Tokenizer", None]}},
             "fast_tokenizer_files": {"fast_tokenizer_files": ["tokenizer.4.0.json"]},
-            "single_word": {"added_tokens_decoder": {"9": {"content": "a", "single_word": True}}},
             "<|im_start|>": {"tokenizer_class": "GPT2Tokenizer", "added_tokens_decoder": {}},
         }
         for name, settings in cases.items():

@@ -1,11 +1,20 @@
 """Tiny tokenizers and models that Hugging Face's libraries make."""
 
+import json
 import random
 from pathlib import Path
 
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -36,6 +45,29 @@ def small_tokenizer(pre_tokenizer=None, **options):
         vocab_size=320, initial_alphabet=alphabet, special_tokens=SPECIAL, show_progress=False
     )
     tokenizer.train_from_iterator([prose(2000), "aaaaaaaa        " * 50], trainer)
+    return tokenizer
+
+
+def marked_tokenizer(**options):
+    """One like Llama 2's, with 320 tokens: characters, bytes to fall back on, and ▁ for a space."""
+    trained = Tokenizer(models.BPE())
+    trained.pre_tokenizer = pre_tokenizers.Metaspace()
+    trained.train_from_iterator(
+        [" ".join(word for word in prose(2000).split(" ") if word.isascii()) + " é 東"],
+        trainers.BpeTrainer(vocab_size=58, show_progress=False),
+    )
+    model = json.loads(trained.to_str())["model"]
+    merges = [*map(tuple, model["merges"]), ("▁", "▁"), ("▁▁", "▁"), ("e", "▁")]
+    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    tokens += [*model["vocab"], "▁▁", "▁▁▁", "e▁"]
+    options = {"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True} | options
+    tokenizer = Tokenizer(models.BPE({t: i for i, t in enumerate(tokens)}, merges, **options))
+    tokenizer.add_special_tokens(tokens[:3])
+    marking = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    tokenizer.normalizer = normalizers.Sequence(marking)
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", None, [("<s>", 1)])
+    unmarking = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    tokenizer.decoder = decoders.Sequence([*unmarking, decoders.Strip(" ", 1)])
     return tokenizer
 
 

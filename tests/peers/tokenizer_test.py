@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 import unicodedata
 import unittest
@@ -12,7 +13,7 @@ from support import Case
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers, processors
 from tokenizers import pre_tokenizers as steps
 
-from models import prose, small_tokenizer
+from models import marked_tokenizer, prose, small_tokenizer
 
 AWKWARD = [
     "  ",
@@ -56,6 +57,45 @@ def random_text(seed, pieces=6000):
     return "".join(text)
 
 
+PARTS = ["<s>", "<a>", "<A>", "she", " ", " ", "  ", "▁", "\n", "x", "xx", "é", "e\u0301", "_", "İ"]
+PARTS += ["\u0323", "\u0307", "\u1100", "\u1161", "\u11a8", "\u11a7", "\u212b", "ﬁ", "\u32ff", "Ⓐ"]
+PARTS += ["\u0b47", "\u0b3e", "\u0958", "\u1df6", "<0x41>", "\U0001d15e"]
+
+
+def random_pipeline(draw):
+    def pattern():
+        return draw.choice([" ", "xx", "▁", Regex(r"\s+"), Regex("x*"), Regex("[se]")])
+
+    def normalizer():
+        plain = [
+            getattr(normalizers, name)() for name in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")
+        ]
+        strip = normalizers.Strip(draw.random() < 0.5, draw.random() < 0.5)
+        replace = normalizers.Replace(draw.choice([" ", "xx", Regex(r"\s+")]), draw.choice("▁x"))
+        return draw.choice([*plain, normalizers.Prepend("▁"), strip, replace, replace])
+
+    def pre_tokenizer():
+        scheme = draw.choice(["always", "first", "never"])
+        behaviors = [
+            "isolated",
+            "removed",
+            "merged_with_previous",
+            "merged_with_next",
+            "contiguous",
+        ]
+        split = steps.Split(pattern(), draw.choice(behaviors), draw.random() < 0.3)
+        return draw.choice([steps.Metaspace("▁", scheme, draw.random() < 0.5), split])
+
+    options = {name: draw.random() < 0.6 for name in ("byte_fallback", "fuse_unk", "ignore_merges")}
+    theirs = marked_tokenizer(unk_token=draw.choice(["<unk>", None]), **options)
+    theirs.normalizer = normalizers.Sequence([normalizer() for _ in range(draw.randint(0, 3))])
+    theirs.pre_tokenizer = steps.Sequence([pre_tokenizer() for _ in range(draw.randint(0, 2))])
+    for content in draw.sample(["<a>", "<a>s", "sh", "é", "\nx"], 3):
+        names = ["lstrip", "rstrip", "single_word", "normalized", "special"]
+        theirs.add_tokens([AddedToken(content, **{name: draw.random() < 0.3 for name in names})])
+    return Tokenizer.from_str(theirs.to_str())
+
+
 class Tokenizers(Case):
     def check(self, model, theirs, text):
         self.assertEqual(self.keel(f"tokenize {model}", text.encode()), theirs.encode(text).ids)
@@ -88,6 +128,15 @@ class Tokenizers(Case):
             self.check(".", theirs, random_text(seed))
             self.check(".", theirs, "")
 
+    def test_random_pipelines_over_characters(self):
+        for seed in range(int(os.environ.get("KEEL_TEST_PROGRAMS", "60"))):
+            draw = random.Random(seed)
+            theirs = random_pipeline(draw)
+            theirs.save("tokenizer.json")
+            text = "".join(draw.choices(PARTS, k=600)) + random_text(seed, 200)
+            with self.subTest(seed):
+                self.check("tokenizer.json", theirs, text)
+
     def test_vocab_and_merges_serve_as_well(self):
         theirs = small_tokenizer()
         theirs.model.save(".")
@@ -104,23 +153,30 @@ class Tokenizers(Case):
         theirs = small_tokenizer()
         theirs.save("tokenizer.json")
         self.check(".", theirs, "a" * 1_000_001 + " " * 500_000 + "sheshore" * 100_000)
+        theirs = marked_tokenizer()
+        theirs.normalizer = normalizers.Sequence([normalizers.NFC(), theirs.normalizer])
+        theirs.save("tokenizer.json")
+        self.check(".", theirs, " " * 100_000 + "e" + "\u0301\u0323" * 50_000)
 
     def test_a_step_that_keel_lacks_is_named(self):
         theirs = small_tokenizer()
-        theirs.normalizer = normalizers.NFC()
+        theirs.normalizer = normalizers.Nmt()
         theirs.save("tokenizer.json")
-        self.refused("tokenize . --text a", 'the normalizer "NFC"')
+        self.refused("tokenize . --text a", 'the normalizer "Nmt"')
         sound = json.loads(small_tokenizer().to_str())
         changes = {
-            "Metaspace": {"pre_tokenizer": {"type": "Metaspace"}},
+            "Whitespace": {"pre_tokenizer": {"type": "Whitespace"}},
+            "ByteLevel": {"pre_tokenizer": None},
+            "Fuse": {"decoder": {"type": "Fuse"}},
             "WordPiece": {"model": {"type": "WordPiece"}},
-            "byte_fallback": {"model": sound["model"] | {"byte_fallback": True}},
+            "dropout": {"model": sound["model"] | {"dropout": 0.1}},
             "RobertaProcessing": {"post_processor": {"type": "RobertaProcessing"}},
-            "single_word": {"added_tokens": [{"id": 5, "content": "a", "single_word": True}]},
         }
         for name, change in changes.items():
             Path("tokenizer.json").write_text(json.dumps(sound | change))
             self.refused("tokenize . --text a", f'"{name}"')
+        Path("tokenizer.json").rename("tokenizer.model")
+        self.refused("tokenize . --text a", "save_pretrained")
 
     def test_the_cases_of_ggml(self):
         self.from_hub("openai-community/gpt2")

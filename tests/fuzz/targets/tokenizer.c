@@ -1,6 +1,7 @@
 /* A text to encode and decode, and then the files of a tokenizer. */
 #include "base/escape.h"
 #include "fuzz.h"
+#include "text/tokenizer_gguf.h"
 
 static const char *const files[] = {
     "tokenizer.json",    "tokenizer_config.json",   "vocab.json", "merges.txt",
@@ -11,6 +12,30 @@ static void decode(keel_decoder *decoder, int64_t count, const int64_t *ids) {
         const char *piece = keel_decode(decoder, 1, ids + i, i + 1 == count, NULL);
         FUZZ_REQUIRE(!piece || keel_is_utf8(piece));
     }
+}
+
+static void encode_with_plain_half(keel_context *context, keel_tokenizer *tokenizer, keel_span text,
+                                   const keel_encode_options *options) {
+    keel_byte_range plain = {.start = text.length / 4, .end = text.length - text.length / 4};
+    keel_ids ids = {0}, offsets = {0};
+    if (keel_encode_with_plain(tokenizer, text, 1, &plain, options, &ids, &offsets))
+        for (int64_t i = 0; i < ids.count; i++)
+            FUZZ_REQUIRE(offsets.items[i] >= (i > 0 ? offsets.items[i - 1] : 0) &&
+                         offsets.items[i] < (int64_t)text.length);
+    keel_free(&context->memory, ids.items);
+    keel_free(&context->memory, offsets.items);
+}
+
+/* Ids may leave gaps of millions, each of which would become a token. */
+static void pass_through_gguf(keel_context *context, keel_tokenizer *tokenizer) {
+    int64_t rows = keel_smaller(keel_tokenizer_size(tokenizer), 1000);
+    json_t *metadata = keel_tokenizer_to_gguf(tokenizer, "out", rows),
+           *file = metadata ? keel_tokenizer_from_gguf(context, "out", metadata) : NULL;
+    if (file)
+        keel_read_tokenizer(context, "out", file);
+    json_decref(metadata);
+    json_decref(file);
+    keel_clear_error(context);
 }
 
 bool fuzz_tokenizer(keel_context *context, const fuzz_input *input) {
@@ -35,7 +60,11 @@ bool fuzz_tokenizer(keel_context *context, const fuzz_input *input) {
     const int64_t *encoded = keel_data(tokens);
     for (int64_t i = 0; encoded && i < keel_numel(tokens); i++)
         FUZZ_REQUIRE(encoded[i] >= 0 && encoded[i] < size);
-    if (encoded)
-        decode(decoder, keel_numel(tokens), encoded);
+    if (!encoded)
+        return true;
+    decode(decoder, keel_numel(tokens), encoded);
+    encode_with_plain_half(context, tokenizer, text, &options);
+    if (keel_ok(context))
+        pass_through_gguf(context, tokenizer);
     return true;
 }

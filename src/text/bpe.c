@@ -1,0 +1,131 @@
+/* Byte-pair encoding of one piece, from its bytes or from its characters. */
+#include "base/escape.h"
+#include "base/heap.h"
+#include "text/encoder.h"
+
+/* Merges may spell a control token out of plain text, if the vocabulary has its halves. */
+static bool may_make(const keel_encoder *self, int32_t id) {
+    return self->plain_count == 0 || !self->tokenizer->tokens.items[id].is_control;
+}
+
+static const keel_merge *merge_at(const keel_encoder *self, int32_t place) {
+    const keel_symbol *symbols = self->symbols.items;
+    if (place < 0 || symbols[place].id < 0 || symbols[place].next == self->symbols.count)
+        return NULL;
+    const keel_merge *merge =
+        keel_merge_slot(self->tokenizer, symbols[place].id, symbols[symbols[place].next].id);
+    return merge->rank > 0 && may_make(self, merge->merged) ? merge : NULL;
+}
+
+static void offer_pair(keel_encoder *self, int32_t place) {
+    const keel_merge *merge = merge_at(self, place);
+    if (merge &&
+        KEEL_PUSH(self->memory, &self->pairs, (uint64_t)merge->rank << 32 | (uint32_t)place))
+        keel_heap_raise_last(self->pairs.items, self->pairs.count);
+}
+
+static void merge_symbols(keel_encoder *self) {
+    keel_symbol *symbols = self->symbols.items;
+    for (int32_t place = 0; place < self->symbols.count; place++)
+        offer_pair(self, place);
+    while (self->pairs.count > 0) {
+        uint64_t pair = keel_heap_take_least(self->pairs.items, &self->pairs.count);
+        int32_t place = (int32_t)(pair & UINT32_MAX);
+        const keel_merge *merge = merge_at(self, place);
+        if (!merge || (uint64_t)merge->rank != pair >> 32)
+            continue;
+        keel_symbol *left = &symbols[place], *right = &symbols[left->next];
+        *left = (keel_symbol){.id = merge->merged,
+                              .previous = left->previous,
+                              .next = right->next,
+                              .start = left->start};
+        right->id = -1;
+        if (left->next < self->symbols.count)
+            symbols[left->next].previous = place;
+        offer_pair(self, left->previous);
+        offer_pair(self, place);
+    }
+}
+
+static void add_symbol(keel_encoder *self, int32_t id, size_t start) {
+    int32_t count = (int32_t)self->symbols.count;
+    keel_symbol symbol = {
+        .id = id, .previous = count - 1, .next = count + 1, .start = (int32_t)start};
+    (void)KEEL_PUSH(self->memory, &self->symbols, symbol);
+}
+
+static void emit_symbols(keel_encoder *self, keel_passage piece) {
+    merge_symbols(self);
+    const keel_symbol *symbols = self->symbols.items;
+    for (int32_t place = 0; place < self->symbols.count; place = symbols[place].next)
+        keel_emit_token(self, symbols[place].id,
+                        keel_origin_of(piece, (size_t)symbols[place].start));
+    self->symbols.count = 0;
+}
+
+static void add_bytes(keel_encoder *self, keel_span text, size_t start, size_t end) {
+    for (size_t at = start; at < end; at++) {
+        int32_t id = self->tokenizer->byte_ids[(unsigned char)text.text[at]];
+        if (id >= 0)
+            add_symbol(self, id, at);
+        self->unknown += id < 0;
+    }
+}
+
+static bool can_fall_back(const keel_tokenizer *tokenizer, keel_span character) {
+    for (size_t i = 0; i < character.length; i++)
+        if (tokenizer->byte_ids[(unsigned char)character.text[i]] < 0)
+            return false;
+    return true;
+}
+
+/* With no pre-tokenizer a piece is a whole text. It is merged in stretches, between characters that
+ * no merge joins, which gives the same tokens in little memory. As in Hugging Face's, an unknown
+ * token waits for the next that is not a byte. */
+static void add_characters(keel_encoder *self, keel_passage piece) {
+    const keel_tokenizer *tokenizer = self->tokenizer;
+    keel_span text = piece.span;
+    int64_t waiting = -1, last = -1;
+    for (const char *next = text.text; next < text.text + text.length;) {
+        size_t at = (size_t)(next - text.text);
+        uint32_t point = keel_read_character(&next);
+        keel_span character = {text.text + at, (size_t)(next - text.text) - at};
+        int32_t id = keel_token_of_bytes(tokenizer, character);
+        bool is_unknown = id < 0 && !can_fall_back(tokenizer, character);
+        if (waiting >= 0 && (id >= 0 || (is_unknown && !tokenizer->fuse_unk))) {
+            add_symbol(self, tokenizer->unknown_id, (size_t)waiting);
+            waiting = -1;
+        }
+        if (id >= 0 && last >= 0 && !*keel_junction(tokenizer, (uint32_t)last, point))
+            emit_symbols(self, piece);
+        if (id >= 0)
+            add_symbol(self, id, at);
+        else if (!is_unknown)
+            add_bytes(self, text, at, at + character.length);
+        else if (tokenizer->unknown_id >= 0 && waiting < 0)
+            waiting = (int64_t)at;
+        self->unknown += is_unknown ? (int64_t)character.length : 0;
+        last = id >= 0 ? (int64_t)point : -1;
+    }
+    if (waiting >= 0)
+        add_symbol(self, tokenizer->unknown_id, (size_t)waiting);
+}
+
+void keel_encode_piece(keel_encoder *self, keel_passage piece) {
+    const keel_tokenizer *tokenizer = self->tokenizer;
+    int32_t whole = tokenizer->ignore_merges ? keel_token_of_bytes(tokenizer, piece.span) : -1;
+    if (whole >= 0 && may_make(self, whole)) {
+        keel_emit_token(self, whole, keel_origin_of(piece, 0));
+        return;
+    }
+    if (piece.span.length > INT32_MAX)
+        keel_error_set(self->memory->error, KEEL_ERROR_ARGUMENT,
+                       "encode: the tokenizer leaves over 2 GB of the text in one piece");
+    if (!keel_encoder_is_sound(self))
+        return;
+    if (tokenizer->is_byte_level)
+        add_bytes(self, piece.span, 0, piece.span.length);
+    else
+        add_characters(self, piece);
+    emit_symbols(self, piece);
+}

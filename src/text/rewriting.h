@@ -1,0 +1,108 @@
+/* The steps that rewrite text: a tokenizer's normalizers, and what its decoders do to one token.
+ * They keep track of where each byte came from. */
+#ifndef KEEL_TEXT_REWRITING_H
+#define KEEL_TEXT_REWRITING_H
+
+#include "base/json.h"
+#include "text/regex.h"
+
+enum {
+    KEEL_MOST_STEPS = 16, /* of each stage of a pipeline */
+    KEEL_MOST_GROWTH = 64 /* of a text, by all the steps of a stage */
+};
+
+/* The bytes from `start` up to `end`. */
+typedef struct keel_extent {
+    size_t start, end;
+} keel_extent;
+
+/* Valid UTF-8, with the place of each byte in the text that it was made from. */
+typedef struct keel_passage {
+    keel_span span;
+    size_t start;          /* the first byte's place, if the others follow it */
+    const size_t *origins; /* or else each one's; they never go down */
+} keel_passage;
+
+static inline size_t keel_origin_of(keel_passage passage, size_t at) {
+    return passage.origins ? passage.origins[at] : passage.start + at;
+}
+
+static inline keel_passage keel_passage_part(keel_passage passage, size_t start, size_t end) {
+    return (keel_passage){.span = {passage.span.text + start, end - start},
+                          .start = passage.start + start,
+                          .origins = passage.origins ? passage.origins + start : NULL};
+}
+
+/* Where a step writes. The caller sets the first two members, and zeros the rest. */
+typedef struct keel_draft {
+    keel_memory *memory;
+    bool tracks;  /* origins, which otherwise mean nothing */
+    size_t limit; /* of its length, past which an error is raised */
+    keel_text text;
+    KEEL_ARRAY(size_t) origins;
+} keel_draft;
+
+/* Empties it, for what is made from a text of this length. */
+void keel_draft_begin(keel_draft *draft, size_t length);
+void keel_draft_copy(keel_draft *draft, keel_passage passage);
+void keel_draft_insert(keel_draft *draft, keel_span bytes, size_t origin);
+void keel_draft_insert_character(keel_draft *draft, uint32_t point, size_t origin);
+
+/* What it holds, until it next changes; or nothing, if an error stands. */
+keel_passage keel_draft_passage(const keel_draft *draft);
+void keel_draft_clear(keel_draft *draft);
+
+/* The matches of a pattern in a text, as Hugging Face's tokenizers find them. The caller sets the
+ * first two members. */
+typedef struct keel_matches {
+    keel_regex *pattern;
+    keel_span text;
+    size_t from;
+    bool follows_match;
+} keel_matches;
+
+/* False at the end, or after an error for a search that gave up. */
+bool keel_next_match(keel_matches *matches, keel_error *error, keel_extent *match);
+
+typedef struct keel_rewrite keel_rewrite;
+typedef void keel_rewrite_function(keel_rewrite *step, keel_passage passage, keel_draft *draft);
+
+struct keel_rewrite {
+    keel_rewrite_function *apply;
+    json_t *settings;   /* as the file has them */
+    keel_span content;  /* that it puts in, which lies in the settings or is constant */
+    keel_regex pattern; /* that it replaces */
+    bool composes;      /* NFC and NFKC */
+    bool is_compatible; /* NFKC and NFKD */
+    bool left, right;   /* the ends that it strips */
+};
+
+typedef struct keel_rewrites {
+    keel_rewrite steps[KEEL_MOST_STEPS];
+    int count;
+} keel_rewrites;
+
+/* The last one turns a whole passage such as <0xE9> into that byte, so it leaves no UTF-8. */
+keel_rewrite_function keel_rewrite_form, keel_rewrite_lowercase, keel_rewrite_prepend,
+    keel_rewrite_replace, keel_rewrite_strip, keel_rewrite_byte;
+
+/* Applies the steps in turn. The result lies in the passage or in one of the drafts. */
+keel_passage keel_apply_rewrites(keel_rewrites *rewrites, keel_passage passage,
+                                 keel_draft drafts[2]);
+void keel_rewrites_clear(keel_rewrites *rewrites);
+
+/* The byte that a token such as <0xE9> stands for, or -1. */
+int keel_fallback_byte(keel_span token);
+
+/* Where the character before `at` starts. */
+static inline size_t keel_character_before(keel_span text, size_t at) {
+    while (at > 0 && (text.text[--at] & 0xC0) == 0x80)
+        continue;
+    return at;
+}
+
+/* Where the white space that starts at `at` ends, and where that which ends at `at` starts. */
+size_t keel_skip_white_space(keel_span text, size_t at);
+size_t keel_skip_white_space_back(keel_span text, size_t at);
+
+#endif
