@@ -21,6 +21,12 @@ typedef struct keel_attention_options {
      * The length is an i64 tensor, so that one captured step serves every position. With a cache
      * there is no gradient and no dropout. */
     keel_tensor *past_keys, *past_values, *past_length;
+    /* Two limits on how far back a causal query sees, into the cache too. With a sliding window, it
+     * sees that many keys, its own among them; the default, 0, is no limit. */
+    int64_t window;
+    /* For sequences that are packed into one row: i64 [batch, queries], which start again at 0 for
+     * each; or NULL. A query at position p sees its own key and the p before it. */
+    keel_tensor *positions;
 } keel_attention_options;
 
 KEEL_API void keel_attention_options_init(keel_attention_options *options, size_t size);
@@ -28,7 +34,7 @@ KEEL_API void keel_attention_options_init(keel_attention_options *options, size_
 /* softmax(scale q k) v for each head, in the shape of `queries`. Keys and values have one shape.
  * They may have fewer heads, each of which serves an equal run of the queries' heads. A query that
  * sees no key gives zeros. Both passes take memory in proportion to the length, and not to its
- * square. */
+ * square. On the CPU, a packed row takes the time of its sequences alone. */
 KEEL_API keel_tensor *keel_attention(keel_tensor *queries, keel_tensor *keys, keel_tensor *values,
                                      const keel_attention_options *options);
 

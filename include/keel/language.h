@@ -1,6 +1,6 @@
-/* Language models: GPT-2 and the Llama family, from and to Hugging Face's folders. generate.h
- * writes text with them. An architecture, an option or a tokenizer's step that keel lacks is
- * refused by name. */
+/* Language models: GPT-2, Llama, Mistral, Qwen, Gemma, SmolLM3 and Phi-3, from and to Hugging
+ * Face's folders. generate.h writes text with them. An architecture, an option or a tokenizer's
+ * step that keel lacks is refused by name. */
 #ifndef KEEL_LANGUAGE_H
 #define KEEL_LANGUAGE_H
 
@@ -84,6 +84,13 @@ KEEL_API const keel_language_info *keel_language_model_describe(const keel_langu
  * either end. Each row gets the result that it would get alone. */
 KEEL_API keel_tensor *keel_padded_logits(keel_language_model *model, keel_tensor *tokens,
                                          keel_tensor *mask);
+
+/* A transformer's states after its last norm, [batch, time, width], which its module "lm_head"
+ * takes to logits. `positions` is NULL; or for sequences that are packed into one row, i64 [batch,
+ * time], which start again at 0 for each. Each sequence then gets the result that it would get
+ * alone, and a row may be longer than the context as long as no sequence is. */
+KEEL_API keel_tensor *keel_hidden_states(keel_language_model *model, keel_tensor *tokens,
+                                         keel_tensor *positions);
 
 KEEL_END_DECLARATIONS
 

@@ -12,6 +12,7 @@ typedef struct keel_decoder_cache {
     /* The decoder's own, which it holds; each may be NULL. */
     keel_tensor *tensors[2];
     keel_step *step;
+    bool is_long; /* a transformer's keys were turned by the long table of frequencies */
     /* With any others, it is out of date. */
     uint64_t module_version;
     keel_dtype precision;
@@ -20,7 +21,7 @@ typedef struct keel_decoder_cache {
 typedef struct keel_decoder_interface {
     bool can_rewind;        /* its cache also serves for any start of the ids */
     bool needs_start_token; /* before every prompt, and not only in place of an empty one */
-    /* Makes the cache ready for `count` ids in all; or NULL. */
+    /* Makes the cache ready for `count` ids in all, which may empty it; or NULL. */
     void (*reserve)(keel_module *model, keel_decoder_cache *cache, int64_t count);
     /* Reads tokens [1, time] that follow the cache's ids. If `wants_logits`, there is one, and the
      * result is the f32 logits of the next. It is called in evaluate mode, with gradients off. */

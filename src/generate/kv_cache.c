@@ -27,6 +27,13 @@ enum {
 static void reserve(keel_module *model, keel_decoder_cache *cache, int64_t count) {
     keel_context *context = keel_module_context(model);
     const keel_transformer_spec *spec = keel_transformer_spec_of(model);
+    if (cache->is_long != keel_is_long_sequence(&spec->rotary, count)) {
+        /* Every key and state changes with the frequencies, and the step has those built in. */
+        cache->is_long = !cache->is_long;
+        cache->ids.count = 0;
+        keel_object_release(cache->step);
+        cache->step = NULL;
+    }
     keel_tensor *old = cache->tensors[0];
     int64_t capacity = old ? keel_size(old, TIME_AXIS) : 0;
     if (count <= capacity)
@@ -45,25 +52,36 @@ static void reserve(keel_module *model, keel_decoder_cache *cache, int64_t count
         keel_replace(&cache->tensors[0], grown);
 }
 
-static keel_tensor *read_tokens(keel_module *model, keel_tensor *const *inputs,
+static keel_tensor *read_tokens(keel_module *model, keel_tensor *const *inputs, bool is_long,
                                 keel_tensor **fresh) {
-    keel_past_key_values past = {.cache = inputs[CACHE], .length = inputs[LENGTH]};
+    keel_past_key_values past = {
+        .cache = inputs[CACHE], .length = inputs[LENGTH], .is_long = is_long};
     keel_tensor *states = keel_transformer_states(model, inputs[TOKENS], NULL, &past);
     *fresh = past.fresh;
     return states;
 }
 
-static void take_step(keel_tensor *const *inputs, keel_tensor **outputs, void *model) {
-    keel_tensor *states = read_tokens(model, inputs, &outputs[FRESH]);
+static void take_step(keel_module *model, keel_tensor *const *inputs, bool is_long,
+                      keel_tensor **outputs) {
+    keel_tensor *states = read_tokens(model, inputs, is_long, &outputs[FRESH]);
     outputs[LOGITS] = keel_cast(keel_transformer_logits(model, states), KEEL_F32);
 }
 
-static keel_step *new_step(keel_module *model) {
+static void take_usual_step(keel_tensor *const *inputs, keel_tensor **outputs, void *model) {
+    take_step(model, inputs, false, outputs);
+}
+
+static void take_long_step(keel_tensor *const *inputs, keel_tensor **outputs, void *model) {
+    take_step(model, inputs, true, outputs);
+}
+
+static keel_step *new_step(keel_module *model, bool is_long) {
     keel_step_options options;
     keel_step_options_init(&options, sizeof options);
     options.max_plans = 1;
     options.recheck = false;
-    return keel_step_new(keel_module_context(model), take_step, model, INPUTS, OUTPUTS, &options);
+    return keel_step_new(keel_module_context(model), is_long ? take_long_step : take_usual_step,
+                         model, INPUTS, OUTPUTS, &options);
 }
 
 static keel_tensor *decode(keel_module *model, keel_decoder_cache *cache, keel_tensor *tokens,
@@ -75,11 +93,11 @@ static keel_tensor *decode(keel_module *model, keel_decoder_cache *cache, keel_t
                                                              KEEL_I64, KEEL_SCALAR_SHAPE)},
                 *outputs[OUTPUTS] = {0};
     if (!cache->step)
-        cache->step = keel_object_take(new_step(model));
+        cache->step = keel_object_take(new_step(model, cache->is_long));
     if (wants_logits)
         keel_step_run(cache->step, inputs, outputs);
     else
-        read_tokens(model, inputs, &outputs[FRESH]);
+        read_tokens(model, inputs, cache->is_long, &outputs[FRESH]);
     keel_assign(keel_slice(inputs[CACHE], TIME_AXIS, start, start + keel_numel(tokens), 1),
                 outputs[FRESH]);
     return outputs[LOGITS];

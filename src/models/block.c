@@ -7,6 +7,10 @@ static keel_tensor *run_child(keel_module *self, const char *name, keel_tensor *
     return keel_forward(keel_find_module(self, name), x);
 }
 
+static keel_tensor *run_if_named(keel_module *self, const char *name, keel_tensor *x) {
+    return name ? run_child(self, name, x) : x;
+}
+
 enum {
     QUERIES,
     KEYS,
@@ -28,6 +32,16 @@ static void project(keel_module *self, keel_tensor *x, keel_tensor *heads[PROJEC
     heads[VALUES] = run_child(self, names->value, x);
 }
 
+static keel_tensor *rotate(keel_tensor *x, keel_tensor *cosines, keel_tensor *sines) {
+    int64_t turned = 2 * keel_size(sines, -1), rest = keel_size(x, 3) - turned;
+    if (rest == 0)
+        return keel_apply_rotary(x, cosines, sines);
+    keel_tensor *parts[2] = {0};
+    keel_split(x, 3, 2, (int64_t[]){turned, rest}, parts);
+    parts[0] = keel_apply_rotary(parts[0], cosines, sines);
+    return keel_concat(2, parts, 3);
+}
+
 static keel_tensor *run_attention(keel_module *self, int count, keel_tensor *const *inputs) {
     const keel_block_spec *spec = keel_module_state(self);
     keel_tensor *x = inputs[KEEL_BLOCK_STATES], *heads[PROJECTIONS] = {0};
@@ -36,9 +50,12 @@ static keel_tensor *run_attention(keel_module *self, int count, keel_tensor *con
         heads[i] = keel_reshape(heads[i], KEEL_SHAPE(keel_size(x, 0), keel_size(x, 1),
                                                      i == QUERIES ? spec->heads : spec->key_heads,
                                                      spec->head_width));
-        if (i != VALUES && inputs[KEEL_BLOCK_COSINES])
-            heads[i] =
-                keel_apply_rotary(heads[i], inputs[KEEL_BLOCK_COSINES], inputs[KEEL_BLOCK_SINES]);
+        if (i == VALUES)
+            continue;
+        heads[i] = run_if_named(
+            self, i == QUERIES ? spec->names->query_norm : spec->names->key_norm, heads[i]);
+        if (inputs[KEEL_BLOCK_COSINES])
+            heads[i] = rotate(heads[i], inputs[KEEL_BLOCK_COSINES], inputs[KEEL_BLOCK_SINES]);
     }
     keel_attention_options options;
     keel_attention_options_init(&options, sizeof options);
@@ -46,6 +63,8 @@ static keel_tensor *run_attention(keel_module *self, int count, keel_tensor *con
     options.scale = spec->scale;
     options.dropout = keel_is_training(self) ? spec->attention_dropout : 0;
     options.mask = inputs[KEEL_BLOCK_MASK];
+    options.window = spec->window;
+    options.positions = inputs[KEEL_BLOCK_POSITIONS];
     if (inputs[KEEL_BLOCK_PAST]) {
         options.past_keys = keel_select(inputs[KEEL_BLOCK_PAST], 0, 0);
         options.past_values = keel_select(inputs[KEEL_BLOCK_PAST], 0, 1);
@@ -60,6 +79,11 @@ static keel_tensor *run_attention(keel_module *self, int count, keel_tensor *con
 static keel_tensor *run_mlp(keel_module *self, keel_tensor *x) {
     const keel_block_spec *spec = keel_module_state(self);
     const keel_block_names *names = spec->names;
+    if (names->gate_up) {
+        keel_tensor *halves[2] = {0};
+        keel_split(run_child(self, names->gate_up, x), -1, 2, NULL, halves);
+        return run_child(self, names->down, keel_mul(spec->activation(halves[0]), halves[1]));
+    }
     keel_tensor *hidden =
         spec->activation(run_child(self, names->gate ? names->gate : names->up, x));
     if (names->gate)
@@ -76,8 +100,10 @@ keel_tensor *keel_run_block(keel_module *block, int count, keel_tensor *const *i
             i == KEEL_BLOCK_STATES ? run_child(block, names->attention_norm, x) : inputs[i];
     keel_tensor *branch = keel_forward_with(keel_find_module(block, names->attention),
                                             run_attention, count, normalized);
+    branch = run_if_named(block, names->attention_output_norm, branch);
     x = keel_add(x, keel_drop_if_training(block, branch, spec->residual_dropout));
     branch = run_child(block, names->mlp, run_child(block, names->mlp_norm, x));
+    branch = run_if_named(block, names->mlp_output_norm, branch);
     return keel_add(x, keel_drop_if_training(block, branch, spec->residual_dropout));
 }
 
@@ -88,8 +114,10 @@ static keel_module *add_part(keel_module *parent, const char *name, keel_forward
                           keel_layer_new(keel_module_context(parent), forward, spec, sizeof *spec));
 }
 
-static void add_norm(keel_module *block, const char *name, const keel_block_spec *spec) {
-    keel_add_child(block, name, spec->norm(keel_module_context(block), spec->width, spec->epsilon));
+static void add_norm(keel_module *parent, const char *name, const keel_block_spec *spec,
+                     int64_t width) {
+    if (name)
+        keel_add_child(parent, name, spec->norm(keel_module_context(parent), width, spec->epsilon));
 }
 
 static void add_attention(keel_module *block, const keel_block_spec *spec) {
@@ -110,6 +138,8 @@ static void add_attention(keel_module *block, const keel_block_spec *spec) {
     keel_add_linear(attention, names->key, &in, key_width);
     keel_add_linear(attention, names->value, &in, key_width);
     keel_add_linear(attention, names->output, &out, spec->width);
+    add_norm(attention, names->query_norm, spec, spec->head_width);
+    add_norm(attention, names->key_norm, spec, spec->head_width);
 }
 
 static void add_mlp(keel_module *block, const keel_block_spec *spec) {
@@ -122,6 +152,7 @@ static void add_mlp(keel_module *block, const keel_block_spec *spec) {
                             .has_bias = spec->has_mlp_bias,
                             .is_transposed = spec->is_transposed,
                             .deviation = spec->residual_deviation};
+    keel_add_linear(mlp, spec->names->gate_up, &in, 2 * spec->hidden);
     keel_add_linear(mlp, spec->names->gate, &in, spec->hidden);
     keel_add_linear(mlp, spec->names->up, &in, spec->hidden);
     keel_add_linear(mlp, spec->names->down, &out, spec->width);
@@ -133,12 +164,13 @@ void keel_add_block(keel_module *parent, const char *name, const keel_block_spec
     if (names->lists_norms_last) {
         add_attention(block, spec);
         add_mlp(block, spec);
-        add_norm(block, names->attention_norm, spec);
-        add_norm(block, names->mlp_norm, spec);
-    } else {
-        add_norm(block, names->attention_norm, spec);
-        add_attention(block, spec);
-        add_norm(block, names->mlp_norm, spec);
-        add_mlp(block, spec);
     }
+    add_norm(block, names->attention_norm, spec, spec->width);
+    if (!names->lists_norms_last)
+        add_attention(block, spec);
+    add_norm(block, names->attention_output_norm, spec, spec->width);
+    add_norm(block, names->mlp_norm, spec, spec->width);
+    if (!names->lists_norms_last)
+        add_mlp(block, spec);
+    add_norm(block, names->mlp_output_norm, spec, spec->width);
 }

@@ -8,11 +8,15 @@
 /* The names of its modules. They also say which it has: those that are NULL are left out. */
 typedef struct keel_block_names {
     const char *attention_norm, *attention, *mlp_norm, *mlp;
+    /* Norms of what the attention and the MLP give, before it joins the residual stream. */
+    const char *attention_output_norm, *mlp_output_norm;
     /* Within the attention: one fused projection, or three; and the last. */
     const char *query_key_value, *query, *key, *value, *output;
-    /* Within the MLP: down(activation(up(x))), or down(activation(gate(x)) * up(x)). */
-    const char *gate, *up, *down;
-    /* Among the parameters, both norms follow the MLP; otherwise each precedes what it feeds. */
+    const char *query_norm, *key_norm; /* of each head, before it is rotated */
+    /* Within the MLP: down(activation(up(x))), or down(activation(gate(x)) * up(x)). The gate and
+     * the up projection may be fused, in that order. */
+    const char *gate_up, *gate, *up, *down;
+    /* Among the parameters, the norms follow the MLP; otherwise each precedes what it feeds. */
     bool lists_norms_last;
 } keel_block_names;
 
@@ -25,6 +29,7 @@ typedef struct keel_block_spec {
     bool has_qkv_bias, has_output_bias, has_mlp_bias;
     bool is_transposed; /* it stores its weights as [inputs, outputs] */
     double scale;       /* of the attention's scores */
+    int64_t window;     /* how many keys a query sees; 0 for all */
     double attention_dropout, residual_dropout;
     /* Of its initial weights. The second is for the layers that add to the residual stream. */
     double deviation, residual_deviation;
@@ -34,7 +39,8 @@ typedef struct keel_block_spec {
 enum {
     KEEL_BLOCK_STATES, /* [batch, time, width] */
     KEEL_BLOCK_MASK,
-    KEEL_BLOCK_COSINES, /* of the rotary embeddings */
+    KEEL_BLOCK_POSITIONS, /* only of packed sequences */
+    KEEL_BLOCK_COSINES,   /* of the rotary embeddings, for all of a head or its first values */
     KEEL_BLOCK_SINES,
     KEEL_BLOCK_PAST, /* this layer's share of each part of a keel_past_key_values */
     KEEL_BLOCK_PAST_LENGTH,

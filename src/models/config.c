@@ -2,14 +2,13 @@
 
 #include "base/ascii.h"
 #include "base/notes.h"
+#include "models/config_reader.h"
 #include "models/format_1.h"
 
 #include <math.h>
 
 enum {
-    LARGEST_SIZE = 1 << 24,
-    MOST_LAYERS = 1024,
-    WIDEST_ROTARY_HEAD = 512
+    LARGEST_SIZE = 1 << 24
 };
 
 /* transformers gives these names to every config. */
@@ -23,9 +22,6 @@ static const keel_config_key shared_keys[] = {
     KEEL_CONFIG_KEY("initializer_range", NUMBER, block.deviation),
     {0},
 };
-
-static const char *const rotary_keys[] = {"rope_parameters", "rope_scaling", "rope_theta",
-                                          "partial_rotary_factor", NULL};
 
 /* transformers acts on these in a config of any family. */
 static const char *const refused_keys[] = {
@@ -57,31 +53,14 @@ static const struct {
                    {"relu", keel_relu},           {"silu", keel_silu},
                    {"swish", keel_silu}};
 
-typedef struct reader {
-    keel_error *error;
-    const char *source;
-    const json_t *config;
-    const keel_family *family;
-    keel_transformer_spec *spec;
-} reader;
-
-static const json_t *setting(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
-static bool matches_any(const char *const *patterns, const char *key) {
+bool keel_matches_any(const char *const *patterns, const char *key) {
     for (; patterns && *patterns; patterns++)
         if (keel_pattern_matches(*patterns, key))
             return true;
     return false;
 }
 
-static bool refuse(const reader *self, const char *kind, const char *name) {
-    return keel_error_set_lack(self->error, self->source, kind, name);
-}
-
-static int64_t check_size(const reader *self, const char *key, int64_t size, int most) {
+static int64_t check_size(const keel_config_reader *self, const char *key, int64_t size, int most) {
     if (size >= 1 && size <= most)
         return size;
     keel_error_set(self->error, KEEL_ERROR_FORMAT, "%s: \"%s\" must be from 1 to %d", self->source,
@@ -89,9 +68,9 @@ static int64_t check_size(const reader *self, const char *key, int64_t size, int
     return 1;
 }
 
-static double read_number(const reader *self, const json_t *object, const char *key, double usual,
-                          double limit) {
-    const json_t *value = setting(object, key);
+double keel_config_number(const keel_config_reader *self, const json_t *object, const char *key,
+                          double usual, double limit) {
+    const json_t *value = keel_config_setting(object, key);
     double number = !value ? usual : json_is_number(value) ? json_number_value(value) : NAN;
     if (!(number >= 0 && number < limit))
         keel_error_set(self->error, KEEL_ERROR_FORMAT,
@@ -99,11 +78,11 @@ static double read_number(const reader *self, const json_t *object, const char *
     return number;
 }
 
-static keel_activation_function find_activation(const reader *self, const char *name) {
+static keel_activation_function find_activation(const keel_config_reader *self, const char *name) {
     for (int i = 0; i < KEEL_COUNT(activations); i++)
         if (strcmp(activations[i].name, name) == 0)
             return activations[i].function;
-    refuse(self, "the activation", name);
+    keel_refuse_config(self, "the activation", name);
     return NULL;
 }
 
@@ -111,24 +90,29 @@ static void *field_of(keel_transformer_spec *spec, const keel_config_key *key) {
     return (char *)spec + key->field;
 }
 
-static void read_keys(const reader *self, const keel_config_key *keys) {
+static void read_keys(const keel_config_reader *self, const keel_config_key *keys) {
     for (const keel_config_key *key = keys; key->name; key++) {
-        const json_t *value = setting(self->config, key->name);
+        const json_t *value = keel_config_setting(self->config, key->name);
         void *field = field_of(self->spec, key);
-        if (!value || matches_any(self->family->ignored_keys, key->name))
+        bool takes_null = key->kind == KEEL_KEY_SIZE_OR_NULL || key->kind == KEEL_KEY_COUNT;
+        if (takes_null && json_is_null(json_object_get(self->config, key->name)))
+            *(int64_t *)field = 0;
+        if (!value || keel_matches_any(self->family->ignored_keys, key->name))
             continue;
-        if (key->kind == KEEL_KEY_SIZE)
+        if (key->kind == KEEL_KEY_COUNT && json_is_integer(value) && json_integer_value(value) == 0)
+            *(int64_t *)field = 0;
+        else if (key->kind == KEEL_KEY_SIZE || takes_null)
             *(int64_t *)field =
                 check_size(self, key->name, json_integer_value(value),
-                           field == &self->spec->layers ? MOST_LAYERS : LARGEST_SIZE);
+                           field == &self->spec->layers ? KEEL_MOST_BLOCKS : LARGEST_SIZE);
         else if (key->kind == KEEL_KEY_SWITCH)
             *(bool *)field = keel_json_is_set(self->config, key->name);
         else if (key->kind == KEEL_KEY_ACTIVATION)
             *(keel_activation_function *)field =
                 find_activation(self, keel_json_text(self->config, key->name));
         else
-            *(double *)field = read_number(self, self->config, key->name, NAN,
-                                           key->kind == KEEL_KEY_DROPOUT ? 1 : INFINITY);
+            *(double *)field = keel_config_number(self, self->config, key->name, NAN,
+                                                  key->kind == KEEL_KEY_DROPOUT ? 1 : INFINITY);
     }
 }
 
@@ -138,14 +122,14 @@ void keel_override_dropout(const keel_family *family, keel_transformer_spec *spe
             *(double *)field_of(spec, key) = rate;
 }
 
-static void derive_sizes(const reader *self) {
+static void derive_sizes(const keel_config_reader *self) {
     keel_block_spec *block = &self->spec->block;
     block->key_heads = block->key_heads ? block->key_heads : block->heads;
     block->head_width = block->head_width ? block->head_width : block->width / block->heads;
     block->hidden = block->hidden ? block->hidden : 4 * block->width;
     bool rotates = self->spec->rotary.base > 0;
     if (rotates)
-        check_size(self, "head_dim", block->head_width, WIDEST_ROTARY_HEAD);
+        check_size(self, "head_dim", block->head_width, 2 * KEEL_MOST_ROTARY_PAIRS);
     else if (block->heads * block->head_width != block->width)
         keel_error_set(self->error, KEEL_ERROR_FORMAT,
                        "%s: the %d heads do not divide the width of %d", self->source,
@@ -157,44 +141,12 @@ static void derive_sizes(const reader *self) {
             self->source);
 }
 
-/* From the first of the two objects that has it. */
-static double read_either(const reader *self, const json_t *first, const json_t *second,
-                          const char *key, double usual) {
-    return read_number(self, setting(first, key) ? first : second, key, usual, INFINITY);
-}
-
-/* Version 5 of transformers gathered rope_theta and rope_scaling into rope_parameters. */
-static void read_rotary(const reader *self) {
-    const json_t *config = self->config,
-                 *rope =
-                     setting(config, keel_json_is_set(config, "rope_scaling") ? "rope_scaling"
-                                                                              : "rope_parameters");
-    keel_rotary_spec *rotary = &self->spec->rotary;
-    if (setting(rope, "full_attention"))
-        refuse(self, "rotary settings by layer, such as", "full_attention");
-    const char *kind = keel_json_text(rope, setting(rope, "rope_type") ? "rope_type" : "type");
-    rotary->spares_high_frequencies = strcmp(kind, "llama3") == 0;
-    bool scales = rotary->spares_high_frequencies || strcmp(kind, "linear") == 0;
-    if (!scales && *kind && strcmp(kind, "default") != 0)
-        refuse(self, "the rotary scaling", kind);
-    if (read_either(self, rope, config, "partial_rotary_factor", 1) != 1)
-        refuse(self, "the option", "partial_rotary_factor");
-    rotary->base = read_either(self, rope, config, "rope_theta", rotary->base);
-    if (rotary->base == 0)
-        refuse(self, "a value of 0 for", "rope_theta");
-    rotary->factor = scales ? read_number(self, rope, "factor", NAN, INFINITY) : 1;
-    if (!rotary->spares_high_frequencies)
-        return;
-    rotary->low = read_number(self, rope, "low_freq_factor", NAN, INFINITY);
-    rotary->high = read_number(self, rope, "high_freq_factor", NAN, INFINITY);
-    rotary->original_context = read_either(self, config, rope, "original_max_position_embeddings",
-                                           (double)self->spec->context);
-}
-
 /* PyTorch counts a negative one from the end. */
-static void read_padding(const reader *self) {
-    const json_t *id = setting(self->config, "pad_token_id");
+static void read_padding(const keel_config_reader *self) {
+    const json_t *id = json_object_get(self->config, "pad_token_id");
     keel_transformer_spec *spec = self->spec;
+    if (!id && self->family->has_usual_padding)
+        return;
     spec->padding = json_integer_value(id) + (json_integer_value(id) < 0 ? spec->vocabulary : 0);
     spec->freezes_padding &= json_is_integer(id) && spec->padding >= 0;
 }
@@ -205,57 +157,53 @@ static bool lists_key(const keel_config_key *keys, const char *name) {
     return keys->name;
 }
 
-static void check_other_keys(const reader *self, keel_memory *memory) {
+static void check_other_keys(const keel_config_reader *self, keel_memory *memory) {
     const keel_family *family = self->family;
     const char *key;
     json_t *value;
     json_object_foreach((json_t *)self->config, key, value) {
         bool is_understood = lists_key(family->keys, key) || lists_key(shared_keys, key) ||
-                             (family->defaults.rotary.base > 0 && matches_any(rotary_keys, key));
-        if (is_understood || !keel_json_is_set(self->config, key))
+                             keel_is_rotary_key(family, key);
+        if (is_understood || keel_matches_any(family->ignored_keys, key) ||
+            !keel_json_is_set(self->config, key))
             continue;
-        if (matches_any(refused_keys, key))
-            refuse(self, "the option", key);
-        else if (matches_any(suspect_keys, key) && !matches_any(harmless_keys, key) &&
-                 !matches_any(family->ignored_keys, key))
+        if (keel_matches_any(refused_keys, key) || keel_matches_any(family->refused_keys, key))
+            keel_refuse_config(self, "the option", key);
+        else if (keel_matches_any(suspect_keys, key) && !keel_matches_any(harmless_keys, key))
             keel_add_note(memory, "%s: \"%.100s\" is ignored, as it is by transformers' %s",
                           self->source, key, family->class_name);
     }
 }
 
 /* Keys of which keel has only some values. */
-static void refuse_other_values(const reader *self) {
-    const json_t *config = self->config, *types = setting(config, "layer_types");
-    const char *name = json_string_value(json_array_get(setting(config, "architectures"), 0));
+static void refuse_other_values(const keel_config_reader *self) {
+    const json_t *config = self->config;
+    const char *name =
+        json_string_value(json_array_get(keel_config_setting(config, "architectures"), 0));
     if (name && keel_strcasecmp(name, self->family->class_name) != 0 &&
         strcmp(name, self->family->base_class_name) != 0)
-        refuse(self, "the architecture", name);
-    if (setting(config, "is_causal") && !keel_json_is_set(config, "is_causal"))
-        refuse(self, "a value of false for", "is_causal");
-    if (setting(config, "transformers_weights") &&
+        keel_refuse_config(self, "the architecture", name);
+    if (keel_config_setting(config, "is_causal") && !keel_json_is_set(config, "is_causal"))
+        keel_refuse_config(self, "a value of false for", "is_causal");
+    if (keel_config_setting(config, "transformers_weights") &&
         !keel_json_text_is(config, "transformers_weights", "model.safetensors") &&
         !keel_json_text_is(config, "transformers_weights", "model.safetensors.index.json"))
-        refuse(self, "the option", "transformers_weights");
-    for (size_t i = 0; i < json_array_size(types); i++) {
-        const char *type = json_string_value(json_array_get(types, i));
-        if (!type || strcmp(type, "full_attention") != 0)
-            refuse(self, "among layer_types,", type ? type : "");
-    }
+        keel_refuse_config(self, "the option", "transformers_weights");
 }
 
 const keel_family *keel_read_config(keel_memory *memory, const char *source, const json_t *config,
                                     bool is_format_1, keel_transformer_spec *spec) {
     keel_error *error = memory->error;
     const char *model_type = keel_json_text(config, "model_type");
-    reader self = {.error = error,
-                   .source = source,
-                   .config = config,
-                   .family = keel_find_family(model_type),
-                   .spec = spec};
-    if (!setting(config, "model_type"))
+    keel_config_reader self = {.error = error,
+                               .source = source,
+                               .config = config,
+                               .family = keel_find_family(model_type),
+                               .spec = spec};
+    if (!keel_config_setting(config, "model_type"))
         keel_error_set(error, KEEL_ERROR_FORMAT, "%s: has no \"model_type\"", source);
     if (!self.family) {
-        refuse(&self, "the architecture", model_type);
+        keel_refuse_config(&self, "the architecture", model_type);
         return NULL;
     }
     json_t *older = is_format_1 ? keel_config_of_format_1(error, config) : NULL;
@@ -266,8 +214,9 @@ const keel_family *keel_read_config(keel_memory *memory, const char *source, con
     read_keys(&self, self.family->keys);
     read_keys(&self, shared_keys);
     derive_sizes(&self);
-    if (spec->rotary.base > 0)
-        read_rotary(&self);
+    if (spec->rotary.base > 0 && error->code == KEEL_OK)
+        keel_read_rotary(&self);
+    keel_read_layer_kinds(&self);
     read_padding(&self);
     json_decref(older);
     return error->code == KEEL_OK ? self.family : NULL;

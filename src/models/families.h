@@ -5,11 +5,13 @@
 #include "models/transformer.h"
 
 typedef enum keel_key_kind {
-    KEEL_KEY_SIZE,      /* an int64_t from 1 */
-    KEEL_KEY_NUMBER,    /* a double from 0 */
-    KEEL_KEY_DROPOUT,   /* a double from 0 to below 1 */
-    KEEL_KEY_SWITCH,    /* a bool */
-    KEEL_KEY_ACTIVATION /* a keel_activation_function, by its name in transformers */
+    KEEL_KEY_SIZE,         /* an int64_t from 1 */
+    KEEL_KEY_SIZE_OR_NULL, /* the same, but null gives 0 and not the default */
+    KEEL_KEY_COUNT,        /* an int64_t from 0, which null also stands for */
+    KEEL_KEY_NUMBER,       /* a double from 0 */
+    KEEL_KEY_DROPOUT,      /* a double from 0 to below 1 */
+    KEEL_KEY_SWITCH,       /* a bool */
+    KEEL_KEY_ACTIVATION    /* a keel_activation_function, by its name in transformers */
 } keel_key_kind;
 
 /* A key of config.json, and the field of a keel_transformer_spec that it sets. */
@@ -32,9 +34,13 @@ typedef struct keel_family {
     /* What holds where the config is silent. Key heads of 0 are as many as the heads, a head width
      * of 0 shares the width among those, and a hidden width of 0 is four times the width. */
     keel_transformer_spec defaults;
-    const keel_config_key *keys;     /* beside those that all families share, which beat them */
-    const char *const *ignored_keys; /* patterns for keys that change nothing in it; or NULL */
-    const char *norm_parameters;     /* the pattern that matches those of all its norms */
+    const keel_config_key *keys;       /* beside those that all families share, which beat them */
+    const char *const *ignored_keys;   /* patterns for keys that change nothing in it; or NULL */
+    const char *const *refused_keys;   /* for those that its class reads and keel lacks; or NULL */
+    const char *const *longrope_names; /* its other names for that scaling; or NULL */
+    bool has_partial_rotary;           /* it reads partial_rotary_factor */
+    bool has_usual_padding;            /* a config with no pad_token_id has that of the defaults */
+    const char *norm_parameters;       /* the pattern that matches those of all its norms */
 } keel_family;
 
 /* NULL if keel has none of that model_type. */

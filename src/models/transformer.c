@@ -7,7 +7,7 @@
 
 typedef struct transformer {
     keel_transformer_spec spec;
-    float frequencies[]; /* of the rotary embeddings, for each pair of a head's values */
+    float frequencies[]; /* of the rotary embeddings: [KEEL_ROTARY_TABLES, pairs] */
 } transformer;
 
 typedef struct block_name {
@@ -43,9 +43,53 @@ static keel_tensor *detach_padding(keel_tensor *x, keel_tensor *tokens, int64_t 
                       x);
 }
 
+static keel_tensor *frequencies_of(keel_module *model, keel_rotary_table table) {
+    const transformer *self = keel_module_state(model);
+    int64_t pairs = self->spec.rotary.pairs;
+    return keel_from_data(keel_module_context(model), self->frequencies + table * pairs, KEEL_F32,
+                          1, &pairs);
+}
+
+/* A token's sequence is long if it goes on to the place where its position would be the original
+ * context. A row that ends before that place ends with a lower position. */
+static keel_tensor *choose_frequencies(keel_module *model, keel_tensor *positions,
+                                       const keel_past_key_values *past) {
+    keel_context *context = keel_module_context(model);
+    const keel_rotary_spec *rotary = &keel_transformer_spec_of(model)->rotary;
+    int64_t time = keel_size(positions, -1);
+    if (past || !keel_is_long_sequence(rotary, time))
+        return frequencies_of(model, past && past->is_long ? KEEL_ROTARY_LONG : KEEL_ROTARY_USUAL);
+    int64_t limit = (int64_t)rotary->original_context;
+    keel_tensor *places =
+        keel_sub(keel_arange(context, limit, limit + time, 1, KEEL_I64), positions);
+    places = keel_maximum(keel_minimum(places, keel_integer(context, time - 1)),
+                          keel_integer(context, 0));
+    keel_tensor *is_long =
+        keel_ge(keel_gather(positions, -1, places), keel_integer(context, limit));
+    return keel_where(keel_unsqueeze(is_long, -1), frequencies_of(model, KEEL_ROTARY_LONG),
+                      frequencies_of(model, KEEL_ROTARY_USUAL));
+}
+
+typedef struct rotation {
+    keel_tensor *cosines, *sines;
+} rotation;
+
+static rotation find_rotation(keel_tensor *positions, keel_tensor *frequencies, double gain) {
+    keel_tensor *angles = keel_mul(keel_unsqueeze(positions, -1), frequencies),
+                *cosines = keel_cos(angles), *sines = keel_sin(angles);
+    return (rotation){.cosines = gain == 1 ? cosines : keel_mul_scalar(cosines, gain),
+                      .sines = gain == 1 ? sines : keel_mul_scalar(sines, gain)};
+}
+
 static keel_tensor *run_blocks(keel_module *blocks, const keel_transformer_spec *spec,
-                               keel_tensor **inputs, const keel_past_key_values *past) {
+                               keel_tensor **inputs, const rotation by_kind[2],
+                               const keel_past_key_values *past) {
     for (int64_t layer = 0; layer < spec->layers; layer++) {
+        int kind = spec->layer_kinds[layer];
+        rotation own =
+            kind & KEEL_LAYER_UNROTATED ? (rotation){0} : by_kind[kind & KEEL_LAYER_SLIDES];
+        inputs[KEEL_BLOCK_COSINES] = own.cosines;
+        inputs[KEEL_BLOCK_SINES] = own.sines;
         if (past) {
             inputs[KEEL_BLOCK_PAST] = keel_select(past->cache, 0, layer);
             inputs[KEEL_BLOCK_PAST_LENGTH] = past->length;
@@ -60,40 +104,54 @@ static keel_tensor *run_blocks(keel_module *blocks, const keel_transformer_spec 
     return inputs[KEEL_BLOCK_STATES];
 }
 
-keel_tensor *keel_transformer_states(keel_module *model, keel_tensor *tokens, keel_tensor *mask,
-                                     keel_past_key_values *past) {
+static keel_tensor *find_states(keel_module *model, keel_tensor *tokens, keel_tensor *mask,
+                                keel_tensor *packed_positions, keel_past_key_values *past) {
     keel_context *context = keel_module_context(model);
     const transformer *self = keel_module_state(model);
     const keel_transformer_spec *spec = &self->spec;
     const keel_transformer_names *names = spec->names;
-    if (keel_rank(tokens) != 2 || keel_size(tokens, 1) > spec->context)
+    if (keel_rank(tokens) != 2 || (!packed_positions && keel_size(tokens, 1) > spec->context))
         return KEEL_FAIL(
             context, KEEL_ERROR_SHAPE,
             "transformer: the tokens must be [batch, time], with a time of up to %" PRId64,
             spec->context);
     keel_module *base = keel_find_module(model, names->base);
-    keel_tensor *positions = find_positions(context, keel_size(tokens, 1), mask, past),
+    keel_tensor *positions = packed_positions
+                                 ? packed_positions
+                                 : find_positions(context, keel_size(tokens, 1), mask, past),
                 *x = embed(base, names->tokens, tokens),
-                *inputs[KEEL_BLOCK_INPUTS] = {[KEEL_BLOCK_MASK] = mask};
+                *inputs[KEEL_BLOCK_INPUTS] = {
+                    [KEEL_BLOCK_MASK] = mask, [KEEL_BLOCK_POSITIONS] = packed_positions};
     if (spec->freezes_padding && !past)
         x = detach_padding(x, tokens, spec->padding);
+    if (spec->scales_embeddings)
+        x = keel_mul_scalar(x, sqrt((double)spec->block.width));
     if (names->positions)
         x = keel_add(x, embed(base, names->positions, positions));
-    if (spec->rotary.base > 0) {
-        keel_tensor *angles = keel_mul(keel_unsqueeze(positions, -1),
-                                       keel_from_data(context, self->frequencies, KEEL_F32,
-                                                      KEEL_SHAPE(spec->block.head_width / 2)));
-        inputs[KEEL_BLOCK_COSINES] = keel_cos(angles);
-        inputs[KEEL_BLOCK_SINES] = keel_sin(angles);
-    }
+    rotation by_kind[2] = {0};
+    if (spec->rotary.base > 0)
+        by_kind[0] = by_kind[KEEL_LAYER_SLIDES] =
+            find_rotation(positions, choose_frequencies(model, positions, past), spec->rotary.gain);
+    if (spec->rotary.sliding_base > 0)
+        by_kind[KEEL_LAYER_SLIDES] =
+            find_rotation(positions, frequencies_of(model, KEEL_ROTARY_SLIDING), 1);
     if (past)
         past->fresh =
             keel_zeros(context, keel_tensor_dtype(past->cache),
                        KEEL_SHAPE(spec->layers, 2, keel_size(tokens, 0), keel_size(tokens, 1),
                                   spec->block.key_heads, spec->block.head_width));
     inputs[KEEL_BLOCK_STATES] = keel_drop_if_training(model, x, spec->embedding_dropout);
-    x = run_blocks(keel_find_module(base, names->blocks), spec, inputs, past);
+    x = run_blocks(keel_find_module(base, names->blocks), spec, inputs, by_kind, past);
     return keel_forward(keel_find_module(base, names->norm), x);
+}
+
+keel_tensor *keel_transformer_states(keel_module *model, keel_tensor *tokens, keel_tensor *mask,
+                                     keel_past_key_values *past) {
+    return find_states(model, tokens, mask, NULL, past);
+}
+
+keel_tensor *keel_packed_states(keel_module *model, keel_tensor *tokens, keel_tensor *positions) {
+    return find_states(model, tokens, NULL, positions, NULL);
 }
 
 keel_tensor *keel_transformer_logits(keel_module *model, keel_tensor *states) {
@@ -110,20 +168,12 @@ const keel_transformer_spec *keel_transformer_spec_of(keel_module *model) {
     return self && model->forward == run_transformer ? &self->spec : NULL;
 }
 
-/* Su and others (2021). The power is in f32, as in transformers. */
-static float rotary_frequency(const keel_rotary_spec *rotary, int64_t pair, int64_t head_width) {
-    double frequency = 1 / powf((float)rotary->base, (float)(2 * pair) / (float)head_width);
-    double turns = rotary->original_context * frequency / (2 * M_PI);
-    double spared = rotary->spares_high_frequencies
-                        ? fmin(fmax((turns - rotary->low) / (rotary->high - rotary->low), 0), 1)
-                        : 0;
-    return (float)(frequency * (spared + (1 - spared) / rotary->factor));
-}
-
 static keel_block_spec spec_of_layer(const keel_transformer_spec *spec, int64_t layer) {
     keel_block_spec block = spec->block;
     block.names = &spec->names->block;
-    block.scale = (spec->scales_scores ? 1 / sqrt((double)block.head_width) : 1) /
+    block.window = spec->layer_kinds[layer] & KEEL_LAYER_SLIDES ? block.window : 0;
+    int64_t score_width = spec->score_width ? spec->score_width : block.head_width;
+    block.scale = (spec->scales_scores ? 1 / sqrt((double)score_width) : 1) /
                   (spec->scales_by_layer ? (double)layer + 1 : 1);
     block.residual_deviation =
         block.deviation / (spec->shrinks_residual ? sqrt(2 * (double)spec->layers) : 1);
@@ -132,17 +182,18 @@ static keel_block_spec spec_of_layer(const keel_transformer_spec *spec, int64_t 
 
 keel_module *keel_transformer_new(keel_context *context, const keel_transformer_spec *spec) {
     const keel_transformer_names *names = spec->names;
-    int64_t width = spec->block.width,
-            pairs = spec->rotary.base > 0 ? spec->block.head_width / 2 : 0;
+    int64_t width = spec->block.width, pairs = spec->rotary.pairs,
+            count = KEEL_ROTARY_TABLES * pairs;
     keel_scope scope = keel_scope_begin(context);
     keel_module *model = keel_module_new(context, run_transformer,
-                                         sizeof(transformer) + (size_t)pairs * sizeof(float));
+                                         sizeof(transformer) + (size_t)count * sizeof(float));
     transformer *self = keel_module_state(model);
     if (!self)
         return keel_finish_layer(scope, model);
     self->spec = *spec;
-    for (int64_t i = 0; i < pairs; i++)
-        self->frequencies[i] = rotary_frequency(&spec->rotary, i, spec->block.head_width);
+    for (int64_t i = 0; i < count; i++)
+        self->frequencies[i] =
+            keel_rotary_frequency(&spec->rotary, (keel_rotary_table)(i / pairs), i % pairs);
 
     keel_module *base = keel_add_child(model, names->base, keel_module_new(context, NULL, 0));
     keel_tensor *embedding =

@@ -3,6 +3,11 @@
 #define KEEL_MODELS_TRANSFORMER_H
 
 #include "models/block.h"
+#include "models/rotary.h"
+
+enum {
+    KEEL_MOST_BLOCKS = 1024
+};
 
 typedef struct keel_transformer_names {
     const char *base, *head;
@@ -11,26 +16,38 @@ typedef struct keel_transformer_names {
     keel_block_names block;
 } keel_transformer_names;
 
-typedef struct keel_rotary_spec {
-    double base;   /* 0 for no rotary embeddings */
-    double factor; /* that the frequencies are divided by */
-    /* Llama 3 spares those that turn more than `high` times within its original context, and
-     * blends down to `low` times. */
-    bool spares_high_frequencies;
-    double low, high, original_context;
-} keel_rotary_spec;
+/* The bits of a layer's kind. */
+enum {
+    KEEL_LAYER_SLIDES = 1,   /* it has the window */
+    KEEL_LAYER_UNROTATED = 2 /* it has no rotary embeddings */
+};
+
+/* What gives the layers their kinds where a config does not list them. */
+typedef struct keel_layer_pattern {
+    bool uses_window;      /* without it, no layer slides */
+    int64_t first_sliding; /* no layer before it slides */
+    /* Unless it is 0, the last layer of every so many does not slide. */
+    int64_t full_period;
+    /* Unless it is 0, the last layer of every so many is unrotated, and no others slide. */
+    int64_t unrotated_period;
+} keel_layer_pattern;
 
 typedef struct keel_transformer_spec {
     const keel_transformer_names *names;
-    /* Its names, scale and residual deviation follow from the rest. */
+    /* Its names, scale and residual deviation follow from the rest. Its window is that of the
+     * layers that slide, and 0 if none does. */
     keel_block_spec block;
     keel_rotary_spec rotary;
     int64_t vocabulary, context, layers;
+    keel_layer_pattern pattern;
+    uint8_t layer_kinds[KEEL_MOST_BLOCKS];
+    int64_t score_width; /* that stands for a head's in scaling the scores; or 0 */
     bool is_tied;
-    bool scales_scores;    /* by the root of a head's width */
-    bool scales_by_layer;  /* the scores of layer i are also divided by i + 1 */
-    bool shrinks_residual; /* the initial weights that add to it, by the root of their count */
-    bool freezes_padding;  /* the embedding of `padding` gets no gradient as an input */
+    bool scales_embeddings; /* they are multiplied by the root of the width */
+    bool scales_scores;     /* they are divided by the root of a head's width */
+    bool scales_by_layer;   /* the scores of layer i are also divided by i + 1 */
+    bool shrinks_residual;  /* the initial weights that add to it, by the root of their count */
+    bool freezes_padding;   /* the embedding of `padding` gets no gradient as an input */
     int64_t padding;
     double embedding_dropout;
     bool recomputes;
@@ -46,6 +63,7 @@ const keel_transformer_spec *keel_transformer_spec_of(keel_module *model);
 typedef struct keel_past_key_values {
     keel_tensor *cache;  /* [layers, 2, batch, capacity, key heads, head width] */
     keel_tensor *length; /* i64: how much of it is filled */
+    bool is_long;        /* keel_is_long_sequence, for all of the text that is being read */
     keel_tensor *fresh;  /* a call sets it to those of its own tokens, in the same layout */
 } keel_past_key_values;
 
@@ -53,5 +71,8 @@ typedef struct keel_past_key_values {
 keel_tensor *keel_transformer_states(keel_module *model, keel_tensor *tokens, keel_tensor *mask,
                                      keel_past_key_values *past);
 keel_tensor *keel_transformer_logits(keel_module *model, keel_tensor *states);
+
+/* The states of packed sequences, as keel_hidden_states gives them. */
+keel_tensor *keel_packed_states(keel_module *model, keel_tensor *tokens, keel_tensor *positions);
 
 #endif

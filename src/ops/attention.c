@@ -74,21 +74,33 @@ static bool check_cache(keel_tensor *queries, keel_tensor *keys,
            KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, OP ": takes no dropout with a cache");
 }
 
+/* An optional tensor with a value for each place in time of `like`. */
+static bool check_by_time(const char *name, keel_tensor *tensor, keel_dtype dtype,
+                          keel_tensor *like) {
+    if (!tensor)
+        return true;
+    keel_shape wanted = {2, {keel_size(like, 0), keel_size(like, 1)}};
+    return keel_check_tensors(OP, KEEL_TENSORS(like, tensor)) &&
+           ((tensor->view.dtype == dtype && keel_shape_equal(&tensor->view.shape, &wanted)) ||
+            KEEL_REFUSE(like->context, KEEL_ERROR_SHAPE, OP ": the %s must be %s %s, not %s %s",
+                        name, keel_dtype_name(dtype), KEEL_SHOW(&wanted),
+                        keel_dtype_name(tensor->view.dtype), KEEL_SHOW(&tensor->view.shape)));
+}
+
 static bool check_options(keel_tensor *queries, keel_tensor *keys,
                           const keel_attention_options *given) {
     keel_context *context = queries->context;
     if (!(given->dropout >= 0 && given->dropout < 1) || !isfinite(given->scale))
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
                            OP ": the dropout must be from 0 to below 1, and the scale finite");
-    keel_shape wanted = {2, {keel_size(keys, 0), keel_size(keys, 1)}};
-    if (given->mask && keel_check_tensors(OP, KEEL_TENSORS(keys, given->mask)) &&
-        (given->mask->view.dtype != KEEL_BOOL ||
-         !keel_shape_equal(&given->mask->view.shape, &wanted)))
-        return KEEL_REFUSE(context, KEEL_ERROR_SHAPE, OP ": the mask must be bool %s, not %s %s",
-                           KEEL_SHOW(&wanted), keel_dtype_name(given->mask->view.dtype),
-                           KEEL_SHOW(&given->mask->view.shape));
+    if (given->window < 0 || (!given->causal && (given->window > 0 || given->positions)))
+        return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
+                           OP ": the window must be 0 or more, and only causal attention takes a "
+                              "window or positions");
     bool has_cache = given->past_keys || given->past_values || given->past_length;
-    return has_cache ? check_cache(queries, keys, given) : keel_usable(context);
+    return check_by_time("mask", given->mask, KEEL_BOOL, keys) &&
+           check_by_time("positions", given->positions, KEEL_I64, queries) &&
+           (!has_cache || check_cache(queries, keys, given));
 }
 
 keel_tensor *keel_attention(keel_tensor *queries, keel_tensor *keys, keel_tensor *values,
@@ -109,15 +121,20 @@ keel_tensor *keel_attention(keel_tensor *queries, keel_tensor *keys, keel_tensor
     keel_dtype dtype = keel_result_dtype(
         context, &op,
         keel_promote(queries->view.dtype, keel_promote(keys->view.dtype, values->view.dtype)));
+    int64_t most_keys = keel_size(keys, 1) + (given.past_keys ? keel_size(given.past_keys, 1) : 0);
     keel_attention_settings settings = {
-        given.causal != 0, dtype,
-        given.scale != 0 ? given.scale : 1 / sqrt((double)keel_size(queries, 3)), given.dropout};
+        .causal = given.causal != 0,
+        .precision = dtype,
+        .scale = given.scale != 0 ? given.scale : 1 / sqrt((double)keel_size(queries, 3)),
+        .dropout = given.dropout,
+        .window = given.window < most_keys ? given.window : 0};
     keel_scope scope = keel_scope_begin(context);
     keel_tensor *inputs[] = {queries,
                              keys,
                              values,
                              given.mask ? keel_contiguous(given.mask) : NULL,
                              keep_random_state(queries, &settings),
+                             given.positions ? keel_contiguous(given.positions) : NULL,
                              given.past_keys,
                              given.past_values,
                              given.past_length};

@@ -29,10 +29,14 @@ static double weighted_flops(const keel_view *result, const keel_view *weight) {
     return 2 * count(result) * count(weight) / (double)keel_larger(weight->shape.sizes[0], 1);
 }
 
-/* One product of the size of attention's scores. */
+/* One product of the size of attention's scores. What packing saves depends on the data. */
 static double score_flops(const keel_launch *launch) {
-    double all = 2 * count(&launch->inputs[0]) * (double)launch->inputs[1].shape.sizes[1];
-    return launch->attributes.attention.causal ? all / 2 : all;
+    const keel_attention_settings *settings = &launch->attributes.attention;
+    double keys = (double)launch->inputs[1].shape.sizes[1], window = (double)settings->window;
+    double seen = window > 0 && window < keys ? window - window * window / keys / 2
+                  : settings->causal          ? keys / 2
+                                              : keys;
+    return 2 * count(&launch->inputs[0]) * seen;
 }
 
 /* An axis that is broadcast holds one element. */

@@ -30,6 +30,7 @@ static void fully_masked_attention_row_is_zero(void **state) {
 static keel_tensor *dropped_loss(keel_tensor *x) {
     keel_seed(context, 5);
     keel_attention_options options = causal(0.3);
+    options.window = 40;
     return sum_of_squares(keel_attention(x, keel_slice(keel_sin(x), 2, 0, 1, 1),
                                          keel_slice(x, 2, 1, 2, 1), &options));
 }
@@ -85,6 +86,24 @@ static void every_instruction_set_and_thread_count_agrees(void **state) {
     }
 }
 
+/* A key that was multiplied and then masked would spread its NaN. */
+static void a_packed_sequence_never_meets_another(void **state) {
+    keel_tensor *own = leaf_in(context, KEEL_F32, KEEL_SHAPE(1, 50, 2, 8)),
+                *other = keel_mul_scalar(keel_detach(own), NAN),
+                *row = keel_concat(3, (keel_tensor *[]){other, own, other}, 1),
+                *places = keel_unsqueeze(keel_arange(context, 0, 50, 1, KEEL_I64), 0);
+    keel_attention_options options = causal(0);
+    keel_tensor *alone = keel_attention(own, own, own, &options);
+    keel_backward(sum_of_squares(alone));
+    keel_tensor *gradient = keel_clone(keel_grad(own));
+    keel_zero_grad(own);
+    options.positions = keel_concat(3, (keel_tensor *[]){places, places, places}, 1);
+    keel_tensor *packed = keel_slice(keel_attention(row, row, row, &options), 1, 50, 100, 1);
+    keel_backward(sum_of_squares(packed));
+    assert_same(packed, alone, 1e-5);
+    assert_same(keel_grad(own), gradient, 1e-5);
+}
+
 /* The scores alone would take 64 MB. */
 static void memory_is_linear_in_the_length(void **state) {
     keel_tensor *x = leaf_in(context, KEEL_F32, KEEL_SHAPE(1, 4096, 1, 2));
@@ -102,6 +121,14 @@ static void mistakes_are_named(void **state) {
     assert_fails(keel_attention(x, x, x, &options), KEEL_ERROR_SHAPE,
                  "the mask must be bool [1, 2]");
     options.mask = NULL;
+    options.positions = INTEGERS(0, 1);
+    assert_fails(keel_attention(x, x, x, &options), KEEL_ERROR_SHAPE,
+                 "the positions must be i64 [1, 2]");
+    options.positions = NULL;
+    options.causal = false;
+    options.window = 1;
+    assert_fails(keel_attention(x, x, x, &options), KEEL_ERROR_ARGUMENT, "only causal attention");
+    options.window = 0;
     options.past_keys = options.past_values = x;
     options.past_length = INTEGERS(3);
     assert_fails(keel_attention(x, x, x, &options), KEEL_ERROR_INDEX, "the length 3");
@@ -171,5 +198,6 @@ static void a_recomputed_block_cannot_hide_an_input(void **state) {
 RUN_TESTS(TEST(fully_masked_attention_row_is_zero),
           TEST(dropout_keeps_the_mean_and_has_the_right_gradient),
           TEST(every_instruction_set_and_thread_count_agrees), TEST(memory_is_linear_in_the_length),
-          TEST(mistakes_are_named), TEST(recomputing_gives_the_same_gradients_in_less_memory),
+          TEST(a_packed_sequence_never_meets_another), TEST(mistakes_are_named),
+          TEST(recomputing_gives_the_same_gradients_in_less_memory),
           TEST(a_recomputed_block_cannot_hide_an_input))

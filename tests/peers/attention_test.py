@@ -22,6 +22,11 @@ def attend(q, k, v, allowed, scale=None):
     return result.transpose(1, 2)
 
 
+def packed_positions(batch, time):
+    starts = torch.rand(batch, time) < some(0.01, 0.05, 0.5)
+    return torch.arange(time) - (starts * torch.arange(time)).cummax(1).values
+
+
 class Attention(LibraryCase):
     def test_values_and_gradients(self):
         for dtype in DTYPES * 30:
@@ -52,6 +57,40 @@ class Attention(LibraryCase):
             cache = [self.to_keel(x) for x in (k, v, length)]
             options = self.options("attention", 1, 0.0, 0.0, None, *cache)
             self.assert_close(self.call("attention", *own, options), expected)
+
+    def test_windows_and_packed_sequences(self):
+        for number in range(40):
+            dtype, queries, past = (
+                some(*DTYPES),
+                some(1, 17, 100, 210),
+                some(0, 3, 150) * (number % 2),
+            )
+            keys, window = some(queries, queries, 130), some(0, 0, 1, 7, 100, 500)
+            positions = some(
+                None, packed_positions(2, queries), torch.randint(-2, 99, (2, queries))
+            )
+            mask = some(None, torch.rand(2, keys) < 0.7)
+            own_place = (torch.arange(queries) + keys - queries).clamp(min=-1) + past
+            back = own_place[:, None] - torch.arange(past + keys)
+            allowed = ((back >= 0) & (back < (window or 999))).repeat(2, 1, 1, 1)
+            if positions is not None:
+                allowed &= back <= positions[:, None, :, None]
+            if mask is not None:
+                allowed[..., past:] &= mask[:, None, None]
+            leaves = [self.leaf(dtype, 2, queries, 4, 9)]
+            leaves += [self.leaf(dtype, 2, past + keys, 2, 9) for _ in "kv"]
+            ours, (q, k, v) = zip(*leaves, strict=True)
+            cache = [None] * 3
+            if past:
+                ours = [self.to_keel(x.detach()) for x in (q, k[:, past:], v[:, past:])]
+                cache = [self.to_keel(x) for x in (k.detach(), v.detach(), past)]
+            mask, positions = (x if x is None else self.to_keel(x) for x in (mask, positions))
+            options = self.options("attention", 1, 0.0, 0.0, mask, *cache, window, positions)
+            pair = self.call("attention", *ours, options), attend(q, k, v, allowed)
+            if past:
+                self.assert_close(*pair)
+            else:
+                self.check([pair], leaves)
 
     def test_half_precision_is_as_close_as_its_rounding(self):
         for precision, tolerance in (1, 0.05), (2, 0.006):

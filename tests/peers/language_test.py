@@ -1,8 +1,9 @@
-"""GPT-2 and Llama against transformers: logits, generation, fine-tuning and export.
+"""Each family against transformers: logits, generation, fine-tuning and export.
 
 With KEEL_REAL_MODELS set, the same checks run on GPT-2, DistilGPT-2 and SmolLM2 from the hub.
 """
 
+import copy
 import ctypes
 import json
 import os
@@ -19,7 +20,7 @@ from support import BUILD, Case
 from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from models import CHATML, prose, small_model
+from models import CHATML, prose, small_model, small_settings
 
 LLAMA3_ROPE = {"rope_type": "llama3", "factor": 8.0, "rope_theta": 500.0}
 LLAMA3_ROPE |= {"low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 64}
@@ -33,6 +34,27 @@ KINDS = [
         {"head_dim": 20, "attention_bias": True, "mlp_bias": True, "rope_parameters": LLAMA3_ROPE},
     ),
     ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 100.0}}),
+]
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 150}
+LONGROPE = {"type": "longrope", "short_factor": [1.0, 1.5, 2.0], "long_factor": [2.0, 5.0, 9.0]}
+GEMMA = {"head_dim": 16, "query_pre_attn_scalar": 20, "sliding_window": 7}
+# Each is in the words of transformers 4, and is read again as version 5 saves it.
+FAMILIES = [
+    ("mistral", {"sliding_window": 7, "rope_theta": 300.0}),
+    ("qwen2", {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1}),
+    ("qwen3", {"head_dim": 16, "sliding_window": 7, "max_window_layers": 0, "rope_scaling": YARN}),
+    (
+        "gemma3_text",
+        GEMMA
+        | {"sliding_window_pattern": 2, "rope_theta": 900.0, "rope_local_base_freq": 50.0}
+        | {"rope_scaling": {"rope_type": "linear", "factor": 8.0}},
+    ),
+    ("smollm3", {"no_rope_layer_interval": 2, "pad_token_id": None}),
+    (
+        "phi3",
+        {"rope_scaling": LONGROPE, "partial_rotary_factor": 0.5, "sliding_window": 15}
+        | {"original_max_position_embeddings": 20, "pad_token_id": 5},
+    ),
 ]
 REAL = ["openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 
@@ -103,6 +125,55 @@ class Models(LibraryCase):
             with self.subTest(kind=kind, **settings):
                 theirs = small_model(f"./{number}", kind, **settings)
                 self.check_model(f"./{number}", theirs, prose(700), number % 2)
+
+    def check_packing(self, model, module, theirs, sequences):
+        positions = torch.cat([torch.arange(len(each)) for each in sequences])
+        tokens = torch.cat(sequences)
+        states = self.call(
+            "hidden_states", model, *(self.to_keel(x[None]) for x in (tokens, positions))
+        )
+        logits = self.call("forward", self.call("find_module", module, "lm_head"), states)
+        expected = torch.cat([theirs(each[None]).logits for each in sequences], 1)
+        self.assert_logits(logits, expected)
+        self.call("backward", self.call("cross_entropy", logits, self.to_keel(tokens[None])))
+        torch.nn.functional.cross_entropy(expected[0], tokens).backward()
+        for name, parameter in theirs.named_parameters():
+            tensor = self.call("find_tensor", module, name)
+            self.assert_close(self.call("grad", tensor), parameter.grad)
+            self.call("zero_grad", tensor)
+        theirs.zero_grad()
+
+    def check_family(self, folder, theirs, recompute=0):
+        """The lengths cross the windows, and LongRoPE's original context, both ways."""
+        model, module = self.open(folder, recompute)
+        ids = torch.randint(320, (110,))
+        with torch.no_grad():
+            for count in 3, 19, 20, 21, 22, 110, 12:
+                logits = self.call("next_logits", model, count, integers(*ids[:count]))
+                self.assert_logits(logits, theirs(ids[None, :count]).logits[0, -1])
+        self.check_packing(model, module, theirs, ids.split([20, 21, 1, 60, 8]))
+        return model, module
+
+    def test_families(self):
+        for number, (kind, settings) in enumerate(FAMILIES):
+            with self.subTest(kind):
+                settings = settings | {"num_key_value_heads": 2}
+                theirs = small_model(kind, kind, **copy.deepcopy(settings))
+                ids = torch.randint(320, (3, 2, 33))
+                expected = theirs(ids[0]).logits
+                self.assert_logits(
+                    self.call("forward", self.open(kind)[1], self.to_keel(ids[0])), expected
+                )
+                older = {"model_type": kind} | small_settings(kind) | settings
+                Path(kind, "config.json").write_text(json.dumps(older))
+                model, module = self.check_family(kind, theirs, number % 2)
+                self.check_fine_tuning(module, theirs, ids)
+                self.call("save_language_model", model, "exported", 1)
+                exported = AutoModelForCausalLM.from_pretrained("exported")(ids[0]).logits
+                self.assert_logits(self.call("forward", module, self.to_keel(ids[0])), exported)
+
+    def test_packed_sequences_with_learned_positions(self):
+        self.check_family("model", small_model("model", "gpt2", max_position_embeddings=110))
 
     def test_real_models(self):
         if not os.environ.get("KEEL_REAL_MODELS"):
@@ -224,10 +295,18 @@ class Commands(Case):
         small_model("model", "llama")
         config, weights = Path("model/config.json"), Path("model/model.safetensors")
         sound, tensors = json.loads(config.read_text()), load_file(weights)
+        gemma = {"model_type": "gemma3_text", "architectures": None, "rope_parameters": None}
         changes = {
             'architecture "mamba"': {"model_type": "mamba"},
             '"LlamaForTokenClassification"': {"architectures": ["LlamaForTokenClassification"]},
-            'rotary scaling "yarn"': {"rope_scaling": {"type": "yarn"}},
+            'rotary scaling "dynamic"': {"rope_scaling": {"type": "dynamic"}},
+            '"short_factor" must list 6 numbers': {"rope_scaling": LONGROPE},
+            'option "partial_rotary_factor"': {"partial_rotary_factor": 0.5},
+            'option "sliding_window"': {"sliding_window": 4},
+            '"layer_types" must list all 2 layers': {"layer_types": ["full_attention"]},
+            '"final_logit_softcapping"': gemma | {"final_logit_softcapping": 30.0},
+            '"use_bidirectional_attention"': gemma | {"use_bidirectional_attention": True},
+            'no "sliding_window"': gemma | {"sliding_window": None},
             'activation "mish"': {"hidden_act": "mish"},
             '"quantization_config"': {"quantization_config": {"bits": 4}},
             '0 for "rope_theta"': {"rope_parameters": {"rope_theta": 0}},

@@ -71,17 +71,23 @@ def marked_tokenizer(**options):
     return tokenizer
 
 
+def small_settings(kind):
+    sizes = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+    sizes |= {"intermediate_size": 72} if kind != "gpt2" else {}
+    sizes |= {"vocab_size": 320, "max_position_embeddings": 600}
+    return sizes | {"bos_token_id": 0, "eos_token_id": 0}
+
+
 def small_model(folder, kind, **settings):
     """Saves it, with a tokenizer. Its weights are large enough for every part to matter."""
     torch.manual_seed(0)
-    sizes = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
-    sizes |= {"intermediate_size": 72} if kind == "llama" else {}
-    sizes |= {"vocab_size": 320, "max_position_embeddings": 600}
-    settings = sizes | {"bos_token_id": 0, "eos_token_id": 0} | settings
+    settings = small_settings(kind) | settings
     config = transformers.AutoConfig.for_model(kind, **settings)
     model = transformers.AutoModelForCausalLM.from_config(config).eval()
     for parameter in model.parameters():
         parameter.data += 0.15 * torch.randn_like(parameter)
     model.save_pretrained(folder)
     small_tokenizer().save(str(Path(folder, "tokenizer.json")))
+    if kind.startswith("gemma"):  # Its own class of tokenizer is not byte-level.
+        Path(folder, "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
     return model

@@ -2,7 +2,8 @@
  *
  * A block of queries meets all the keys that it can see, so only that block's scores ever exist.
  * The backward pass computes them again. Its threads each own whole heads of the keys, whose
- * gradients they add up in order. */
+ * gradients they add up in order. A block ends where a packed sequence does, so it meets no keys of
+ * another. Keys are numbered from the start of the cache. */
 #include "base/philox.h"
 #include "devices/cpu/gemm.h"
 #include "tensor/operands.h"
@@ -19,7 +20,8 @@ typedef struct attention_job {
     const keel_attention_settings *settings;
     keel_dtype dtype; /* of the sums */
     int64_t batch, queries, heads, width, keys, group, past;
-    int64_t stride; /* between rows of scores */
+    const int64_t *positions; /* or NULL */
+    int64_t stride;           /* between rows of scores */
     char *scratch;
     int64_t scores_bytes, words_bytes, results_bytes, scratch_bytes; /* for each thread */
 } attention_job;
@@ -28,8 +30,7 @@ typedef struct attention_job {
 typedef struct block {
     const attention_job *job;
     int64_t row, head;
-    keel_range queries;
-    int64_t keys;
+    keel_range queries, keys;
     char *scores, *gradients, *results, *products;
     uint32_t *words;
 } block;
@@ -52,8 +53,8 @@ static keel_panel queries_of(const block *at, const keel_view *view) {
     return head_of(at, view, at->head, at->queries);
 }
 
-static keel_panel keys_of(const block *at, const keel_view *view, int64_t count) {
-    return head_of(at, view, at->head / at->job->group, (keel_range){0, count});
+static keel_panel keys_of(const block *at, const keel_view *view, keel_range keys) {
+    return head_of(at, view, at->head / at->job->group, keys);
 }
 
 static keel_panel scores_of(const block *at, const char *data, int64_t keys) {
@@ -88,58 +89,81 @@ static keel_gemm_target into_head(keel_panel head, bool accumulates) {
     return into_rows((char *)head.data, head.width_stride, accumulates);
 }
 
-static int64_t keys_seen_by(const attention_job *job, int64_t query) {
-    return job->settings->causal ? keel_larger(query + 1 + job->keys - job->queries, 0) : job->keys;
+static keel_range keys_seen_by(const block *at, int64_t query) {
+    const attention_job *job = at->job;
+    int64_t own = keel_larger(query + 1 + job->keys - job->queries, 0),
+            end = job->past + (job->settings->causal ? own : job->keys),
+            count = job->settings->window > 0 ? keel_smaller(job->settings->window, end) : end;
+    if (job->positions && job->positions[at->row * job->queries + query] < count)
+        count = keel_larger(job->positions[at->row * job->queries + query] + 1, 0);
+    return (keel_range){end - count, end};
 }
 
 /* Each query has whole groups of the stream's words, one word for each key. */
-static void run_rows(const block *at, void (*kernel)(const keel_attention_row *row)) {
+static const uint32_t *draw_words(const block *at, int64_t query, keel_range seen) {
     const attention_job *job = at->job;
     const uint64_t *random =
         (const uint64_t *)keel_cpu_address(&job->launch->inputs[ATTENTION_RANDOM]);
-    const char *mask = keel_cpu_address(&job->launch->inputs[ATTENTION_MASK]);
+    if (!random)
+        return NULL;
+    int64_t number = (at->row * job->heads + at->head) * job->queries + query,
+            skipped = seen.begin / KEEL_PHILOX_WORDS;
+    job->cpu->kernels->random_words(
+        at->words, random[0], random[1] + job->settings->stream,
+        (uint64_t)(number * keel_divide_up(job->keys, KEEL_PHILOX_WORDS) + skipped),
+        keel_divide_up(seen.end, KEEL_PHILOX_WORDS) - skipped);
+    return at->words + seen.begin % KEEL_PHILOX_WORDS;
+}
+
+/* The kernel is given each row from the first key that its query sees. */
+static void run_rows(const block *at, void (*kernel)(const keel_attention_row *row)) {
+    const attention_job *job = at->job;
+    const uint8_t *mask = (const uint8_t *)keel_cpu_address(&job->launch->inputs[ATTENTION_MASK]);
+    int64_t bytes = keel_element_bytes(job->dtype);
     for (int64_t query = at->queries.begin; query < at->queries.end; query++) {
-        int64_t offset = (query - at->queries.begin) * job->stride * keel_element_bytes(job->dtype);
-        keel_attention_row row = {at->scores + offset,
-                                  at->gradients + offset,
-                                  mask ? (const uint8_t *)mask + at->row * job->keys : NULL,
-                                  random ? at->words : NULL,
-                                  job->past,
-                                  job->past + keys_seen_by(job, query),
-                                  job->past + at->keys,
-                                  job->settings->scale,
-                                  job->settings->dropout};
-        int64_t number = (at->row * job->heads + at->head) * job->queries + query;
-        if (random)
-            job->cpu->kernels->random_words(
-                at->words, random[0], random[1] + job->settings->stream,
-                (uint64_t)(number * keel_divide_up(job->keys, KEEL_PHILOX_WORDS)),
-                keel_divide_up(row.visible, KEEL_PHILOX_WORDS));
-        kernel(&row);
+        keel_range seen = keys_seen_by(at, query);
+        int64_t offset = (query - at->queries.begin) * job->stride * bytes,
+                unseen = (seen.begin - at->keys.begin) * bytes,
+                first_own = keel_larger(seen.begin - job->past, 0);
+        if (unseen > 0) {
+            memset(at->scores + offset, 0, (size_t)unseen);
+            memset(at->gradients + offset, 0, (size_t)unseen);
+        }
+        kernel(&(keel_attention_row){.scores = at->scores + offset + unseen,
+                                     .gradients = at->gradients + offset + unseen,
+                                     .mask = mask ? mask + at->row * job->keys + first_own : NULL,
+                                     .words = draw_words(at, query, seen),
+                                     .past = keel_larger(job->past - seen.begin, 0),
+                                     .visible = seen.end - seen.begin,
+                                     .count = at->keys.end - seen.begin,
+                                     .scale = job->settings->scale,
+                                     .dropout = job->settings->dropout});
     }
 }
 
 static void run_forward(const block *at) {
     const attention_job *job = at->job;
     const keel_view *inputs = job->launch->inputs, *output = job->launch->outputs;
-    int64_t bytes = keel_element_bytes(job->dtype);
-    char *own_scores = at->scores + job->past * bytes;
+    keel_range past = {keel_smaller(at->keys.begin, job->past), job->past},
+               own = {at->keys.begin - past.begin, at->keys.end - job->past};
+    int64_t bytes = keel_element_bytes(job->dtype), past_count = past.end - past.begin;
+    char *own_scores = at->scores + past_count * bytes;
     keel_panel queries = queries_of(at, &inputs[ATTENTION_QUERIES]),
                result = queries_of(at, output);
     keel_gemm_target sums = output->dtype == job->dtype ? into_head(result, false)
                                                         : into_rows(at->results, job->width, false);
-    if (job->past > 0)
-        multiply(at, queries, keys_of(at, &inputs[ATTENTION_PAST_KEYS], job->past),
+    if (past_count > 0)
+        multiply(at, queries, keys_of(at, &inputs[ATTENTION_PAST_KEYS], past),
                  into_rows(at->scores, job->stride, false));
-    multiply(at, queries, keys_of(at, &inputs[ATTENTION_KEYS], at->keys),
+    multiply(at, queries, keys_of(at, &inputs[ATTENTION_KEYS], own),
              into_rows(own_scores, job->stride, false));
     run_rows(at, keel_cpu_kernels(job->cpu, job->dtype)->attention[0]);
-    multiply(at, scores_of(at, own_scores, at->keys),
-             transposed(keys_of(at, &inputs[ATTENTION_VALUES], at->keys)), sums);
+    multiply(at, scores_of(at, own_scores, own.end - own.begin),
+             transposed(keys_of(at, &inputs[ATTENTION_VALUES], own)), sums);
     sums.accumulates = true;
-    if (job->past > 0)
-        multiply(at, scores_of(at, at->scores, job->past),
-                 transposed(keys_of(at, &inputs[ATTENTION_PAST_VALUES], job->past)), sums);
+    if (past_count > 0)
+        multiply(at, scores_of(at, at->scores, past_count),
+                 transposed(keys_of(at, &inputs[ATTENTION_PAST_VALUES], past)), sums);
     for (int64_t i = 0; output->dtype != job->dtype && i < result.width; i++)
         job->cpu->kernels->narrow((char *)result.data +
                                       i * result.width_stride * keel_element_bytes(output->dtype),
@@ -152,7 +176,7 @@ static void run_backward(const block *at) {
     keel_panel queries = queries_of(at, &inputs[ATTENTION_QUERIES]),
                given = queries_of(at, &inputs[ATTENTION_RESULT_GRADIENT]),
                keys = keys_of(at, &inputs[ATTENTION_KEYS], at->keys),
-               gradients = scores_of(at, at->gradients, at->keys);
+               gradients = scores_of(at, at->gradients, keys.width);
     multiply(at, queries, keys, into_rows(at->scores, job->stride, false));
     multiply(at, given, keys_of(at, &inputs[ATTENTION_VALUES], at->keys),
              into_rows(at->gradients, job->stride, false));
@@ -161,7 +185,7 @@ static void run_backward(const block *at) {
              into_head(queries_of(at, &outputs[ATTENTION_QUERIES]), false));
     multiply(at, transposed(gradients), transposed(queries),
              into_head(keys_of(at, &outputs[ATTENTION_KEYS], at->keys), true));
-    multiply(at, transposed(scores_of(at, at->scores, at->keys)), transposed(given),
+    multiply(at, transposed(scores_of(at, at->scores, keys.width)), transposed(given),
              into_head(keys_of(at, &outputs[ATTENTION_VALUES], at->keys), true));
 }
 
@@ -176,12 +200,29 @@ static block start_block(const attention_job *job, int part) {
                    .products = words + job->words_bytes + job->results_bytes};
 }
 
-static void move_block(block *at, int64_t head, int64_t first) {
+static void move_to_head(block *at, int64_t head) {
+    at->row = head / at->job->heads;
+    at->head = head % at->job->heads;
+}
+
+/* Takes queries from the start of the range, as many as make one block. */
+static void move_to_queries(block *at, keel_range queries) {
     const attention_job *job = at->job;
-    at->row = head / job->heads;
-    at->head = head % job->heads;
-    at->queries = (keel_range){first, keel_smaller(first + QUERY_BLOCK, job->queries)};
-    at->keys = keys_seen_by(job, at->queries.end - 1);
+    int64_t end = queries.begin + 1, most = keel_smaller(queries.begin + QUERY_BLOCK, queries.end);
+    at->keys = keys_seen_by(at, queries.begin);
+    for (; end < most && !(job->positions && job->positions[at->row * job->queries + end] == 0);
+         end++) {
+        keel_range seen = keys_seen_by(at, end);
+        at->keys = (keel_range){keel_smaller(at->keys.begin, seen.begin), seen.end};
+    }
+    at->queries = (keel_range){queries.begin, end};
+}
+
+static void run_blocks(block *at, keel_range queries, void (*run)(const block *at)) {
+    for (; queries.begin < queries.end; queries.begin = at->queries.end) {
+        move_to_queries(at, queries);
+        run(at);
+    }
 }
 
 static void forward_part(void *argument, int part, int parts) {
@@ -190,13 +231,15 @@ static void forward_part(void *argument, int part, int parts) {
     int64_t blocks = keel_divide_up(job->queries, QUERY_BLOCK);
     keel_range tasks = keel_share(job->batch * job->heads * blocks, 1, part, parts);
     for (int64_t task = tasks.begin; task < tasks.end; task++) {
-        move_block(&at, task / blocks, task % blocks * QUERY_BLOCK);
-        run_forward(&at);
+        int64_t first = task % blocks * QUERY_BLOCK;
+        move_to_head(&at, task / blocks);
+        run_blocks(&at, (keel_range){first, keel_smaller(first + QUERY_BLOCK, job->queries)},
+                   run_forward);
     }
 }
 
 static void clear_head(const block *at, const keel_view *view) {
-    keel_panel head = keys_of(at, view, at->job->keys);
+    keel_panel head = keys_of(at, view, (keel_range){0, at->job->keys});
     int64_t bytes = keel_element_bytes(head.dtype);
     for (int64_t key = 0; head.data && key < head.width; key++)
         memset((char *)head.data + key * head.width_stride * bytes, 0,
@@ -208,13 +251,10 @@ static void backward_part(void *argument, int part, int parts) {
     block at = start_block(job, part);
     keel_range heads = keel_share(job->batch * job->heads, job->group, part, parts);
     for (int64_t head = heads.begin; head < heads.end; head++) {
-        move_block(&at, head, 0);
+        move_to_head(&at, head);
         for (int i = ATTENTION_KEYS; i <= ATTENTION_VALUES && head % job->group == 0; i++)
             clear_head(&at, &job->launch->outputs[i]);
-        for (int64_t first = 0; first < job->queries; first += QUERY_BLOCK) {
-            move_block(&at, head, first);
-            run_backward(&at);
-        }
+        run_blocks(&at, (keel_range){0, job->queries}, run_backward);
     }
 }
 
@@ -228,6 +268,7 @@ void keel_cpu_attention(keel_cpu *cpu, const keel_launch *launch) {
                          q[AXIS_BATCH], q[AXIS_TIME],
                          q[AXIS_HEADS], q[AXIS_WIDTH],
                          k[AXIS_TIME],  keel_larger(q[AXIS_HEADS] / k[AXIS_HEADS], 1)};
+    job.positions = (const int64_t *)keel_cpu_address(&launch->inputs[ATTENTION_POSITIONS]);
     int64_t capacity = forward && launch->inputs[ATTENTION_PAST_LENGTH].storage
                            ? launch->inputs[ATTENTION_PAST_KEYS].shape.sizes[AXIS_TIME]
                            : 0;

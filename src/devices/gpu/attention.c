@@ -1,11 +1,13 @@
 /* The driver for attention. The operands are first laid out by the keys' heads, so that a block of
  * queries is a plain batch of products, which tensor cores can take. Only that block's scores
- * exist. */
+ * exist. It leaves out the keys before its window. The positions of packed sequences are known only
+ * to the device, so they mask scores and save none. */
 #include "devices/gpu/drivers.h"
 #include "tensor/operands.h"
 
 enum {
     QUERY_BLOCK = 256,
+    KEY_MULTIPLE = 64, /* that a block's keys start at, which keeps their rows aligned */
     MOST_SCORES = 1 << 26
 };
 
@@ -62,6 +64,19 @@ void keel_give_attention(keel_gpu *gpu, const keel_launch *launch) {
     keel_give_real(gpu, "gain", dtype, 1 / (1 - settings->dropout));
 }
 
+/* For keys_seen.cl. */
+static void give_limits(const attention_job *job, int64_t most_keys) {
+    keel_give_size(job->gpu, "window",
+                   job->settings->window > 0 ? job->settings->window : most_keys);
+    keel_give_tensor(job->gpu, "positions", &job->launch->inputs[ATTENTION_POSITIONS]);
+}
+
+static int64_t keys_skipped_by(const attention_job *job, keel_range block) {
+    int64_t window = job->settings->window,
+            first = window > 0 ? block.begin + 1 + job->keys - job->queries - window : 0;
+    return keel_larger(first, 0) / KEY_MULTIPLE * KEY_MULTIPLE;
+}
+
 static keel_view scratch_for_scores(const attention_job *job, keel_dtype dtype, int64_t rows,
                                     int64_t keys) {
     return keel_gpu_aligned_scratch(job->gpu, dtype,
@@ -76,6 +91,8 @@ static void run_softmax(const attention_job *job, keel_range block, const keel_v
     for (int i = 0; i < KEEL_COUNT(names); i++)
         keel_give_tensor(gpu, names[i], &views[i]);
     keel_give_attention(gpu, job->launch);
+    give_limits(job, job->keys);
+    keel_give_size(gpu, "skipped", keys_skipped_by(job, block));
     keel_give_size(gpu, "key_heads", job->key_heads);
     keel_give_size(gpu, "first", block.begin);
     keel_give_size(gpu, "block", block.end - block.begin);
@@ -88,12 +105,13 @@ static void run_block(const attention_job *job, keel_range block) {
     keel_gpu *gpu = job->gpu;
     keel_dtype precision = job->settings->precision;
     int64_t first = block.begin * job->group, rows = (block.end - block.begin) * job->group;
-    int64_t seen =
+    int64_t end =
         job->settings->causal ? keel_larger(block.end + job->keys - job->queries, 0) : job->keys;
+    int64_t skipped = keys_skipped_by(job, block), seen = end - skipped;
     keel_view queries = keel_narrowed(job->inputs[ATTENTION_QUERIES], 1, first, rows),
               result = keel_narrowed(job->results[ATTENTION_QUERIES], 1, first, rows);
-    keel_view keys = keel_narrowed(job->inputs[ATTENTION_KEYS], 1, 0, seen),
-              values = keel_narrowed(job->inputs[ATTENTION_VALUES], 1, 0, seen);
+    keel_view keys = keel_narrowed(job->inputs[ATTENTION_KEYS], 1, skipped, seen),
+              values = keel_narrowed(job->inputs[ATTENTION_VALUES], 1, skipped, seen);
     keel_view views[4] = {scratch_for_scores(job, job->dtype, rows, seen),
                           scratch_for_scores(job, precision, rows, seen)};
     keel_gpu_multiply(gpu, queries, keel_transposed(keys), views[0], precision, false);
@@ -109,9 +127,11 @@ static void run_block(const attention_job *job, keel_range block) {
     run_softmax(job, block, views);
     keel_gpu_multiply(gpu, views[3], keys, result, precision, false);
     keel_gpu_multiply(gpu, keel_transposed(views[3]), queries,
-                      keel_narrowed(job->results[ATTENTION_KEYS], 1, 0, seen), precision, true);
+                      keel_narrowed(job->results[ATTENTION_KEYS], 1, skipped, seen), precision,
+                      true);
     keel_gpu_multiply(gpu, keel_transposed(views[1]), given,
-                      keel_narrowed(job->results[ATTENTION_VALUES], 1, 0, seen), precision, true);
+                      keel_narrowed(job->results[ATTENTION_VALUES], 1, skipped, seen), precision,
+                      true);
 }
 
 static void run_blocks(attention_job *job) {
@@ -159,6 +179,7 @@ static void run_with_cache(const attention_job *job) {
             keel_give_tensor(gpu, names[i], &inputs[i]);
     }
     keel_give_attention(gpu, job->launch);
+    give_limits(job, capacity + job->keys);
     keel_give_tensor(gpu, "past_length", &inputs[ATTENTION_PAST_LENGTH]);
     keel_give_tensor(gpu, "scores", &scores);
     keel_give_tensor(gpu, "result", job->launch->outputs);

@@ -62,6 +62,9 @@ bool keel_gpu_fuse_attention(keel_gpu *gpu, const keel_launch *launch) {
     if (!gpu->has_tensor_cores || !keel_is_half(precision) || sizes[AXIS_WIDTH] == 0 ||
         sizes[AXIS_WIDTH] > MOST_WIDTH || sizes[AXIS_WIDTH] % KEEL_ROW_UNIT != 0)
         return false;
+    /* Its tiles always start at the first key. */
+    if (launch->attributes.attention.window > 0 || launch->inputs[ATTENTION_POSITIONS].storage)
+        return false;
     fused_job job = {launch};
     for (int i = ATTENTION_QUERIES; i <= ATTENTION_VALUES; i++)
         job.inputs[i] = as_rows(gpu, &launch->inputs[i], precision);

@@ -1,17 +1,18 @@
 /* Attention's softmax over the scores of a block of queries, and its gradient. The rows are [batch, key
- * heads, queries of the block, group]. */
+ * heads, queries of the block, group], and start after the `skipped` keys. */
+#include "keys_seen.cl"
 #include "lanes.cl"
 #include "philox.cl"
 
-#define SCORE (mask_given && !mask[batch * keys + i] ? -INFINITY : scores[row * stride + i] * scale)
+#define SCORE (i < earliest || (mask_given && !mask[batch * keys + skipped + i]) ? -INFINITY : scores[row * stride + i] * scale)
 #define PROBABILITY (exp(SCORE - shift) / sum)
 #define KEPT (!random_given ? 1 : WORD(first_word + (ulong)i) >= threshold ? gain : 0)
 
 KERNEL run(PARAMETERS) {
     BEGIN_ROWS;
     place query = first + row / group % block, key_head = row / group / block, batch = key_head / key_heads;
-    place visible = causal ? query + 1 + keys - queries : keys;
-    ulong first_word = (((ulong)key_head * group + row % group) * queries + query) * ((keys + 63) / 64 * 64);
+    place end = causal ? query + 1 + keys - queries : keys, earliest = FIRST_KEY(end) - skipped, visible = end - skipped;
+    ulong first_word = (((ulong)key_head * group + row % group) * queries + query) * ((keys + 63) / 64 * 64) + skipped;
     ROW_LARGEST(largest, visible, SCORE);
     real shift = largest == -INFINITY ? 0 : largest;
     ROW_SUM(sum, visible, exp(SCORE - shift));

@@ -1,4 +1,5 @@
 /* Attention over a cache whose length is on the device. A group takes one head of one query. */
+#include "keys_seen.cl"
 #include "lanes.cl"
 
 #define AT(tensor, time, own_head, i) \
@@ -8,13 +9,14 @@
 KERNEL run(PARAMETERS) {
     BEGIN_ROWS;
     place head = row % heads, query = row / heads % queries, batch = row / heads / queries, past = (place)*past_length;
-    place visible = past + (causal ? max(query + 1 + keys - queries, (place)0) : keys);
+    place end = past + (causal ? max(query + 1 + keys - queries, (place)0) : keys), earliest = FIRST_KEY(end), visible = end - earliest;
     GLOBAL real *own = scores + row * stride;
-    EACH_IN_ROW(key, visible) {
+    EACH_IN_ROW(seen, visible) {
+        place key = earliest + seen;
         real score = 0;
         for (place i = 0; i < width; i++)
             score += AT(q, query, head, i) * EITHER(past_k, k, key, i);
-        own[key] = mask_given && key >= past && !mask[batch * keys + key - past] ? -INFINITY : score * scale;
+        own[seen] = mask_given && key >= past && !mask[batch * keys + key - past] ? -INFINITY : score * scale;
     }
     ROW_LARGEST(largest, visible, own[i]);
     real shift = largest == -INFINITY ? 0 : largest;
@@ -23,8 +25,8 @@ KERNEL run(PARAMETERS) {
     BARRIER;
     EACH_IN_ROW(i, width) {
         real total = 0;
-        for (place key = 0; key < visible; key++)
-            total += own[key] * EITHER(past_v, v, key, i);
+        for (place key = earliest; key < end; key++)
+            total += own[key - earliest] * EITHER(past_v, v, key, i);
         STORE(result, row * width + i, total);
     }
 }
