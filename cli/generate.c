@@ -31,7 +31,7 @@ static const keel_flag flags[] = {
     {"--chat", NULL, KEEL_FLAG_SWITCH, FIELD(text.chat), "answer the prompt, with a ChatML model"},
     {"--system", "TEXT", KEEL_FLAG_FREE_TEXT, FIELD(text.system), "for --chat: the system message"},
     {"--max-tokens", "N", KEEL_FLAG_WHOLE, FIELD(text.options.max_tokens),
-     "default: the model's own, or else 100"},
+     "default: the model's own, or else 100; with --schema, at least 4096"},
     {"--min-tokens", "N", KEEL_FLAG_WHOLE, FIELD(text.options.min_tokens),
      "before the model may end; default 0, or 40 for words with a prefix"},
     {"--temperature", "X", KEEL_FLAG_RATE, FIELD(text.options.temperature),
@@ -47,6 +47,8 @@ static const keel_flag flags[] = {
     {"--regex", "PATTERN", KEEL_FLAG_FREE_TEXT, FIELD(text.regex),
      "the whole continuation matches, its leading space too"},
     {"--choice", "TEXT...", KEEL_FLAG_TEXTS, FIELD(text.choices), "it is one of these"},
+    {"--schema", "FILE", KEEL_FLAG_TEXT, FIELD(text.schema),
+     "it is JSON that is valid under this JSON Schema"},
     {"--words-starting-with", "PREFIX", KEEL_FLAG_TEXT, FIELD(text.word_prefix),
      "each of its words starts so"},
     {"--seed", "N", KEEL_FLAG_WHOLE, FIELD(seed), "default 0"},
@@ -66,8 +68,10 @@ static const char *find_mistake(const request *self) {
     const keel_text_request *text = &self->text;
     if (!self->model)
         return "a model is needed: a run, a model's folder, or a name on the hub";
-    if ((text->regex != NULL) + (text->word_prefix != NULL) + (text->choices.count > 0) > 1)
-        return "give only one of --regex, --choice and --words-starting-with";
+    if ((text->regex != NULL) + (text->schema != NULL) + (text->word_prefix != NULL) +
+            (text->choices.count > 0) >
+        1)
+        return "give only one of --regex, --choice, --schema and --words-starting-with";
     if (text->system && !text->chat)
         return "--system needs --chat";
     if (text->options.repetition_penalty < 1e-6 || text->options.repetition_penalty > 1e6)

@@ -1,6 +1,7 @@
 #include "generate_text.h"
 
 #include "commands.h"
+#include "schema_file.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -10,7 +11,8 @@
 #include <unistd.h>
 
 enum {
-    TOKENS_OF_WORDS = 40
+    TOKENS_OF_WORDS = 40,
+    TOKENS_OF_JSON = 4096
 };
 
 /* A model's control characters do not reach a terminal. */
@@ -61,7 +63,8 @@ static void apply_generation_config(keel_context *context, const keel_language_i
                         "keel cannot apply these settings of the model's: %s. Add "
                         "--no-generation-config to write without its settings.",
                         info->unapplied);
-    if (is_given(request, "--max-tokens") || info->max_new_tokens + info->max_length == 0)
+    if (is_given(request, "--max-tokens") || info->max_new_tokens + info->max_length == 0 ||
+        (request->schema && info->max_new_tokens < TOKENS_OF_JSON))
         return;
     options->max_tokens =
         info->max_new_tokens > 0 ? info->max_new_tokens : info->max_length - prompt_length;
@@ -119,9 +122,11 @@ static void tell_of_context(const keel_generation *written, int64_t context, boo
                 context, written->forgotten);
 }
 
-static void warn_unless_matched(const keel_generation *written) {
+static void warn_unless_matched(const keel_generation *written, bool is_schema) {
     if (!written->matched && written->finish != KEEL_FINISH_CANCELLED)
-        fprintf(stderr, "warning: the text does not match the constraint: %s\n",
+        fprintf(stderr, "warning: %s: %s\n",
+                is_schema ? "the JSON is cut short, and is not valid"
+                          : "the text does not match the constraint",
                 written->filled_context ? "the context was full first"
                 : written->finish == KEEL_FINISH_LENGTH
                     ? "it ran out of tokens first. Raise --max-tokens."
@@ -136,7 +141,7 @@ static void print_samples(keel_context *context, keel_language_model *model, kee
                           const keel_text_request *request) {
     const keel_language_info *info = keel_language_model_describe(model);
     const keel_generate_options *options = &request->options;
-    bool has_told = false;
+    bool has_told = false, is_cut = false;
     json_t *results = json_array();
     for (int64_t i = 0; i < (request->samples > 0 ? request->samples : 1) && !ferror(stdout); i++) {
         fputs(i > 0 && !request->json ? "\n" : "", stdout);
@@ -149,7 +154,8 @@ static void print_samples(keel_context *context, keel_language_model *model, kee
             keel_set_error(context, KEEL_ERROR_MEMORY, "out of memory for JSON");
         tell_of_context(written, info->context, !has_told);
         has_told |= written->forgotten > 0;
-        warn_unless_matched(written);
+        warn_unless_matched(written, request->schema);
+        is_cut |= request->schema && !written->matched;
     }
     if (request->json && keel_ok(context)) {
         json_dumpf(request->samples > 0 ? results : json_array_get(results, 0), stdout,
@@ -157,6 +163,9 @@ static void print_samples(keel_context *context, keel_language_model *model, kee
         putchar('\n');
     }
     json_decref(results);
+    /* A script that reads plain output has no "matched" to look at. */
+    if (is_cut && !request->json && !ferror(stdout))
+        keel_set_error(context, KEEL_ERROR_STATE, "the output is not complete JSON");
 }
 
 void keel_generate_texts(keel_context *context, const char *folder, keel_text_request *request) {
@@ -173,7 +182,11 @@ void keel_generate_texts(keel_context *context, const char *folder, keel_text_re
     /* Such words are a poor way to go on, so a model would take the first chance to end. */
     if (request->word_prefix && !is_given(request, "--min-tokens"))
         options->min_tokens = TOKENS_OF_WORDS;
-    options->constraint = make_constraint(info->tokenizer, request);
+    if (request->schema && !is_given(request, "--max-tokens"))
+        options->max_tokens = TOKENS_OF_JSON;
+    options->constraint = request->schema
+                              ? keel_read_schema_file(context, info->tokenizer, request->schema)
+                              : make_constraint(info->tokenizer, request);
     if (keel_error_code(context) == KEEL_ERROR_ARGUMENT)
         request->wrong_flag = request->regex         ? "--regex"
                               : request->word_prefix ? "--words-starting-with"

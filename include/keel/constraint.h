@@ -1,5 +1,6 @@
 /* Constraints on generated text: which tokens may come next. They hold on the text's bytes, however
- * it is cut into tokens. docs/language.md has the syntax of patterns and their limits. */
+ * it is cut into tokens. docs/language.md has the syntax of patterns, the keywords of schemas, and
+ * their limits. */
 #ifndef KEEL_CONSTRAINT_H
 #define KEEL_CONSTRAINT_H
 
@@ -13,6 +14,12 @@ typedef struct keel_constraint keel_constraint;
 KEEL_API keel_constraint *keel_constraint_regex(keel_tokenizer *tokenizer, const char *pattern);
 KEEL_API keel_constraint *keel_constraint_choices(keel_tokenizer *tokenizer, int64_t count,
                                                   const char *const *choices);
+
+/* The whole text is one JSON value that is valid under `schema`, the text of a JSON Schema. It
+ * fails with KEEL_ERROR_FORMAT, naming the place by its JSON pointer, for a keyword that keel
+ * cannot enforce and for a schema that no value satisfies. Declared properties come in any order,
+ * and others only after the required ones. No key comes twice, and white space is bounded. */
+KEEL_API keel_constraint *keel_constraint_schema(keel_tokenizer *tokenizer, const char *schema);
 
 /* The text is words that start with `prefix`, with a space between them, and any punctuation before
  * that. With `follows_word`, it goes on from a text that ends in a word, and so starts with a

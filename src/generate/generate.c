@@ -155,17 +155,19 @@ static bool starts_line(const generator *self) {
     return tokenizer && tokenizer->is_words && ids->items[ids->count - 1] == 0;
 }
 
-/* The constraint's state after a line's first word with no space before it; else the dead one. */
-static int32_t after_bare_word(const generator *self, int64_t id) {
-    if (!starts_line(self) || id == 0)
-        return KEEL_DFA_DEAD;
+static keel_span bare_word(const generator *self, int64_t id) {
     keel_span word = keel_token_span(self->model->info.tokenizer, id);
-    return keel_constraint_after(self->options.constraint,
-                                 (keel_span){word.text + 1, word.length - 1});
+    return (keel_span){word.text + 1, word.length - 1};
+}
+
+/* Whether the constraint takes a line's first word with no space before it. */
+static bool takes_bare_word(const generator *self, int64_t id) {
+    return starts_line(self) && id != 0 &&
+           keel_constraint_takes(self->options.constraint, bare_word(self, id));
 }
 
 static bool allows(const generator *self, const uint64_t *mask, int64_t id) {
-    return !mask || mask[id / 64] >> id % 64 & 1 || after_bare_word(self, id) != KEEL_DFA_DEAD;
+    return !mask || mask[id / 64] >> id % 64 & 1 || takes_bare_word(self, id);
 }
 
 static bool is_letter_or_digit(char character) {
@@ -240,15 +242,15 @@ static int64_t add_token(generator *self, int64_t id) {
     if (self->detokenizer)
         piece.text = keel_decode(self->detokenizer, 1, &id, false, &piece.length);
     keel_constraint *constraint = self->options.constraint;
-    int32_t bare = constraint ? after_bare_word(self, id) : KEEL_DFA_DEAD;
-    size_t skipped = constraint ? bare != KEEL_DFA_DEAD : starts_line(self) && id != 0;
+    bool is_bare = constraint && takes_bare_word(self, id);
+    size_t skipped = constraint ? is_bare : starts_line(self) && id != 0;
     if (!piece.text || !KEEL_PUSH(&self->context->memory, &model->ids, id) ||
         !keel_text_add(&self->context->memory, &model->text, piece.text + skipped,
                        piece.length - skipped))
         return KEEL_FINISH_CANCELLED;
     self->is_seen[id] = true;
-    if (bare != KEEL_DFA_DEAD)
-        constraint->state = bare;
+    if (is_bare)
+        keel_constraint_read(constraint, bare_word(self, id));
     else
         keel_constraint_advance(constraint, id);
     bool goes_on = show(self, find_settled(self), id);
@@ -298,10 +300,10 @@ static bool text_matches(const generator *self) {
     keel_constraint *constraint = self->options.constraint;
     if (!constraint || !self->was_cut)
         return !constraint || keel_constraint_matched(constraint);
-    int32_t state = constraint->dfa.start;
-    for (int64_t i = 0; i < self->model->text.count; i++)
-        state = keel_dfa_move(&constraint->dfa, state, (uint8_t)self->model->text.items[i]);
-    return keel_dfa_accepts(&constraint->dfa, state);
+    const keel_text *text = &self->model->text;
+    keel_constraint_reset(constraint);
+    return keel_constraint_read(constraint, (keel_span){text->items, (size_t)text->count}) &&
+           keel_constraint_matched(constraint);
 }
 
 /* Under a constraint, a character that was cut off is left out, since U+FFFD would break it. */

@@ -1,9 +1,11 @@
 #include "text/characters.h"
 
+#include "base/ascii.h"
 #include "base/escape.h"
 #include "text/regex.h"
 
 #include <stdlib.h>
+#include <utf8proc.h>
 
 static int by_first(const void *a, const void *b) {
     uint32_t first = ((const keel_character_range *)a)->first,
@@ -32,6 +34,35 @@ void keel_tidy_characters(keel_memory *memory, keel_characters *set, int64_t sta
             ranges[set->count++] = (keel_character_range){next, taken.first - 1};
         next = taken.last + 1;
     }
+}
+
+static bool is_in_shorthand(uint32_t point, char letter, bool is_wide) {
+    if (letter == 's')
+        return point == 0x85 || point == 0xFEFF || (point >= 0x1C && point <= 0x1F)
+                   ? is_wide
+                   : keel_is_white_space(point);
+    if (point < 0x80)
+        return keel_is_digit((char)point) ||
+               (letter == 'w' && (keel_is_letter((char)point) || point == '_'));
+    utf8proc_category_t category = utf8proc_category((utf8proc_int32_t)point);
+    /* Letters, marks, numbers and connectors come first, after what is not assigned yet. */
+    return letter == 'd' ? category == UTF8PROC_CATEGORY_ND
+                         : category <= UTF8PROC_CATEGORY_PC || point == 0x200C || point == 0x200D;
+}
+
+void keel_add_shorthand(keel_memory *memory, keel_characters *set, char letter, bool is_wide) {
+    /* Past the second plane there are no digits, and there are mostly ideographs. */
+    uint32_t end = letter == 's' ? 0xFF00 : is_wide ? 0x20000 : 0x80;
+    for (uint32_t point = 0; point < end; point++) {
+        if (!is_in_shorthand(point, letter, is_wide))
+            continue;
+        if (set->count > 0 && set->items[set->count - 1].last + 1 == point)
+            set->items[set->count - 1].last = point;
+        else if (!KEEL_PUSH(memory, set, (keel_character_range){point, point}))
+            return;
+    }
+    if (letter == 'w' && is_wide)
+        (void)KEEL_PUSH(memory, set, (keel_character_range){end, KEEL_LAST_CHARACTER});
 }
 
 /* The blocks of Unicode that have letters with case. */

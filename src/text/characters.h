@@ -16,6 +16,10 @@ typedef KEEL_ARRAY(keel_character_range) keel_characters;
  * rest. */
 void keel_tidy_characters(keel_memory *memory, keel_characters *set, int64_t start, bool negated);
 
+/* Fills an empty set with what \d, \s or \w, by its letter, matches in all of ECMAScript, Python
+ * and Rust; or with `is_wide`, in any of them. */
+void keel_add_shorthand(keel_memory *memory, keel_characters *set, char letter, bool is_wide);
+
 /* Adds every character that differs only in case from one in the ranges from `start` on. `cased`
  * starts empty, and keeps what the calls have in common; the caller frees it. */
 void keel_add_other_cases(keel_memory *memory, keel_characters *set, int64_t start,

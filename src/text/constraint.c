@@ -1,7 +1,9 @@
-/* Constraints: each kind as a pattern, and the cache of masks. */
+/* Constraints: each kind as a machine, and the cache of masks. */
 #include "text/constraint.h"
 
 #include "base/escape.h"
+#include "text/schema/machine.h"
+#include "text/subsets.h"
 
 #define LETTER                                                                                     \
     "[A-Za-z\\xC0-\\xD6\\xD8-\\xF6\\xF8-\\x{2AF}\\x{300}-\\x{167F}\\x{1E00}-\\x{1FFF}\\x{3041}-"   \
@@ -26,6 +28,8 @@ static void clear_constraint(keel_object *object) {
     keel_constraint *self = (keel_constraint *)object;
     forget_masks(self);
     keel_free(self->dfa.memory, self->masks.items);
+    keel_free(self->dfa.memory, self->narrowed);
+    keel_keys_clear(self->dfa.memory, &self->keys);
     keel_dfa_clear(&self->dfa);
     keel_object_release(self->tokenizer);
 }
@@ -41,21 +45,44 @@ static keel_context *check_text(keel_tokenizer *tokenizer, const char *what, con
     return keel_check_utf8(context, what, keel_span_of(text)) ? context : NULL;
 }
 
+/* Takes over the machine, which may be NULL after an error. */
+static keel_constraint *new_constraint(keel_tokenizer *tokenizer, keel_machine *machine,
+                                       bool has_free_keys) {
+    keel_context *context = tokenizer->object.context;
+    keel_constraint *self =
+        machine ? keel_object_new(context, sizeof *self, clear_constraint) : NULL;
+    if (!self) {
+        if (machine)
+            machine->free(machine);
+        return NULL;
+    }
+    keel_object_hold(self->tokenizer = tokenizer);
+    if (keel_dfa_begin(&self->dfa, &context->memory, machine) && keel_index_tokens(tokenizer) &&
+        has_free_keys)
+        self->narrowed = keel_allocate_zeroed(&context->memory, (size_t)keel_mask_words(tokenizer),
+                                              sizeof *self->narrowed);
+    self->state = self->dfa.start;
+    if (keel_usable(context))
+        return self;
+    keel_constraint_free(self);
+    return NULL;
+}
+
 keel_constraint *keel_constraint_regex(keel_tokenizer *tokenizer, const char *pattern) {
     keel_context *context = check_text(tokenizer, "the pattern", pattern);
     if (!context || strlen(pattern) > LONGEST_PATTERN)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                          "the pattern is too large: it has more than %d bytes", LONGEST_PATTERN);
-    keel_constraint *self = keel_object_new(context, sizeof *self, clear_constraint);
-    if (!self)
+    return new_constraint(tokenizer, keel_pattern_machine(&context->memory, pattern), false);
+}
+
+keel_constraint *keel_constraint_schema(keel_tokenizer *tokenizer, const char *schema) {
+    keel_context *context = check_text(tokenizer, "the schema", schema);
+    if (!context)
         return NULL;
-    keel_object_hold(self->tokenizer = tokenizer);
-    if (keel_dfa_compile(&self->dfa, &context->memory, pattern) && keel_index_tokens(tokenizer)) {
-        self->state = self->dfa.start;
-        return self;
-    }
-    keel_constraint_free(self);
-    return NULL;
+    bool has_free_keys = false;
+    keel_machine *machine = keel_schema_machine(&context->memory, schema, &has_free_keys);
+    return new_constraint(tokenizer, machine, has_free_keys);
 }
 
 static void append_literal(keel_memory *memory, keel_text *pattern, const char *text) {
@@ -113,11 +140,9 @@ static bool make_room(keel_constraint *self) {
                         "the constraint ran out of memory earlier; make it again"));
 }
 
-const uint64_t *keel_constraint_mask(keel_constraint *constraint) {
-    if (!make_room(constraint))
-        return NULL;
+static const uint64_t *mask_of_state(keel_constraint *constraint) {
     keel_memory *memory = constraint->dfa.memory;
-    int64_t number = constraint->state / constraint->dfa.class_count,
+    int64_t number = constraint->state / constraint->dfa.machine->class_count,
             words = keel_mask_words(constraint->tokenizer);
     while (constraint->masks.count <= number)
         if (!KEEL_PUSH(memory, &constraint->masks, NULL))
@@ -135,22 +160,51 @@ const uint64_t *keel_constraint_mask(keel_constraint *constraint) {
     return constraint->masks.items[number] = mask;
 }
 
-int32_t keel_constraint_after(keel_constraint *constraint, keel_span bytes) {
-    int32_t state = constraint->state;
-    for (size_t i = 0; i < bytes.length; i++)
-        state = keel_dfa_move(&constraint->dfa, state, (uint8_t)bytes.text[i]);
-    return state;
+/* Only a quote can end a key, so few tokens need to be tried. */
+const uint64_t *keel_constraint_mask(keel_constraint *constraint) {
+    const uint64_t *mask = make_room(constraint) ? mask_of_state(constraint) : NULL;
+    if (!mask || !constraint->narrowed)
+        return mask;
+    const keel_tokenizer *tokenizer = constraint->tokenizer;
+    const keel_ids *quoted = keel_quoted_tokens(tokenizer);
+    memcpy(constraint->narrowed, mask, (size_t)keel_mask_words(tokenizer) * sizeof *mask);
+    for (int64_t i = 0; i < quoted->count; i++) {
+        int64_t id = quoted->items[i];
+        uint64_t bit = (uint64_t)1 << id % 64;
+        if (mask[id / 64] & bit && !keel_keys_take(constraint->dfa.memory, &constraint->keys,
+                                                   keel_token_span(tokenizer, id), false))
+            constraint->narrowed[id / 64] &= ~bit;
+    }
+    return keel_usable(constraint->object.context) ? constraint->narrowed : NULL;
+}
+
+static bool take(keel_constraint *self, keel_span bytes, bool keeps) {
+    int32_t state = self->state;
+    if (!keel_usable(self->object.context))
+        return false;
+    for (size_t i = 0; i < bytes.length && state != KEEL_DFA_DEAD; i++)
+        state = keel_dfa_move(&self->dfa, state, (uint8_t)bytes.text[i]);
+    if (state == KEEL_DFA_DEAD ||
+        (self->narrowed && !keel_keys_take(self->dfa.memory, &self->keys, bytes, keeps)))
+        return false;
+    self->state = keeps ? state : self->state;
+    return true;
+}
+
+bool keel_constraint_takes(keel_constraint *constraint, keel_span bytes) {
+    return take(constraint, bytes, false);
+}
+
+bool keel_constraint_read(keel_constraint *constraint, keel_span bytes) {
+    return make_room(constraint) && take(constraint, bytes, true);
 }
 
 bool keel_constraint_advance(keel_constraint *constraint, int64_t id) {
     if (!make_room(constraint))
         return false;
     keel_span bytes = keel_token_span(constraint->tokenizer, id);
-    if (bytes.length == 0 || constraint->tokenizer->tokens.items[id].is_special)
-        return false;
-    int32_t state = keel_constraint_after(constraint, bytes);
-    constraint->state = state != KEEL_DFA_DEAD ? state : constraint->state;
-    return state != KEEL_DFA_DEAD;
+    return bytes.length > 0 && !constraint->tokenizer->tokens.items[id].is_special &&
+           take(constraint, bytes, true);
 }
 
 bool keel_constraint_matched(const keel_constraint *constraint) {
@@ -158,6 +212,8 @@ bool keel_constraint_matched(const keel_constraint *constraint) {
 }
 
 void keel_constraint_reset(keel_constraint *constraint) {
-    if (constraint)
-        constraint->state = constraint->dfa.start;
+    if (!constraint)
+        return;
+    constraint->state = constraint->dfa.start;
+    keel_keys_reset(&constraint->keys);
 }

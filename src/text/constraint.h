@@ -2,6 +2,7 @@
 #ifndef KEEL_TEXT_CONSTRAINT_H
 #define KEEL_TEXT_CONSTRAINT_H
 
+#include "text/schema/keys.h"
 #include "text/token_index.h"
 
 #include <keel/constraint.h>
@@ -13,9 +14,12 @@ struct keel_constraint {
     int32_t state;
     KEEL_ARRAY(uint64_t *) masks; /* by the state's number; NULL until it is asked for */
     int64_t mask_bytes;
+    keel_keys keys;
+    uint64_t *narrowed; /* room for a mask without repeated keys; or NULL if `keys` is not needed */
 };
 
-/* The state that these bytes would lead to, which is dead if the text could not be completed. */
-int32_t keel_constraint_after(keel_constraint *constraint, keel_span bytes);
+/* Whether the text so far, with these bytes, can be completed. The second then adds them. */
+bool keel_constraint_takes(keel_constraint *constraint, keel_span bytes);
+bool keel_constraint_read(keel_constraint *constraint, keel_span bytes);
 
 #endif

@@ -1,6 +1,8 @@
-/* The parser of regular expressions. What it takes means what it means in PCRE2. */
+/* The parser of regular expressions. What it takes means what it means in PCRE2, or in ECMAScript.
+ */
 #include "text/pattern.h"
 
+#include "base/ascii.h"
 #include "base/escape.h"
 #include "base/integer.h"
 
@@ -22,6 +24,10 @@ typedef struct parser {
     int depth;
     bool ignores_case, dot_takes_all;
     keel_text cased;
+    bool is_ecma;
+    bool is_negative;            /* inside (?!...), where it is safe to match more, and not less */
+    const char *lookahead_place; /* where the next may begin */
+    keel_characters shorthands[6]; /* ECMA's, once they are needed: each narrow, and then wide */
 } parser;
 
 static bool is_sound(const parser *self) {
@@ -73,6 +79,16 @@ static unsigned take_shorthand(parser *self) {
     return 0;
 }
 
+/* Each negation around a shorthand flips which of its readings is the safe one. */
+static void add_ecma_shorthand(parser *self, int kind, bool is_negated) {
+    bool is_wide = is_negated != self->is_negative;
+    keel_characters *set = &self->shorthands[2 * kind + is_wide];
+    if (set->count == 0)
+        keel_add_shorthand(self->memory, set, "dsw"[kind], is_wide);
+    for (int64_t i = 0; i < set->count; i++)
+        add_range(self, set->items[i].first, set->items[i].last);
+}
+
 /* Ends a set whose ranges begin at `start`. Case does not widen the shorthands, which are ASCII. */
 static int32_t end_characters(parser *self, int64_t start, unsigned shorthands, bool negated) {
     static const char *const ends[] = {"09", "\t\r  ", "09AZ__az"};
@@ -81,36 +97,59 @@ static int32_t end_characters(parser *self, int64_t start, unsigned shorthands, 
         keel_add_other_cases(self->memory, ranges, start, &self->cased);
     for (int i = 0; i < 2 * KEEL_COUNT(ends); i++) {
         int64_t own_start = ranges->count;
-        for (const char *pair = ends[i / 2]; shorthands >> i & 1 && *pair; pair += 2)
+        if (!(shorthands >> i & 1))
+            continue;
+        bool has_opposite = shorthands >> (i ^ 1) & 1; /* as in [\s\S], which is every character */
+        if (self->is_ecma)
+            add_ecma_shorthand(self, i / 2, !has_opposite && negated != i % 2);
+        for (const char *pair = ends[i / 2]; !self->is_ecma && *pair; pair += 2)
             add_range(self, (uint32_t)pair[0], (uint32_t)pair[1]);
-        keel_tidy_characters(self->memory, ranges, own_start, shorthands >> i & 1 && i % 2);
+        keel_tidy_characters(self->memory, ranges, own_start, i % 2);
     }
     keel_tidy_characters(self->memory, ranges, start, negated);
     return add_term(self, KEEL_TERM_CHARACTERS, -1, start, ranges->count);
 }
 
-static uint32_t read_hex(parser *self, const char *start) {
-    bool braced = take(self, "{");
-    size_t count = strspn(self->at, HEX_DIGITS);
-    count = !braced && count > 2 ? 2 : count;
+/* `count` digits, or with 0 some in braces. */
+static uint32_t take_hex(parser *self, size_t count) {
+    size_t found = strspn(self->at, HEX_DIGITS),
+           length = count == 0 || found < count ? found : count;
     char digits[8] = "";
-    memcpy(digits, self->at, count < sizeof digits ? count : 0);
-    self->at += count;
-    unsigned long point = strtoul(digits, NULL, 16);
-    if (!*digits || (braced && !take(self, "}")) || point > KEEL_LAST_CHARACTER ||
-        (point >= 0xD800 && point <= 0xDFFF))
-        return (uint32_t)refuse(self, start, "a character is written \\xE9 or \\x{1F600}");
-    return (uint32_t)point;
+    memcpy(digits, self->at, length < sizeof digits ? length : 0);
+    self->at += length;
+    return !*digits || (count == 0 && !take(self, "}")) || (self->is_ecma && length < count)
+               ? NO_CHARACTER
+               : (uint32_t)strtoul(digits, NULL, 16);
+}
+
+/* PCRE2 has braces after \x, and ECMAScript after \u. */
+static uint32_t read_hex(parser *self, const char *start) {
+    bool is_unit = start[1] == 'u';
+    uint32_t point = take_hex(self, is_unit == self->is_ecma && take(self, "{") ? 0
+                                    : is_unit                                   ? 4
+                                                                                : 2);
+    if (is_unit && point >> 10 == 0xD800 >> 10 && take(self, "\\u")) {
+        uint32_t low = take_hex(self, 4);
+        point =
+            low >> 10 == 0xDC00 >> 10 ? 0x10000 + ((point & 0x3FF) << 10 | (low & 0x3FF)) : point;
+    }
+    if (point > KEEL_LAST_CHARACTER || (point >= 0xD800 && point <= 0xDFFF))
+        return (uint32_t)refuse(self, start,
+                                self->is_ecma
+                                    ? "a character is written \\xE9, \\u00E9 or \\u{1F600}"
+                                    : "a character is written \\xE9 or \\x{1F600}");
+    return point;
 }
 
 static uint32_t read_character(parser *self) {
-    static const char letters[] = "nrtfea", controls[] = "\n\r\t\f\033\a";
+    const char *letters = self->is_ecma ? "nrtfv" : "nrtfea",
+               *controls = self->is_ecma ? "\n\r\t\f\v" : "\n\r\t\f\033\a";
     const char *start = self->at;
     if (!take(self, "\\"))
         return keel_read_character(&self->at);
     if (!*self->at)
         return (uint32_t)refuse(self, start, "a backslash cannot end the pattern");
-    if (take(self, "x"))
+    if (take(self, "x") || (self->is_ecma && take(self, "u")))
         return read_hex(self, start);
     uint32_t point = keel_read_character(&self->at), lower = point | 0x20;
     const char *letter = point < 0x80 ? strchr(letters, (int)point) : NULL;
@@ -137,7 +176,7 @@ static int32_t parse_class(parser *self, const char *opening) {
     unsigned shorthands = 0;
     bool negated = take(self, "^");
     for (const char *first_item = self->at;
-         is_sound(self) && (self->at == first_item || !take(self, "]"));) {
+         is_sound(self) && ((self->at == first_item && !self->is_ecma) || !take(self, "]"));) {
         const char *item = self->at;
         if (!*item)
             return refuse(self, opening, "this class has no ]");
@@ -146,7 +185,8 @@ static int32_t parse_class(parser *self, const char *opening) {
                           "POSIX classes are not supported; list the ranges, as in [A-Za-z]");
         unsigned shorthand = take_shorthand(self);
         uint32_t first = shorthand ? NO_CHARACTER : read_character(self), last = first;
-        if (self->at[0] == '-' && self->at[1] && self->at[1] != ']') {
+        if (self->at[0] == '-' && self->at[1] && self->at[1] != ']' &&
+            !(shorthand && self->is_ecma)) {
             self->at++;
             if (shorthand || take_shorthand(self) || (last = read_character(self)) < first)
                 return refuse(self, item, "a range must go from one character up to another");
@@ -159,6 +199,37 @@ static int32_t parse_class(parser *self, const char *opening) {
 }
 
 static int32_t parse_choice(parser *self);
+
+static int32_t parse_rest_of_group(parser *self, const char *opening) {
+    if (++self->depth > DEEPEST)
+        return refuse(self, opening, "groups may nest at most 100 deep");
+    int32_t term = parse_choice(self);
+    self->depth--;
+    return take(self, ")") ? term : refuse(self, opening, "this group has no )");
+}
+
+static int32_t parse_ecma_group(parser *self, const char *opening) {
+    bool is_negative = take(self, "?!");
+    if (is_negative || take(self, "?=")) {
+        if (opening != self->lookahead_place)
+            return refuse(self, opening,
+                          "a lookahead is supported only straight after a leading ^");
+        self->is_negative = is_negative;
+        int32_t part = parse_rest_of_group(self, opening);
+        self->is_negative = false;
+        self->lookahead_place = self->at;
+        return *self->at && strchr("*+?{", *self->at)
+                   ? refuse(self, self->at, "a lookahead cannot be repeated")
+                   : add_term(self, is_negative ? KEEL_TERM_NOT_AHEAD : KEEL_TERM_AHEAD, part, 0,
+                              0);
+    }
+    bool is_named = take(self, "?<") || take(self, "?P<");
+    while (is_named && (keel_is_letter(*self->at) || keel_is_digit(*self->at) || *self->at == '_'))
+        self->at++;
+    if (is_named ? !take(self, ">") : take(self, "?") && !take(self, ":"))
+        return refuse(self, opening, "lookbehinds and flags are not supported");
+    return parse_rest_of_group(self, opening);
+}
 
 /* Flags alone hold to the end of the group around them, and give no term. */
 static int32_t parse_group(parser *self, const char *opening) {
@@ -176,13 +247,10 @@ static int32_t parse_group(parser *self, const char *opening) {
                 self, opening,
                 "look-arounds, named groups and flags other than i and s are not supported");
     }
-    if (++self->depth > DEEPEST)
-        return refuse(self, opening, "groups may nest at most 100 deep");
-    int32_t term = parse_choice(self);
-    self->depth--;
+    int32_t term = parse_rest_of_group(self, opening);
     self->ignores_case = ignored_case;
     self->dot_takes_all = dot_took_all;
-    return take(self, ")") ? term : refuse(self, opening, "this group has no )");
+    return term;
 }
 
 /* A brace that begins no count is a character. */
@@ -218,9 +286,11 @@ static int32_t parse_atom(parser *self) {
             self, start,
             "there is nothing to repeat; for the character itself, put a backslash before it");
     if (take(self, "("))
-        return parse_group(self, start);
+        return self->is_ecma ? parse_ecma_group(self, start) : parse_group(self, start);
     if (take(self, "["))
         return parse_class(self, start);
+    if (self->is_ecma && (take(self, "^") || take(self, "$")))
+        return add_term(self, *start == '^' ? KEEL_TERM_START : KEEL_TERM_END, -1, 0, 0);
     if (*start == '^' || *start == '$')
         return refuse(self, start,
                       "an anchor may only begin or end the pattern; for the character itself, put "
@@ -230,15 +300,20 @@ static int32_t parse_atom(parser *self) {
     uint32_t point = is_dot ? '\n' : shorthand ? NO_CHARACTER : read_character(self);
     if (point != NO_CHARACTER && !(is_dot && self->dot_takes_all))
         add_range(self, point, point);
+    if (is_dot && self->is_ecma && !self->is_negative) {
+        add_range(self, '\r', '\r');
+        add_range(self, 0x2028, 0x2029);
+    }
     return end_characters(self, ranges, shorthand, is_dot);
 }
 
-/* The whole text must match, so anchors at its ends, and lazy repeats, change nothing. */
+/* Lazy repeats change nothing, nor do anchors at the ends where the whole text must match. */
 static int32_t parse_sequence(parser *self) {
     int32_t last = -1;
     while (is_sound(self) && *self->at && *self->at != '|' && *self->at != ')') {
-        if (self->depth == 0 && ((last < 0 && take(self, "^")) ||
-                                 (*self->at == '$' && strchr("|", self->at[1]) && take(self, "$"))))
+        if (self->depth == 0 && !self->is_ecma &&
+            ((last < 0 && take(self, "^")) ||
+             (*self->at == '$' && strchr("|", self->at[1]) && take(self, "$"))))
             continue;
         int32_t term = parse_atom(self);
         int64_t least, most;
@@ -260,11 +335,24 @@ static int32_t parse_choice(parser *self) {
     return add_term(self, KEEL_TERM_CHOICE, last, 0, 0);
 }
 
-bool keel_parse_pattern(keel_memory *memory, const char *text, keel_pattern *pattern) {
-    parser self = {memory, pattern, text, text};
+bool keel_parse_pattern(keel_memory *memory, const char *text, keel_dialect dialect,
+                        keel_pattern *pattern) {
+    parser self = {memory,
+                   pattern,
+                   text,
+                   text,
+                   .is_ecma = dialect == KEEL_DIALECT_ECMA,
+                   .lookahead_place = *text == '^' ? text + 1 : NULL};
     pattern->root = parse_choice(&self);
     if (*self.at)
         refuse(&self, self.at, "this ) has no (");
+    const keel_term *terms = pattern->terms.items;
+    if (is_sound(&self) && *text == '^' && self.lookahead_place != text + 1 &&
+        terms[terms[pattern->root].last_part].previous >= 0)
+        refuse(&self, text + 1,
+               "a lookahead is not supported in a pattern with a | outside its groups");
+    for (int i = 0; i < KEEL_COUNT(self.shorthands); i++)
+        keel_free(memory, self.shorthands[i].items);
     keel_free(memory, self.cased.items);
     return is_sound(&self);
 }

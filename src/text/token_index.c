@@ -1,5 +1,7 @@
 #include "text/token_index.h"
 
+#include "base/escape.h"
+
 #include <stdlib.h>
 
 /* The ranges of a shape's first byte and of the rest. Each comes with a space before it, and
@@ -7,10 +9,10 @@
 static const char shapes[][5] = {"azaz", "AZaz", "AZAZ", "0909"};
 
 enum {
-    SHAPED = 2 * KEEL_COUNT(shapes), /* the slice after these has all the other tokens */
+    PLAIN = 2 * KEEL_COUNT(shapes), /* after the shapes' slices: the other tokens of plain text */
+    OTHER,
     LONGEST_SHAPED = 16,
-    WIDEST_FRONT = 16,
-    MIXED = -1
+    WIDEST_FRONT = 16
 };
 
 /* Nodes lie in the order of a walk. Tokens with the same bytes have a node each. */
@@ -23,9 +25,10 @@ typedef struct trie_node {
 
 typedef struct keel_token_index {
     KEEL_ARRAY(trie_node) nodes;
-    int32_t starts[SHAPED + 2]; /* of each slice's trie, and then the end */
-    uint64_t *masks; /* by slice and length: its tokens of up to that many bytes after any space */
-    int32_t *path;   /* for a walk: the state, or the node, at each depth */
+    int32_t starts[OTHER + 2]; /* of each slice's trie, and then the end */
+    uint64_t *masks;           /* by slice and length: its tokens of up to that many characters */
+    int32_t *path;             /* for a walk: the state, or the node, at each depth */
+    keel_ids quoted;
 } token_index;
 
 typedef struct entry {
@@ -39,6 +42,7 @@ void keel_token_index_free(keel_memory *memory, token_index *index) {
     keel_free(memory, index->nodes.items);
     keel_free(memory, index->masks);
     keel_free(memory, index->path);
+    keel_free(memory, index->quoted.items);
     keel_free(memory, index);
 }
 
@@ -48,7 +52,21 @@ static uint64_t *shape_mask(const keel_tokenizer *tokenizer, const token_index *
            ((int64_t)slice * LONGEST_SHAPED + length - 1) * keel_mask_words(tokenizer);
 }
 
-static int32_t slice_of(keel_span bytes) {
+/* How many characters the bytes are, if they are plain text; or else -1. */
+static int64_t count_plain(keel_span bytes) {
+    int64_t count = 0;
+    for (size_t at = 0; at < bytes.length; count++) {
+        bool is_whole;
+        uint8_t first = (uint8_t)bytes.text[at];
+        at += (size_t)keel_character_start(bytes.text + at, bytes.length - at, &is_whole);
+        if (!is_whole || first < ' ' || first == '"' || first == '\\')
+            return -1;
+    }
+    return count;
+}
+
+/* A shape's length leaves out the space before it. */
+static int32_t slice_of(keel_span bytes, int64_t *length) {
     size_t spaced = *bytes.text == ' ';
     for (int shape = 0; shape < KEEL_COUNT(shapes) && bytes.length > spaced &&
                         bytes.length - spaced <= LONGEST_SHAPED;
@@ -59,10 +77,12 @@ static int32_t slice_of(keel_span bytes) {
              bytes.text[fitting] <= range[1];
              range = shapes[shape] + 2)
             fitting++;
+        *length = (int64_t)(bytes.length - spaced);
         if (fitting == bytes.length)
             return 2 * shape + (int32_t)spaced;
     }
-    return SHAPED;
+    *length = count_plain(bytes);
+    return *length > 0 && *length <= LONGEST_SHAPED ? PLAIN : OTHER;
 }
 
 static size_t common_length(keel_span a, keel_span b) {
@@ -97,7 +117,7 @@ static void build_tries(keel_memory *memory, token_index *index, const entry *en
             if (!KEEL_PUSH(memory, &index->nodes, node))
                 return;
         }
-        for (int slice = i < count ? entries[i].slice : SHAPED; slice <= SHAPED; slice++)
+        for (int slice = i < count ? entries[i].slice : OTHER; slice <= OTHER; slice++)
             index->starts[slice + 1] = (int32_t)index->nodes.count;
     }
 }
@@ -109,11 +129,13 @@ static void build_index(const keel_tokenizer *tokenizer, token_index *index, ent
         keel_span bytes = keel_token_span(tokenizer, id);
         if (bytes.length == 0 || tokenizer->tokens.items[id].is_special)
             continue;
-        int32_t slice = slice_of(bytes);
+        int64_t length;
+        int32_t slice = slice_of(bytes, &length);
         entries[count++] = (entry){bytes, id, slice};
         longest = keel_larger(longest, (int64_t)bytes.length);
-        for (int64_t length = (int64_t)bytes.length - slice % 2;
-             slice < SHAPED && length <= LONGEST_SHAPED; length++)
+        if (memchr(bytes.text, '"', bytes.length))
+            (void)KEEL_PUSH(memory, &index->quoted, id);
+        for (; slice < OTHER && length <= LONGEST_SHAPED; length++)
             shape_mask(tokenizer, index, slice, length)[id / 64] |= (uint64_t)1 << id % 64;
     }
     qsort(entries, (size_t)count, sizeof *entries, by_slice_and_bytes);
@@ -131,7 +153,7 @@ bool keel_index_tokens(keel_tokenizer *tokenizer) {
     entry *entries = keel_allocate_zeroed(memory, (size_t)tokenizer->tokens.count, sizeof *entries);
     if (index)
         index->masks = keel_allocate_zeroed(
-            memory, (size_t)(keel_mask_words(tokenizer) * SHAPED * LONGEST_SHAPED),
+            memory, (size_t)(keel_mask_words(tokenizer) * OTHER * LONGEST_SHAPED),
             sizeof(uint64_t));
     if (index && entries && index->masks)
         build_index(tokenizer, index, entries);
@@ -141,6 +163,10 @@ bool keel_index_tokens(keel_tokenizer *tokenizer) {
     else
         keel_token_index_free(memory, index);
     return keel_usable(context);
+}
+
+const keel_ids *keel_quoted_tokens(const keel_tokenizer *tokenizer) {
+    return &tokenizer->index->quoted;
 }
 
 /* The distinct states that the texts of a shape lead to, at one length. */
@@ -159,24 +185,26 @@ static bool join_front(front *self, int32_t state) {
     return true;
 }
 
-/* The length up to which all texts of the shape can be read, and past which none can; or MIXED. */
+/* The length up to which all texts of the shape can be read, and past which none can; or
+ * KEEL_MIXED. */
 static int readable_length(keel_dfa *dfa, int32_t state, const char *shape) {
+    const uint8_t *classes = dfa->machine->classes;
     front now = {{state}, 1};
     for (int length = 0; length < LONGEST_SHAPED; length++) {
         front next = {0};
         bool some_die = false;
         const uint8_t *range = (const uint8_t *)(length == 0 ? shape : shape + 2);
         for (uint8_t byte = range[0]; byte <= range[1]; byte++) {
-            bool is_new = byte == range[0] || dfa->classes[byte] != dfa->classes[byte - 1];
+            bool is_new = byte == range[0] || classes[byte] != classes[byte - 1];
             for (int i = 0; is_new && i < now.count; i++) {
                 int32_t reached = keel_dfa_move(dfa, now.states[i], byte);
                 some_die |= reached == KEEL_DFA_DEAD;
                 if (reached != KEEL_DFA_DEAD && !join_front(&next, reached))
-                    return MIXED;
+                    return KEEL_MIXED;
             }
         }
         if (some_die)
-            return next.count == 0 ? length : MIXED;
+            return next.count == 0 ? length : KEEL_MIXED;
         now = next;
     }
     return LONGEST_SHAPED;
@@ -204,11 +232,14 @@ static void walk(const token_index *index, int slice, keel_dfa *dfa, int32_t sta
 void keel_mark_readable_tokens(const keel_tokenizer *tokenizer, keel_dfa *dfa, int32_t state,
                                uint64_t *mask) {
     int32_t spaced = keel_dfa_move(dfa, state, ' ');
-    for (int slice = 0; slice <= SHAPED; slice++) {
-        int length = slice < SHAPED
-                         ? readable_length(dfa, slice % 2 ? spaced : state, shapes[slice / 2])
-                         : MIXED;
-        if (length == MIXED)
+    int plain = keel_dfa_plain_length(dfa, state, LONGEST_SHAPED + 1);
+    for (int slice = 0; slice <= OTHER; slice++) {
+        int length = KEEL_MIXED;
+        if (plain != KEEL_MIXED && slice <= PLAIN)
+            length = (int)keel_smaller(keel_larger(plain - slice % 2, 0), LONGEST_SHAPED);
+        else if (slice < PLAIN)
+            length = readable_length(dfa, slice % 2 ? spaced : state, shapes[slice / 2]);
+        if (length == KEEL_MIXED)
             walk(tokenizer->index, slice, dfa, state, mask);
         const uint64_t *ready =
             length > 0 ? shape_mask(tokenizer, tokenizer->index, slice, length) : NULL;

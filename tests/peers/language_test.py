@@ -267,6 +267,18 @@ class Commands(Case):
         self.assertIn("ran out of tokens", self.remarks)
         self.run_keel("generate model --regex 'a(?=b)'", 2)
         self.assertRegex(self.remarks, "--regex: .*at character 2")
+        schema = self.folder / "schema.json"
+        schema.write_text(
+            '\ufeff{"type": "array", "items": {"const": "é"}, "minItems": 60, "maxItems": 60}'
+        )
+        self.assertEqual(
+            json.loads(self.run_keel("generate model --schema schema.json")), ["é"] * 60
+        )
+        self.assertFalse(self.keel("generate model --schema schema.json --max-tokens 3")["matched"])
+        self.run_keel("generate model --schema schema.json --max-tokens 3", 1)
+        self.assertRegex(self.remarks, "the JSON is cut short.*--max-tokens")
+        schema.write_text('{"items": {"if": {}}}')
+        self.refused("generate model --schema schema.json", "schema.json: the schema, at /items/if")
 
     def test_a_prefix_space_and_a_tied_head(self):
         small_model("model", "gpt2")
