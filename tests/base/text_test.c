@@ -12,10 +12,7 @@
 #include <locale.h>
 
 static void numbers_ignore_a_locale_with_decimal_commas(void **state) {
-    if (!setlocale(LC_ALL, "de_DE.UTF-8")) {
-        print_message("skipped for want of a German locale, which scripts/test makes\n");
-        skip();
-    }
+    use_german_locale();
     char text[16];
     double value;
     snprintf(text, sizeof text, "%g", 1.5);

@@ -352,10 +352,7 @@ static void four_threads_train_at_once(void **state) {
 
 static void kernels_compile_in_a_locale_with_decimal_commas(void **state) {
     use_gpu();
-    if (!setlocale(LC_ALL, "de_DE.UTF-8")) {
-        print_message("skipped for want of a German locale, which scripts/test makes\n");
-        skip();
-    }
+    use_german_locale();
     keel_tensor *y = keel_leaky_relu(on_gpu(FLOATS(-2, 1.5)), 0.25);
     setlocale(LC_ALL, "C");
     assert_values(y, -0.5, 1.5);

@@ -1,5 +1,6 @@
 # The settings of the tests on a GPU, and their runs under Oclgrind and on the mock of CUDA.
-set(cache KEEL_KERNEL_CACHE=${keel_BINARY_DIR}/kernels POCL_CACHE_DIR=${keel_BINARY_DIR}/pocl)
+# PoCL keeps its own cache in the usual place, so that each build reuses what another has compiled.
+set(cache KEEL_KERNEL_CACHE=${keel_BINARY_DIR}/kernels)
 
 # CLBlast takes half a minute to compile on PoCL, so only one test uses it.
 function(set_gpu_test name)

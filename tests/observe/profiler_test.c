@@ -164,7 +164,7 @@ static void replays_show_their_ops_modules_and_ranges(void **state) {
 }
 
 static void names_stay_text_in_any_locale(void **state) {
-    setlocale(LC_ALL, "de_DE.UTF-8");
+    use_german_locale();
     keel_profiler *profiler = keel_profiler_new(context, NULL);
     keel_range_begin(context, "a \"b\" \\ é\n\xFF</script>");
     keel_range_end(context);

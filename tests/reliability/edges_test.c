@@ -119,10 +119,7 @@ static keel_tensor *write_files_and_predict(const char *folder) {
 }
 
 static void files_are_the_same_in_a_locale_with_decimal_commas(void **state) {
-    if (!setlocale(LC_ALL, "de_DE.UTF-8")) {
-        print_message("skipped for want of a German locale, which scripts/test makes\n");
-        skip();
-    }
+    use_german_locale();
     keel_tensor *german = write_files_and_predict("german");
     setlocale(LC_ALL, "C");
     assert_same(german, write_files_and_predict("plain"), 0);

@@ -6,6 +6,7 @@
 
 #include <ftw.h>
 #include <limits.h>
+#include <locale.h>
 #include <sys/stat.h>
 
 keel_context *context;
@@ -185,4 +186,18 @@ const char *write_file(const char *name, const void *data, size_t size) {
     assert_int_equal(fwrite(data, 1, size, file), size);
     assert_int_equal(fclose(file), 0);
     return path;
+}
+
+/* LOCPATH is set only meanwhile. Under it glibc leaks at each start of keel, and the sanitizer
+ * takes a tenth of a second to find that leak among its suppressions. */
+void use_german_locale(void) {
+    const char *locales = getenv("KEEL_TEST_LOCALES");
+    if (locales)
+        setenv("LOCPATH", locales, 1);
+    bool is_set = setlocale(LC_ALL, "de_DE.UTF-8") != NULL;
+    unsetenv("LOCPATH");
+    if (!is_set) {
+        print_message("skipped for want of a German locale, which scripts/test makes\n");
+        skip();
+    }
 }

@@ -49,6 +49,9 @@ int tear_down_context(void **state);
  * those that it lacks. */
 const char *const *instruction_sets(void);
 
+/* Switches to a locale with decimal commas, or skips the test. */
+void use_german_locale(void);
+
 /* Seeded numbers that do not come from keel: in [0, limit), and in [0, 1). */
 int64_t draw(uint64_t *seed, int64_t limit);
 double draw_real(uint64_t *seed);
