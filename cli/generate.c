@@ -27,6 +27,8 @@ typedef struct request {
 #define FIELD(name) offsetof(request, name)
 
 static const keel_flag flags[] = {
+    {"--adapter", "PATH", KEEL_FLAG_TEXT, FIELD(text.adapter),
+     "a PEFT folder or a LoRA run to put on the model"},
     {"--prompt", "TEXT", KEEL_FLAG_FREE_TEXT, FIELD(text.prompt), "the text to go on from"},
     {"--chat", NULL, KEEL_FLAG_SWITCH, FIELD(text.chat), "answer the prompt, with a ChatML model"},
     {"--system", "TEXT", KEEL_FLAG_FREE_TEXT, FIELD(text.system), "for --chat: the system message"},

@@ -173,6 +173,7 @@ void keel_generate_texts(keel_context *context, const char *folder, keel_text_re
     keel_language_options_init(&loading, sizeof loading);
     /* Weights that are stored in half precision give the same f32 results from half the memory. */
     loading.weights = keel_precision(context) == KEEL_F32 ? -1 : (int64_t)keel_precision(context);
+    loading.adapter = request->adapter;
     keel_language_model *model = keel_open_language_model(context, folder, &loading);
     const keel_language_info *info = keel_language_model_describe(model);
     if (!info)

@@ -7,6 +7,7 @@
 
 typedef struct keel_text_request {
     const char *prompt, *system, *regex, *word_prefix, *schema;
+    const char *adapter;
     keel_text_list choices, stops;
     keel_generate_options options;
     int64_t samples; /* 0 for one, and no array */

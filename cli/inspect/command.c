@@ -96,6 +96,8 @@ static void add_run(keel_tree *tree, const char *folder) {
         return;
     run_file weights = find_in(folder, "model.safetensors");
     if (!weights.exists)
+        weights = find_in(folder, "adapter_model.safetensors");
+    if (!weights.exists)
         keel_set_errorf(tree->context, KEEL_ERROR_FORMAT,
                         "%s: the run has saved no weights yet; train it with --resume", folder);
     keel_tree_set_metadata(tree, "recipe", run->recipe);

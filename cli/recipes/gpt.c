@@ -1,9 +1,7 @@
 /* A transformer that predicts the next token: a new one by character, or a trained one, fine-tuned.
  */
 #include "encoding_flag.h"
-#include "recipes/recipes.h"
-
-#include <keel/hub.h>
+#include "recipes/tuning.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,7 +10,6 @@
 enum {
     NEW_STEPS = 2000,
     MOST_NEW_EPOCHS = 100,
-    LONGEST_WARM_UP = 200,
     TUNING_SPAN = 256,
     TUNING_BATCH = 2
 };
@@ -20,27 +17,26 @@ enum {
 #define TUNING_LEARNING_RATE 5e-5
 
 typedef struct gpt {
-    const char *from;
+    keel_tuning tuning;
     int64_t layers, heads, width, context;
     double dropout;
-    bool recompute;
     keel_dataset_options data;
-    keel_language_model *model;
 } gpt;
 
 #define FIELD(name) offsetof(gpt, name)
 
 static const keel_flag flags[] = {
-    {"--from", "MODEL", KEEL_FLAG_PATH, FIELD(from),
+    {"--from", "MODEL", KEEL_FLAG_PATH, FIELD(tuning.from),
      "fine-tune a run, a model's folder, or a name on the hub"},
+    {"--tune", KEEL_TUNING_METHODS, KEEL_FLAG_CHOICE, FIELD(tuning.method),
+     "train every weight, or only adapters; default all"},
     {"--layers", "N", KEEL_FLAG_COUNT, FIELD(layers), "of a new model; default 4"},
     {"--heads", "N", KEEL_FLAG_COUNT, FIELD(heads), "default 4"},
     {"--width", "N", KEEL_FLAG_COUNT, FIELD(width), "default 128"},
     {"--context", "N", KEEL_FLAG_COUNT, FIELD(context),
      "tokens in a row of a batch; default 64, or 256 with --from"},
     {"--dropout", "X", KEEL_FLAG_RATE, FIELD(dropout), "default 0, or with --from the model's own"},
-    {"--recompute", NULL, KEEL_FLAG_SWITCH, FIELD(recompute),
-     "save memory by running each block twice"},
+    KEEL_TUNING_FLAGS,
     KEEL_ENCODING_FLAG(FIELD(data.encoding)),
     {0},
 };
@@ -57,7 +53,7 @@ static bool check_flags(keel_training *training) {
     char uneven[96];
     snprintf(uneven, sizeof uneven, "--heads %" PRId64 " does not divide --width %" PRId64,
              self->heads, self->width);
-    if (self->from &&
+    if (self->tuning.from &&
         (keel_flag_given(training, "--layers") || keel_flag_given(training, "--heads") ||
          keel_flag_given(training, "--width")))
         keel_refuse_flags(
@@ -67,21 +63,22 @@ static bool check_flags(keel_training *training) {
         keel_refuse_flags(training, uneven);
     if (self->dropout >= 1)
         keel_refuse_flags(training, "--dropout takes a number below 1");
-    return keel_ok(training->context);
+    return keel_check_tuning_flags(training);
 }
 
-static keel_language_model *make_model(const keel_training *training, const char *characters) {
+static keel_language_model *make_model(keel_training *training, const char *characters) {
     gpt *self = training->user;
+    if (self->tuning.from && !keel_flag_given(training, "--dropout"))
+        self->dropout = -1;
+    if (self->tuning.from && !keel_flag_settled(training, "--lr"))
+        training->learning_rate = TUNING_LEARNING_RATE;
+    if (self->tuning.from)
+        return keel_open_tuned_model(training, self->dropout);
     keel_language_options options;
     keel_language_options_init(&options, sizeof options);
-    options.recompute = self->recompute;
+    options.recompute = self->tuning.recompute;
     options.run_format = training->format_version;
-    if (self->from && !keel_flag_given(training, "--dropout"))
-        self->dropout = options.dropout;
     options.dropout = self->dropout;
-    if (self->from)
-        return keel_open_language_model(
-            training->context, keel_fetch_model(training->context, self->from, NULL), &options);
     char config[512];
     snprintf(config, sizeof config,
              "{\"model_type\": \"gpt2\", \"n_layer\": %" PRId64 ", \"n_head\": %" PRId64
@@ -95,89 +92,58 @@ static keel_language_model *make_model(const keel_training *training, const char
 /* Returns the span. */
 static int64_t settle_defaults(keel_training *training, const keel_language_info *info) {
     gpt *self = training->user;
-    if (self->from && !keel_flag_settled(training, "--batch"))
+    if (self->tuning.from && !keel_flag_settled(training, "--batch"))
         training->batch = TUNING_BATCH;
-    if (self->from && !keel_flag_settled(training, "--lr"))
-        training->learning_rate = TUNING_LEARNING_RATE;
-    if (!info->config)
-        keel_set_errorf(training->context, KEEL_ERROR_FORMAT,
-                        "%s: is a run of lstm, and no transformer", self->from);
     if (!keel_flag_settled(training, "--context"))
         self->context = MIN(info->context, TUNING_SPAN);
     if (self->context > info->context)
         keel_set_errorf(training->context, KEEL_ERROR_FORMAT,
                         "%s: has a context of %" PRId64 " tokens, so --context cannot be more",
-                        self->from, info->context);
+                        self->tuning.from, info->context);
     return self->context;
-}
-
-static keel_optimizer *make_optimizer(const keel_training *training,
-                                      const keel_language_info *info) {
-    keel_adamw_options options;
-    keel_adamw_options_init(&options, sizeof options);
-    options.learning_rate = training->learning_rate;
-    options.beta2 = 0.99;
-    options.weight_decay = 0.1;
-    keel_optimizer *optimizer = keel_adamw(info->module, &options);
-    for (int64_t i = 0; i < info->no_decay_count; i++)
-        keel_optimizer_add_group(optimizer, info->no_decay[i], options.learning_rate, 0);
-    keel_optimizer_set_clip_norm(optimizer, 1);
-    keel_schedule_warmup(optimizer, MIN(keel_total_steps(training) / 10, LONGEST_WARM_UP));
-    keel_schedule_cosine(optimizer, keel_total_steps(training), 0.05);
-    return optimizer;
-}
-
-static void note_base_loss(const keel_training *training, keel_module *model,
-                           keel_optimizer *optimizer) {
-    keel_trainer *evaluator = keel_trainer_new(model, optimizer, loss, NULL);
-    keel_trainer_set_eager(evaluator, true);
-    if (keel_evaluate(evaluator, training->valid_data, "base"))
-        keel_note(training->context, "before fine-tuning, the validation loss is %.4f",
-                  keel_metric(evaluator, "base_loss"));
-    keel_trainer_free(evaluator);
-}
-
-static void furnish(keel_training *training, const char *folder) {
-    keel_save_language_model(((gpt *)training->user)->model, folder, false);
 }
 
 static void build(keel_training *training) {
     gpt *self = training->user;
     keel_dataset *data =
         check_flags(training) ? keel_open_training_data(training, self->data) : NULL;
-    self->model = data ? make_model(training, keel_dataset_describe(data)->characters) : NULL;
-    const keel_language_info *info = keel_language_model_describe(self->model);
+    self->tuning.model =
+        data ? make_model(training, keel_dataset_describe(data)->characters) : NULL;
+    const keel_language_info *info = keel_language_model_describe(self->tuning.model);
     if (!info)
         return;
-    keel_dataset_tokenize(data, self->from ? info->tokenizer : NULL,
+    keel_dataset_tokenize(data, self->tuning.from ? info->tokenizer : NULL,
                           settle_defaults(training, info));
     keel_use_dataset(training, data);
-    keel_describe_model(
-        training, data,
-        json_pack("{ss so}", "architecture", "gpt", "config", json_loads(info->config, 0, NULL)));
+    keel_describe_model(training, data, keel_describe_tuning(training));
     keel_dataset_free(data);
     if (!keel_ok(training->context))
         return;
-    if (!self->from && !keel_flag_settled(training, "--steps"))
+    if (!self->tuning.from && !keel_flag_settled(training, "--steps"))
         training->steps =
             MIN(NEW_STEPS, MOST_NEW_EPOCHS * keel_loader_batch_count(training->train_data));
-    keel_optimizer *optimizer = make_optimizer(training, info);
-    if (self->from)
-        note_base_loss(training, info->module, optimizer);
+    keel_optimizer *optimizer = keel_tuning_optimizer(training);
+    if (self->tuning.from)
+        keel_note_base_loss(training, optimizer, loss, NULL);
     training->trainer = keel_trainer_new(info->module, optimizer, loss, NULL);
     keel_derive_metric(training->trainer, "perplexity", keel_perplexity, NULL);
-    training->furnish = furnish;
+    training->furnish = keel_furnish_tuning;
 }
 
 void keel_gpt_recipe(keel_recipe *recipe) {
-    static gpt state = {.layers = 4, .heads = 4, .width = 128, .context = 64};
+    static gpt state = {.tuning = KEEL_TUNING_DEFAULTS(KEEL_TUNE_ALL),
+                        .layers = 4,
+                        .heads = 4,
+                        .width = 128,
+                        .context = 64};
     keel_dataset_options_init(&state.data, sizeof state.data);
     state.data.kind = KEEL_DATA_TEXT;
     recipe->name = "gpt";
     recipe->summary =
         "A transformer language model: a new one by character, or a pretrained one, fine-tuned.\n"
         "Unless told otherwise, a new one takes 2,000 steps, a batch of 12 and a learning rate of\n"
-        "0.003; with --from, one epoch, a batch of 2 and a learning rate of 0.00005.";
+        "0.003; with --from, one epoch, a batch of 2 and a learning rate of 0.00005,\n"
+        "or 0.0002 with --tune lora.";
     recipe->example =
         "keel train gpt --from openai-community/gpt2 --data letters.txt --out runs/letters";
     recipe->epochs = 1;

@@ -46,6 +46,11 @@ typedef struct keel_training {
      * counts the steps that had been taken before this process. */
     void (*add_results)(struct keel_training *training, keel_result *result);
     int64_t first_step;
+    /* It sets this to nonzero if the model has adapters, and builds the same frozen weights each
+     * time. The run then stores none of those, and is a PEFT folder. Its adapter_config.json comes
+     * from keel_save_adapter, which `furnish`, if there is one, must call. */
+    int64_t stores_adapter;
+    const char *resumed; /* the folder of the run that goes on from its checkpoint; or NULL */
 } keel_training;
 
 typedef struct keel_recipe {

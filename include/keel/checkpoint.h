@@ -33,7 +33,12 @@ KEEL_API bool keel_checkpoint_add_loader(keel_checkpoint *checkpoint, const char
 KEEL_API bool keel_checkpoint_add_tensor(keel_checkpoint *checkpoint, const char *name,
                                          keel_tensor *tensor);
 
-/* The same for `count` values in the caller's memory, which must be there at each save or load. */
+/* Leaves the modules' frozen parameters and quantized weights out of the file, as suits LoRA. The
+ * program must then build the same ones before it loads; keel_checkpoint_require can check that. */
+KEEL_API void keel_checkpoint_omit_frozen(keel_checkpoint *checkpoint);
+
+/* As keel_checkpoint_add_tensor, for `count` values in the caller's memory, which must be there at
+ * each save or load. */
 KEEL_API bool keel_checkpoint_add_values(keel_checkpoint *checkpoint, const char *name,
                                          void *values, keel_dtype dtype, int64_t count);
 

@@ -22,6 +22,8 @@ KEEL_API void keel_hub_options_init(keel_hub_options *options, size_t size);
  * gets what it lacks. Any other name is a path and comes back as it is, and so does one that exists
  * or whose ORG is a folder here. HF_HOME, HF_TOKEN, HF_HUB_OFFLINE and the like apply.
  *
+ * Of a PEFT folder or a LoRA run, it also fetches the base, at the revision that is stored there.
+ *
  * Each file that the hub is asked for is a task of notes.h, whose function can stop any download or
  * wait. The next call goes on from there. With a libcurl older than 7.84, a program in which
  * several threads may use it at once must first call curl_global_init. */

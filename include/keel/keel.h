@@ -25,6 +25,7 @@
 #include <keel/index.h>
 #include <keel/language.h>
 #include <keel/layers.h>
+#include <keel/lora.h>
 #include <keel/loss.h>
 #include <keel/matmul.h>
 #include <keel/memory.h>

@@ -23,11 +23,20 @@ typedef struct keel_language_options {
      * as keel 1.0 read it. The default, 0, is the folder's own if it is a run, or else the latest.
      */
     int64_t run_format;
+    const char *adapter; /* a PEFT folder or a LoRA run to put on the model; default NULL */
+    /* Nonzero to keep an adapter as layers of its own, to train or save it. By default it is
+     * merged, unless the weights are quantized, or stay in the half precision that they are stored
+     * in. */
+    int64_t keeps_adapter;
 } keel_language_options;
 
 KEEL_API void keel_language_options_init(keel_language_options *options, size_t size);
 
-/* Opens a model's folder, or a run of the gpt or the lstm recipe, in evaluate mode. */
+/* Opens a model's folder, or a run of the gpt or the lstm recipe, in evaluate mode.
+ *
+ * A PEFT folder or a LoRA run opens as its base with the adapter on it. The base is looked for at
+ * its path, or in the hub's cache, where keel_fetch_model of the adapter puts it. With `weights` of
+ * -1, it gets those that it was trained with. A base that has changed since is refused. */
 KEEL_API keel_language_model *keel_open_language_model(keel_context *context, const char *folder,
                                                        const keel_language_options *options);
 
@@ -50,6 +59,25 @@ KEEL_API void keel_language_model_free(keel_language_model *model);
  * module is replaced by one of another kind. */
 KEEL_API bool keel_save_language_model(keel_language_model *model, const char *folder,
                                        bool with_weights);
+
+/* The same with all the weights in a float dtype, and any adapter merged into them. The model may
+ * be quantized, and stays as it is: one tensor at a time is converted and written. */
+KEEL_API bool keel_export_language_model(keel_language_model *model, const char *folder,
+                                         keel_dtype dtype);
+
+/* keel_save_adapter, with the tokenizer, and with the base's name, revision and hash, so that
+ * keel_open_language_model opens the folder. */
+KEEL_API bool keel_save_language_adapter(keel_language_model *model, const char *folder,
+                                         bool with_weights);
+
+/* A hash of the files that the model's weights came from, which the first call reads again; or ""
+ * if there were none, or an adapter was merged on opening. It lasts as long as the model. */
+KEEL_API const char *keel_base_hash(keel_language_model *model);
+
+/* What a PEFT folder or a LoRA run calls its base: a path, or a name for keel_fetch_model that
+ * includes any revision. NULL, with no error, for any other path. It lasts as long as the context.
+ */
+KEEL_API const char *keel_adapter_base(keel_context *context, const char *folder);
 
 /* The library owns it, and later versions may add fields at its end. */
 typedef struct keel_language_info {

@@ -144,8 +144,9 @@ bool keel_claim_folder(keel_run_folder *folder, const char *recipe) {
 
 /* run.json goes last, so that a folder whose move is cut short is still known as a run. */
 static bool set_aside(const keel_run_folder *folder) {
-    static const char *const files[] = {KEEL_RUN_BEST,  KEEL_RUN_METRICS, KEEL_RUN_CURVES,
-                                        KEEL_RUN_GRAPH, KEEL_RUN_MODEL,   KEEL_RUN_JSON};
+    static const char *const files[] = {KEEL_RUN_BEST,      KEEL_RUN_METRICS,    KEEL_RUN_CURVES,
+                                        KEEL_RUN_GRAPH,     KEEL_ADAPTER_CONFIG, KEEL_ADAPTER_BASE,
+                                        KEEL_ADAPTER_MODEL, KEEL_RUN_MODEL,      KEEL_RUN_JSON};
     const char *path = folder->path.text;
     keel_path aside;
     for (int number = 1;; number++) {
@@ -169,10 +170,15 @@ static bool set_aside(const keel_run_folder *folder) {
 }
 
 bool keel_clear_folder(const keel_run_folder *folder) {
-    static const char *const files[] = {KEEL_RUN_BEST "/" KEEL_RUN_MODEL, KEEL_RUN_CURVES,
+    static const char *const files[] = {KEEL_RUN_BEST "/" KEEL_RUN_MODEL,
+                                        KEEL_RUN_BEST "/" KEEL_ADAPTER_MODEL,
+                                        KEEL_RUN_BEST "/" KEEL_ADAPTER_CONFIG,
+                                        KEEL_ADAPTER_CONFIG,
+                                        KEEL_RUN_CURVES,
                                         KEEL_RUN_GRAPH};
     const char *path = folder->path.text;
-    if (keel_exists(KEEL_PATH(path, KEEL_RUN_MODEL)))
+    if (keel_exists(KEEL_PATH(path, KEEL_RUN_MODEL)) ||
+        keel_exists(KEEL_PATH(path, KEEL_ADAPTER_MODEL)))
         return set_aside(folder);
     for (int i = 0; i < KEEL_COUNT(files); i++)
         if (unlink(KEEL_PATH(path, files[i])) != 0 && errno != ENOENT)

@@ -71,19 +71,22 @@ static void print_setup(const keel_runner *runner) {
     const keel_training *training = &runner->training;
     keel_module *model = keel_trainer_model(training->trainer);
     int64_t weights = 0;
-    for (int64_t i = 0; i < keel_parameter_count(model); i++)
-        weights += keel_numel(keel_parameter_at(model, i));
+    for (int64_t i = 0; i < keel_parameter_count(model); i++) {
+        const keel_tensor *parameter = keel_parameter_at(model, i);
+        weights +=
+            !training->stores_adapter || keel_requires_grad(parameter) ? keel_numel(parameter) : 0;
+    }
     int threads = keel_context_threads(training->context);
     char ranks[48] = "";
     if (keel_rank_count(training->context) > 1)
         snprintf(ranks, sizeof ranks, "%" PRId64 " ranks of ", keel_rank_count(training->context));
-    keel_print_on_rank_0("%s: %" PRId64 " parameters; %" PRId64 " rows to train on, %" PRId64
-                         " held out; %s, %s, %s%d thread%s\nthe run is in %s\n",
-                         runner->recipe.name, weights, keel_loader_row_count(training->train_data),
-                         keel_loader_row_count(training->valid_data),
-                         keel_context_device(training->context),
-                         keel_context_isa(training->context), ranks, threads,
-                         threads == 1 ? "" : "s", runner->folder.path.text);
+    keel_print_on_rank_0(
+        "%s: %" PRId64 " parameters%s; %" PRId64 " rows to train on, %" PRId64
+        " held out; %s, %s, %s%d thread%s\nthe run is in %s\n",
+        runner->recipe.name, weights, training->stores_adapter ? " beside the frozen ones" : "",
+        keel_loader_row_count(training->train_data), keel_loader_row_count(training->valid_data),
+        keel_context_device(training->context), keel_context_isa(training->context), ranks, threads,
+        threads == 1 ? "" : "s", runner->folder.path.text);
 }
 
 static bool open_earlier_run(keel_runner *runner) {
@@ -95,8 +98,10 @@ static bool open_earlier_run(keel_runner *runner) {
     bool goes_on =
         keel_agree_on(runner, keel_exists(KEEL_PATH(runner->out, KEEL_RUN_CHECKPOINT)), true);
     runner->earlier = keel_load_run_json(&runner->memory, runner->out);
-    if (goes_on && runner->earlier)
+    if (goes_on && runner->earlier) {
         runner->training.format_version = keel_run_format(runner->earlier);
+        runner->training.resumed = runner->out;
+    }
     const char *recipe = keel_json_text(runner->earlier, "recipe");
     if (runner->earlier && !json_object_get(runner->earlier, "recipe"))
         keel_error_set(&runner->error, KEEL_ERROR_STATE,

@@ -28,6 +28,8 @@ static void set_timer(keel_runner *runner, double seconds_to_save) {
 static bool register_state(keel_runner *runner, const json_t *record) {
     keel_checkpoint *checkpoint = keel_trainer_checkpoint(runner->training.trainer);
     const json_t *data = json_object_get(json_object_get(record, "data"), "train");
+    if (runner->training.stores_adapter)
+        keel_checkpoint_omit_frozen(checkpoint);
     keel_checkpoint_require(checkpoint, "app.recipe", runner->recipe.name);
     keel_checkpoint_require(checkpoint, "app.data", keel_json_text(data, "checksum"));
     keel_checkpoint_add_values(checkpoint, KEEL_PLAN_NAME, runner->plan, KEEL_F64, 2);
@@ -36,9 +38,13 @@ static bool register_state(keel_runner *runner, const json_t *record) {
 }
 
 static bool furnish(keel_runner *runner, const char *folder, const json_t *record) {
-    if (keel_json_save(&runner->memory, KEEL_PATH(folder, KEEL_RUN_JSON), record) &&
-        runner->training.furnish)
-        runner->training.furnish(&runner->training, folder);
+    keel_training *training = &runner->training;
+    if (!keel_json_save(&runner->memory, KEEL_PATH(folder, KEEL_RUN_JSON), record))
+        return false;
+    if (training->furnish)
+        training->furnish(training, folder);
+    else if (training->stores_adapter)
+        keel_save_adapter(keel_trainer_model(training->trainer), folder, false);
     return keel_runner_ok(runner);
 }
 

@@ -19,15 +19,7 @@ static json_t *store(const char *text) {
 }
 
 json_t *keel_store_text(const keel_flag *flag, const char *text) {
-    if (flag->kind != KEEL_FLAG_PATH || !keel_exists(text))
-        return store(text);
-    bool is_folder = keel_is_folder(text);
-    char *folder = realpath(is_folder ? text : keel_folder_of(text).text, NULL);
-    json_t *value = store(!folder     ? text
-                          : is_folder ? folder
-                                      : KEEL_PATH(folder, keel_name_of(text)));
-    free(folder);
-    return value;
+    return store(flag->kind == KEEL_FLAG_PATH ? keel_absolute_path(text).text : text);
 }
 
 const char *keel_stored_text(json_t *flags, const char *name) {

@@ -30,13 +30,20 @@ bool keel_keeps_best(const keel_runner *runner) {
 
 static keel_path weights_in(const keel_runner *runner, bool in_best) {
     const char *folder = runner->folder.path.text;
-    return keel_join_path(in_best ? KEEL_PATH(folder, KEEL_RUN_BEST) : folder, KEEL_RUN_MODEL);
+    return keel_join_path(in_best ? KEEL_PATH(folder, KEEL_RUN_BEST) : folder,
+                          runner->training.stores_adapter ? KEEL_ADAPTER_MODEL : KEEL_RUN_MODEL);
+}
+
+static keel_dictionary *stored_weights(const keel_runner *runner) {
+    keel_module *model = keel_trainer_model(runner->training.trainer);
+    return runner->training.stores_adapter ? keel_adapter_state_dict(model)
+                                           : keel_state_dict(model);
 }
 
 /* `figures` is NULL if these weights have not been scored. */
 static bool export_weights(const keel_runner *runner, const char *path, json_t *figures) {
     const keel_trainer *trainer = runner->training.trainer;
-    keel_dictionary *weights = keel_state_dict(keel_trainer_model(trainer));
+    keel_dictionary *weights = stored_weights(runner);
     char text[32];
     keel_dictionary_set_note(weights, "format", "pt");
     keel_format(text, sizeof text, "%" PRId64, keel_trainer_progress(trainer)->step);
@@ -180,11 +187,9 @@ static void load_in_place(keel_context *context, keel_dictionary *own, const cha
 /* The other ranks need not see the run's folder. */
 bool keel_take_saved_weights(keel_runner *runner) {
     keel_context *context = runner->training.context;
-    const keel_trainer *trainer = runner->training.trainer;
-    keel_module *model = keel_trainer_model(trainer);
     if (!keel_agree_on(runner, keel_keeps_best(runner), true))
         return keel_runner_ok(runner);
-    keel_dictionary *own = keel_state_dict(model);
+    keel_dictionary *own = stored_weights(runner);
     if (keel_runner_is_rank_0(runner)) {
         release_memory(context);
         load_in_place(context, own, weights_in(runner, false).text);

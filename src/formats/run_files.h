@@ -13,6 +13,11 @@
 #define KEEL_RUN_TRACE "trace.json"
 #define KEEL_RUN_BEST "best"
 
+/* A LoRA run is a PEFT folder, with the second in place of the model. The third is keel's own. */
+#define KEEL_ADAPTER_CONFIG "adapter_config.json"
+#define KEEL_ADAPTER_MODEL "adapter_model.safetensors"
+#define KEEL_ADAPTER_BASE "keel_base.json"
+
 /* The folder's run.json, if this keel knows its format; else NULL, after an error. */
 json_t *keel_load_run_json(keel_memory *memory, const char *folder);
 

@@ -24,4 +24,10 @@ enum {
 int64_t keel_written_bytes(const keel_dictionary *dictionary, int64_t index);
 bool keel_write_entries(keel_dictionary *dictionary, keel_range entries, const char *path);
 
+/* keel_save_safetensors, where the dictionary gives only names, dtypes and shapes. The function is
+ * asked for each tensor in turn, in a scope that ends once that is written. */
+typedef keel_tensor *(*keel_entry_function)(const keel_entry *entry, void *user);
+bool keel_save_computed(keel_dictionary *outline, const char *path, keel_entry_function compute,
+                        void *user);
+
 #endif

@@ -10,6 +10,8 @@ typedef struct file_writing {
     keel_range entries;
     bool checksummed;
     KEEL_ARRAY(int64_t) order;
+    keel_entry_function compute; /* or NULL */
+    void *user;
 } file_writing;
 
 /* The dtype that an entry is written in; f32 for one that cannot be read, which fails later. */
@@ -97,10 +99,11 @@ static bool write_file(file_writing file, const char *path) {
     for (int64_t i = 0; i < file.order.count && keel_usable(context); i++) {
         keel_scope scope = keel_scope_begin(context);
         int64_t index = file.order.items[i];
-        keel_write_values(
-            &writer,
-            keel_dictionary_get(dictionary, keel_vocabulary_text(&dictionary->names, index)),
-            dtype_at(dictionary, index), file.checksummed ? &crc : NULL);
+        const keel_entry *entry = keel_dictionary_entry(dictionary, index);
+        keel_write_values(&writer,
+                          file.compute ? file.compute(entry, file.user)
+                                       : keel_dictionary_get(dictionary, entry->name),
+                          dtype_at(dictionary, index), file.checksummed ? &crc : NULL);
         keel_scope_end(scope);
     }
     keel_free(&context->memory, file.order.items);
@@ -122,4 +125,13 @@ bool keel_save_verified(keel_dictionary *dictionary, const char *path) {
 
 bool keel_write_entries(keel_dictionary *dictionary, keel_range entries, const char *path) {
     return write_file((file_writing){dictionary, entries}, path);
+}
+
+bool keel_save_computed(keel_dictionary *outline, const char *path, keel_entry_function compute,
+                        void *user) {
+    return write_file((file_writing){.dictionary = outline,
+                                     .entries = {0, keel_dictionary_count(outline)},
+                                     .compute = compute,
+                                     .user = user},
+                      path);
 }

@@ -1,6 +1,7 @@
 /* A Hugging Face model's folder: reading the files beside the weights, and writing it all. */
 #include "formats/run_files.h"
 #include "generate/language_model.h"
+#include "models/export.h"
 #include "models/pretrained.h"
 #include "os/contents.h"
 #include "os/json_file.h"
@@ -8,14 +9,11 @@
 #include "os/path.h"
 #include "os/replacement.h"
 
-static const char *const file_names[KEEL_EXTRA_FILES] = {"tokenizer.json",
-                                                         "tokenizer_config.json",
-                                                         "vocab.json",
-                                                         "merges.txt",
-                                                         "special_tokens_map.json",
-                                                         "added_tokens.json",
-                                                         "generation_config.json",
-                                                         "chat_template.jinja"};
+#define GENERATION "generation_config.json"
+
+static const char *const file_names[KEEL_EXTRA_FILES] = {
+    "tokenizer.json",          "tokenizer_config.json", "vocab.json", "merges.txt",
+    "special_tokens_map.json", "added_tokens.json",     GENERATION,   "chat_template.jinja"};
 
 keel_text *keel_extra_file(keel_language_model *model, const char *name) {
     int i = 0;
@@ -24,10 +22,13 @@ keel_text *keel_extra_file(keel_language_model *model, const char *name) {
     return &model->extra_files[i];
 }
 
-bool keel_read_extra_files(keel_language_model *model, const char *folder, json_t *config) {
+bool keel_read_extra_files(keel_language_model *model, const char *folder, const char *base,
+                           json_t *config) {
     keel_memory *memory = &model->object.context->memory;
+    const char *generation = keel_finds(memory, KEEL_PATH(folder, GENERATION)) ? folder : base;
     for (int i = 0; i < KEEL_EXTRA_FILES; i++) {
-        keel_path path = keel_join_path(folder, file_names[i]);
+        keel_path path = keel_join_path(
+            strcmp(file_names[i], GENERATION) == 0 ? generation : folder, file_names[i]);
         keel_contents *file = keel_finds(memory, path.text)
                                   ? keel_contents_open(memory, path.text, KEEL_MOST_JSON_BYTES)
                                   : NULL;
@@ -36,7 +37,7 @@ bool keel_read_extra_files(keel_language_model *model, const char *folder, json_
         keel_contents_release(file);
     }
     keel_restate_class(model->info.tokenizer, keel_extra_file(model, "tokenizer_config.json"));
-    keel_read_generation_config(model, folder, config);
+    keel_read_generation_config(model, generation, config);
     json_t *settings = keel_python_json_load(memory, folder, "tokenizer_config.json");
     const keel_text *template = keel_extra_file(model, "chat_template.jinja");
     keel_read_chat_template(model, template->count > 0 ? template->items
@@ -45,10 +46,11 @@ bool keel_read_extra_files(keel_language_model *model, const char *folder, json_
     return memory->error->code == KEEL_OK;
 }
 
-static void save_config(keel_language_model *model, keel_replacement *files) {
+static void save_config(keel_language_model *model, keel_replacement *files, keel_dtype weights,
+                        bool unties_head) {
     static const char *const dtypes[] = {"float32", "bfloat16", "float16", "float64"};
     keel_context *context = model->object.context;
-    const char *dtype = dtypes[keel_tensor_dtype(keel_parameter_at(model->info.module, 0))];
+    const char *dtype = dtypes[weights];
     json_t *config = keel_json_parse(&context->error, "the config", model->config.items,
                                      (size_t)model->config.count);
     keel_json_set(&context->error, config, "architectures",
@@ -56,7 +58,7 @@ static void save_config(keel_language_model *model, keel_replacement *files) {
     /* Version 5 of transformers renamed it. */
     keel_json_set(&context->error, config, "torch_dtype", json_string(dtype));
     keel_json_set(&context->error, config, "dtype", json_string(dtype));
-    if (keel_has_untied_head(model->info.module))
+    if (unties_head)
         keel_json_set(&context->error, config, "tie_word_embeddings", json_false());
     keel_text text = {0};
     if (keel_usable(context) && keel_json_append(&context->memory, &text, config, true) &&
@@ -66,19 +68,47 @@ static void save_config(keel_language_model *model, keel_replacement *files) {
     json_decref(config);
 }
 
+void keel_put_extra_files(keel_language_model *model, keel_replacement *files, bool replaces) {
+    for (int i = 0; i < KEEL_EXTRA_FILES; i++)
+        if (model->extra_files[i].count > 0 || replaces)
+            keel_replacement_put(files, file_names[i], model->extra_files[i].items,
+                                 (size_t)model->extra_files[i].count);
+}
+
+static bool begin_folder(keel_replacement *files, keel_context *context, const char *folder) {
+    if (keel_exists(KEEL_PATH(folder, KEEL_ADAPTER_MODEL)))
+        keel_raise(context, KEEL_ERROR_FILE,
+                   "%s: holds an adapter, which would be put on a model there", folder);
+    return keel_replacement_begin(files, &context->memory, folder, "config.json");
+}
+
 bool keel_save_language_model(keel_language_model *model, const char *folder, bool with_weights) {
     keel_context *context = keel_usable_language_model(model);
     if (!context || !folder || !model->family)
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT,
                            "save_language_model: takes a transformer and a folder");
+    keel_module *module = model->info.module;
     keel_replacement files;
-    if (keel_replacement_begin(&files, &context->memory, folder, "config.json") && with_weights)
-        keel_save_transformer(model->info.module, KEEL_PATH(files.staging.text, KEEL_RUN_MODEL));
+    if (begin_folder(&files, context, folder) && with_weights)
+        keel_save_transformer(module, KEEL_PATH(files.staging.text, KEEL_RUN_MODEL));
     /* With the weights goes the earlier model, and so each of its files that this one lacks. */
-    for (int i = 0; i < KEEL_EXTRA_FILES; i++)
-        if (model->extra_files[i].count > 0 || with_weights)
-            keel_replacement_put(&files, file_names[i], model->extra_files[i].items,
-                                 (size_t)model->extra_files[i].count);
-    save_config(model, &files);
+    keel_put_extra_files(model, &files, with_weights);
+    save_config(model, &files, keel_tensor_dtype(keel_parameter_at(module, 0)),
+                keel_has_untied_head(module));
+    return keel_replacement_end(&files);
+}
+
+bool keel_export_language_model(keel_language_model *model, const char *folder, keel_dtype dtype) {
+    keel_context *context = keel_usable_language_model(model);
+    if (!context || !folder || !model->family || !keel_is_dtype(dtype) || !keel_is_float(dtype))
+        return KEEL_REFUSE(
+            context, KEEL_ERROR_ARGUMENT,
+            "export_language_model: takes a transformer, a folder and a float dtype");
+    keel_module *module = model->info.module;
+    keel_replacement files;
+    if (begin_folder(&files, context, folder))
+        keel_export_transformer(module, KEEL_PATH(files.staging.text, KEEL_RUN_MODEL), dtype);
+    keel_put_extra_files(model, &files, true);
+    save_config(model, &files, dtype, !keel_exports_tied_head(module));
     return keel_replacement_end(&files);
 }

@@ -105,6 +105,15 @@ static bool read_config(keel_language_model *self, const char *source, const jso
     return true;
 }
 
+/* An adapter may have been trained with other tokens or another template than its base has. */
+static const char *find_tokenizer(const keel_memory *memory, const char *folder,
+                                  const char *adapter) {
+    return adapter && (keel_finds(memory, KEEL_PATH(adapter, "tokenizer.json")) ||
+                       keel_finds(memory, KEEL_PATH(adapter, "vocab.json")))
+               ? adapter
+               : folder;
+}
+
 static bool read_settings(keel_language_model *self, const char *folder,
                           keel_language_options *options, keel_transformer_spec *spec) {
     keel_context *context = self->object.context;
@@ -118,10 +127,11 @@ static bool read_settings(keel_language_model *self, const char *folder,
     if (options->run_format == 0 && keel_is_format_1_run(&context->memory, folder))
         options->run_format = 1;
     json_t *file = keel_python_json_load(&context->memory, folder, "config.json");
+    const char *texts = find_tokenizer(&context->memory, folder, options->adapter);
     if (read_config(self, path.text, file, options, spec))
         self->info.tokenizer =
-            keel_object_take(keel_load_folder_tokenizer(context, folder, options->run_format == 1));
-    bool sound = keel_usable(context) && keel_read_extra_files(self, folder, file);
+            keel_object_take(keel_load_folder_tokenizer(context, texts, options->run_format == 1));
+    bool sound = keel_usable(context) && keel_read_extra_files(self, texts, folder, file);
     json_decref(file);
     return sound;
 }
@@ -145,19 +155,47 @@ static void open_recurrent(keel_language_model *self, const char *folder) {
     keel_predictor_free(run);
 }
 
+/* The model's own path: for an adapter's folder that of its base, with the adapter in the options.
+ * NULL after an error. */
+static const char *find_model(keel_context *context, const char *folder,
+                              keel_language_options *options) {
+    bool is_adapter = keel_finds(&context->memory, KEEL_PATH(folder, KEEL_ADAPTER_MODEL));
+    if (!keel_finish_replacement(&context->error, folder,
+                                 is_adapter ? KEEL_ADAPTER_CONFIG : "config.json"))
+        return NULL;
+    if (!keel_is_adapter_folder(&context->memory, folder))
+        return folder;
+    if (options->adapter)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
+                         "%s: is an adapter itself, so it cannot take %s. Export it as a whole "
+                         "model first.",
+                         folder, options->adapter);
+    options->adapter = folder;
+    options->run_format = options->run_format ? options->run_format : KEEL_RUN_FORMAT;
+    const char *base = keel_find_base(context, folder);
+    return base && keel_finish_replacement(&context->error, base, "config.json") ? base : NULL;
+}
+
 keel_language_model *keel_open_language_model(keel_context *context, const char *folder,
                                               const keel_language_options *options) {
     keel_language_options given;
     keel_transformer_spec spec;
     keel_language_model *self = begin(context, folder, options, &given);
-    if (!self || !keel_finish_replacement(&context->error, folder, "config.json"))
+    folder = self ? find_model(context, folder, &given) : NULL;
+    if (!folder)
         return finish(self);
+    bool may_round = given.weights == KEEL_BF16 || given.weights == KEEL_F16;
+    if (given.adapter)
+        keel_recall_weights(context, &given);
+    keel_note_source(self, folder, given.weights);
     if (keel_finds(&context->memory, KEEL_PATH(folder, KEEL_RUN_JSON)) &&
         !keel_finds(&context->memory, KEEL_PATH(folder, "config.json")))
         open_recurrent(self, folder);
     else if (read_settings(self, folder, &given, &spec))
         self->info.module =
             keel_object_take(keel_load_transformer(context, &spec, folder, given.weights));
+    if (given.adapter)
+        keel_apply_adapter(self, &given, may_round);
     keel_set_training(self->info.module, false);
     return finish(self);
 }
@@ -166,8 +204,8 @@ bool keel_check_language_model(keel_context *context, const char *folder) {
     keel_language_options given;
     keel_transformer_spec spec;
     keel_language_model *self = begin(context, folder, NULL, &given);
-    bool sound = self && keel_finish_replacement(&context->error, folder, "config.json") &&
-                 read_settings(self, folder, &given, &spec);
+    folder = self ? find_model(context, folder, &given) : NULL;
+    bool sound = folder && read_settings(self, folder, &given, &spec);
     keel_language_model_free(self);
     return sound;
 }

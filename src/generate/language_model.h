@@ -4,6 +4,7 @@
 
 #include "generate/decoder.h"
 #include "models/families.h"
+#include "os/replacement.h"
 
 /* The files beside the config and the weights, which go from a model's source to its export. */
 enum {
@@ -17,12 +18,21 @@ typedef struct keel_generation_config {
     KEEL_ARRAY(const char *) stops; /* in the settings */
 } keel_generation_config;
 
+/* What its weights were read from. */
+typedef struct keel_model_source {
+    const char *path; /* absolute; or NULL if no files have these weights */
+    uint64_t version; /* of those files at the time */
+    int64_t weights;  /* the option that they were read with */
+    char hash[32];    /* "" until it is asked for */
+} keel_model_source;
+
 struct keel_language_model {
     keel_object object;
     keel_language_info info;
     const keel_family *family; /* NULL unless it has a config.json */
     const char *no_decay[2];   /* the patterns of its norms, and of its biases */
     keel_text config;
+    keel_model_source source;
     keel_text extra_files[KEEL_EXTRA_FILES]; /* empty where it has none */
     keel_generation_config generation_config;
     keel_text system_message; /* that its chat template starts with */
@@ -57,9 +67,23 @@ const json_t *keel_generation_item(const keel_language_model *model, const char 
 void keel_process_logits(const keel_language_model *model, int64_t prompt_length, bool is_last,
                          float *logits);
 
-/* folder.c. The first reads the extra files and what they say. */
-bool keel_read_extra_files(keel_language_model *model, const char *folder, json_t *config);
+/* folder.c. The first reads the extra files and what they say: those of `folder`, but with the
+ * settings for generating of `base` if it has none. The second writes them, and with `replaces`
+ * removes those that the model lacks. */
+bool keel_read_extra_files(keel_language_model *model, const char *folder, const char *base,
+                           json_t *config);
+void keel_put_extra_files(keel_language_model *model, keel_replacement *files, bool replaces);
 keel_text *keel_extra_file(keel_language_model *model, const char *name);
+
+/* adapter.c. The second gives the path of an adapter's base, or NULL after an error. The fourth
+ * replaces `weights` of -1 with those that the options' adapter was trained with. The last checks
+ * the base, and loads that adapter. */
+bool keel_is_adapter_folder(const keel_memory *memory, const char *folder);
+const char *keel_find_base(keel_context *context, const char *adapter);
+void keel_note_source(keel_language_model *model, const char *path, int64_t weights);
+void keel_recall_weights(keel_context *context, keel_language_options *options);
+void keel_apply_adapter(keel_language_model *model, const keel_language_options *options,
+                        bool may_round);
 
 /* chat.c */
 void keel_read_chat_template(keel_language_model *model, const char *text);

@@ -233,6 +233,29 @@ static void inherit_mode(keel_module *module, const keel_module *old) {
         inherit_mode(module->members.items[i].child, old);
 }
 
+void keel_put_child(keel_module *parent, keel_member *member, keel_module *replacement) {
+    keel_module *old = member->child;
+    inherit_mode(replacement, old);
+    member->child = keel_object_take(replacement);
+    note_edit(parent);
+    parent->object.context->replacements++;
+    if (old->object.references == 1) {
+        old->path = NULL;
+        keel_object_give_back(old);
+    } else {
+        keel_object_release(old);
+    }
+}
+
+void keel_put_tensor(keel_module *owner, keel_member *member, keel_tensor *values) {
+    const keel_storage *old = member->tensor->view.storage;
+    keel_held_for(keel_named(values, old->name), old->purpose, old->module);
+    values->view.storage->is_parameter = member->is_parameter;
+    keel_replace(&member->tensor, values);
+    member->is_alias = false;
+    note_edit(owner);
+}
+
 keel_module *keel_replace_module(keel_module *module, const char *path, keel_module *replacement) {
     const char *call = "replace_module";
     keel_context *context = keel_check_module(call, module, keel_module_context(replacement));
@@ -254,16 +277,7 @@ keel_module *keel_replace_module(keel_module *module, const char *path, keel_mod
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "%s: \"%s\": %s", call, path, mistake);
     if (!set_path(replacement, parent->path, member->name))
         return NULL;
-    inherit_mode(replacement, old);
-    member->child = keel_object_take(replacement);
-    note_edit(parent);
-    context->replacements++;
-    if (old->object.references == 1) {
-        old->path = NULL;
-        keel_object_give_back(old);
-    } else {
-        keel_object_release(old);
-    }
+    keel_put_child(parent, member, replacement);
     return old;
 }
 

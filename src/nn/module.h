@@ -20,6 +20,11 @@ typedef struct keel_member {
 
 typedef KEEL_ARRAY(keel_member) keel_members;
 
+/* Whether it is a frozen parameter or a quantized weight, which training never changes. */
+static inline bool keel_is_frozen_member(const keel_member *member) {
+    return member->format || (member->is_parameter && !member->tensor->requires_grad);
+}
+
 struct keel_module {
     keel_object object;
     keel_forward_function forward;
@@ -56,6 +61,11 @@ static inline keel_context *keel_check_module(const char *call, const keel_modul
 /* keel_add_parameter for a weight that is tied to an earlier one of the tree. It is saved and
  * reported under that one's name alone. */
 keel_tensor *keel_add_alias(keel_module *module, const char *name, keel_tensor *parameter);
+
+/* Each puts another in a member's place, and cannot fail. The replacement must have its path
+ * already, and the values must be a contiguous leaf. */
+void keel_put_child(keel_module *parent, keel_member *member, keel_module *replacement);
+void keel_put_tensor(keel_module *owner, keel_member *member, keel_tensor *values);
 
 /* Gives a parameter or buffer that lacks values those of a tensor of its shape, in that dtype. It
  * takes over their memory if only the scope holds it. */

@@ -5,6 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+const char *keel_variable_or(const char *name, const char *usual) {
+    const char *value = getenv(name);
+    return value && *value ? value : usual;
+}
+
 bool keel_variable_is_on(const char *name) {
     const char *value = getenv(name);
     return value && (keel_strcasecmp(value, "1") == 0 || keel_strcasecmp(value, "on") == 0 ||

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -40,6 +41,14 @@ bool keel_exists(const char *path) {
 bool keel_is_folder(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+keel_path keel_absolute_path(const char *path) {
+    bool is_folder = keel_is_folder(path);
+    keel_path folder;
+    if (!keel_exists(path) || !realpath(is_folder ? path : keel_folder_of(path).text, folder.text))
+        return keel_join_path(path, "");
+    return is_folder ? folder : keel_join_path(folder.text, keel_name_of(path));
 }
 
 bool keel_make_folders(const char *path) {

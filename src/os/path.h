@@ -25,6 +25,10 @@ bool keel_has_ending(const char *path, const char *ending);
 bool keel_exists(const char *path);
 bool keel_is_folder(const char *path);
 
+/* With the links among its folders followed, but not one to a file. A path that is not on disk
+ * stays as it is. */
+keel_path keel_absolute_path(const char *path);
+
 /* Makes the folder and its parents, where they are missing. On failure, errno says why. */
 bool keel_make_folders(const char *path);
 

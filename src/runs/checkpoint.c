@@ -65,6 +65,11 @@ bool keel_checkpoint_add_module(keel_checkpoint *checkpoint, const char *name,
     return add(checkpoint, "", (keel_holding){name, .module = module}, keel_module_context(module));
 }
 
+void keel_checkpoint_omit_frozen(keel_checkpoint *checkpoint) {
+    if (usable_context(checkpoint))
+        checkpoint->omits_frozen = true;
+}
+
 bool keel_checkpoint_add_optimizer(keel_checkpoint *checkpoint, const char *name,
                                    keel_optimizer *optimizer) {
     return add(checkpoint, "", (keel_holding){name, .optimizer = optimizer},

@@ -18,6 +18,7 @@ struct keel_checkpoint {
     keel_object object;
     KEEL_ARRAY(keel_holding) holdings;
     json_t *facts;
+    bool omits_frozen;
 };
 
 /* keel_checkpoint_add_values for keel's own state, as OWNER/NAME. */

@@ -53,6 +53,19 @@ static keel_tensor *pair(keel_context *context, int64_t first, int64_t second) {
     return keel_from_data(context, (int64_t[]){first, second}, KEEL_I64, KEEL_SHAPE(2));
 }
 
+static void list_module(listing *self, const keel_holding *holding) {
+    keel_members state = {0};
+    keel_list_state(holding->module, "", &state);
+    for (int64_t i = 0; i < state.count && keel_usable(self->context); i++) {
+        keel_member member = state.items[i];
+        if (self->checkpoint->omits_frozen && keel_is_frozen_member(&member))
+            continue;
+        member.name = joined(self, holding->name, '/', member.name);
+        (void)KEEL_PUSH(&self->context->memory, &self->state, member);
+    }
+    keel_free(&self->context->memory, state.items);
+}
+
 static void list_slot(listing *self, const char *owner, keel_optimizer *optimizer, int64_t index) {
     keel_slot *slot = &optimizer->slots[index];
     for (int kind = 0; kind < KEEL_SLOT_STATES && optimizer->rule->states[kind].name; kind++) {
@@ -101,7 +114,7 @@ static bool list_all(listing *self) {
         const keel_holding *holding = &self->checkpoint->holdings.items[i];
         int64_t first = self->state.count;
         if (holding->module)
-            keel_list_state(holding->module, holding->name, &self->state);
+            list_module(self, holding);
         else if (holding->optimizer)
             list_optimizer(self, holding->name, holding->optimizer);
         else if (holding->loader)

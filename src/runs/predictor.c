@@ -177,6 +177,12 @@ keel_predictor *keel_open_run_with(keel_context *context, const char *folder,
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "open_run: the folder is NULL");
     if (!keel_finish_replacement(&context->error, folder, KEEL_RUN_JSON))
         return NULL;
+    if (keel_finds(&context->memory, KEEL_PATH(folder, KEEL_ADAPTER_CONFIG)) &&
+        !keel_finds(&context->memory, KEEL_PATH(folder, KEEL_RUN_MODEL)))
+        return KEEL_FAIL(context, KEEL_ERROR_FORMAT,
+                         "%s: holds only a LoRA adapter. Use keel generate; or from C, "
+                         "keel_open_language_model or keel_load_adapter.",
+                         folder);
     json_t *run = keel_load_run_json(&context->memory, folder);
     keel_predictor *predictor =
         from_description(context, json_object_get(run, "description"), keel_run_format(run),

@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 /* A model fills all that it allocates with random numbers, so those targets get the least. */
-const fuzz_target fuzz_targets[] = {{"arrays", fuzz_arrays, 32},
+const fuzz_target fuzz_targets[] = {{"adapter", fuzz_adapter, 4},
+                                    {"arrays", fuzz_arrays, 32},
                                     {"checkpoint", fuzz_checkpoint, 16},
                                     {"corpus", fuzz_corpus, 32},
                                     {"flags", fuzz_flags, 16},

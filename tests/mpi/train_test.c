@@ -36,6 +36,19 @@ static void ranks_give_the_losses_of_one_process(void **state) {
     }
 }
 
+/* With a row for each rank, the trainer shares a model's buffers at every step. */
+static void two_ranks_train_adapters(void **state) {
+    const char *line = "keel train gpt --data counting.txt --from base --tune lora --weights q8_0 "
+                       "--lr 0.01 --steps 12 --test counting.txt --json";
+    write_counting("counting.txt");
+    run_well("keel train gpt --data counting.txt --layers 1 --width 32 --context 12 --steps 2 "
+             "--out base");
+    double alone = number(run_json(line), "test_loss");
+    assert_close(number(run_json(line_of("mpirun 2 %s --out adapted", line)), "test_loss"), alone,
+                 1e-3);
+    run_well("keel generate adapted --max-tokens 2");
+}
+
 static void the_other_recipes_learn(void **state) {
     write_data();
     assert_true(number(run_json("mpirun 3 keel train cnn --data bars --channels 8,8,8,8 --batch 16 "
@@ -86,6 +99,7 @@ static void a_run_resumes_on_another_number_of_ranks(void **state) {
     assert_close(number(run_json(MLP "20 --out moves"), "valid_loss"), expected, 2e-5);
 }
 
-RUN_TESTS(TEST(ranks_give_the_losses_of_one_process), TEST(the_other_recipes_learn),
-          TEST(the_examples_learn), TEST(rank_0_alone_speaks_and_logs_the_waiting),
+RUN_TESTS(TEST(ranks_give_the_losses_of_one_process), TEST(two_ranks_train_adapters),
+          TEST(the_other_recipes_learn), TEST(the_examples_learn),
+          TEST(rank_0_alone_speaks_and_logs_the_waiting),
           TEST(a_run_resumes_on_another_number_of_ranks))

@@ -242,6 +242,29 @@ class Hub(Case):
         self.keel(GENERATE)
         self.assertGreater(len(self.ranges()), 2)
 
+    def test_a_lora_run_keeps_to_its_revision(self):
+        Path("text.txt").write_text("she said so " * 60)
+        train = "train gpt --from org/tiny --tune lora --data text.txt --context 8 --out run"
+        self.keel(train + " --steps 1")
+        config = json.loads(Path("run/adapter_config.json").read_text())
+        self.assertEqual(config["base_model_name_or_path"], "org/tiny")
+        self.assertEqual(config["revision"], COMMIT)
+        for line in train + " --resume --steps 2", "generate run --max-tokens 1":
+            os.environ["HF_HOME"] = str(self.folder / line[0])
+            self.paths.clear()
+            self.keel(line)
+            self.assertIn(f"/org/tiny/resolve/{COMMIT}/{WEIGHTS}", self.paths)
+            self.assertNotIn("/main/", "".join(self.paths))
+        os.environ |= {"HF_HOME": "empty", "HF_HUB_OFFLINE": "1"}
+        self.refused("generate run", "run: its base model cannot be had: org/tiny: ")
+
+    def test_an_adapter_on_the_hub(self):
+        Path("text.txt").write_text("she said so " * 60)
+        Path("source").rename("base")
+        self.keel("train gpt --from base --tune lora --data text.txt --steps 1 --context 8 --out source")
+        expected = self.keel("generate source --max-tokens 3")["tokens"]
+        self.assertEqual(self.keel(GENERATE)["tokens"], expected)
+
     def test_what_keel_lacks_is_refused_before_the_weights(self):
         for name, change in (
             ("config", {"model_type": "t5"}),

@@ -13,6 +13,7 @@ import unittest
 from pathlib import Path
 
 import torch
+from adapters import AdapterTests
 from huggingface_hub import hf_hub_download
 from library import LibraryCase, integers
 from safetensors.torch import load_file, save_file
@@ -209,6 +210,10 @@ class Models(LibraryCase):
                 torch.testing.assert_close(
                     self.copy(ours)[row, mask[row]], expected, rtol=0, atol=1e-4
                 )
+
+
+class Adapters(AdapterTests, LibraryCase):
+    kinds = (KINDS[0], KINDS[3], *FAMILIES)
 
 
 class Commands(Case):

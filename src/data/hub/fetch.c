@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "base/options.h"
 #include "data/hub/cache.h"
+#include "formats/run_files.h"
 #include "os/json_file.h"
 #include "os/lookup.h"
 #include "tensor/object.h"
@@ -38,6 +39,16 @@ static bool fetch_weights(keel_hub_model *hub) {
     return whole;
 }
 
+/* Whether it is an adapter, and no model. */
+static bool fetch_adapter(keel_hub_model *hub, bool with_weights) {
+    if (keel_exists(KEEL_PATH(hub->snapshot.text, "config.json")) ||
+        !keel_hub_fetch(hub, KEEL_ADAPTER_CONFIG))
+        return false;
+    if (with_weights && keel_hub_fetch(hub, KEEL_ADAPTER_MODEL))
+        keel_hub_fetch(hub, KEEL_ADAPTER_BASE);
+    return true;
+}
+
 /* "runs/typo" is a mistake, and no reason to go to the network. */
 static bool is_local(const keel_memory *memory, const char *name) {
     keel_path first;
@@ -52,7 +63,8 @@ static keel_path fetch_snapshot(keel_context *context, const char *name, bool wi
     keel_hub_model hub;
     if (keel_hub_open(&hub, memory, name))
         fetch_settings(&hub);
-    bool is_cached = keel_exists(KEEL_PATH(hub.snapshot.text, WEIGHTS));
+    bool is_cached =
+        keel_exists(KEEL_PATH(hub.snapshot.text, WEIGHTS)) || fetch_adapter(&hub, with_weights);
     if (with_weights && !is_cached && keel_check_language_model(context, hub.snapshot.text) &&
         !fetch_weights(&hub))
         keel_error_set(
@@ -79,6 +91,27 @@ static const char *keep_text(keel_context *context, const char *text) {
     return owner ? memcpy(owner + 1, text, size) : NULL;
 }
 
+static keel_path fetch(keel_context *context, const char *name, bool with_weights) {
+    return is_local(keel_context_memory(context), name)
+               ? keel_join_path(name, "")
+               : fetch_snapshot(context, name, with_weights);
+}
+
+static void fetch_base(keel_context *context, const char *folder) {
+    keel_error *error = keel_context_memory(context)->error;
+    const char *base = keel_adapter_base(context, folder);
+    if (base)
+        fetch(context, base, true);
+    if (!base || error->code != KEEL_ERROR_FILE)
+        return;
+    keel_error cause = *error;
+    keel_clear_error(context);
+    keel_error_set(error, cause.code,
+                   "%s: its base model cannot be had: %s If it is elsewhere, open it with this "
+                   "folder as the adapter (--adapter).",
+                   folder, cause.message);
+}
+
 const char *keel_fetch_model(keel_context *context, const char *name,
                              const keel_hub_options *options) {
     keel_hub_options settings = default_options;
@@ -88,7 +121,8 @@ const char *keel_fetch_model(keel_context *context, const char *name,
         !keel_options_read(keel_context_memory(context)->error, "keel_hub_options", &settings,
                            sizeof settings, options))
         return NULL;
-    return keep_text(context, is_local(keel_context_memory(context), name)
-                                  ? name
-                                  : fetch_snapshot(context, name, settings.weights).text);
+    keel_path folder = fetch(context, name, settings.weights);
+    if (settings.weights)
+        fetch_base(context, folder.text);
+    return keep_text(context, folder.text);
 }
