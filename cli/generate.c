@@ -1,5 +1,6 @@
 /* keel generate: text from a language model, or images from a generator's run. */
 #include "commands.h"
+#include "encoding_flag.h"
 #include "generate_text.h"
 #include "recipes/sheet.h"
 
@@ -30,8 +31,11 @@ static const keel_flag flags[] = {
     {"--adapter", "PATH", KEEL_FLAG_TEXT, FIELD(text.adapter),
      "a PEFT folder or a LoRA run to put on the model"},
     {"--prompt", "TEXT", KEEL_FLAG_FREE_TEXT, FIELD(text.prompt), "the text to go on from"},
-    {"--chat", NULL, KEEL_FLAG_SWITCH, FIELD(text.chat), "answer the prompt, with a ChatML model"},
+    {"--chat", NULL, KEEL_FLAG_SWITCH, FIELD(text.chat),
+     "answer the prompt; with none, hold a conversation at a terminal"},
     {"--system", "TEXT", KEEL_FLAG_FREE_TEXT, FIELD(text.system), "for --chat: the system message"},
+    KEEL_CONVERSATION_FLAGS(FIELD(text.conversation)),
+    KEEL_ENCODING_FLAG(FIELD(text.conversation.encoding)),
     {"--max-tokens", "N", KEEL_FLAG_WHOLE, FIELD(text.options.max_tokens),
      "default: the model's own, or else 100; with --schema, at least 4096"},
     {"--min-tokens", "N", KEEL_FLAG_WHOLE, FIELD(text.options.min_tokens),
@@ -74,8 +78,12 @@ static const char *find_mistake(const request *self) {
             (text->choices.count > 0) >
         1)
         return "give only one of --regex, --choice, --schema and --words-starting-with";
+    if (text->conversation.messages && (text->system || keel_has_flag(text->arguments, "--prompt")))
+        return "--messages holds the whole conversation, so give no --prompt or --system with it";
     if (text->system && !text->chat)
         return "--system needs --chat";
+    if ((text->conversation.tools || text->conversation.variables) && !text->chat)
+        return "--tools and --template-variables need --chat or --messages";
     if (text->options.repetition_penalty < 1e-6 || text->options.repetition_penalty > 1e6)
         return "--repetition-penalty takes a number from 1e-6 to 1e6, and 1 is none";
     for (int64_t i = 0; i < text->stops.count; i++)
@@ -138,7 +146,12 @@ static int generate(request *self) {
 static int run(const keel_arguments *arguments) {
     request *self = arguments->user;
     self->model = arguments->operands[0];
-    self->text.arguments = arguments;
+    keel_text_request *text = &self->text;
+    text->arguments = arguments;
+    text->converses = text->chat && !keel_has_flag(arguments, "--prompt") &&
+                      !text->conversation.messages && !text->json && text->samples == 0 &&
+                      isatty(STDIN_FILENO);
+    text->chat |= text->conversation.messages != NULL;
     const char *mistake = find_mistake(self);
     return mistake ? keel_usage_error(COMMAND, "%s", mistake) : generate(self);
 }

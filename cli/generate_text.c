@@ -1,6 +1,7 @@
 #include "generate_text.h"
 
 #include "commands.h"
+#include "generate_chat.h"
 #include "schema_file.h"
 
 #include <inttypes.h>
@@ -15,8 +16,7 @@ enum {
     TOKENS_OF_JSON = 4096
 };
 
-/* A model's control characters do not reach a terminal. */
-static bool print_piece(const char *text, size_t size, int64_t id, void *user) {
+bool keel_print_piece(const char *text, size_t size, int64_t id, void *user) {
     bool terminal = isatty(STDOUT_FILENO);
     for (size_t i = 0; i < size; i++)
         putchar(terminal && (unsigned char)text[i] < ' ' && !strchr("\n\r\t", text[i]) ? '?'
@@ -77,19 +77,13 @@ static void apply_generation_config(keel_context *context, const keel_language_i
 
 static keel_tensor *encode_prompt(keel_context *context, keel_language_model *model,
                                   const keel_text_request *request) {
-    keel_tokenizer *tokenizer = keel_language_model_describe(model)->tokenizer;
+    if (request->chat)
+        return keel_encode_chat_request(context, model, request);
     keel_encode_options options;
     keel_encode_options_init(&options, sizeof options);
-    options.name = "the system message";
-    if (request->system)
-        keel_encode(tokenizer, request->system, strlen(request->system), &options);
     options.name = "the prompt";
-    keel_tensor *plain = keel_encode(tokenizer, request->prompt, strlen(request->prompt), &options);
-    const char *roles[] = {"system", "user"}, *messages[] = {request->system, request->prompt};
-    int first = request->system ? 0 : 1;
-    return request->chat
-               ? keel_encode_chat(model, COUNT(roles) - first, roles + first, messages + first)
-               : plain;
+    return keel_encode(keel_language_model_describe(model)->tokenizer, request->prompt,
+                       strlen(request->prompt), &options);
 }
 
 /* NULL if memory ran out. */
@@ -102,11 +96,12 @@ static json_t *describe(const keel_generation *written, bool is_constrained) {
         }
     }
     return json_pack(
-        "{ss% so ss so so* sb sI}", "text", written->text, written->size, "tokens", tokens,
+        "{ss% so ss so so* sb sI sI sf}", "text", written->text, written->size, "tokens", tokens,
         "finish", written->finish == KEEL_FINISH_LENGTH ? "length" : "stop", "ms_per_token",
         isfinite(written->ms_per_token) ? json_real(written->ms_per_token) : json_null(), "matched",
         is_constrained ? json_boolean(written->matched) : NULL, "filled_context",
-        (int)written->filled_context, "forgotten", (json_int_t)written->forgotten);
+        (int)written->filled_context, "forgotten", (json_int_t)written->forgotten, "prompt_tokens",
+        (json_int_t)written->prompt_tokens, "prompt_ms", written->prompt_ms);
 }
 
 static void tell_of_context(const keel_generation *written, int64_t context, bool is_first) {
@@ -137,19 +132,23 @@ static void warn_unless_matched(const keel_generation *written, bool is_schema) 
         fputs("the text stops here, since no token is allowed to come next\n", stderr);
 }
 
-static void print_samples(keel_context *context, keel_language_model *model, keel_tensor *prompt,
-                          const keel_text_request *request) {
+const keel_generation *keel_print_continuation(keel_context *context, keel_language_model *model,
+                                               keel_tensor *prompt, keel_text_request *request) {
     const keel_language_info *info = keel_language_model_describe(model);
     const keel_generate_options *options = &request->options;
+    if (options->follows_model)
+        apply_generation_config(context, info, keel_numel(prompt) > 0 ? keel_numel(prompt) : 1,
+                                request);
+    const keel_generation *written = NULL;
     bool has_told = false, is_cut = false;
     json_t *results = json_array();
     for (int64_t i = 0; i < (request->samples > 0 ? request->samples : 1) && !ferror(stdout); i++) {
         fputs(i > 0 && !request->json ? "\n" : "", stdout);
-        const keel_generation *written = keel_generate(model, prompt, options);
+        written = keel_generate(model, prompt, options);
         if (!written)
             break;
         if (!request->json)
-            print_piece("\n", 1, -1, NULL);
+            keel_print_piece("\n", 1, -1, NULL);
         else if (json_array_append_new(results, describe(written, options->constraint)) != 0)
             keel_set_error(context, KEEL_ERROR_MEMORY, "out of memory for JSON");
         tell_of_context(written, info->context, !has_told);
@@ -166,6 +165,7 @@ static void print_samples(keel_context *context, keel_language_model *model, kee
     /* A script that reads plain output has no "matched" to look at. */
     if (is_cut && !request->json && !ferror(stdout))
         keel_set_error(context, KEEL_ERROR_STATE, "the output is not complete JSON");
+    return written;
 }
 
 void keel_generate_texts(keel_context *context, const char *folder, keel_text_request *request) {
@@ -194,11 +194,12 @@ void keel_generate_texts(keel_context *context, const char *folder, keel_text_re
                                                      : "--choice";
     options->stop_count = request->stops.count;
     options->stops = request->stops.values;
-    options->callback = request->json ? NULL : print_piece;
-    keel_tensor *prompt = encode_prompt(context, model, request);
+    options->callback = request->json ? NULL : keel_print_piece;
     options->follows_model = !request->ignores_generation_config;
-    if (options->follows_model)
-        apply_generation_config(context, info, keel_numel(prompt) > 0 ? keel_numel(prompt) : 1,
-                                request);
-    print_samples(context, model, prompt, request);
+    if (request->converses && !is_given(request, "--max-tokens"))
+        options->max_tokens = info->context;
+    if (request->converses)
+        keel_hold_conversation(context, model, request);
+    else
+        keel_print_continuation(context, model, encode_prompt(context, model, request), request);
 }

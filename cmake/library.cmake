@@ -4,7 +4,8 @@ include(${keel_SOURCE_DIR}/cmake/templates.cmake)
 set(sources ${kernels}/integer.c ${kernels}/f64.c ${kernels}/scalar.c
   ${kernels}/quantized/scalar.c ${template_source})
 foreach(folder tensor graph graph/passes ops autograd devices devices/cpu devices/gpu devices/cuda
-               devices/opencl nn formats features loaders text text/schema models observe runs train generate)
+               devices/opencl nn formats features loaders text text/jinja text/schema models
+               observe runs train generate)
   file(GLOB found CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/${folder}/*.c)
   list(APPEND sources ${found})
 endforeach()

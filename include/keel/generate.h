@@ -60,6 +60,8 @@ typedef struct keel_generation {
     double ms_per_token;    /* the median, which leaves out the prompt */
     int64_t filled_context; /* nonzero if a chat ended since the context was full */
     int64_t forgotten;      /* how many of the prompt's tokens had left the context by the end */
+    int64_t prompt_tokens;
+    double prompt_ms; /* until the first logits; less for a start that the model had read before */
 } keel_generation;
 
 /* Goes on from `prompt`, integers with one axis, which may be empty but must fit in the context.
@@ -68,8 +70,8 @@ typedef struct keel_generation {
 KEEL_API const keel_generation *keel_generate(keel_language_model *model, keel_tensor *prompt,
                                               const keel_generate_options *options);
 
-/* The prompt for a ChatML model's next answer. Roles are "system", "user" or "assistant"; without
- * the first, the template's own comes first. A special token's text in a message stays text. */
+/* The prompt for the next answer, by the model's chat template. Roles are "system", "user" or
+ * "assistant". It is keel_encode_conversation of chat.h, for messages that are only text. */
 KEEL_API keel_tensor *keel_encode_chat(keel_language_model *model, int64_t count,
                                        const char *const *roles, const char *const *messages);
 

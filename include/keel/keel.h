@@ -7,6 +7,7 @@
 #include <keel/autograd.h>
 #include <keel/capture.h>
 #include <keel/categorical.h>
+#include <keel/chat.h>
 #include <keel/checkpoint.h>
 #include <keel/constraint.h>
 #include <keel/context.h>

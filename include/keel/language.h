@@ -91,7 +91,7 @@ typedef struct keel_language_info {
     int64_t start_token; /* what an empty prompt stands for */
     int64_t end_count;   /* the tokens that end a text */
     const int64_t *end_tokens;
-    int64_t chats; /* nonzero if its chat template is ChatML */
+    int64_t chats; /* nonzero if it has a chat template that keel can parse */
     /* What its makers advise for sampling, or else the defaults of generate.h. As in transformers,
      * a model that samples and names no top_k has 50. */
     double temperature, top_p, repetition_penalty;

@@ -1,85 +1,61 @@
-/* ChatML, in which each turn is <|im_start|>ROLE\nTEXT<|im_end|>\n. */
+/* A language model's chat template. */
 #include "generate/language_model.h"
 
-#define START "<|im_start|>"
-#define END "<|im_end|>"
-
-/* A template is a Jinja program. Its default system message is the turn that it spells out in full.
- */
-static void find_system_message(keel_language_model *model, const char *text) {
-    keel_memory *memory = &model->object.context->memory;
-    for (const char *at = text, *end = text; (at = strstr(at, START "system"));) {
-        at += strlen(START "system");
-        at += *at == '\n' ? 1 : strncmp(at, "\\n", 2) == 0 ? 2 : 0;
-        if (end < at && !(end = strstr(at, END)))
-            return;
-        const char *code = at + strcspn(at, "{}+");
-        if (code < end) {
-            at = code;
-            continue;
-        }
-        for (; at < end; at++) {
-            bool escaped = *at == '\\';
-            at += escaped;
-            keel_text_add(memory, &model->system_message, escaped && *at == 'n' ? "\n" : at, 1);
-        }
-        return;
-    }
-}
-
-void keel_read_chat_template(keel_language_model *model, const char *text) {
+void keel_read_chat_template(keel_language_model *model, const char *source, json_t *settings) {
     keel_language_info *info = &model->info;
-    int64_t end = keel_find_token(info->tokenizer, END);
-    info->chats = strstr(text, START) && end >= 0 && end < info->vocabulary &&
-                  keel_find_token(info->tokenizer, START) >= 0;
-    if (!info->chats)
-        return;
-    find_system_message(model, text);
-    if (!keel_is_end_token(info, end))
-        keel_add_end_token(model, end);
+    keel_object_release(model->chat_template);
+    const keel_chat_template *found = model->chat_template =
+        keel_object_take(keel_chat_template_new(info->tokenizer, source, settings));
+    info->chats = found && !found->usual.machine.failure;
+    if (info->chats && found->end_of_turn >= 0 && found->end_of_turn < info->vocabulary &&
+        !keel_is_end_token(info, found->end_of_turn))
+        keel_add_end_token(model, found->end_of_turn);
 }
 
+/* A template such as Llama 2's opens a turn with plain text, so its latest prompt counts too. */
 bool keel_holds_turn(const keel_language_model *model, const keel_ids *ids) {
-    int64_t start = model->info.chats ? keel_find_token(model->info.tokenizer, START) : -1;
+    if (!model->info.chats)
+        return false;
     for (int64_t i = 0; i < ids->count; i++)
-        if (ids->items[i] == start)
+        if (ids->items[i] == model->chat_template->start_of_turn)
             return true;
-    return false;
+    const keel_conversation *latest = &model->chat_template->conversation;
+    return latest->count > 0 && latest->count <= ids->count &&
+           memcmp(model->chat_template->ids.items, ids->items,
+                  (size_t)latest->count * sizeof *ids->items) == 0;
 }
 
-/* With no message, the turn is left open. */
-static void add_turn(keel_tokenizer *tokenizer, keel_ids *ids, const char *role,
-                     const char *message) {
-    keel_context *context = tokenizer->object.context;
-    const keel_encode_options plain = {.special = false};
-    keel_text text = {0};
-    if (keel_text_append(&context->memory, &text, "%s\n%s", role, message ? message : "") &&
-        keel_check_utf8(context, "encode_chat: a message", keel_span_of(text.items)) &&
-        KEEL_PUSH(&context->memory, ids, keel_find_token(tokenizer, START)) &&
-        keel_encode_into(tokenizer, keel_span_of(text.items), &plain, ids) && message &&
-        KEEL_PUSH(&context->memory, ids, keel_find_token(tokenizer, END)))
-        keel_encode_into(tokenizer, keel_span_of("\n"), &plain, ids);
-    keel_free(&context->memory, text.items);
+const keel_conversation *keel_encode_conversation(keel_language_model *model, const char *messages,
+                                                  const keel_conversation_options *options) {
+    keel_context *context = keel_usable_language_model(model);
+    if (!context || !model->chat_template)
+        return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "this model has no chat template");
+    return keel_apply_chat_template(model->chat_template, messages, options);
 }
 
 keel_tensor *keel_encode_chat(keel_language_model *model, int64_t count, const char *const *roles,
                               const char *const *messages) {
     keel_context *context = keel_usable_language_model(model);
-    if (!context || !model->info.chats)
-        return KEEL_FAIL(
-            context, KEEL_ERROR_ARGUMENT,
-            "this model has no chat template of the kind ChatML, which is the one that keel knows");
+    if (!context)
+        return NULL;
     for (int64_t i = 0; i == 0 || i < count; i++)
         if (count < 1 || !roles || !messages || !roles[i] || !messages[i])
             return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT,
                              "encode_chat: takes 1 or more roles and messages, none NULL");
-    keel_ids ids = {0};
-    if (model->system_message.count > 0 && strcmp(roles[0], "system") != 0)
-        add_turn(model->info.tokenizer, &ids, "system", model->system_message.items);
-    for (int64_t i = 0; i < count; i++)
-        add_turn(model->info.tokenizer, &ids, roles[i], messages[i]);
-    add_turn(model->info.tokenizer, &ids, "assistant", NULL);
-    keel_tensor *result = keel_from_data(context, ids.items, KEEL_I64, 1, &ids.count);
-    keel_free(&context->memory, ids.items);
-    return result;
+    json_t *list = json_array();
+    for (int64_t i = 0;
+         i < count && keel_check_utf8(context, "encode_chat: a role", keel_span_of(roles[i])) &&
+         keel_check_utf8(context, "encode_chat: a message", keel_span_of(messages[i]));
+         i++)
+        keel_json_push(&context->error, list,
+                       json_pack("{ssss}", "role", roles[i], "content", messages[i]));
+    keel_text text = {0};
+    keel_json_append(&context->memory, &text, list, false);
+    json_decref(list);
+    keel_conversation_options options;
+    keel_conversation_options_init(&options, sizeof options);
+    options.generation_prompt = true;
+    const keel_conversation *chat = keel_encode_conversation(model, text.items, &options);
+    keel_free(&context->memory, text.items);
+    return chat ? keel_from_data(context, chat->tokens, KEEL_I64, 1, &chat->count) : NULL;
 }

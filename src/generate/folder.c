@@ -12,8 +12,9 @@
 #define GENERATION "generation_config.json"
 
 static const char *const file_names[KEEL_EXTRA_FILES] = {
-    "tokenizer.json",          "tokenizer_config.json", "vocab.json", "merges.txt",
-    "special_tokens_map.json", "added_tokens.json",     GENERATION,   "chat_template.jinja"};
+    "tokenizer.json", "tokenizer_config.json",   "vocab.json",
+    "merges.txt",     "special_tokens_map.json", "added_tokens.json",
+    GENERATION,       "chat_template.jinja",     "chat_template.json"};
 
 keel_text *keel_extra_file(keel_language_model *model, const char *name) {
     int i = 0;
@@ -38,10 +39,9 @@ bool keel_read_extra_files(keel_language_model *model, const char *folder, const
     }
     keel_restate_class(model->info.tokenizer, keel_extra_file(model, "tokenizer_config.json"));
     keel_read_generation_config(model, generation, config);
-    json_t *settings = keel_python_json_load(memory, folder, "tokenizer_config.json");
-    const keel_text *template = keel_extra_file(model, "chat_template.jinja");
-    keel_read_chat_template(model, template->count > 0 ? template->items
-                                                       : keel_json_text(settings, "chat_template"));
+    keel_path source;
+    json_t *settings = keel_load_chat_settings(memory, folder, &source);
+    keel_read_chat_template(model, source.text, settings);
     json_decref(settings);
     return memory->error->code == KEEL_OK;
 }

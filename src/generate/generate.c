@@ -24,7 +24,7 @@ typedef struct generator {
     int64_t first_in_context, prompt_length;
     int64_t given_length; /* of the prompt, without a token that stands for an empty one */
     int64_t shown;        /* of the text's bytes, to the callback */
-    double min_p;
+    double min_p, prompt_seconds;
     bool is_chat, filled_context;
     bool was_cut; /* at a stop string */
 } generator;
@@ -280,6 +280,8 @@ static int64_t write_token(generator *self) {
     double start = keel_seconds();
     if (!compute_logits(self))
         return KEEL_FINISH_CANCELLED;
+    if (self->model->ids.count == self->prompt_length)
+        self->prompt_seconds = keel_seconds() - start;
     restrict_logits(self, mask);
     const char *device = keel_set_default_device(self->context, "cpu");
     double draw = self->options.temperature > 0
@@ -326,7 +328,9 @@ static void finish_text(generator *self, int64_t finish) {
                           .matched = text_matches(self),
                           .ms_per_token = 1e3 * keel_timings_median(&self->timings),
                           .filled_context = self->filled_context,
-                          .forgotten = keel_smaller(self->first_in_context, self->given_length)};
+                          .forgotten = keel_smaller(self->first_in_context, self->given_length),
+                          .prompt_tokens = self->given_length,
+                          .prompt_ms = 1e3 * self->prompt_seconds};
 }
 
 static void write_text(generator *self) {

@@ -25,12 +25,12 @@ static void clear_model(keel_object *object) {
     keel_decoder_cache_clear(object->context, &self->cache);
     keel_object_release(self->info.module);
     keel_object_release(self->info.tokenizer);
+    keel_object_release(self->chat_template);
     for (int i = 0; i < KEEL_EXTRA_FILES; i++)
         keel_free(memory, self->extra_files[i].items);
     json_decref(self->generation_config.settings);
     void *blocks[] = {self->config.items,
                       self->generation_config.end_tokens.items,
-                      self->system_message.items,
                       self->generation_config.unapplied.items,
                       self->text.items,
                       self->ids.items,

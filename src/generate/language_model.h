@@ -5,10 +5,11 @@
 #include "generate/decoder.h"
 #include "models/families.h"
 #include "os/replacement.h"
+#include "text/chat_template.h"
 
 /* The files beside the config and the weights, which go from a model's source to its export. */
 enum {
-    KEEL_EXTRA_FILES = 8
+    KEEL_EXTRA_FILES = 9
 };
 
 typedef struct keel_generation_config {
@@ -35,7 +36,7 @@ struct keel_language_model {
     keel_model_source source;
     keel_text extra_files[KEEL_EXTRA_FILES]; /* empty where it has none */
     keel_generation_config generation_config;
-    keel_text system_message; /* that its chat template starts with */
+    keel_chat_template *chat_template; /* or NULL */
 
     const keel_decoder_interface *decoder;
     keel_decoder_cache cache;
@@ -85,8 +86,9 @@ void keel_recall_weights(keel_context *context, keel_language_options *options);
 void keel_apply_adapter(keel_language_model *model, const keel_language_options *options,
                         bool may_round);
 
-/* chat.c */
-void keel_read_chat_template(keel_language_model *model, const char *text);
+/* chat.c. The first takes what keel_chat_template_new does, once the end tokens are known. The
+ * second says whether a prompt is a chat. */
+void keel_read_chat_template(keel_language_model *model, const char *source, json_t *settings);
 bool keel_holds_turn(const keel_language_model *model, const keel_ids *ids);
 
 #endif

@@ -23,6 +23,7 @@ const fuzz_target fuzz_targets[] = {{"adapter", fuzz_adapter, 4},
                                     {"run", fuzz_run, 4},
                                     {"system", fuzz_system, 4},
                                     {"table", fuzz_table, 32},
+                                    {"template", fuzz_template, 16},
                                     {"tensors", fuzz_tensors, 32},
                                     {"tokenizer", fuzz_tokenizer, 16},
                                     {0}};

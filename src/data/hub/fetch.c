@@ -15,7 +15,8 @@
 static void fetch_settings(keel_hub_model *hub) {
     static const char *const others[] = {"config.json",           "generation_config.json",
                                          "tokenizer_config.json", "special_tokens_map.json",
-                                         "added_tokens.json",     "chat_template.jinja"};
+                                         "added_tokens.json",     "chat_template.jinja",
+                                         "chat_template.json"};
     for (int i = 0; i < KEEL_COUNT(others); i++)
         keel_hub_fetch(hub, others[i]);
     if (!keel_hub_fetch(hub, "tokenizer.json") && keel_hub_fetch(hub, "vocab.json"))
