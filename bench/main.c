@@ -10,12 +10,16 @@
 #define COMMAND "keel-bench"
 #define FIELD(name) offsetof(bench_settings, name)
 
-static const bench_workload *const workloads[] = {&bench_gemm,   &bench_small,  &bench_mlp,
-                                                  &bench_cnn,    &bench_lstm,   &bench_gpt2,
-                                                  &bench_member, &bench_decode, &bench_mask};
+static const bench_workload *const workloads[] = {
+    &bench_gemm, &bench_small,  &bench_mlp,    &bench_cnn,    &bench_lstm,
+    &bench_gpt2, &bench_member, &bench_decode, &bench_prompt, &bench_mask};
 
 static const keel_flag flags[] = {
     {"--dtype", KEEL_PRECISIONS, KEEL_FLAG_CHOICE, FIELD(dtype), "default f32"},
+    {"--weights", KEEL_WEIGHTS_CHOICES, KEEL_FLAG_CHOICE, FIELD(weights),
+     "of a language model; default: as a --model stores them, or else as --dtype"},
+    {"--model", "MODEL", KEEL_FLAG_TEXT, FIELD(model),
+     "for decode and prompt; default: a GPT-2 with random weights"},
     {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "cpu, cuda[:N] or opencl[:N]; default cpu"},
     {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
      "default: every core that the process may use"},
@@ -100,6 +104,8 @@ static int measure(const bench_workload *workload, const bench_settings *setting
             workload->report(self.state, &result);
         else
             keel_result_measured(&result, "ms", ms);
+        if (workload->add_results)
+            workload->add_results(self.state, ms, &result);
         keel_result_measured(&result, "peak_rss_mb", (double)keel_process_memory_peak() / 1e6);
         keel_result_text(&result, "isa", keel_context_isa(context));
         keel_result_integer(&result, "threads", keel_context_threads(context));
@@ -113,7 +119,8 @@ static int measure(const bench_workload *workload, const bench_settings *setting
 }
 
 static int run(const keel_arguments *arguments) {
-    const bench_settings *settings = arguments->user;
+    bench_settings *settings = arguments->user;
+    settings->weights = keel_chosen_weights(settings->weights);
     const char *typed = arguments->operands[0], *closest = NULL;
     if (!typed)
         return keel_usage_error(COMMAND, "a workload is needed, such as mlp");
@@ -136,11 +143,12 @@ int main(int argc, char **argv) {
     bench_settings settings = {.tokenizer = "openai-community/gpt2",
                                .shape = {3, {2048, 2048, 2048}},
                                .tokens = {2, {4, 64}},
+                               .weights = -1,
                                .seconds = 3};
     keel_command command;
     keel_command_init(&command, sizeof command);
     command.name = COMMAND;
-    command.usage = "gemm|small|mlp|cnn|lstm|gpt2|member|decode|mask [flags]";
+    command.usage = "gemm|small|mlp|cnn|lstm|gpt2|member|decode|prompt|mask [flags]";
     command.summary = "Prints the median time of one step of a workload.";
     command.example = COMMAND " mlp --threads 2 --json";
     command.flags = flags;

@@ -11,7 +11,7 @@
 #define BENCH_GPT2_TOKENS 50257
 
 typedef struct bench_settings {
-    const char *device, *tokenizer;
+    const char *device, *tokenizer, *model;
     int64_t threads;
     keel_number_list shape;  /* m, n and k of a product */
     keel_number_list tokens; /* the rows of a batch of gpt2, and their length */
@@ -19,6 +19,7 @@ typedef struct bench_settings {
     int64_t batch, width;    /* 0 for the workload's own */
     double seconds;
     int64_t dtype, gradient_dtype;
+    int64_t weights; /* a dtype or a quantization; -1 for the workload's own */
     bool eager, recheck, unchecked, profile, json;
 } bench_settings;
 
@@ -29,9 +30,11 @@ typedef struct bench_workload {
     void (*step)(void *state, int64_t number);
     /* Gives "ms" in place of the median step; or NULL. */
     void (*report)(const void *state, keel_result *result);
+    /* Adds to the median step; or NULL. */
+    void (*add_results)(const void *state, double ms, keel_result *result);
 } bench_workload;
 
 extern const bench_workload bench_gemm, bench_small, bench_mlp, bench_cnn, bench_lstm, bench_gpt2,
-    bench_member, bench_decode, bench_mask;
+    bench_member, bench_decode, bench_prompt, bench_mask;
 
 #endif

@@ -63,6 +63,8 @@ static const keel_flag flags[] = {
     {"--out", "FILE", KEEL_FLAG_TEXT, FIELD(out), "the PNG for images; default samples.png"},
     {"--dtype", KEEL_PRECISIONS, KEEL_FLAG_CHOICE, FIELD(dtype),
      "of the weights and the matrix products; default f32"},
+    {"--weights", KEEL_WEIGHTS_CHOICES, KEEL_FLAG_CHOICE, FIELD(text.weights),
+     "a language model's, in place of --dtype's; default: as they are stored"},
     {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "cpu, cuda[:N] or opencl[:N]; default cpu"},
     {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
      "default: every core that the process may use"},

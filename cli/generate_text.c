@@ -174,6 +174,8 @@ void keel_generate_texts(keel_context *context, const char *folder, keel_text_re
     /* Weights that are stored in half precision give the same f32 results from half the memory. */
     loading.weights = keel_precision(context) == KEEL_F32 ? -1 : (int64_t)keel_precision(context);
     loading.adapter = request->adapter;
+    if (is_given(request, "--weights"))
+        loading.weights = keel_chosen_weights(request->weights);
     keel_language_model *model = keel_open_language_model(context, folder, &loading);
     const keel_language_info *info = keel_language_model_describe(model);
     if (!info)

@@ -13,6 +13,7 @@ typedef struct keel_text_request {
     keel_text_list choices, stops;
     keel_conversation_request conversation;
     keel_generate_options options;
+    int64_t weights; /* the place of the choice of --weights */
     int64_t samples; /* 0 for one, and no array */
     bool chat, json, ignores_generation_config;
     bool converses; /* at a terminal */

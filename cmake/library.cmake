@@ -28,6 +28,9 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(PREPEND sources ${kernels}/neon.c ${kernels}/quantized/neon.c ${kernels}/quantized/neon_dot.c)
   set_source_files_properties(${kernels}/quantized/neon_dot.c PROPERTIES
     COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+  # gcc would move a tile's loads to its start, and spill its sums.
+  set_property(SOURCE ${kernels}/quantized/neon.c ${kernels}/quantized/neon_dot.c
+    APPEND PROPERTY COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 
 # With every check inline, the unrolled kernels take minutes to compile. UBSan still sees their

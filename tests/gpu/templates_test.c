@@ -9,6 +9,7 @@ static keel_gpu *gpu_of(keel_context *owner) {
 
 #include "support/devices.h"
 #include "support/magnitudes.h"
+#include "support/quantized.h"
 
 /* From the CPU, so that both devices start from the same bits. */
 static keel_tensor *integers(int64_t low, int64_t high, int rank, const int64_t *shape) {
@@ -340,6 +341,31 @@ static void with_large_scores_in_the_crf(void **state) {
     check_on_both("crf with no f64", crf, &(bool){true}, 1e-4);
 }
 
+/* A GPU does not round the input, so the oracle is the same weight in floats. */
+static void with_quantized_weights(void **state) {
+    use_gpu();
+    keel_quantization first = is_interpreted_sample() ? KEEL_Q6_K : KEEL_Q8_0;
+    for (keel_quantization format = first; format <= KEEL_Q6_K; format++) {
+        keel_module *table = keel_embedding(context, 19, 512);
+        keel_tensor *weight = give_random_blocks(table, format, 19, 512, &(uint64_t){1});
+        assert_same(keel_forward(table, INTEGERS(18, 0, 7)),
+                    keel_index_select(weight, 0, keel_to_device(INTEGERS(18, 0, 7), "cpu")), 1e-6);
+        assert_fails((keel_forward(table, INTEGERS(19)), keel_synchronize(context)),
+                     KEEL_ERROR_INDEX, "19 is out of range");
+    }
+    keel_module *layer = keel_linear_without_bias(context, 96, 21);
+    keel_tensor *weight = give_random_blocks(layer, KEEL_Q4_0, 21, 96, &(uint64_t){2});
+    for (int64_t rows = 2; rows <= (is_interpreted_sample() ? 2 : 5); rows += 3) {
+        keel_tensor *x = leaf(KEEL_SHAPE(rows, 96)), *y = keel_forward(layer, x);
+        assert_same(y, keel_apply_linear(keel_to_device(keel_detach(x), "cpu"), weight, NULL),
+                    1e-5);
+        if (rows < 5)
+            continue;
+        keel_backward_with(y, keel_detach(y));
+        assert_same(keel_grad(x), keel_matmul(keel_to_device(keel_detach(y), "cpu"), weight), 1e-5);
+    }
+}
+
 static void a_long_reduction_takes_many_groups(void **state) {
     use_gpu();
     keel_gpu_commands commands = {0};
@@ -354,4 +380,5 @@ static void a_long_reduction_takes_many_groups(void **state) {
 
 RUN_TESTS(TEST(as_the_device_comes), TEST(in_half_precision), TEST(on_tensor_cores),
           TEST(with_smaller_groups), TEST(with_wide_indices), TEST(over_the_whole_range),
-          TEST(with_large_scores_in_the_crf), TEST(a_long_reduction_takes_many_groups))
+          TEST(with_large_scores_in_the_crf), TEST(with_quantized_weights),
+          TEST(a_long_reduction_takes_many_groups))

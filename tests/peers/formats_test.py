@@ -7,6 +7,7 @@ import unittest
 
 import numpy as np
 import torch
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, quants
 from library import DTYPES, LibraryCase, function
 from safetensors.torch import load_file, save_file
 from support import Case, description
@@ -121,6 +122,32 @@ class Library(LibraryCase):
         self.assertEqual(self.to_torch(ours).data_ptr(), theirs.data_ptr())
         self.call("assign", ours, self.call("neg", ours))
         self.assertTrue(torch.equal(theirs, -torch.arange(12.0).reshape(3, 4).T[1:]))
+
+
+class Blocks(LibraryCase):
+    FORMATS = {"Q8_0": 64, "Q4_0": 65, "Q5_0": 66, "Q4_K": 67, "Q6_K": 68}
+
+    def test_quantizing_gives_ggmls_bytes(self):
+        values = torch.randn(600, 128) * torch.logspace(-9, 4, 600)[:, None]
+        values[0] = 0
+        # Halves, and equal magnitudes of both signs.
+        values[1:100] = torch.randint(-254, 255, (99, 128)) / 2
+        values[1:100, ::32] = 127
+        values[100:200] = torch.randint(-16, 17, (100, 128)) / 4
+        values[200:300] = values[200:300].bfloat16()
+        for name in "Q8_0", "Q4_0":
+            ours = self.call("quantize", self.to_keel(values), self.FORMATS[name])
+            theirs = quants.quantize(values.numpy(), GGMLQuantizationType[name])
+            np.testing.assert_array_equal(self.copy(ours).numpy(), theirs)
+
+    def test_any_bytes_dequantize_as_in_ggml(self):
+        for name, number in self.FORMATS.items():
+            kind = GGMLQuantizationType[name]
+            blocks = torch.randint(256, (100, 3 * GGML_QUANT_SIZES[kind][1]), dtype=torch.uint8)
+            ours = self.call("dequantize", self.to_keel(blocks), number)
+            with np.errstate(invalid="ignore"):
+                theirs = quants.dequantize(blocks.numpy(), kind)
+            np.testing.assert_array_equal(self.copy(ours).numpy(), theirs)
 
 
 if __name__ == "__main__":
