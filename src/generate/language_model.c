@@ -143,6 +143,9 @@ static void open_recurrent(keel_language_model *self, const char *folder) {
     if (found && (strcmp(found->architecture, "lstm") != 0 || found->class_count < 2)) {
         keel_raise(context, KEEL_ERROR_FORMAT, "%s: is a run of %s, which is no language model",
                    folder, found->architecture);
+    } else if (found && keel_block_format_of(self->source.weights)) {
+        keel_raise(context, KEEL_ERROR_FORMAT,
+                   "%s: is a run of lstm, whose weights cannot be quantized", folder);
     } else if (found) {
         self->decoder = &keel_lstm_decoder;
         self->info.family = "lstm";

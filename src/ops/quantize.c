@@ -97,24 +97,24 @@ static keel_tensor *new_rows(const char *subject, keel_tensor *x, keel_dtype dty
                : NULL;
 }
 
-keel_tensor *keel_quantize_as(const char *subject, keel_tensor *x, keel_quantization id) {
-    const keel_block_format *format = check_format(subject, x, id);
-    if (!format || !keel_check_packs(x->context, subject, id) || !keel_check_float(subject, x) ||
-        !check_whole_blocks(subject, x, format, format->values))
+keel_tensor *keel_quantize_as(const char *subject, keel_tensor *x, keel_quantization format) {
+    const keel_block_format *traits = check_format(subject, x, format);
+    if (!traits || !keel_check_packs(x->context, subject, format) ||
+        !keel_check_float(subject, x) || !check_whole_blocks(subject, x, traits, traits->values))
         return NULL;
     keel_context *context = x->context;
     keel_scope scope = keel_scope_begin(context);
-    keel_tensor *blocks = new_rows(subject, x, KEEL_U8, format->values, format->bytes);
-    host_job job = {.format = format,
+    keel_tensor *blocks = new_rows(subject, x, KEEL_U8, traits->values, traits->bytes);
+    host_job job = {.format = traits,
                     .blocks = (uint8_t *)keel_data(blocks),
-                    .count = keel_numel(x) / format->values,
+                    .count = keel_numel(x) / traits->values,
                     .values = (char *)keel_data(on_host(x, KEEL_F32))};
     atomic_init(&job.has_failed, false);
     if (keel_usable(context))
         run_on_host(context, parts_for(context, keel_numel(x)), pack_part, &job);
     if (atomic_load(&job.has_failed))
         keel_raise(context, KEEL_ERROR_ARGUMENT, "%s: a value is NaN, infinite or too large for %s",
-                   subject, format->name);
+                   subject, traits->name);
     return keel_scope_escape(scope, keel_to_device(blocks, keel_tensor_device(x)));
 }
 
@@ -122,22 +122,22 @@ keel_tensor *keel_quantize(keel_tensor *x, keel_quantization format) {
     return keel_quantize_as("quantize", x, format);
 }
 
-keel_tensor *keel_dequantize(keel_tensor *blocks, keel_quantization id) {
+keel_tensor *keel_dequantize(keel_tensor *blocks, keel_quantization format) {
     const char *call = "dequantize";
-    const keel_block_format *format = check_format(call, blocks, id);
-    if (!format)
+    const keel_block_format *traits = check_format(call, blocks, format);
+    if (!traits)
         return NULL;
     keel_context *context = blocks->context;
     if (blocks->view.dtype != KEEL_U8)
         return KEEL_FAIL(context, KEEL_ERROR_DTYPE, "%s: the blocks must be u8, not %s", call,
                          keel_dtype_name(blocks->view.dtype));
-    if (!check_whole_blocks(call, blocks, format, format->bytes))
+    if (!check_whole_blocks(call, blocks, traits, traits->bytes))
         return NULL;
     keel_scope scope = keel_scope_begin(context);
-    keel_tensor *values = new_rows(call, blocks, KEEL_F32, format->bytes, format->values);
-    host_job job = {.format = format,
+    keel_tensor *values = new_rows(call, blocks, KEEL_F32, traits->bytes, traits->values);
+    host_job job = {.format = traits,
                     .blocks = (uint8_t *)keel_data(on_host(blocks, KEEL_U8)),
-                    .count = keel_numel(blocks) / format->bytes,
+                    .count = keel_numel(blocks) / traits->bytes,
                     .values = (char *)keel_data(values)};
     if (keel_usable(context))
         run_on_host(context, parts_for(context, keel_numel(values)), unpack_part, &job);

@@ -82,6 +82,7 @@ static void lstm_learns_resumes_and_generates(void **state) {
                         " four five \n");
     assert_string_equal(run_well(GENERATE "--temperature 0 --regex .four(.two)?")->output,
                         " four\n");
+    assert_refused("keel generate lstm --weights q4_0", 1, "cannot be quantized");
     assert_string_equal(run_well("keel generate lstm --choice six")->output, "six\n");
     assert_string_equal(run_well("keel generate lstm --regex six\\n?\\x20two")->output,
                         "six two\n");
@@ -112,6 +113,7 @@ static void gpt_learns_resumes_and_is_fine_tuned(void **state) {
         run_well("keel generate gpt --prompt=three --temperature 0 --stop six --stop x")->output,
         " four five \n");
 #define AFTER_THREE "keel generate gpt --prompt=three --temperature 0 "
+    assert_string_equal(run_well(AFTER_THREE "--weights q8_0 --stop six")->output, " four five \n");
     assert_string_equal(run_well(AFTER_THREE "--regex .fours?")->output, " four\n");
     assert_string_equal(run_well(AFTER_THREE "--regex .fo(ur)?")->output, " four\n");
     assert_true(strlen(run_well("keel generate gpt --max-tokens 30")->output) == 31);

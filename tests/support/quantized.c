@@ -3,23 +3,26 @@
 
 #include "support/quantized.h"
 
-keel_tensor *give_random_blocks(keel_module *layer, keel_quantization id, int64_t rows,
+keel_tensor *give_random_blocks(keel_module *layer, keel_quantization format, int64_t rows,
                                 int64_t width, uint64_t *seed) {
-    const keel_block_format *format = keel_block_format_of(id);
+    const keel_block_format *traits = keel_block_format_of(format);
     keel_context *owner = keel_module_context(layer);
     keel_tensor *blocks = keel_tensor_new(
-        owner, owner->cpu, KEEL_U8, &(keel_shape){2, {rows, keel_block_bytes(format, width)}});
+        owner, owner->cpu, KEEL_U8, &(keel_shape){2, {rows, keel_block_bytes(traits, width)}});
     uint8_t *bytes = (uint8_t *)keel_data(blocks);
-    double unit = id == KEEL_Q6_K ? 4e-4 : id == KEEL_Q4_K ? 4e-3 : id == KEEL_Q8_0 ? 0.01 : 0.1;
-    for (int64_t block = 0; block < keel_numel(blocks); block += format->bytes) {
-        for (int i = 0; i < format->bytes; i++)
+    double unit = format == KEEL_Q6_K   ? 4e-4
+                  : format == KEEL_Q4_K ? 4e-3
+                  : format == KEEL_Q8_0 ? 0.01
+                                        : 0.1;
+    for (int64_t block = 0; block < keel_numel(blocks); block += traits->bytes) {
+        for (int i = 0; i < traits->bytes; i++)
             bytes[block + i] = (uint8_t)draw(seed, 256);
-        for (int64_t i = 0; i < format->halves; i++) {
+        for (int64_t i = 0; i < traits->halves; i++) {
             uint16_t scale = keel_to_f16((float)(unit * (2 * draw_real(seed) - 1)));
-            memcpy(bytes + block + format->halves_at + 2 * i, &scale, sizeof scale);
+            memcpy(bytes + block + traits->halves_at + 2 * i, &scale, sizeof scale);
         }
     }
-    keel_tensor *values = keel_dequantize(blocks, id);
-    keel_replace_weight(layer, layer, keel_interleave_blocks(blocks, format), format);
+    keel_tensor *values = keel_dequantize(blocks, format);
+    keel_replace_weight(layer, layer, keel_interleave_blocks(blocks, traits), traits);
     return values;
 }

@@ -26,11 +26,11 @@ typedef struct run_traits {
 
 INLINE run_traits traits_of(keel_quantization format) {
     static const run_traits traits[KEEL_BLOCK_FORMATS] = {
-        [KEEL_Q8_0 - KEEL_Q8_0] = {.bytes = 34, .runs = 1, .steps = 8, .zero = Q8_0_ZERO},
-        [KEEL_Q4_0 - KEEL_Q8_0] = {.bytes = 18, .runs = 1, .steps = 8, .span = 8, .zero = 8},
-        [KEEL_Q5_0 - KEEL_Q8_0] = {.bytes = 22, .runs = 1, .steps = 8, .span = 4, .zero = 16},
-        [KEEL_Q4_K - KEEL_Q8_0] = {.bytes = 144, .runs = 8, .steps = 8, .span = 8},
-        [KEEL_Q6_K - KEEL_Q8_0] = {.bytes = 210, .runs = 16, .steps = 4, .span = 2, .zero = 32},
+        {.bytes = 34, .runs = 1, .steps = 8, .zero = Q8_0_ZERO},       /* q8_0 */
+        {.bytes = 18, .runs = 1, .steps = 8, .span = 8, .zero = 8},    /* q4_0 */
+        {.bytes = 22, .runs = 1, .steps = 8, .span = 4, .zero = 16},   /* q5_0 */
+        {.bytes = 144, .runs = 8, .steps = 8, .span = 8},              /* q4_k */
+        {.bytes = 210, .runs = 16, .steps = 4, .span = 2, .zero = 32}, /* q6_k */
     };
     return traits[format - KEEL_Q8_0];
 }
