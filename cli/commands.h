@@ -12,6 +12,7 @@ void keel_train_command(keel_command *command);
 void keel_predict_command(keel_command *command);
 void keel_generate_command(keel_command *command);
 void keel_tokenize_command(keel_command *command);
+void keel_export_command(keel_command *command);
 void keel_inspect_command(keel_command *command);
 void keel_devices_command(keel_command *command);
 void keel_watch_command(keel_command *command);

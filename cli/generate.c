@@ -166,7 +166,7 @@ void keel_generate_command(keel_command *command) {
     command->usage = "MODEL [flags]";
     command->summary =
         "Writes text with a language model, or draws images with the run of a dcgan.\n"
-        "MODEL is a run, a Hugging Face model's folder, or a name on the hub.";
+        "MODEL is a run, a Hugging Face model's folder, a GGUF file, or a name on the hub.";
     command->example = COMMAND " openai-community/gpt2 --prompt \"She said\" --top-k 40";
     command->flags = flags;
     command->user = &self;

@@ -10,6 +10,8 @@ const keel_subcommand keel_subcommands[] = {
     {"generate", "write text or draw images with a model", keel_generate_command,
      keel_command_main},
     {"tokenize", "print a text's ids", keel_tokenize_command, keel_command_main},
+    {"export", "write a language model for llama.cpp, transformers or PEFT", keel_export_command,
+     keel_command_main},
     {"inspect", "show the tensors in a file or a run", keel_inspect_command, keel_command_main},
     {"devices", "list the processors and accelerators, and who is using them", keel_devices_command,
      keel_command_main},

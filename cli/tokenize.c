@@ -126,7 +126,7 @@ void keel_tokenize_command(keel_command *command) {
     command->usage = "MODEL [flags]";
     command->summary =
         "Prints the ids of a text or a conversation.\nMODEL is a run, a model's folder, a "
-        "tokenizer.json or a name on the hub.";
+        "GGUF file, a tokenizer.json or a name on the hub.";
     command->example = COMMAND " openai-community/gpt2 --text \"Hello world\"";
     command->flags = flags;
     command->user = &self;

@@ -132,14 +132,28 @@ static bool is_json(keel_context *context, const char *path) {
                         "%s: is a pipe, whose format is not known; save it to a file", path);
     else if (!strchr("{\xEF\xFF\xFE", start[strspn(start, " \t\r\n")]))
         keel_set_errorf(context, KEEL_ERROR_FORMAT,
-                        "%s: is not safetensors, npy, npz, a JSON object or a run folder", path);
+                        "%s: is not safetensors, GGUF, npy, npz, a JSON object or a run folder",
+                        path);
     return keel_ok(context);
+}
+
+/* Ollama's files, for one, have no ending. */
+static bool is_gguf(const char *path) {
+    struct stat status = {0};
+    char start[sizeof "GGUF"] = "";
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+    bool starts_so = file && fgets(start, sizeof start, file) && strcmp(start, "GGUF") == 0;
+    if (file)
+        fclose(file);
+    return starts_so || (ends_with(path, ".gguf") && !S_ISDIR(status.st_mode));
 }
 
 static void add_path(keel_tree *tree, const request *self) {
     keel_context *context = tree->context;
     if (find_in(self->path, "run.json").exists)
         add_run(tree, self->path);
+    else if (is_gguf(self->path))
+        keel_tree_add_dictionary(tree, keel_load_gguf(context, self->path));
     else if (keel_kind_of_data(context, self->path) == KEEL_DATA_ARRAYS &&
              !ends_with(self->path, ".safetensors"))
         keel_tree_add_dictionary(tree, keel_load_arrays(context, self->path));
@@ -183,7 +197,7 @@ void keel_inspect_command(keel_command *command) {
     command->name = COMMAND;
     command->usage = "FILE|RUN [flags]";
     command->summary =
-        "Prints the tree of names in safetensors, npy, npz, a nested JSON object or a run,\n"
+        "Prints the tree of names in safetensors, GGUF, npy, npz, a nested JSON object or a run,\n"
         "with each tensor's dtype, shape, range and count of NaN.";
     command->example = COMMAND " runs/penguins --dot | dot -Tsvg > weights.svg";
     command->flags = flags;

@@ -32,7 +32,7 @@ KEEL_API keel_tensor *keel_dictionary_get_rows(keel_dictionary *dictionary, cons
 /* The library owns it, and later versions may add fields at its end. */
 typedef struct keel_entry {
     const char *name;
-    const char *stored_as; /* the dtype in the file, such as "f32", "i16" or "f8_e4m3" */
+    const char *stored_as; /* the dtype in the file, such as "f32", "i16" or "q4_k" */
     int64_t readable;      /* nonzero if keel_dictionary_get can give it */
     int64_t rank, shape[KEEL_MAX_RANK];
 } keel_entry;

@@ -1,4 +1,4 @@
-/* Tensors in files: safetensors and npy. docs/files.md has the dtypes and the limits.
+/* Tensors in files: safetensors, GGUF and npy. docs/files.md has the dtypes and the limits.
  *
  * Loading copies, so a tensor does not mind what happens to its file. A file that is written is
  * replaced atomically and synced. */
@@ -31,6 +31,17 @@ KEEL_API bool keel_save_shards(keel_dictionary *dictionary, const char *folder,
  * keel_load_verified, so a damaged file of a run is refused. */
 KEEL_API bool keel_save_module(keel_module *module, const char *path);
 KEEL_API bool keel_load_module(keel_module *module, const char *path);
+
+/* A GGUF's tensors under the file's own names, read as those of keel_load_safetensors are. Shapes
+ * are in PyTorch's order, which is the reverse of the file's. An entry in blocks comes out as f32.
+ * Each key of the metadata is a note that holds its value as JSON; a string has no quotes unless it
+ * would read as a number, a list or the like without them. docs/gguf.md has the types and limits.
+ */
+KEEL_API keel_dictionary *keel_load_gguf(keel_context *context, const char *path);
+
+/* Entries that came from a GGUF in blocks stay so. Of the notes, an integer becomes a u32, or in a
+ * list an i32, unless it needs another type; any other number becomes an f32. */
+KEEL_API bool keel_save_gguf(keel_dictionary *dictionary, const char *path);
 
 /* The result is row-major, whatever the file's order. npy has no bf16, so that is saved as f32. */
 KEEL_API keel_tensor *keel_load_npy(keel_context *context, const char *path);

@@ -20,7 +20,9 @@ KEEL_API void keel_hub_options_init(keel_hub_options *options, size_t size);
  *
  * A name of the form NAME or ORG/NAME, with or without @REVISION, leads to the cache, which first
  * gets what it lacks. Any other name is a path and comes back as it is, and so does one that exists
- * or whose ORG is a folder here. HF_HOME, HF_TOKEN, HF_HUB_OFFLINE and the like apply.
+ * or whose ORG is a folder here. HF_HOME, HF_TOKEN, HF_HUB_OFFLINE and the like apply. With
+ * ":FILE.gguf" after such a name, it fetches that file alone, whatever the options, and gives its
+ * path.
  *
  * Of a PEFT folder or a LoRA run, it also fetches the base, at the revision that is stored there.
  *

@@ -32,7 +32,7 @@ typedef struct keel_language_options {
 
 KEEL_API void keel_language_options_init(keel_language_options *options, size_t size);
 
-/* Opens a model's folder, or a run of the gpt or the lstm recipe, in evaluate mode.
+/* Opens a model's folder, a GGUF file, or a run of the gpt or the lstm recipe, in evaluate mode.
  *
  * A PEFT folder or a LoRA run opens as its base with the adapter on it. The base is looked for at
  * its path, or in the hub's cache, where keel_fetch_model of the adapter puts it. With `weights` of
@@ -40,7 +40,8 @@ KEEL_API void keel_language_options_init(keel_language_options *options, size_t 
 KEEL_API keel_language_model *keel_open_language_model(keel_context *context, const char *folder,
                                                        const keel_language_options *options);
 
-/* Checks all of a Hugging Face folder but its weights, which need not be there yet. */
+/* Checks all of a Hugging Face folder or a GGUF file but its weights, which need not be there yet.
+ */
 KEEL_API bool keel_check_language_model(keel_context *context, const char *folder);
 
 /* A model with new weights, in train mode, from the text of a config.json. It has a token for each
@@ -107,6 +108,12 @@ typedef struct keel_language_info {
 
 /* The result lasts as long as the model. */
 KEEL_API const keel_language_info *keel_language_model_describe(const keel_language_model *model);
+
+/* Writes one GGUF file that llama.cpp loads, with the tokenizer, the chat template and any adapter
+ * merged. `weights` is f32, bf16, f16, KEEL_Q8_0 or KEEL_Q4_0; or -1 for those that the model has.
+ * The model stays as it is: one tensor at a time is converted, as a task of notes.h. The file is
+ * replaced atomically. A setting that GGUF cannot hold is refused by name. */
+KEEL_API bool keel_export_gguf(keel_language_model *model, const char *path, int64_t weights);
 
 /* A transformer's logits for a padded batch. `mask` is bool [batch, time], and false for padding at
  * either end. Each row gets the result that it would get alone. */

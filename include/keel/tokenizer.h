@@ -9,7 +9,8 @@ KEEL_BEGIN_DECLARATIONS
 
 typedef struct keel_tokenizer keel_tokenizer;
 
-/* `path` is a tokenizer.json, or a folder that holds one or else vocab.json and merges.txt. */
+/* `path` is a GGUF file, a tokenizer.json, or a folder that holds one or else vocab.json and
+ * merges.txt. */
 KEEL_API keel_tokenizer *keel_load_tokenizer(keel_context *context, const char *path);
 
 /* Frees a tokenizer before its context would. */

@@ -9,6 +9,7 @@
 #include <keel/notes.h>
 
 #include <stdio.h>
+#include <string.h>
 
 #define MEGABYTE 1e6
 
@@ -31,7 +32,9 @@ static void print_note(const char *text, void *user) {
 
 static void show_download(const char *task, int64_t done, int64_t total) {
     if (!download.is_shown) {
-        fprintf(stderr, "downloading %s, %.0f MB\n", task, (double)total / MEGABYTE);
+        bool has_verb = strchr(task, ' '); /* the hub's tasks are bare names of files */
+        fprintf(stderr, "%s%s, %.0f MB\n", has_verb ? "" : "downloading ", task,
+                (double)total / MEGABYTE);
         download = (struct download){.is_shown = true,
                                      .bar = keel_progress_bar_open(&(keel_progress){0}),
                                      .began = keel_seconds(),

@@ -58,6 +58,8 @@ static bool put(keel_dictionary *dictionary, const char *name, keel_item_record 
     const keel_stored *stored = &record.stored;
     record.entry =
         (keel_entry){NULL, stored->type->name, stored->type->dtype >= 0, stored->shape.rank};
+    if (stored->format)
+        record.entry.stored_as = stored->format->name;
     memcpy(record.entry.shape, stored->shape.sizes, (size_t)stored->shape.rank * sizeof(int64_t));
     keel_hold(record.tensor);
     if (stored->contents)
@@ -113,6 +115,17 @@ keel_tensor *keel_dictionary_get(keel_dictionary *dictionary, const char *name) 
         return NULL;
     return record->tensor ? keel_detach(record->tensor)
                           : keel_stored_tensor(dictionary->object.context, &record->stored, name);
+}
+
+const keel_block_format *keel_dictionary_format(const keel_dictionary *dictionary,
+                                                const char *name) {
+    const keel_item_record *record = keel_dictionary_find(dictionary, name);
+    return record ? record->stored.format : NULL;
+}
+
+keel_tensor *keel_dictionary_blocks(keel_dictionary *dictionary, const char *name) {
+    const keel_item_record *record = require(dictionary, name);
+    return record ? keel_stored_blocks(dictionary->object.context, &record->stored) : NULL;
 }
 
 keel_tensor *keel_dictionary_get_rows(keel_dictionary *dictionary, const char *name, int64_t count,

@@ -40,6 +40,12 @@ bool keel_dictionary_add_stored(keel_dictionary *dictionary, const char *name,
 /* NULL, with no error, if there is none. */
 const keel_item_record *keel_dictionary_find(const keel_dictionary *dictionary, const char *name);
 
+/* NULL unless the entry is stored in blocks. For one that is, the second reads them as u8 [rows,
+ * bytes]; the rows of a transposed linear layer's weight are its outputs. */
+const keel_block_format *keel_dictionary_format(const keel_dictionary *dictionary,
+                                                const char *name);
+keel_tensor *keel_dictionary_blocks(keel_dictionary *dictionary, const char *name);
+
 /* Returns the dictionary; or frees it and returns NULL, if an error stands. */
 keel_dictionary *keel_dictionary_finish(keel_dictionary *dictionary);
 

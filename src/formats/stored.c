@@ -126,14 +126,22 @@ typedef struct selection {
     const int64_t *lines;
 } selection;
 
+static int64_t interleaved_row(int64_t row, int64_t head_rows) {
+    int64_t within = row % head_rows, half = head_rows / 2;
+    return row - within + 2 * (within % half) + within / half;
+}
+
 /* Lines that follow each other take one read. */
 static bool read_lines(const keel_stored *stored, const selection *part, uint8_t *values) {
     int64_t line_bytes = part->width * (stored->type->bits / 8);
     for (int64_t layer = 0; layer < part->layers; layer++) {
         for (int64_t i = 0, run; i < part->count; i += run, values += run * line_bytes) {
-            int64_t line = part->lines ? part->lines[i] : part->first;
-            run = part->lines ? 1 : part->count;
-            while (i + run < part->count && part->lines[i + run] == line + run)
+            int64_t line = part->lines ? part->lines[i] : part->first + i;
+            run = part->lines || stored->head_rows ? 1 : part->count;
+            if (stored->head_rows)
+                line = interleaved_row(line, stored->head_rows);
+            while (!stored->head_rows && i + run < part->count &&
+                   part->lines[i + run] == line + run)
                 run++;
             if (!keel_contents_read(stored->contents, stored->source,
                                     stored->offset +
@@ -200,10 +208,57 @@ static bool check_readable(keel_context *context, const keel_stored *stored, con
                        stored->type->name);
 }
 
+/* Only a matrix in blocks can be column-major. */
+static keel_stored as_bytes(const keel_stored *stored) {
+    keel_stored bytes = *stored;
+    int64_t *sizes = bytes.shape.sizes, last = bytes.shape.rank - 1;
+    if (stored->column_major) {
+        sizes[0] = stored->shape.sizes[1];
+        sizes[1] = stored->shape.sizes[0];
+    }
+    sizes[last] = sizes[last] / stored->format->values * stored->format->bytes;
+    bytes.type = keel_type_of(KEEL_U8);
+    bytes.format = NULL;
+    bytes.column_major = false;
+    return bytes;
+}
+
+keel_tensor *keel_stored_blocks(keel_context *context, const keel_stored *stored) {
+    keel_stored bytes = as_bytes(stored);
+    return keel_stored_tensor(context, &bytes, NULL);
+}
+
+static keel_tensor *unpack_all(keel_context *context, const keel_stored *stored) {
+    if (!keel_check_memory_limit(&context->error, stored->source, "a tensor",
+                                 (uint64_t)keel_shape_count(&stored->shape) * sizeof(float)))
+        return NULL;
+    keel_scope scope = keel_scope_begin(context);
+    keel_tensor *values = keel_dequantize(keel_stored_blocks(context, stored), stored->format->id);
+    return keel_scope_escape(
+        scope, stored->column_major ? keel_contiguous(keel_transpose(values, 0, 1)) : values);
+}
+
+static keel_tensor *unpack_rows(keel_context *context, const keel_stored *stored, int64_t count,
+                                const int64_t *rows) {
+    keel_stored bytes = as_bytes(stored);
+    keel_scope scope = keel_scope_begin(context);
+    if (stored->shape.rank > 1 && !stored->column_major)
+        return keel_scope_escape(
+            scope, keel_dequantize(keel_stored_rows(context, &bytes, NULL, count, rows),
+                                   stored->format->id));
+    keel_tensor *numbers =
+        keel_to_device(keel_from_data(context, rows, KEEL_I64, 1, &count), "cpu");
+    return keel_scope_escape(scope, keel_index_select(unpack_all(context, stored), 0, numbers));
+}
+
 keel_tensor *keel_stored_tensor(keel_context *context, const keel_stored *stored,
                                 const char *name) {
     if (!check_readable(context, stored, name))
         return NULL;
+    if (stored->format)
+        return unpack_all(context, stored);
+    if (stored->head_rows)
+        return keel_stored_rows(context, stored, name, stored->shape.sizes[0], NULL);
     keel_contents *contents = stored->contents;
     const keel_stored_type *type = stored->type;
     int64_t count = keel_shape_count(&stored->shape);
@@ -228,6 +283,8 @@ keel_tensor *keel_stored_rows(keel_context *context, const keel_stored *stored, 
     if (!check_readable(context, stored, name) ||
         !keel_check_shape(context, "dictionary_get_rows", &shape))
         return NULL;
+    if (stored->format)
+        return unpack_rows(context, stored, count, rows);
     int64_t height = stored->shape.sizes[0],
             row_size = keel_shape_count(&stored->shape) / keel_larger(height, 1);
     selection part = {stored->column_major ? row_size : 1, height,

@@ -4,6 +4,7 @@
 
 #include "os/contents.h"
 #include "os/writer.h"
+#include "tensor/blocks.h"
 #include "tensor/tensor.h"
 
 typedef struct keel_stored_type {
@@ -28,6 +29,11 @@ typedef struct keel_stored {
     const keel_stored_type *type;
     keel_shape shape;
     bool big_endian, column_major;
+    /* Of an array whose rows in the file are in blocks; or NULL. Its type is then f32. */
+    const keel_block_format *format;
+    /* If not 0, the file interleaves the two halves of each group of so many rows, as GGUF does
+     * with the heads of a Llama's queries and keys. */
+    int64_t head_rows;
 } keel_stored;
 
 /* The bytes that the array takes, or -1 if that overflows or is not whole. */
@@ -38,6 +44,9 @@ int64_t keel_stored_bytes(const keel_stored_type *type, const keel_shape *shape)
 keel_tensor *keel_stored_tensor(keel_context *context, const keel_stored *stored, const char *name);
 keel_tensor *keel_stored_rows(keel_context *context, const keel_stored *stored, const char *name,
                               int64_t count, const int64_t *rows);
+
+/* Of an array in blocks: u8 in the file's own order of axes, with the last counted in bytes. */
+keel_tensor *keel_stored_blocks(keel_context *context, const keel_stored *stored);
 
 /* Appends the values, row-major and little-endian, and updates a CRC-32 with them unless NULL. */
 bool keel_write_values(keel_writer *writer, keel_tensor *tensor, keel_dtype dtype, uint32_t *crc);

@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "base/python_json.h"
+#include "formats/gguf.h"
 #include "formats/run_files.h"
 #include "models/config.h"
 #include "models/format_1.h"
@@ -114,9 +115,27 @@ static const char *find_tokenizer(const keel_memory *memory, const char *folder,
                : folder;
 }
 
+static bool read_gguf_settings(keel_language_model *self, const char *path,
+                               const keel_language_options *options, keel_transformer_spec *spec) {
+    keel_context *context = self->object.context;
+    const char *texts = find_tokenizer(&context->memory, path, options->adapter);
+    json_t *metadata, *config = keel_read_gguf_config(context, path, &metadata);
+    if (config && read_config(self, path, config, options, spec) && texts == path)
+        keel_read_gguf_extras(self, path, metadata);
+    json_decref(metadata);
+    if (keel_usable(context) && texts != path)
+        self->info.tokenizer = keel_object_take(keel_load_folder_tokenizer(context, texts, false));
+    if (keel_usable(context) && texts != path)
+        keel_read_extra_files(self, texts, path, config);
+    json_decref(config);
+    return keel_usable(context);
+}
+
 static bool read_settings(keel_language_model *self, const char *folder,
                           keel_language_options *options, keel_transformer_spec *spec) {
     keel_context *context = self->object.context;
+    if (keel_is_gguf(&context->memory, folder))
+        return read_gguf_settings(self, folder, options, spec);
     keel_path path = keel_join_path(folder, "config.json");
     if (!keel_finds(&context->memory, path.text))
         return KEEL_REFUSE(context, KEEL_ERROR_FILE, "%s: is not a model's folder: %s", folder,

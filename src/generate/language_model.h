@@ -68,6 +68,12 @@ const json_t *keel_generation_item(const keel_language_model *model, const char 
 void keel_process_logits(const keel_language_model *model, int64_t prompt_length, bool is_last,
                          float *logits);
 
+/* gguf_file.c. The first gives what the config.json of a GGUF's model would hold, and all its
+ * metadata; both are the caller's. The second stands in for keel_read_extra_files, and also makes
+ * the tokenizer. */
+json_t *keel_read_gguf_config(keel_context *context, const char *path, json_t **metadata);
+bool keel_read_gguf_extras(keel_language_model *model, const char *path, const json_t *metadata);
+
 /* folder.c. The first reads the extra files and what they say: those of `folder`, but with the
  * settings for generating of `base` if it has none. The second writes them, and with `replaces`
  * removes those that the model lacks. */

@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "formats/run_files.h"
 #include "formats/state.h"
+#include "models/gguf_model.h"
 #include "nn/layers.h"
 #include "os/lookup.h"
 #include "os/path.h"
@@ -79,10 +80,17 @@ static keel_tensor *read_and_quantize(const loading *self, const char *name, kee
 static bool load_blocks(const loading *self, const char *name, const keel_member *member) {
     keel_module *layer;
     keel_find_member(self->model, member->name, &layer);
-    const keel_block_format *format = format_for(self->model, member->tensor, self->weights);
+    const keel_block_format *stored = keel_dictionary_format(self->file, name),
+                            *format = format_for(self->model, member->tensor, self->weights);
+    /* Blocks stay as they are, unless floats or smaller blocks are asked for. */
+    bool stays =
+        stored && (format ? stored->bytes * format->values <= format->bytes * stored->values
+                          : self->weights == KEEL_AS_STORED);
+    format = stays ? stored : format;
     if (!format || keel_rank(member->tensor) != 2 || !keel_can_quantize(self->model, layer, format))
         return false;
-    keel_tensor *blocks = read_and_quantize(self, name, layer, format);
+    keel_tensor *blocks = stays ? keel_dictionary_blocks(self->file, name)
+                                : read_and_quantize(self, name, layer, format);
     keel_replace_weight(self->model, layer, keel_interleave_blocks(blocks, format), format);
     return true;
 }
@@ -214,7 +222,9 @@ keel_module *keel_transformer_from(keel_context *context, const keel_transformer
 
 keel_module *keel_load_transformer(keel_context *context, const keel_transformer_spec *spec,
                                    const char *folder, int64_t weights) {
-    keel_dictionary *file = open_weights(context, folder);
+    keel_dictionary *file = keel_is_gguf(&context->memory, folder)
+                                ? keel_open_gguf_weights(context, folder, spec)
+                                : open_weights(context, folder);
     keel_module *model = keel_transformer_from(context, spec, file, folder, weights);
     keel_dictionary_free(file);
     return model;

@@ -1,4 +1,4 @@
-/* The weights in a Hugging Face model's folder. */
+/* The weights in a Hugging Face model's folder, or in a GGUF file. */
 #ifndef KEEL_MODELS_PRETRAINED_H
 #define KEEL_MODELS_PRETRAINED_H
 

@@ -1,9 +1,11 @@
 /* Finding a chat template among a tokenizer's files, and parsing it. */
 #include "text/chat_template.h"
 
+#include "formats/gguf.h"
 #include "os/contents.h"
 #include "os/json_file.h"
 #include "os/lookup.h"
+#include "text/gguf_file.h"
 
 #define SETTINGS "tokenizer_config.json"
 #define TEMPLATE "chat_template"
@@ -155,12 +157,15 @@ keel_chat_template *keel_chat_template_new(keel_tokenizer *tokenizer, const char
 keel_chat_template *keel_load_chat_template(keel_context *context, const char *folder) {
     if (!keel_usable(context) || !folder)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "load_chat_template: the folder is NULL");
-    keel_tokenizer *tokenizer = keel_load_tokenizer(context, folder);
-    if (!tokenizer)
-        return NULL;
-    keel_path source;
-    json_t *settings = keel_load_chat_settings(&context->memory, folder, &source);
-    keel_chat_template *self = keel_chat_template_new(tokenizer, source.text, settings);
+    json_t *settings = NULL;
+    keel_path source = keel_join_path(folder, "");
+    keel_tokenizer *tokenizer = keel_is_gguf(&context->memory, folder)
+                                    ? keel_load_gguf_tokenizer(context, folder, &settings)
+                                    : keel_load_tokenizer(context, folder);
+    if (tokenizer && !settings)
+        settings = keel_load_chat_settings(&context->memory, folder, &source);
+    keel_chat_template *self =
+        tokenizer ? keel_chat_template_new(tokenizer, source.text, settings) : NULL;
     json_decref(settings);
     keel_tokenizer_free(tokenizer);
     return self ? self

@@ -1,9 +1,11 @@
 /* The files of a tokenizer. All lead to the content of a tokenizer.json. */
 #include "base/escape.h"
+#include "formats/gguf.h"
 #include "os/contents.h"
 #include "os/json_file.h"
 #include "os/lookup.h"
 #include "os/replacement.h"
+#include "text/gguf_file.h"
 #include "text/tokenizer.h"
 #include "text/usual_steps.h"
 
@@ -118,6 +120,8 @@ keel_tokenizer *keel_load_tokenizer(keel_context *context, const char *path) {
     if (keel_finds_folder(&context->memory, path))
         return keel_load_folder_tokenizer(context, path,
                                           keel_is_format_1_run(&context->memory, path));
+    if (keel_is_gguf(&context->memory, path))
+        return keel_load_gguf_tokenizer(context, path, NULL);
     json_t *file = keel_json_load(&context->memory, path);
     keel_tokenizer *tokenizer = keel_read_tokenizer(context, path, file);
     json_decref(file);

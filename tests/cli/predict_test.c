@@ -246,7 +246,7 @@ static void inspect_shows_the_tree_of_a_run_and_of_json(void **state) {
         "\"mean\": 2.5, \"nan\": 0, \"inf\": 0}\n"
         "], \"metadata\": {}}\n");
     assert_refused("keel inspect garden.csv", 1,
-                   "garden.csv: is not safetensors, npy, npz, a JSON object or a run");
+                   "garden.csv: is not safetensors, GGUF, npy, npz, a JSON object or a run");
     assert_refused("keel inspect garden.csv --graph", 1, "is not a run folder");
     assert_refused("keel inspect", 2, "is needed");
 }

@@ -23,9 +23,9 @@ typedef struct fuzz_input {
 typedef bool fuzz_function(keel_context *context, const fuzz_input *input);
 
 fuzz_function fuzz_adapter;
-fuzz_function fuzz_arrays, fuzz_checkpoint, fuzz_corpus, fuzz_flags, fuzz_hub, fuzz_log, fuzz_model,
-    fuzz_pattern, fuzz_images, fuzz_profile, fuzz_run, fuzz_schema, fuzz_system, fuzz_table,
-    fuzz_template, fuzz_tensors, fuzz_tokenizer;
+fuzz_function fuzz_arrays, fuzz_checkpoint, fuzz_corpus, fuzz_flags, fuzz_gguf, fuzz_hub, fuzz_log,
+    fuzz_model, fuzz_pattern, fuzz_images, fuzz_profile, fuzz_run, fuzz_schema, fuzz_system,
+    fuzz_table, fuzz_template, fuzz_tensors, fuzz_tokenizer;
 
 typedef struct fuzz_target {
     const char *name;

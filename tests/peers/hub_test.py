@@ -134,6 +134,23 @@ class Hub(Case):
         self.assertIn("using the cached copy", self.remarks)
         self.refused("generate org/other", "the hub cannot be reached")
 
+    def test_one_gguf_file_is_fetched_by_name(self):
+        self.keel("export source --to gguf --out source/tiny-F32.gguf")
+        expected = self.keel("generate source --max-tokens 3")["tokens"]
+        line = "generate org/tiny:tiny-F32.gguf --max-tokens 3"
+        self.assertEqual(self.keel(line)["tokens"], expected)
+        self.assertEqual({request[2] for request in self.requests}, {"tiny-F32.gguf"})
+        self.assertEqual(self.cached("tiny-F32.gguf"), Path("source/tiny-F32.gguf").read_bytes())
+        self.refused("generate org/tiny:other.gguf", "the hub gives no such file")
+        self.requests.clear()
+        for name in "Q4_K_M", "../tiny-F32.gguf":
+            self.refused(f"generate org/tiny:{name}", "the whole name of a file")
+        self.refused("generate absent.gguf", "absent.gguf: cannot open")
+        os.environ["HF_HUB_OFFLINE"] = "1"
+        self.assertEqual(self.keel(line.replace(":", f"@{COMMIT}:"))["tokens"], expected)
+        self.refused("generate org/tiny:other.gguf", "is not in the cache")
+        self.assertEqual(self.requests, [])
+
     def test_the_token_goes_only_to_the_hub(self):
         os.environ["HF_TOKEN"] = "hf_secret"
         self.keel(GENERATE)

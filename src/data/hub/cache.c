@@ -44,6 +44,10 @@ bool keel_is_hub_name(const char *text) {
     return sound && !*text;
 }
 
+bool keel_is_hub_file_name(const char *text) {
+    return take_part(&text) && !*text;
+}
+
 static keel_path url_of(const keel_hub_model *self, const char *revision, const char *file) {
     char escaped[3 * KEEL_LONGEST_HUB_NAME + 1] = "";
     for (size_t size = 0; *revision; revision++)
@@ -108,16 +112,17 @@ static bool explain_absence(const keel_hub_model *self) {
         self->connection.reason);
 }
 
-/* Whether the hub has answered, if only to say that the model has no config. */
-static bool fetch_config_metadata(keel_hub_model *self, int attempts, keel_file_metadata *config) {
-    keel_begin_transfer(&self->connection, self->name, "config.json");
-    bool is_there = keel_fetch_metadata(
-        &self->connection, url_of(self, self->revision, "config.json").text, attempts, config);
+/* Whether the hub has answered, if only to say that the model has no such file. */
+static bool ask_about(keel_hub_model *self, const char *file, int attempts,
+                      keel_file_metadata *answer) {
+    keel_begin_transfer(&self->connection, self->name, file);
+    bool is_there = keel_fetch_metadata(&self->connection, url_of(self, self->revision, file).text,
+                                        attempts, answer);
     keel_end_transfer(&self->connection);
-    return is_there || is_surely_absent(self, config);
+    return is_there || is_surely_absent(self, answer);
 }
 
-bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name) {
+bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name, const char *file) {
     const char *at = strchr(name, '@');
     *self = (keel_hub_model){
         .memory = memory, .connection.memory = memory, .revision = at ? at + 1 : "main"};
@@ -135,14 +140,14 @@ bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name) 
         keel_exists(in_folder(self, "snapshots", self->revision).text))
         keel_format(self->commit, sizeof self->commit, "%s", self->revision);
     bool is_cached = keel_is_hash(self->commit);
-    keel_file_metadata config = {0};
-    if (!self->is_offline && fetch_config_metadata(self, is_cached ? 1 : ATTEMPTS, &config)) {
-        if (!*config.commit)
+    keel_file_metadata answer = {0};
+    if (!self->is_offline && ask_about(self, file, is_cached ? 1 : ATTEMPTS, &answer)) {
+        if (!*answer.commit)
             return keel_error_set(memory->error, KEEL_ERROR_FILE,
                                   "%s: the answer names no commit, so HF_ENDPOINT or a proxy leads "
                                   "to something that is no hub",
                                   self->name);
-        memcpy(self->commit, config.commit, sizeof self->commit);
+        memcpy(self->commit, answer.commit, sizeof self->commit);
     } else if (!is_cached) {
         return explain_absence(self);
     } else if (!self->is_offline) {
@@ -254,8 +259,7 @@ static bool fetch_remote(keel_hub_model *self, const char *file, const char *pat
 
 bool keel_hub_fetch(keel_hub_model *self, const char *file) {
     keel_error *error = self->memory->error;
-    const char *rest = file;
-    if (error->code != KEEL_OK || !take_part(&rest) || *rest)
+    if (error->code != KEEL_OK || !keel_is_hub_file_name(file))
         return keel_error_set(error, KEEL_ERROR_FORMAT,
                               "%s: \"%.100s\" is no plain name for a file", self->name, file);
     keel_path path = keel_join_path(self->snapshot.text, file);

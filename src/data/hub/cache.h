@@ -30,8 +30,12 @@ typedef struct keel_hub_model {
 /* Whether it has the form NAME or ORG/NAME, with or without @REVISION, which may hold slashes. */
 bool keel_is_hub_name(const char *text);
 
-/* Finds the commit, from the hub or else from the cache. It must be closed even after a failure. */
-bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name);
+/* Whether it names a file at the top of a model's folder. */
+bool keel_is_hub_file_name(const char *text);
+
+/* Finds the commit, by asking the hub about that file or else from the cache. It must be closed
+ * even after a failure. */
+bool keel_hub_open(keel_hub_model *self, keel_memory *memory, const char *name, const char *file);
 
 /* Puts a file in the snapshot. False with no error if the model has none of that name. */
 bool keel_hub_fetch(keel_hub_model *self, const char *file);

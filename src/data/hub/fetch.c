@@ -1,4 +1,4 @@
-/* From what a user calls a model to its folder. */
+/* From what a user calls a model to its folder, or its GGUF file. */
 #include "base/number.h"
 #include "base/options.h"
 #include "data/hub/cache.h"
@@ -11,6 +11,9 @@
 #include <keel/keel.h>
 
 #define WEIGHTS "model.safetensors"
+#define GGUF ".gguf"
+#define OFFLINE_ADVICE                                                                             \
+    "Run this once with the hub in reach, and HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE unset."
 
 static void fetch_settings(keel_hub_model *hub) {
     static const char *const others[] = {"config.json",           "generation_config.json",
@@ -50,19 +53,47 @@ static bool fetch_adapter(keel_hub_model *hub, bool with_weights) {
     return true;
 }
 
-/* "runs/typo" is a mistake, and no reason to go to the network. */
+/* What precedes any ":FILE". */
+static keel_path repository_of(const char *name) {
+    keel_path repository;
+    keel_format(repository.text, sizeof repository.text, "%.*s", (int)strcspn(name, ":"), name);
+    return repository;
+}
+
+/* "runs/typo" and "typo.gguf" are mistakes, and no reason to go to the network. */
 static bool is_local(const keel_memory *memory, const char *name) {
     keel_path first;
-    size_t length = strcspn(name, "/@");
+    size_t length = strcspn(name, "/@:");
     keel_format(first.text, sizeof first.text, "%.*s", (int)length, name);
-    return keel_finds(memory, name) || !keel_is_hub_name(name) ||
+    return keel_finds(memory, name) || !keel_is_hub_name(repository_of(name).text) ||
+           (!strchr(name, ':') && keel_has_ending(name, GGUF)) ||
            (name[length] == '/' && keel_finds_folder(memory, first.text));
+}
+
+static keel_path fetch_file(keel_memory *memory, const char *name) {
+    const char *file = strchr(name, ':') + 1;
+    if (!keel_has_ending(file, GGUF) || !keel_is_hub_file_name(file)) {
+        keel_error_set(
+            memory->error, KEEL_ERROR_FILE,
+            "%s: there is no such path. For a model on the hub, the whole name of a file "
+            "at its top must follow the colon, as in ORG/NAME:model-Q4_K_M" GGUF,
+            name);
+        return (keel_path){""};
+    }
+    keel_path repository = repository_of(name);
+    keel_hub_model hub;
+    if (keel_hub_open(&hub, memory, repository.text, file) && !keel_hub_fetch(&hub, file))
+        keel_error_set(memory->error, KEEL_ERROR_FILE, "%s: %s", name,
+                       hub.is_offline ? "is not in the cache. " OFFLINE_ADVICE
+                                      : "the hub gives no such file for this model");
+    keel_hub_close(&hub);
+    return keel_join_path(hub.snapshot.text, file);
 }
 
 static keel_path fetch_snapshot(keel_context *context, const char *name, bool with_weights) {
     keel_memory *memory = keel_context_memory(context);
     keel_hub_model hub;
-    if (keel_hub_open(&hub, memory, name))
+    if (keel_hub_open(&hub, memory, name, "config.json"))
         fetch_settings(&hub);
     bool is_cached =
         keel_exists(KEEL_PATH(hub.snapshot.text, WEIGHTS)) || fetch_adapter(&hub, with_weights);
@@ -71,9 +102,8 @@ static keel_path fetch_snapshot(keel_context *context, const char *name, bool wi
         keel_error_set(
             memory->error, KEEL_ERROR_FILE, "%s: %s", name,
             hub.is_offline
-                ? "its weights are not in the cache. Run this once with the hub in reach, and "
-                  "HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE unset."
-                : "the hub gives no weights in safetensors, which is the format that keel reads");
+                ? "its weights are not in the cache. " OFFLINE_ADVICE
+                : "the hub gives no weights in safetensors, and a GGUF file needs NAME:FILE");
     keel_hub_close(&hub);
     return hub.snapshot;
 }
@@ -93,9 +123,10 @@ static const char *keep_text(keel_context *context, const char *text) {
 }
 
 static keel_path fetch(keel_context *context, const char *name, bool with_weights) {
-    return is_local(keel_context_memory(context), name)
-               ? keel_join_path(name, "")
-               : fetch_snapshot(context, name, with_weights);
+    keel_memory *memory = keel_context_memory(context);
+    return is_local(memory, name) ? keel_join_path(name, "")
+           : strchr(name, ':')    ? fetch_file(memory, name)
+                                  : fetch_snapshot(context, name, with_weights);
 }
 
 static void fetch_base(keel_context *context, const char *folder) {
