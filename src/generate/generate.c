@@ -26,7 +26,8 @@ typedef struct generator {
     int64_t shown;        /* of the text's bytes, to the callback */
     double min_p, prompt_seconds;
     bool is_chat, filled_context;
-    bool was_cut; /* at a stop string */
+    bool drops_space; /* of the first token */
+    bool was_cut;     /* at a stop string */
 } generator;
 
 static const keel_generate_options defaults = {.max_tokens = 100,
@@ -148,11 +149,32 @@ static bool compute_logits(generator *self) {
                    : KEEL_REFUSE(self->context, KEEL_ERROR_USER, "generate: the filter gave NaN");
 }
 
-/* Tokens that are words bring their own space, which a line's first does not need. */
+/* Whether the prompt has only control tokens, or is a chat whose answer is yet to start. */
+static bool starts_text(const generator *self) {
+    const keel_ids *ids = &self->model->ids;
+    const keel_tokenizer *tokenizer = self->model->info.tokenizer;
+    const keel_chat_template *chat = self->model->chat_template;
+    if (self->is_chat && chat->conversation.count == ids->count &&
+        memcmp(chat->ids.items, ids->items, (size_t)ids->count * sizeof *ids->items) == 0)
+        return true;
+    for (int64_t i = self->is_chat ? ids->count - 1 : 0; i < ids->count; i++)
+        if (ids->items[i] >= tokenizer->tokens.count ||
+            !tokenizer->tokens.items[ids->items[i]].is_control)
+            return false;
+    return true;
+}
+
+/* Tokens bring their own space. Of words, a line's first does not need it; and SentencePiece drops
+ * that of a text's first. */
 static bool starts_line(const generator *self) {
     const keel_ids *ids = &self->model->ids;
     const keel_tokenizer *tokenizer = self->model->info.tokenizer;
-    return tokenizer && tokenizer->is_words && ids->items[ids->count - 1] == 0;
+    return (self->drops_space && ids->count == self->prompt_length) ||
+           (tokenizer && tokenizer->is_words && ids->items[ids->count - 1] == 0);
+}
+
+static bool has_spare_space(const generator *self, int64_t id) {
+    return starts_line(self) && *keel_token_span(self->model->info.tokenizer, id).text == ' ';
 }
 
 static keel_span bare_word(const generator *self, int64_t id) {
@@ -162,7 +184,7 @@ static keel_span bare_word(const generator *self, int64_t id) {
 
 /* Whether the constraint takes a line's first word with no space before it. */
 static bool takes_bare_word(const generator *self, int64_t id) {
-    return starts_line(self) && id != 0 &&
+    return has_spare_space(self, id) &&
            keel_constraint_takes(self->options.constraint, bare_word(self, id));
 }
 
@@ -243,7 +265,7 @@ static int64_t add_token(generator *self, int64_t id) {
         piece.text = keel_decode(self->detokenizer, 1, &id, false, &piece.length);
     keel_constraint *constraint = self->options.constraint;
     bool is_bare = constraint && takes_bare_word(self, id);
-    size_t skipped = constraint ? is_bare : starts_line(self) && id != 0;
+    size_t skipped = constraint ? is_bare : has_spare_space(self, id);
     if (!piece.text || !KEEL_PUSH(&self->context->memory, &model->ids, id) ||
         !keel_text_add(&self->context->memory, &model->text, piece.text + skipped,
                        piece.length - skipped))
@@ -334,6 +356,8 @@ static void finish_text(generator *self, int64_t finish) {
 }
 
 static void write_text(generator *self) {
+    const keel_tokenizer *tokenizer = self->model->info.tokenizer;
+    self->drops_space = tokenizer && tokenizer->stripped_spaces > 0 && starts_text(self);
     keel_constraint_reset(self->options.constraint);
     int64_t finish = GOING_ON;
     while (finish == GOING_ON && keel_usable(self->context)) {

@@ -47,10 +47,13 @@ static void merge_symbols(keel_encoder *self) {
     }
 }
 
+static keel_symbol symbol_at(int32_t place, int32_t id, size_t start) {
+    return (keel_symbol){
+        .id = id, .previous = place - 1, .next = place + 1, .start = (int32_t)start};
+}
+
 static void add_symbol(keel_encoder *self, int32_t id, size_t start) {
-    int32_t count = (int32_t)self->symbols.count;
-    keel_symbol symbol = {
-        .id = id, .previous = count - 1, .next = count + 1, .start = (int32_t)start};
+    keel_symbol symbol = symbol_at((int32_t)self->symbols.count, id, start);
     (void)KEEL_PUSH(self->memory, &self->symbols, symbol);
 }
 
@@ -64,12 +67,16 @@ static void emit_symbols(keel_encoder *self, keel_passage piece) {
 }
 
 static void add_bytes(keel_encoder *self, keel_span text, size_t start, size_t end) {
+    int32_t count = (int32_t)self->symbols.count, most = count + (int32_t)(end - start);
+    if (!KEEL_RESERVE(self->memory, &self->symbols, most))
+        return;
     for (size_t at = start; at < end; at++) {
         int32_t id = self->tokenizer->byte_ids[(unsigned char)text.text[at]];
-        if (id >= 0)
-            add_symbol(self, id, at);
-        self->unknown += id < 0;
+        self->symbols.items[count] = symbol_at(count, id, at);
+        count += id >= 0;
     }
+    self->unknown += most - count;
+    self->symbols.count = count;
 }
 
 static bool can_fall_back(const keel_tokenizer *tokenizer, keel_span character) {

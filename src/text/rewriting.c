@@ -141,8 +141,8 @@ int keel_fallback_byte(keel_span token) {
     if (token.length != strlen("<0x00>") || memcmp(token.text, "<0x", 3) != 0 ||
         token.text[5] != '>')
         return -1;
-    const char *high = memchr(digits, token.text[3], strlen(digits)),
-               *low = memchr(digits, token.text[4], strlen(digits));
+    const char *high = memchr(digits, token.text[3], sizeof digits - 1),
+               *low = memchr(digits, token.text[4], sizeof digits - 1);
     return high && low ? (int)((high - digits) % 16 * 16 + (low - digits) % 16) : -1;
 }
 

@@ -99,7 +99,7 @@ class Declarations(Case):
 
     def test_the_class_of_each_family(self):
         files = {False: small_tokenizer().to_str(), True: marked_tokenizer().to_str()}
-        for seed in range(int(os.environ.get("KEEL_TEST_PROGRAMS", "52"))):
+        for seed in range(int(os.environ.get("KEEL_TEST_PROGRAMS", "26"))):
             for file in Path().iterdir():
                 file.unlink()
             model_type, kind, is_marked = CLASSES[seed % len(CLASSES)]

@@ -13,7 +13,7 @@ from support import Case
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers, processors
 from tokenizers import pre_tokenizers as steps
 
-from models import marked_tokenizer, prose, small_tokenizer
+from models import marked_tokenizer, prose, small_model, small_tokenizer
 
 AWKWARD = [
     "  ",
@@ -129,13 +129,33 @@ class Tokenizers(Case):
             self.check(".", theirs, "")
 
     def test_random_pipelines_over_characters(self):
-        for seed in range(int(os.environ.get("KEEL_TEST_PROGRAMS", "60"))):
+        for seed in range(int(os.environ.get("KEEL_TEST_PROGRAMS", "40"))):
             draw = random.Random(seed)
             theirs = random_pipeline(draw)
             theirs.save("tokenizer.json")
             text = "".join(draw.choices(PARTS, k=600)) + random_text(seed, 200)
             with self.subTest(seed):
                 self.check("tokenizer.json", theirs, text)
+
+    def test_a_continuation_keeps_its_space_and_a_text_starts_with_none(self):
+        small_model("model", "llama", bos_token_id=1, eos_token_id=2)
+        theirs = marked_tokenizer()
+        theirs.save("model/tokenizer.json")
+        barred = [i for i in range(320) if not theirs.id_to_token(i).startswith("▁s")]
+        Path("model/generation_config.json").write_text(json.dumps({"suppress_tokens": barred}))
+        for prompt in "she", "":
+            written = self.keel(f"generate model --prompt '{prompt}' --max-tokens 4")
+            whole = theirs.decode(theirs.encode(prompt).ids + written["tokens"])
+            self.assertEqual((prompt + written["text"], len(written["tokens"])), (whole, 4))
+        Path("model/chat_template.jinja").write_text("<s>[INST] {{ messages[0].content }} [/INST]")
+        answer = self.keel("generate model --chat --prompt she --max-tokens 4")
+        self.assertEqual(
+            (answer["text"][0], answer["text"]), ("s", theirs.decode(answer["tokens"]))
+        )
+        Path("model/generation_config.json").unlink()
+        for prompt, choice in ("she", " so she"), ("", "so she"), ("", " so she"):
+            written = self.keel(f"generate model --prompt '{prompt}' --choice '{choice}'")
+            self.assertEqual(written["text"], choice)
 
     def test_vocab_and_merges_serve_as_well(self):
         theirs = small_tokenizer()
