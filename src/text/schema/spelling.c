@@ -38,8 +38,9 @@ static void list_utf8(const keel_spelling *spelling, keel_spelled *spelled) {
 }
 
 static void list_unit(const keel_spelling *spelling, keel_spelled *spelled) {
-    static const keel_character_range escapable[] = {{0, 0x1F},  {'!', '/'},    {':', '@'},
-                                                     {'[', '`'}, {'{', 0xD7FF}, {0xE000, 0xFFFF}};
+    static const keel_character_range escapable[] = {
+        {0, 0x1F},  {'"', '"'},   {'&', '\''}, {'+', '+'},     {'/', '/'},
+        {'<', '>'}, {'\\', '\\'}, {'`', '`'},  {0x7F, 0xD7FF}, {0xE000, 0xFFFF}};
     keel_character_range range = completions(spelling->value, 4 * spelling->left);
     for (int i = 0; i < KEEL_COUNT(escapable); i++)
         add_overlap(spelled, range, escapable[i]);

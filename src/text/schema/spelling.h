@@ -1,13 +1,13 @@
 /* Reading one character of a JSON string, byte by byte: UTF-8, a short escape, \uXXXX or a
- * surrogate pair. Half a pair is refused. So is \u for a space or an ASCII letter or digit, which
- * no writer uses, and which a model would fall into where little else is allowed. */
+ * surrogate pair. Half a pair is refused. So is \u for printable ASCII, but for the few signs that
+ * writers escape for the sake of HTML: a model would fall into it where little else is allowed. */
 #ifndef KEEL_TEXT_SCHEMA_SPELLING_H
 #define KEEL_TEXT_SCHEMA_SPELLING_H
 
 #include "text/characters.h"
 
 enum {
-    KEEL_MOST_SPELLED_RANGES = 8
+    KEEL_MOST_SPELLED_RANGES = 11
 };
 
 /* A zeroed one stands between characters. It has no padding. */
