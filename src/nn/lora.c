@@ -44,15 +44,12 @@ static keel_tensor *run_adapted(keel_module *self, keel_tensor *x) {
                          "lora: the input %s must be floats [..., %" PRId64 "]",
                          KEEL_SHOW(&x->view.shape), keel_size(down, 1));
     double dropout = keel_is_training(self) ? settings->dropout : 0;
-    keel_tensor *rows = keel_rank(x) == 1 ? keel_unsqueeze(x, 0) : keel_flatten(x, 0, -2);
     keel_tensor *kept =
-        dropout > 0 ? keel_bernoulli(context, 1 - dropout, keel_rank(rows), keel_sizes(rows))
-                    : NULL;
-    keel_tensor *narrow = keel_mul_scalar(keel_low_rank_product(rows, down, kept),
-                                          scale_of(settings) / (1 - dropout));
+        dropout > 0 ? keel_bernoulli(context, 1 - dropout, keel_rank(x), keel_sizes(x)) : NULL;
+    keel_tensor *narrow =
+        keel_mul_scalar(keel_low_rank_product(x, down, kept), scale_of(settings) / (1 - dropout));
     keel_tensor *result = keel_forward(base, x);
-    keel_tensor *update = keel_reshape(keel_low_rank_product(narrow, factor_of(self, UP), NULL),
-                                       keel_rank(result), keel_sizes(result));
+    keel_tensor *update = keel_low_rank_product(narrow, factor_of(self, UP), NULL);
     return keel_cast(keel_add(result, update), keel_tensor_dtype(result));
 }
 

@@ -1,5 +1,5 @@
-/* It differs from a linear layer after dropout only in its backward pass. That masks x again, so a
- * byte is kept for each value and not a copy, and the adapters of one input all keep the same x. */
+/* It differs from a linear layer after dropout only in what it keeps for the backward pass, which
+ * is most of LoRA's memory. That masks x again, so a byte is kept for each value and not a copy. */
 #include "ops/low_rank.h"
 
 #include "ops/map.h"
@@ -20,15 +20,39 @@ static keel_tensor *multiply(const keel_call *call) {
                              NULL);
 }
 
+static bool is_intact(const keel_node_input *input) {
+    return !input->tensor->is_literal &&
+           keel_actual(input->tensor->view.storage)->version == input->version;
+}
+
+/* A norm's result and a gated activation are products of tensors that are kept anyway. If x is
+ * multiplied out again, a captured step need not keep it too. */
+static keel_tensor *recall_rows(const keel_node *node) {
+    keel_tensor *x = keel_input(node, ROWS);
+    const keel_node *maker = x && node->context->tracing ? x->node : NULL;
+    if (!maker || maker->op->opcode != KEEL_CODE_MUL || !is_intact(&maker->inputs[0]) ||
+        !is_intact(&maker->inputs[1]))
+        return x;
+    keel_tensor *again = keel_mul(maker->inputs[0].tensor, maker->inputs[1].tensor);
+    return keel_tensor_dtype(again) == x->view.dtype ? again : x;
+}
+
+static keel_tensor *as_matrix(keel_tensor *x) {
+    return keel_rank(x) == 1 ? keel_unsqueeze(x, 0) : keel_flatten(x, 0, -2);
+}
+
 /* The left operand of the weight's gradient is read transposed, so the narrow one goes there. */
 static keel_tensor *find_gradient(const keel_node *node, int input, keel_tensor *gradient) {
     keel_dtype precision = node->outputs[0].view.dtype;
     const keel_view *view = keel_input_view(node, input);
     keel_tensor *kept = keel_input(node, KEPT);
-    if (input == ROWS)
-        return masked(keel_multiply(gradient, keel_input(node, WEIGHT), precision, view->dtype),
-                      kept);
-    keel_tensor *x = masked(keel_input(node, ROWS), kept);
+    gradient = as_matrix(gradient);
+    if (input == ROWS) {
+        keel_tensor *rows =
+            keel_multiply(gradient, keel_input(node, WEIGHT), precision, view->dtype);
+        return masked(keel_reshape(rows, view->shape.rank, view->shape.sizes), kept);
+    }
+    keel_tensor *x = as_matrix(masked(recall_rows(node), kept));
     if (view->shape.sizes[0] <= view->shape.sizes[1])
         return keel_multiply(keel_transpose(gradient, 0, 1), x, precision, view->dtype);
     return keel_contiguous(keel_transpose(

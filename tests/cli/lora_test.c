@@ -219,6 +219,24 @@ static void a_killed_run_resumes_to_the_same_bits(void **state) {
                  "holds a model");
 }
 
+/* A captured step multiplies out the norms' results again, where an eager one has kept them. */
+static void capture_and_recomputing_change_no_loss(void **state) {
+    const char *line = TUNE "--from plain --lr 0.01 --steps 20 --lora-dropout 0.1 --json";
+    write_counting("counting.txt");
+    keel_save_language_model(
+        keel_language_model_new(context,
+                                "{\"model_type\": \"llama\", \"hidden_size\": 16, "
+                                "\"intermediate_size\": 24, \"num_hidden_layers\": 2, "
+                                "\"num_attention_heads\": 2, \"max_position_embeddings\": 12, "
+                                "\"initializer_range\": 0.3}",
+                                "efghinorstuvwx \n", NULL),
+        scratch_path("plain"), true);
+    double eager = number(run_json(line_of("%s --eager", line)), "valid_loss");
+    assert_close(number(run_json(line), "valid_loss"), eager, 1e-5);
+    assert_close(number(run_json(line_of("%s --recompute", line)), "valid_loss"), eager, 1e-5);
+    assert_close(number(run_json(line_of("%s --dtype bf16", line)), "valid_loss"), eager, 0.01);
+}
+
 static void a_base_that_has_moved_or_changed_is_named(void **state) {
     const char *resume = "keel train gpt --resume --out run --steps 4";
     make_base("first", 0);
@@ -247,5 +265,5 @@ RUN_TESTS(TEST(adapters_start_as_nothing_and_alone_get_gradients),
           TEST(a_folder_keeps_ranks_scales_and_what_else_can_change),
           TEST(a_quantized_layer_keeps_its_adapter),
           cmocka_unit_test(a_lack_of_memory_changes_nothing),
-          TEST(a_killed_run_resumes_to_the_same_bits),
+          TEST(a_killed_run_resumes_to_the_same_bits), TEST(capture_and_recomputing_change_no_loss),
           TEST(a_base_that_has_moved_or_changed_is_named))
