@@ -22,7 +22,10 @@ typedef enum keel_data_kind {
     KEEL_DATA_SENTENCES = 6, /* with a tag for each word: CoNLL-U, columns or word/TAG */
     KEEL_DATA_STORIES = 7,   /* with questions and their answers, in bAbI's layout */
     KEEL_DATA_WORDS = 8,     /* running text, as the words between its spaces */
-    KEEL_DATA_TEXT = 9       /* running text, for keel_dataset_tokenize */
+    KEEL_DATA_TEXT = 9,      /* running text, for keel_dataset_tokenize */
+    /* JSON or JSON Lines of messages, ShareGPT, Alpaca, or prompts and completions; for
+     * keel_dataset_apply_template */
+    KEEL_DATA_CONVERSATIONS = 10
 } keel_data_kind;
 
 typedef enum keel_data_split {
@@ -123,6 +126,9 @@ typedef struct keel_dataset_info {
     const double *deviations; /* of each of those values; NULL for classes */
     double least, most;       /* the range of unlabelled images' values */
     const char *characters;   /* of KEEL_DATA_TEXT: each that any split has, in Unicode's order */
+    /* After keel_dataset_apply_template: the conversations that it cut, perhaps to nothing, and the
+     * tokens of the longest that is left. */
+    int64_t cut_count, longest;
 } keel_dataset_info;
 
 /* The result lasts as long as the data set. */
@@ -139,6 +145,12 @@ KEEL_API const char *keel_dataset_transforms(const keel_dataset *dataset);
  * its split is that short. */
 KEEL_API bool keel_dataset_tokenize(keel_dataset *dataset, keel_tokenizer *tokenizer,
                                     int64_t sequence_length);
+
+/* The same step for KEEL_DATA_CONVERSATIONS, by the model's chat template and tokenizer. Each is
+ * cut at `context` tokens, and left out if none of its answers is within those. Notes say how many
+ * were, and show one. A template that prints the date gets 26 July 2024, so that runs repeat. */
+KEEL_API bool keel_dataset_apply_template(keel_dataset *dataset, keel_language_model *model,
+                                          int64_t context);
 
 /* The ids that stand for a word of a sentence: one that every word has, then its shape, 3 prefixes,
  * 4 suffixes, and last the word itself. */
@@ -159,6 +171,10 @@ KEEL_API bool keel_dataset_tokenize(keel_dataset *dataset, keel_tokenizer *token
  *  - Running text: ids, and the ids that follow them or -100 past the end, both i64
  *    [rows, sequence_length]. With words, each row goes on where that row of the last batch ended,
  *    so they are never shuffled. With tokens, training cuts the text at new places each epoch.
+ *  - Conversations: a packed batch of four i64 tensors. The tokens and their positions, both
+ *    [1, total], are for keel_hidden_states. Then come the places in that row whose next token
+ *    counts, in order, and those next tokens, both [counted]. Both sizes are rounded up to one of a
+ *    few, with places of 0 and targets of -100.
  *
  * `shuffle` and `drop_last` apply to the training split alone, so one set of options serves all
  * three. `rows` and `lengths` must be NULL. */

@@ -103,7 +103,7 @@ typedef struct keel_data_reader {
 
 extern const keel_data_reader keel_table_reader, keel_numpy_reader, keel_idx_reader,
     keel_image_reader, keel_unlabelled_image_reader, keel_sentence_reader, keel_story_reader,
-    keel_word_reader, keel_text_reader;
+    keel_word_reader, keel_text_reader, keel_conversation_reader;
 
 /* readers.c. That of the kind, or for KEEL_DATA_AUTO of the content; or NULL after an error. */
 const keel_data_reader *keel_find_reader(keel_memory *memory, const char *path, int64_t kind);
@@ -126,6 +126,10 @@ bool keel_hold_out(keel_dataset *dataset, keel_more_function *load_more,
 
 /* Cuts a tenth of so many rows, whatever they hold. */
 void keel_hold_out_tenth(keel_dataset *dataset, int64_t rows);
+
+/* The same with duplicates on one side. It frees `firsts`, which is as keel_find_duplicates gives.
+ */
+void keel_hold_out_groups(keel_dataset *dataset, int64_t rows, int64_t *firsts);
 
 /* arrays/load.c. A reader's `load`, for tensors. */
 void keel_load_tensors(keel_dataset *dataset, keel_tensor *inputs, keel_tensor *targets);

@@ -60,7 +60,7 @@ static void mark_tenth(const keel_dataset *dataset, int64_t count, int64_t most,
 }
 
 /* Draws among the originals, and each duplicate follows its own. One with so many duplicates that
- * they would fill the tenth alone is not drawn. */
+ * they would fill the tenth alone is not drawn, unless there are too few others. */
 static void mark_with_duplicates(const keel_dataset *dataset, const int64_t *firsts, int64_t rows,
                                  int64_t most, bool *marks) {
     keel_memory *memory = dataset->memory;
@@ -72,6 +72,10 @@ static void mark_with_duplicates(const keel_dataset *dataset, const int64_t *fir
     for (int64_t row = 0; row < rows && keel_sound(memory); row++) {
         originals += sizes[row] > 0;
         small += sizes[row] > 0 && sizes[row] <= largest;
+    }
+    if (small < 2) {
+        small = originals;
+        largest = rows;
     }
     if (keel_sound(memory))
         mark_tenth(dataset, small,
@@ -119,6 +123,10 @@ static void cut_rows(keel_dataset *dataset, int64_t rows, int64_t most, int64_t 
 
 void keel_hold_out_tenth(keel_dataset *dataset, int64_t rows) {
     cut_rows(dataset, rows, rows, NULL);
+}
+
+void keel_hold_out_groups(keel_dataset *dataset, int64_t rows, int64_t *firsts) {
+    cut_rows(dataset, rows, rows, firsts);
 }
 
 bool keel_hold_out(keel_dataset *dataset, keel_more_function *load_more,

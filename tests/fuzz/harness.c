@@ -11,6 +11,7 @@
 const fuzz_target fuzz_targets[] = {{"adapter", fuzz_adapter, 4},
                                     {"arrays", fuzz_arrays, 32},
                                     {"checkpoint", fuzz_checkpoint, 16},
+                                    {"conversations", fuzz_conversations, 16},
                                     {"corpus", fuzz_corpus, 32},
                                     {"flags", fuzz_flags, 16},
                                     {"gguf", fuzz_gguf, 16},

@@ -60,3 +60,52 @@ void write_tagged(const char *name, int sentences, int longest, int words, int t
     }
     fclose(file);
 }
+
+/* The printable characters of ASCII, and then these. */
+enum {
+    SPACE_TOKEN = '~' - '!' + 1,
+    LINE_TOKEN,
+    START_TOKEN,
+    END_TOKEN
+};
+
+char letter_of_chat_token(int64_t token) {
+    return (char)(token < SPACE_TOKEN ? '!' + token : " \n<>"[token - SPACE_TOKEN]);
+}
+
+void write_chat_model(const char *name) {
+    static const char config[] =
+        "{\"model_type\": \"llama\", \"vocab_size\": 98, \"max_position_embeddings\": 128, "
+        "\"num_hidden_layers\": 2, \"hidden_size\": 32, \"num_attention_heads\": 2, "
+        "\"intermediate_size\": 64, \"initializer_range\": 0.2, \"eos_token_id\": 97}";
+    write_text(line_of("%s/config.json", name), config);
+    write_text(line_of("%s/chat_template.jinja", name),
+               "{{ tools | tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}\n"
+               "{{ m.content }}{% for call in m.tool_calls %}{{ call.function.name }}"
+               "{{ call.function.arguments | tojson }}{% endfor %}<|im_end|>\n{% endfor %}"
+               "{{ '<|im_start|>assistant\n' if add_generation_prompt }}");
+    json_t *vocabulary = json_pack("{si si}", "\xC4\xA0", SPACE_TOKEN, "\xC4\x8A", LINE_TOKEN);
+    for (int i = 0; i < SPACE_TOKEN; i++)
+        json_object_set_new(vocabulary, (char[]){letter_of_chat_token(i), 0}, json_integer(i));
+    json_t *tokenizer = json_pack(
+        "{s[{si ss sb}{si ss sb}] s{ss sb} s{ss} s{ss so s[]}}", "added_tokens", "id", START_TOKEN,
+        "content", "<|im_start|>", "special", true, "id", END_TOKEN, "content", "<|im_end|>",
+        "special", true, "pre_tokenizer", "type", "ByteLevel", "add_prefix_space", false, "decoder",
+        "type", "ByteLevel", "model", "type", "BPE", "vocab", vocabulary, "merges");
+    json_dump_file(tokenizer, scratch_path(line_of("%s/tokenizer.json", name)), 0);
+    json_decref(tokenizer);
+    keel_context *own = keel_context_new(NULL);
+    assert_true(keel_save_module(
+        keel_language_model_describe(keel_language_model_new(own, config, NULL, NULL))->module,
+        scratch_path(line_of("%s/model.safetensors", name))));
+    keel_context_free(own);
+}
+
+void write_chats(const char *name) {
+    FILE *file = fopen(scratch_path(name), "w");
+    uint64_t seed = 1;
+    for (int i = 0; i < 40; i++)
+        fprintf(file, "{\"prompt\": \"%d%*s%s\", \"completion\": \"%s\"}\n", i, (int)draw(&seed, 9),
+                "", i % 2 ? "up" : "down", i % 2 ? "high" : "far below");
+    fclose(file);
+}

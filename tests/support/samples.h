@@ -16,4 +16,12 @@ void write_stories(const char *name);
 /* Two columns. A word's ending gives its tag. */
 void write_tagged(const char *name, int sentences, int longest, int words, int tags);
 
+/* A tiny random Llama with a ChatML template, and a token for each character of ASCII. The second
+ * gives that character, or < and > for the tokens that start and end a turn. */
+void write_chat_model(const char *name);
+char letter_of_chat_token(int64_t token);
+
+/* Prompts of several lengths, whose last word decides the completion. */
+void write_chats(const char *name);
+
 #endif

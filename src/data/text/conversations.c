@@ -1,95 +1,185 @@
+/* Reading conversations, and holding some out. No model is needed yet, so bad data shows before a
+ * download does. */
 #include "data/text/conversations.h"
 
-#include "base/json_cursor.h"
-#include "base/spans.h"
+#include "base/integer.h"
+#include "base/number.h"
 #include "data/messages.h"
+#include "data/text/chat_layouts.h"
+#include "data/text/json_records.h"
+#include "data/text/text_dataset.h"
 
-#define ADVICE                                                                                     \
-    "gpt takes plain text, and would learn the braces; write them out as the text that the model " \
-    "is to see"
+#include <inttypes.h>
 
-enum {
-    MOST_OBJECTS = 1000,
-    MOST_DEPTH = 8
-};
-
-/* An object that has a key of each list is a message, or an exchange of two. */
-static const struct {
-    const char *asking, *answering;
-} layouts[] = {
-    {"|role|", "|content|parts|text|"},
-    {"|from|speaker|", "|value|text|utterance|"},
-    {"|instruction|prompt|question|query|input|inputs|user|human|",
-     "|output|response|completion|answer|chosen|targets|assistant|bot|gpt|"},
-    {"|chosen|", "|rejected|"},
-};
-
-static const char lists_of_turns[] =
-    "|dialog|dialogue|conversation|conversations|messages|turns|utterances|chat|";
-
-typedef struct search {
-    keel_json_cursor cursor;
-    int64_t objects;
-    keel_span keys[2]; /* that showed a conversation */
-    keel_span turns;   /* the key of a list of them that names no speakers */
-    bool has_documents;
-} search;
-
-static bool goes_on(const search *self) {
-    return !self->cursor.failed && !self->keys[0].text && self->objects < MOST_OBJECTS;
+keel_chat_place keel_place_of_chat(const keel_chat_file *file, const keel_stored_chat *chat) {
+    keel_chat_place place;
+    if (chat->number > 0)
+        keel_format(place.text, sizeof place.text, "%s:%" PRId64 ": record %" PRId64,
+                    file->path.text, chat->line, chat->number);
+    else
+        keel_format(place.text, sizeof place.text, "%s:%" PRId64, file->path.text, chat->line);
+    return place;
 }
 
-static void search_value(search *self, int depth);
+void keel_clear_chat_files(keel_conversations *conversations) {
+    for (int split = 0; split < KEEL_SPLITS; split++) {
+        keel_chat_file *file = &conversations->files[split];
+        keel_free(conversations->memory, file->text.items);
+        keel_free(conversations->memory, file->chats.items);
+        *file = (keel_chat_file){0};
+    }
+}
 
-static void search_object(search *self, int depth) {
-    keel_span found[KEEL_COUNT(layouts)][2] = {0};
-    self->objects++;
-    for (keel_span key; goes_on(self) && keel_json_next_key(&self->cursor, &key);) {
-        bool has_words = strchr("\"[", *keel_json_after_space(self->cursor.at)) != NULL;
-        self->has_documents |= has_words && depth <= 1 && keel_span_is(key, "text");
-        if (*keel_json_after_space(self->cursor.at) == '[' && keel_span_among(key, lists_of_turns))
-            self->turns = key;
-        for (int i = 0; has_words && i < KEEL_COUNT(layouts); i++) {
-            found[i][0] = keel_span_among(key, layouts[i].asking) ? key : found[i][0];
-            found[i][1] = keel_span_among(key, layouts[i].answering) ? key : found[i][1];
-            if (found[i][0].text && found[i][1].text)
-                memcpy(self->keys, found[i], sizeof self->keys);
+static void release(void *state) {
+    keel_conversations *self = state;
+    keel_clear_chat_files(self);
+    for (int split = 0; split < KEEL_SPLITS; split++)
+        keel_object_release(self->splits[split]);
+    keel_free(self->memory, self);
+}
+
+static void store(keel_memory *memory, keel_chat_file *file, keel_stored_chat chat,
+                  const keel_chat_record *record) {
+    keel_text *text = &file->text;
+    keel_json_append_exactly(memory, text, record->messages, false);
+    keel_text_add(memory, text, "", 1);
+    if (record->tools)
+        keel_json_append_exactly(memory, text, record->tools, false);
+    keel_text_add(memory, text, "", 1);
+    keel_text_add(memory, text, record->turns.items, (size_t)record->turns.count + 1);
+    (void)KEEL_PUSH(memory, &file->chats, chat);
+}
+
+/* Two conversations ask the same if all but the assistant's messages are the same. */
+static uint64_t hash_questions(const json_t *messages) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const json_t *message = json_array_get(messages, i);
+        if (!keel_json_text_is(message, "role", "assistant"))
+            hash =
+                keel_mix_bits(hash + keel_hash(keel_span_of(keel_json_text(message, "content"))));
+    }
+    return hash;
+}
+
+typedef KEEL_ARRAY(uint64_t) hash_list;
+
+static void read_file(keel_dataset *dataset, keel_chat_file *file, keel_data_split split,
+                      hash_list *hashes) {
+    keel_memory *memory = dataset->memory;
+    keel_json_records records = keel_json_records_open(memory, file->path.text, &dataset->decoding);
+    keel_stored_chat first_empty = {0};
+    int64_t empty = 0;
+    while (keel_next_json_record(&records)) {
+        keel_stored_chat chat = {.start = file->text.count,
+                                 .line = records.line,
+                                 .number = records.shares_line ? records.number : 0,
+                                 .split = split};
+        keel_chat_record record;
+        if (keel_read_chat_record(memory, keel_place_of_chat(file, &chat).text, records.record,
+                                  &record) &&
+            record.has_answer) {
+            store(memory, file, chat, &record);
+            if (split == KEEL_SPLIT_TRAIN)
+                (void)KEEL_PUSH(memory, hashes, hash_questions(record.messages));
+        } else if (empty++ == 0) {
+            first_empty = chat;
         }
-        search_value(self, depth + 1);
+        keel_chat_record_clear(memory, &record);
+        keel_text_file_note_held(records.file, file->text.count);
     }
+    keel_json_records_close(&records);
+    if (empty > 0 && file->chats.count == 0)
+        (void)KEEL_BAD_DATA(memory,
+                            "%s: the conversation has an empty answer, and so has any other",
+                            keel_place_of_chat(file, &first_empty).text);
+    if (file->chats.count == 0)
+        (void)KEEL_BAD_DATA(memory, "%s: has no conversations", file->path.text);
+    if (empty > 0)
+        keel_add_note(memory, "%s: the answer is empty; left out %" PRId64 " such conversation%s",
+                      keel_place_of_chat(file, &first_empty).text, empty, keel_plural(empty));
+    keel_error_blame_file(memory->error, file->path.text);
 }
 
-static void search_value(search *self, int depth) {
-    keel_json_cursor *cursor = &self->cursor;
-    if (depth < MOST_DEPTH && keel_json_take(cursor, '{')) {
-        search_object(self, depth);
-    } else if (depth < MOST_DEPTH && keel_json_take(cursor, '[')) {
-        for (; goes_on(self) && !keel_json_take(cursor, ']'); keel_json_take(cursor, ','))
-            search_value(self, depth + 1);
-    } else {
-        keel_json_pass_value(cursor);
+/* For each hash, the place of the first that is equal. Returns how many differ. */
+static int64_t find_firsts(keel_memory *memory, const hash_list *hashes, int64_t *firsts) {
+    keel_vocabulary seen = {0};
+    KEEL_ARRAY(int64_t) originals = {0};
+    for (int64_t row = 0; row < hashes->count && keel_sound(memory); row++) {
+        int64_t number = keel_vocabulary_add(
+            memory, &seen, (keel_span){(const char *)&hashes->items[row], sizeof(uint64_t)});
+        if (number >= 0 && (number < originals.count || KEEL_PUSH(memory, &originals, row)))
+            firsts[row] = originals.items[number];
     }
+    keel_vocabulary_free(memory, &seen);
+    keel_free(memory, originals.items);
+    return originals.count;
 }
 
-void keel_refuse_records(keel_memory *memory, const char *path, const char *text) {
-    search self = {{text}};
-    for (; goes_on(&self); keel_json_take(&self.cursor, ',')) {
-        char next = *keel_json_after_space(self.cursor.at);
-        if (next != '{' && next != '[')
-            break;
-        search_value(&self, 0);
+/* Where all ask the same, as for a joke, only their answers tell them apart. */
+static void hold_out(keel_dataset *dataset, keel_chat_file *file, hash_list *hashes) {
+    keel_memory *memory = dataset->memory;
+    int64_t rows = hashes->count,
+            *firsts = keel_allocate_zeroed(memory, (size_t)rows, sizeof *firsts),
+            distinct = find_firsts(memory, hashes, firsts);
+    if (distinct == 1) {
+        for (int64_t row = 0; row < rows; row++)
+            hashes->items[row] =
+                keel_hash(keel_span_of(file->text.items + file->chats.items[row].start));
+        distinct = find_firsts(memory, hashes, firsts);
     }
-    if (self.keys[0].text)
+    if (distinct == 1)
         (void)KEEL_BAD_DATA(memory,
-                            "%s: holds conversations, as JSON with \"%.*s\" and \"%.*s\". " ADVICE,
-                            path, (int)self.keys[0].length, self.keys[0].text,
-                            (int)self.keys[1].length, self.keys[1].text);
-    else if (self.turns.text)
-        (void)KEEL_BAD_DATA(memory, "%s: holds conversations, as JSON with \"%.*s\". " ADVICE, path,
-                            (int)self.turns.length, self.turns.text);
-    else if (self.has_documents && self.objects > 1)
-        (void)KEEL_BAD_DATA(memory,
-                            "%s: holds documents, as JSON with \"text\". gpt takes plain text, and "
-                            "would learn the braces; jq -r '.. | .text? // empty' writes them out",
-                            path);
+                            "%s: one conversation%s is too few to train on and hold some out",
+                            file->path.text, rows > 1 ? ", however often it is repeated," : "");
+    if (distinct == rows || !keel_sound(memory)) {
+        keel_free(memory, firsts);
+        firsts = NULL;
+    }
+    keel_hold_out_groups(dataset, rows, firsts);
+    const int64_t *held = keel_sound(memory) ? keel_data(dataset->held_out_rows) : NULL;
+    for (int64_t i = 0; held && i < keel_numel(dataset->held_out_rows); i++)
+        file->chats.items[held[i]].split = KEEL_SPLIT_VALID;
 }
+
+static void load(keel_dataset *dataset) {
+    keel_memory *memory = dataset->memory;
+    keel_conversations *self = keel_allocate_zeroed(memory, 1, sizeof *self);
+    if (!self)
+        return;
+    self->memory = memory;
+    dataset->state = self;
+    dataset->release = release;
+    keel_path paths[KEEL_SPLITS];
+    keel_find_split_files(dataset, paths);
+    hash_list hashes = {0};
+    for (keel_data_split split = 0; split < KEEL_SPLITS && keel_sound(memory); split++) {
+        self->files[split].path = paths[split];
+        if (split == KEEL_SPLIT_TRAIN || *paths[split].text)
+            read_file(dataset, &self->files[split], split, &hashes);
+    }
+    dataset->info.rows_before_split = hashes.count;
+    if (keel_sound(memory) && !*paths[KEEL_SPLIT_VALID].text)
+        hold_out(dataset, &self->files[KEEL_SPLIT_TRAIN], &hashes);
+    keel_free(memory, hashes.items);
+    for (int split = 0; split < KEEL_SPLITS; split++)
+        for (int64_t i = 0; i < self->files[split].chats.count; i++)
+            dataset->info.rows[self->files[split].chats.items[i].split]++;
+}
+
+static keel_loader *make_loader(const keel_dataset *dataset, keel_data_split split,
+                                keel_loader_options options) {
+    const keel_conversations *self = dataset->state;
+    if (!self->splits[split])
+        keel_set_error(dataset->context, KEEL_ERROR_STATE,
+                       "dataset_loader: conversations need keel_dataset_apply_template first");
+    return keel_sequence_loader(self->splits[split], &options);
+}
+
+const keel_data_reader keel_conversation_reader = {
+    .kind = KEEL_DATA_CONVERSATIONS,
+    .name = "conversations",
+    .options = KEEL_OPTION_ENCODING,
+    .load = load,
+    .make_loader = make_loader,
+};

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "base/number.h"
 #include "data/messages.h"
-#include "data/text/conversations.h"
+#include "data/text/refusals.h"
 #include "data/text/text_dataset.h"
 #include "data/text/whole_text.h"
 #include "data/text/windows.h"
