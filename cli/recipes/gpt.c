@@ -1,7 +1,7 @@
 /* A transformer that predicts the next token: a new one by character, or a trained one, fine-tuned.
  */
 #include "encoding_flag.h"
-#include "recipes/tuning.h"
+#include "recipes/fitting.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -45,7 +45,12 @@ static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor 
                          void *user) {
     keel_report_count(trainer,
                       keel_sum(keel_ge(batch[1], keel_zeros_like(batch[1])), KEEL_ALL_AXES, false));
-    return keel_cross_entropy(keel_forward(model, batch[0]), batch[1]);
+    const keel_tuning *tuning = user;
+    /* Where the head is trained, its gradient is as large as the logits, so chunks save little. */
+    if (tuning->method == KEEL_TUNE_ALL)
+        return keel_cross_entropy(keel_forward(model, batch[0]), batch[1]);
+    return keel_head_cross_entropy(keel_find_module(model, "lm_head"),
+                                   keel_hidden_states(tuning->model, batch[0], NULL), batch[1]);
 }
 
 static bool check_flags(keel_training *training) {
@@ -123,9 +128,10 @@ static void build(keel_training *training) {
         training->steps =
             MIN(NEW_STEPS, MOST_NEW_EPOCHS * keel_loader_batch_count(training->train_data));
     keel_optimizer *optimizer = keel_tuning_optimizer(training);
+    training->trainer = keel_trainer_new(info->module, optimizer, loss, &self->tuning);
+    keel_fit_training(training, self->context);
     if (self->tuning.from)
-        keel_note_base_loss(training, optimizer, loss, NULL);
-    training->trainer = keel_trainer_new(info->module, optimizer, loss, NULL);
+        keel_note_base_loss(training, optimizer, loss, &self->tuning);
     keel_derive_metric(training->trainer, "perplexity", keel_perplexity, NULL);
     training->furnish = keel_furnish_tuning;
 }

@@ -147,7 +147,8 @@ double keel_note_base_loss(const keel_training *training, keel_optimizer *optimi
     const keel_tuning *self = training->user;
     keel_trainer *evaluator =
         keel_trainer_new(keel_language_model_describe(self->model)->module, optimizer, loss, user);
-    keel_trainer_set_eager(evaluator, true);
+    keel_trainer_set_eager(evaluator, keel_flag_given(training, "--eager"));
+    keel_trainer_set_accumulation(evaluator, training->accumulate);
     bool is_scored = keel_evaluate(evaluator, training->valid_data, "base");
     double score = is_scored ? keel_metric(evaluator, "base_loss") : NAN;
     if (is_scored)

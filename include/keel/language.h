@@ -51,6 +51,9 @@ KEEL_API keel_language_model *keel_language_model_new(keel_context *context, con
                                                       const char *characters,
                                                       const keel_language_options *options);
 
+/* Changes a transformer's `recompute`. Captured steps are then traced again. */
+KEEL_API void keel_set_recompute(keel_language_model *model, bool recompute);
+
 /* Frees a model before its context would. */
 KEEL_API void keel_language_model_free(keel_language_model *model);
 

@@ -40,6 +40,12 @@ static void clear_model(keel_object *object) {
         keel_free(memory, blocks[i]);
 }
 
+void keel_set_recompute(keel_language_model *model, bool recompute) {
+    keel_context *context = keel_usable_language_model(model);
+    if (context && !keel_transformer_set_recompute(model->info.module, recompute))
+        keel_raise(context, KEEL_ERROR_ARGUMENT, "set_recompute: the model is no transformer");
+}
+
 void keel_language_model_free(keel_language_model *model) {
     keel_object_disown(model);
 }

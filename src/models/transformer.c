@@ -163,6 +163,15 @@ static keel_tensor *run_transformer(keel_module *self, keel_tensor *tokens) {
     return keel_transformer_logits(self, keel_transformer_states(self, tokens, NULL, NULL));
 }
 
+bool keel_transformer_set_recompute(keel_module *model, bool recompute) {
+    if (!keel_transformer_spec_of(model))
+        return false;
+    transformer *self = keel_module_state(model);
+    model->object.context->revision += self->spec.recomputes != recompute;
+    self->spec.recomputes = recompute;
+    return true;
+}
+
 const keel_transformer_spec *keel_transformer_spec_of(keel_module *model) {
     const transformer *self = keel_module_state(model);
     return self && model->forward == run_transformer ? &self->spec : NULL;

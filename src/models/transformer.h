@@ -75,4 +75,7 @@ keel_tensor *keel_transformer_logits(keel_module *model, keel_tensor *states);
 /* The states of packed sequences, as keel_hidden_states gives them. */
 keel_tensor *keel_packed_states(keel_module *model, keel_tensor *tokens, keel_tensor *positions);
 
+/* False if the module is no transformer. */
+bool keel_transformer_set_recompute(keel_module *model, bool recompute);
+
 #endif

@@ -4,6 +4,7 @@
 #include "support/samples.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Returns the result of the run that never stopped. */
@@ -12,8 +13,11 @@ static const json_t *train_twice(const char *recipe, const char *flags) {
     snprintf(command, sizeof command, "keel train %s --dtype f16 --threads 1 %s --resume --out %s",
              recipe, flags, recipe);
     pid_t child = start_program(line_of("%s-stopped --save-every 3", command));
+    bool has_adapters = strcmp(recipe, "chat") == 0;
+    const char *weights = has_adapters ? "adapter_model" : "model";
     for (int wait = 0;
-         wait < 600000 && !file_exists(line_of("%s-stopped/model.safetensors", recipe)); wait++)
+         wait < 600000 && !file_exists(line_of("%s-stopped/%s.safetensors", recipe, weights));
+         wait++)
         usleep(100);
     kill(child, SIGKILL);
     assert_int_equal(wait_for_program(child), -1);
@@ -21,7 +25,8 @@ static const json_t *train_twice(const char *recipe, const char *flags) {
     const json_t *result = run_json(line_of("%s --json", command));
     assert_same_files(line_of("%s/checkpoint.safetensors", recipe),
                       line_of("%s-stopped/checkpoint.safetensors", recipe));
-    assert_holds(run_well(line_of("keel inspect %s/best --graph", recipe))->output, "matmul");
+    if (!has_adapters)
+        assert_holds(run_well(line_of("keel inspect %s/best --graph", recipe))->output, "matmul");
     return result;
 }
 
@@ -205,7 +210,70 @@ static void at_the_brown_corpus_size_f16_follows_f32(void **state) {
     assert_close(number(half, "valid_loss") / full, 1, 0.02);
 }
 
-RUN_TESTS(TEST(cnn_learns_and_resumes), TEST(dcgan_learns_and_resumes),
-          TEST(lstm_learns_resumes_and_generates), TEST(gpt_learns_resumes_and_is_fine_tuned),
-          TEST(tagger_learns_and_resumes), TEST(memnn_learns_resumes_and_answers),
-          TEST(at_the_brown_corpus_size_f16_follows_f32))
+#define CHAT "--from talker --data chats.jsonl --lr 0.01 "
+
+static void chat_learns_resumes_and_answers(void **state) {
+    write_chat_model("talker");
+    write_chats("chats.jsonl");
+    const json_t *result = train_twice("chat", CHAT "--steps 100 --batch 4");
+    /* The frozen head's logits are too small for a loss near 0. */
+    assert_true(number(result, "base_valid_loss") > 4);
+    assert_close(number(result, "valid_loss"), 0, 0.8);
+    /* A conversation has 25 to 42 tokens that are inputs. */
+    assert_close(number(result, "tokens_per_s") * number(result, "train_s") / 400, 35, 0.1);
+    assert_string_equal(run_well("keel generate chat --chat --prompt=7up --temperature 0")->output,
+                        "high\n");
+    assert_refused("keel train chat --data chats.jsonl", 2, "--from MODEL is needed");
+}
+
+/* In 8 parts, each conversation is by itself. */
+static void chat_gives_one_result_however_a_batch_is_cut(void **state) {
+    static const char *const ways[] = {"--accumulate 1", "--accumulate 3 --recompute",
+                                       "--accumulate 8 --eager"};
+    write_chat_model("talker");
+    write_chats("chats.jsonl");
+    for (int all = 0; all < 2; all++) {
+        double losses[COUNT(ways)];
+        for (int i = 0; i < COUNT(ways); i++) {
+            losses[i] =
+                number(run_json(line_of("keel train chat " CHAT "--steps 5 --json --tune %s %s",
+                                        all ? "all" : "lora", ways[i])),
+                       "valid_loss");
+            assert_close(losses[i], losses[0], 1e-4);
+        }
+    }
+}
+
+/* The command inherits the limit. */
+static const outcome *run_within(rlim_t megabytes, const char *line) {
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_DATA, &usual), 0);
+    setrlimit(RLIMIT_DATA, &(struct rlimit){megabytes << 20, usual.rlim_max});
+    const outcome *result = run_program(line, false);
+    setrlimit(RLIMIT_DATA, &usual);
+    return result;
+}
+
+#define WIDE                                                                                       \
+    "keel train gpt --data counting.txt --threads 1 --steps 2 --layers 2 --heads 1 --width 8 "     \
+    "--context 16 --batch 6000 "
+
+static void training_is_made_to_fit_in_memory(void **state) {
+    if (SANITIZED)
+        skip();
+    write_counting("counting.txt");
+    const outcome *tight = run_within(100, WIDE "--out tight");
+    assert_holds(tight->errors, "so it runs with --accumulate");
+    assert_int_equal(tight->status, 0);
+    assert_null(strstr(run_remarks(WIDE "--out tight --resume"), "not exact"));
+    assert_holds(run_within(100, WIDE "--accumulate 1")->errors, "It should fit with --accumulate");
+    assert_holds(
+        run_within(100, "keel train gpt --data counting.txt --threads 1 --width 384")->errors,
+        "Choose a smaller model");
+}
+
+RUN_TESTS(TEST(training_is_made_to_fit_in_memory), TEST(chat_learns_resumes_and_answers),
+          TEST(chat_gives_one_result_however_a_batch_is_cut), TEST(cnn_learns_and_resumes),
+          TEST(dcgan_learns_and_resumes), TEST(lstm_learns_resumes_and_generates),
+          TEST(gpt_learns_resumes_and_is_fine_tuned), TEST(tagger_learns_and_resumes),
+          TEST(memnn_learns_resumes_and_answers), TEST(at_the_brown_corpus_size_f16_follows_f32))

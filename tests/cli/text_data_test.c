@@ -119,6 +119,7 @@ static void gpt_refuses_conversations(void **state) {
         assert_refused(GPT "talk.txt", 1, "talk.txt: holds conversations");
     }
     assert_refused(GPT "plain.txt --valid talk.txt", 1, "talk.txt: holds conversations");
+    assert_refused(GPT "talk.txt", 1, "use keel train chat");
     write_text("pages.txt", "{\"text\": \"One\"}\n{\"text\": \"Two\"}\n");
     assert_refused(GPT "pages.txt", 1, "pages.txt: holds documents");
     run_well(GPT "plain.txt");

@@ -10,6 +10,8 @@ static void write_data(void) {
     write_counting("counting.txt");
     write_tagged("tagged.txt", 40, 6, 100, 4);
     write_stories("stories.txt");
+    write_chats("chats.jsonl");
+    write_chat_model("talker");
 }
 
 /* 36 sentences in batches of 7 leave one for the last, and every batch is uneven. */
@@ -18,13 +20,14 @@ static void ranks_give_the_losses_of_one_process(void **state) {
         "mlp --data garden.csv --hidden 16 --batch 37 --steps 40",
         "tagger --data tagged.txt --width 8 --dropout 0 --batch 7 --steps 14",
         ("gpt --data counting.txt --layers 1 --heads 2 --width 16 --context 12 --batch 11 "
-         "--epochs 1")};
+         "--epochs 1"),
+        "chat --data chats.jsonl --from talker --lr 0.003 --batch 7 --accumulate 2 --epochs 1"};
     write_data();
     for (int i = 0; i < COUNT(recipes); i++) {
         json_t *alone = json_incref(run_json(line_of("keel train %s --json", recipes[i])));
         const char *keys[] = {"steps", "train_loss", "valid_loss",
-                              i == 2 ? "valid_perplexity" : "valid_accuracy"};
-        for (int ranks = 2; ranks <= 4; ranks++) {
+                              i >= 2 ? "valid_perplexity" : "valid_accuracy"};
+        for (int ranks = 2; ranks <= (i == 3 ? 2 : 4); ranks++) {
             const json_t *result =
                 run_json(line_of("mpirun %d keel train %s --json", ranks, recipes[i]));
             assert_close(number(result, "ranks"), ranks, 0);

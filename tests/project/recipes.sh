@@ -25,14 +25,19 @@ int main(int argc, char **argv) {
 }
 END
 
+cp -r "$source/tests/fixtures/runs/1.0/gpt/run" talker
+echo "{% for m in messages %}{{ m.content }} {% endfor %}" >talker/chat_template.jinja
+printf '{"prompt": "%s", "completion": "%s"}\n' one two two six six one >chats.jsonl
+
 trained=0
 while read -r name; do
     echo "$name"
     cc "${compile[@]}" -DRECIPE="keel_${name}_recipe" main.c ./*.o "${link[@]}" -o "$name"
     flags=(--data "$source/tests/fixtures/runs/1.0/$name"/data* --steps 2 --batch 2 --threads 1)
+    [ "$name" != chat ] || flags=(--data chats.jsonl --from talker --steps 2 --threads 1)
     "./$name" "${flags[@]}" --out "own-$name" &>log || { cat log && exit 1; }
     installed/bin/keel train "$name" "${flags[@]}" --out "keel-$name" &>/dev/null
-    cmp {own,keel}-"$name"/model.safetensors
+    cmp {own,keel}-"$name"/*model.safetensors
     trained=$((trained + 1))
 done < <(installed/bin/keel train --help | sed -nE '/^Recipes:/,/^$/s/^  ([a-z]+) .*/\1/p')
 [ "$trained" = "$(grep -c '^void keel_[a-z]*_recipe(' recipes/recipes.h)" ]
