@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from accuracy import DTYPES, accuracy_table
+from chat_job import chat_table
 from general import general_rows
 from loading import loading_rows
 from ranks import ranks
@@ -102,6 +103,20 @@ def mlps(bench: Bench) -> str:
 
 def networks(bench: Bench) -> str:
     return step_table(bench, NETWORKS, "time / lower bound")
+
+
+def lora(bench: Bench) -> str:
+    ways = [[], ["--recompute"], ["--weights", "q8_0"], ["--weights", "q4_0", "--recompute"]]
+    rows = []
+    for flags in ways:
+        result = bench.keel("lora", *flags, seconds=bench.seconds)
+        name = f"`{' '.join(flags)}`" if flags else "none"
+        rows.append([name, three_digits(result["ms"]), f"{result['peak_rss_mb']:.0f}"])
+    return f"{step_table(bench, ['lora'])}\n\n{table(['flags', 'ms', 'peak memory, MB'], rows)}"
+
+
+def chat(bench: Bench) -> str:
+    return chat_table(bench)
 
 
 def general(bench: Bench) -> str:
@@ -226,7 +241,7 @@ def loading(bench: Bench) -> str:
 
 
 TABLES = [mlps, networks, general, overheads, recheck, products, member, decode, mask]
-TABLES += [ranks, loading, accuracy]
+TABLES += [lora, chat, ranks, loading, accuracy]
 SECTIONS = {section.__name__: section for section in TABLES}
 
 

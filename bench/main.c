@@ -11,15 +11,15 @@
 #define FIELD(name) offsetof(bench_settings, name)
 
 static const bench_workload *const workloads[] = {
-    &bench_gemm, &bench_small,  &bench_mlp,    &bench_cnn,    &bench_lstm,
-    &bench_gpt2, &bench_member, &bench_decode, &bench_prompt, &bench_mask};
+    &bench_gemm, &bench_small,  &bench_mlp,    &bench_cnn,    &bench_lstm, &bench_gpt2,
+    &bench_lora, &bench_member, &bench_decode, &bench_prompt, &bench_mask};
 
 static const keel_flag flags[] = {
     {"--dtype", KEEL_PRECISIONS, KEEL_FLAG_CHOICE, FIELD(dtype), "default f32"},
     {"--weights", KEEL_WEIGHTS_CHOICES, KEEL_FLAG_CHOICE, FIELD(weights),
      "of a language model; default: as a --model stores them, or else as --dtype"},
     {"--model", "MODEL", KEEL_FLAG_TEXT, FIELD(model),
-     "for decode and prompt; default: a GPT-2 with random weights"},
+     "for decode, prompt and lora; default: a random GPT-2, or for lora SmolLM2"},
     {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "cpu, cuda[:N] or opencl[:N]; default cpu"},
     {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
      "default: every core that the process may use"},
@@ -37,7 +37,9 @@ static const keel_flag flags[] = {
      "for gemm: which operands are stored transposed"},
     {"--batch", "N", KEEL_FLAG_COUNT, FIELD(batch), "for mlp, cnn and lstm"},
     {"--width", "N", KEEL_FLAG_COUNT, FIELD(width), "of their hidden layers, or first convolution"},
-    {"--tokens", "ROWS,LENGTH", KEEL_FLAG_COUNTS, FIELD(tokens), "for gpt2; default 4,64"},
+    {"--tokens", "ROWS,LENGTH", KEEL_FLAG_COUNTS, FIELD(tokens),
+     "for gpt2 and lora; default 4,64 and 2,256"},
+    {"--recompute", NULL, KEEL_FLAG_SWITCH, FIELD(recompute), "for lora: run each block twice"},
     {"--tokenizer", "MODEL", KEEL_FLAG_TEXT, FIELD(tokenizer),
      "for mask; default openai-community/gpt2"},
     {"--seconds", "X", KEEL_FLAG_RATE, FIELD(seconds), "how long to measure; default 3"},
@@ -124,6 +126,8 @@ static int run(const keel_arguments *arguments) {
     const char *typed = arguments->operands[0], *closest = NULL;
     if (!typed)
         return keel_usage_error(COMMAND, "a workload is needed, such as mlp");
+    if (strcmp(typed, bench_lora.name) == 0 && !keel_has_flag(arguments, "--tokens"))
+        settings->tokens = (keel_number_list){2, {2, 256}};
     if (settings->shape.count != 3)
         return keel_usage_error(COMMAND, "--shape takes three sizes, not %d",
                                 (int)settings->shape.count);
@@ -148,7 +152,7 @@ int main(int argc, char **argv) {
     keel_command command;
     keel_command_init(&command, sizeof command);
     command.name = COMMAND;
-    command.usage = "gemm|small|mlp|cnn|lstm|gpt2|member|decode|prompt|mask [flags]";
+    command.usage = "gemm|small|mlp|cnn|lstm|gpt2|lora|member|decode|prompt|mask [flags]";
     command.summary = "Prints the median time of one step of a workload.";
     command.example = COMMAND " mlp --threads 2 --json";
     command.flags = flags;

@@ -1,6 +1,10 @@
 /* Whole training steps: forward, cross-entropy, backward, and AdamW at 1e-4. */
 #include "workloads.h"
 
+#include <keel/hub.h>
+
+#define LORA_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
+
 /* Batches rotate, because on one repeated batch the gradients decay to denormals. */
 enum {
     BATCHES = 16
@@ -8,6 +12,7 @@ enum {
 
 typedef struct training {
     keel_module *model;
+    keel_language_model *adapted; /* if the model is that one's, with adapters */
     keel_optimizer *optimizer;
     keel_step *step;
     keel_tensor *batches[BATCHES][2];
@@ -21,7 +26,11 @@ static int64_t given_or(int64_t given, int64_t otherwise) {
 
 static void train(keel_tensor *const *batch, keel_tensor **loss, void *user) {
     const training *self = user;
-    *loss = keel_cross_entropy(keel_forward(self->model, batch[0]), batch[1]);
+    *loss =
+        self->adapted
+            ? keel_head_cross_entropy(keel_find_module(self->model, "lm_head"),
+                                      keel_hidden_states(self->adapted, batch[0], NULL), batch[1])
+            : keel_cross_entropy(keel_forward(self->model, batch[0]), batch[1]);
     keel_minimize(self->optimizer, *loss);
 }
 
@@ -105,6 +114,26 @@ static void *prepare_gpt2(keel_context *context, const bench_settings *settings)
     return &state;
 }
 
+static void *prepare_lora(keel_context *context, const bench_settings *settings) {
+    keel_language_options options;
+    keel_language_options_init(&options, sizeof options);
+    options.weights = settings->weights;
+    options.recompute = settings->recompute;
+    state.adapted = keel_open_language_model(
+        context, keel_fetch_model(context, settings->model ? settings->model : LORA_MODEL, NULL),
+        &options);
+    const keel_language_info *info = keel_language_model_describe(state.adapted);
+    if (!info)
+        return &state;
+    keel_add_lora(info->module, NULL);
+    keel_set_training(info->module, true);
+    prepare_step(context, settings, info->module);
+    for (int i = 0; i < 2 * BATCHES; i++)
+        state.batches[i / 2][i % 2] =
+            keel_randint(context, 0, info->vocabulary, 2, settings->tokens.values);
+    return &state;
+}
+
 static void *prepare_small(keel_context *context, const bench_settings *settings) {
     return prepare_mlp(context, settings, 32, 64);
 }
@@ -126,3 +155,4 @@ const bench_workload bench_cnn = {"cnn", prepare_cnn, step};
 const bench_workload bench_lstm = {"lstm", prepare_lstm, step};
 
 const bench_workload bench_gpt2 = {"gpt2", prepare_gpt2, step};
+const bench_workload bench_lora = {"lora", prepare_lora, step};

@@ -90,6 +90,29 @@ def gpt2(rows: int, length: int) -> Workload:
     )
 
 
+class Adapted(nn.Module):  # type: ignore[misc, unused-ignore]
+    def __init__(self) -> None:
+        super().__init__()
+        # They take seconds to import, and only this workload needs them.
+        from peft import LoraConfig, get_peft_model
+        from transformers import AutoModelForCausalLM
+
+        name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+        base = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        config = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")
+        self.model = get_peft_model(base, config).train()
+
+    def forward(self, ids: torch.Tensor) -> torch.Tensor:
+        return self.model(input_ids=ids, use_cache=False).logits.flatten(0, 1)
+
+
+def lora(rows: int, length: int) -> Workload:
+    return Adapted(), lambda: (
+        torch.randint(49152, (rows, length)),
+        torch.randint(49152, (rows * length,)),
+    )
+
+
 # Where there are several ways to write a workload, the fastest counts.
 WORKLOADS: dict[str, list[Callable[[argparse.Namespace], Workload]]] = {
     "small": [lambda flags: mlp(32, 64)],
@@ -99,7 +122,8 @@ WORKLOADS: dict[str, list[Callable[[argparse.Namespace], Workload]]] = {
         lambda flags: cnn(torch.channels_last, flags.batch or 64, flags.width or 32),
     ],
     "lstm": [lambda flags: lstm(flags.batch or 20, flags.width or 650)],
-    "gpt2": [lambda flags: gpt2(*map(int, flags.tokens.split(",")))],
+    "gpt2": [lambda flags: gpt2(*map(int, (flags.tokens or "4,64").split(",")))],
+    "lora": [lambda flags: lora(*map(int, (flags.tokens or "2,256").split(",")))],
 }
 
 
@@ -181,7 +205,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=3)
     parser.add_argument("--batch", type=int)
     parser.add_argument("--width", type=int)
-    parser.add_argument("--tokens", default="4,64")
+    parser.add_argument("--tokens")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--eager-only", action="store_true")
     parser.add_argument("--meet", metavar="FILE", help="under mpirun, for the ranks of Gloo")
