@@ -135,6 +135,30 @@ static void recurrence(const void *unused) {
     }
 }
 
+/* The second block of queries starts past its window's first keys. */
+static void limited_attention(void) {
+    int64_t time = size_or(300, 9);
+    keel_tensor *q = leaf(KEEL_SHAPE(2, time, 2, 6)), *k = leaf(KEEL_SHAPE(2, time + 2, 1, 6)),
+                *v = leaf(4, keel_sizes(k));
+    keel_attention_options options;
+    keel_attention_options_init(&options, sizeof options);
+    options.causal = true;
+    options.window = time / 3;
+    options.dropout = 0.25;
+    options.mask = keel_cast(integers(0, 4, 2, keel_sizes(k)), KEEL_BOOL);
+    options.positions = integers(-2, time / 2, 2, keel_sizes(q));
+    show_with_gradients(keel_attention(q, k, v, &options), LEAVES(q, k, v));
+    options.dropout = 0;
+    options.past_keys = keel_detach(k);
+    options.past_values = keel_detach(v);
+    options.past_length = integers(time - 1, time, KEEL_SCALAR_SHAPE);
+    options.mask = keel_slice(options.mask, 1, 0, 2, 1);
+    options.positions = keel_slice(options.positions, 1, 0, 2, 1);
+    show(keel_attention(keel_slice(keel_detach(q), 1, 0, 2, 1),
+                        keel_slice(options.past_values, 1, 0, 2, 1),
+                        keel_slice(options.past_keys, 1, 0, 2, 1), &options));
+}
+
 static void attention(const void *unused) {
     int64_t time = size_or(71, 9), width = size_or(24, 6);
     keel_tensor *q = leaf(KEEL_SHAPE(2, time, 4, width)),
@@ -155,26 +179,7 @@ static void attention(const void *unused) {
         show(keel_attention(keel_slice(keel_detach(q), 1, 0, fresh, 1),
                             keel_slice(options.past_values, 1, 0, fresh, 1),
                             keel_slice(options.past_keys, 1, 0, fresh, 1), &options));
-}
-
-/* The second block of queries starts past its window's first keys. */
-static void limited_attention(const void *unused) {
-    int64_t time = size_or(300, 9);
-    keel_tensor *q = leaf(KEEL_SHAPE(2, time, 2, 6)), *k = leaf(KEEL_SHAPE(2, time + 2, 1, 6)),
-                *v = leaf(4, keel_sizes(k));
-    keel_attention_options options;
-    keel_attention_options_init(&options, sizeof options);
-    options.causal = true;
-    options.window = time / 3;
-    options.dropout = 0.25;
-    options.mask = keel_cast(integers(0, 4, 2, keel_sizes(k)), KEEL_BOOL);
-    options.positions = integers(-2, time / 2, 2, keel_sizes(q));
-    show_with_gradients(keel_attention(q, k, v, &options), LEAVES(q, k, v));
-    options.dropout = 0;
-    options.past_keys = keel_detach(k);
-    options.past_values = keel_detach(v);
-    options.past_length = integers(time - 1, time, KEEL_SCALAR_SHAPE);
-    show(keel_attention(keel_detach(q), options.past_values, options.past_keys, &options));
+    limited_attention();
 }
 
 /* Batch, queries, keys, heads, the keys' heads, width. On tensor cores, these cross the edges of
@@ -223,18 +228,11 @@ static const struct {
     const char *name;
     void (*function)(const void *unused);
     bool has_products;
-} templates[] = {TEMPLATE(reductions, false),
-                 TEMPLATE(rows, false),
-                 TEMPLATE(products, true),
-                 TEMPLATE(indexing, false),
-                 TEMPLATE(searching, false),
-                 TEMPLATE(convolutions, true),
-                 TEMPLATE(pools_and_norms, false),
-                 TEMPLATE(recurrence, true),
-                 TEMPLATE(attention, true),
-                 TEMPLATE(random_fills, false),
-                 TEMPLATE(adam, false),
-                 TEMPLATE(limited_attention, true)};
+} templates[] = {
+    TEMPLATE(reductions, false),      TEMPLATE(rows, false),      TEMPLATE(products, true),
+    TEMPLATE(indexing, false),        TEMPLATE(searching, false), TEMPLATE(convolutions, true),
+    TEMPLATE(pools_and_norms, false), TEMPLATE(recurrence, true), TEMPLATE(attention, true),
+    TEMPLATE(random_fills, false),    TEMPLATE(adam, false)};
 
 static void check_templates(const char *setting, int step, keel_dtype precision) {
     keel_set_precision(context, precision);

@@ -152,7 +152,7 @@ class Models(LibraryCase):
             for count in 3, 19, 20, 21, 22, 110, 12:
                 logits = self.call("next_logits", model, count, integers(*ids[:count]))
                 self.assert_logits(logits, theirs(ids[None, :count]).logits[0, -1])
-        self.check_packing(model, module, theirs, ids.split([20, 21, 1, 60, 8]))
+        self.check_packing(model, module, theirs, [*ids.split([20, 21, 1, 60, 8]), ids[:9]])
         return model, module
 
     def test_families(self):
@@ -173,7 +173,7 @@ class Models(LibraryCase):
                 exported = AutoModelForCausalLM.from_pretrained("exported")(ids[0]).logits
                 self.assert_logits(self.call("forward", module, self.to_keel(ids[0])), exported)
 
-    def test_packed_sequences_with_learned_positions(self):
+    def test_a_packed_row_may_exceed_the_learned_positions(self):
         self.check_family("model", small_model("model", "gpt2", max_position_embeddings=110))
 
     def test_real_models(self):

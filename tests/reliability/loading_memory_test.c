@@ -189,6 +189,38 @@ static void a_language_model_opens_after_a_failure(void **state) {
     refuse_each_request((shortage){"language model", NULL, open_language_model, NULL, weights});
 }
 
+static const char *family_config;
+
+static void make_family(void) {
+    model = keel_language_model_new(context, family_config, "abcd", NULL);
+}
+
+/* The first sequence is longer than the window, and than LongRoPE's original context. */
+static void find_packed_states(void) {
+    keel_tensor *states = keel_hidden_states(model, keel_unsqueeze(INTEGERS(3, 1, 2, 1), 0),
+                                             keel_unsqueeze(INTEGERS(0, 1, 2, 0), 0));
+    found = states ? digest_tensor(0, states) : 0;
+}
+
+#define SMALL_SIZES                                                                                \
+    "\"num_hidden_layers\": 1, \"hidden_size\": 4, \"num_attention_heads\": 1, \"head_dim\": 4, "  \
+    "\"num_key_value_heads\": 1, \"intermediate_size\": 2, \"sliding_window\": 2"
+
+static void packed_states_are_found_after_a_failure(void **state) {
+    static const char *const configs[] = {
+        "{\"model_type\": \"gemma3_text\", " SMALL_SIZES "}",
+        "{\"model_type\": \"phi3\", " SMALL_SIZES ", \"partial_rotary_factor\": 0.5, "
+        "\"original_max_position_embeddings\": 2, "
+        "\"rope_scaling\": {\"type\": \"su\", \"short_factor\": [1], \"long_factor\": [3]}}"};
+    for (int i = 0; i < COUNT(configs); i++) {
+        family_config = configs[i];
+        refuse_each_request((shortage){.name = "packed states",
+                                       .prepare = make_family,
+                                       .attempt = find_packed_states,
+                                       .result = what_was_found});
+    }
+}
+
 static keel_constraint *new_constraint(void) {
     return keel_constraint_regex(keel_language_model_describe(model)->tokenizer, "(?i)[A-C]d+|bb");
 }
@@ -230,4 +262,5 @@ RUN_TESTS(cmocka_unit_test(a_module_loads_whole_or_not_at_all),
           cmocka_unit_test(a_model_that_cannot_be_built_leaves_no_layer),
           cmocka_unit_test(a_tokenizer_loads_and_encodes_after_a_failure),
           cmocka_unit_test(a_language_model_opens_after_a_failure),
+          cmocka_unit_test(packed_states_are_found_after_a_failure),
           cmocka_unit_test(generating_under_a_constraint_gives_the_same_text_after_a_failure))

@@ -18,6 +18,8 @@ KERNEL run(PARAMETERS) {
             score += AT(q, query, head, i) * EITHER(past_k, k, key, i);
         own[seen] = mask_given && key >= past && !mask[batch * keys + key - past] ? -INFINITY : score * scale;
     }
+    /* Past the end of the row, a thread reads the last score, which another wrote. */
+    BARRIER;
     ROW_LARGEST(largest, visible, own[i]);
     real shift = largest == -INFINITY ? 0 : largest;
     ROW_SUM(sum, visible, exp(own[i] - shift));
