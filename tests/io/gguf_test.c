@@ -140,10 +140,8 @@ static void open_model(void) {
     model = keel_open_language_model(context, scratch_path("model.gguf"), &options);
 }
 
-static void read_model(void) {
-    open_model();
-    found = model ? digest_weights(0, keel_language_model_describe(model)->module) : 0;
-    keel_language_model_free(model);
+static uint64_t its_weights(void) {
+    return digest_weights(0, keel_language_model_describe(model)->module);
 }
 
 static void export_model(void) {
@@ -165,8 +163,7 @@ static void memory_may_run_out(void **state) {
     char *seed = read_file(KEEL_SOURCE_FOLDER "/tests/fuzz/seeds/gguf/llama", &size);
     write_file("model.gguf", seed + 1, size - 1);
     free(seed);
-    refuse_each_request(
-        (shortage){.name = "open", .attempt = read_model, .result = what_was_found});
+    refuse_each_request((shortage){.name = "open", .attempt = open_model, .result = its_weights});
     refuse_each_request((shortage){.name = "export",
                                    .prepare = open_model,
                                    .attempt = export_model,
