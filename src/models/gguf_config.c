@@ -248,20 +248,21 @@ static void refuse_unread(const reading *self) {
     }
 }
 
-static bool find_family(reading *self, json_t *metadata) {
+/* The family stays NULL if keel has none for the file. */
+static void find_family(reading *self, json_t *metadata) {
     const char *source = self->file->source, *type = keel_json_text(metadata, "general.type"),
                *architecture = keel_json_text(metadata, KEEL_GGUF_ARCHITECTURE_KEY), *key;
     if (*type && strcmp(type, "model") != 0)
-        return keel_error_set(self->error, KEEL_ERROR_FORMAT,
-                              "%s: is a GGUF of the type \"%.100s\", and keel opens only a model",
-                              source, type);
+        keel_error_set(self->error, KEEL_ERROR_FORMAT,
+                       "%s: is a GGUF of the type \"%.100s\", and keel opens only a model", source,
+                       type);
     if (!*architecture)
-        return keel_error_set(self->error, KEEL_ERROR_FORMAT,
-                              "%s: has no \"" KEEL_GGUF_ARCHITECTURE_KEY "\"", source);
+        keel_error_set(self->error, KEEL_ERROR_FORMAT,
+                       "%s: has no \"" KEEL_GGUF_ARCHITECTURE_KEY "\"", source);
     self->gguf = keel_gguf_family_named(architecture);
     if (!self->gguf) {
         keel_error_set_lack(self->error, source, "the architecture", architecture);
-        return false;
+        return;
     }
     size_t length = strlen(architecture);
     json_t *value;
@@ -273,7 +274,6 @@ static bool find_family(reading *self, json_t *metadata) {
         self->gguf->windowed_type && keel_json_is_set(self->unread, "attention.sliding_window");
     self->family =
         keel_find_family(is_windowed ? self->gguf->windowed_type : self->gguf->model_type);
-    return self->error->code == KEEL_OK;
 }
 
 json_t *keel_config_from_gguf(keel_dictionary *file, json_t *metadata) {
@@ -282,7 +282,8 @@ json_t *keel_config_from_gguf(keel_dictionary *file, json_t *metadata) {
         return NULL;
     reading self = {
         .error = &context->error, .file = file, .unread = json_object(), .config = json_object()};
-    if (find_family(&self, metadata)) {
+    find_family(&self, metadata);
+    if (self.family && keel_usable(context)) {
         set(&self, "model_type", json_string(self.family->model_type));
         read_settings(&self);
         read_from_tensors(&self);

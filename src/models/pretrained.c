@@ -17,6 +17,7 @@ enum {
 typedef struct loading {
     keel_context *context;
     const char *folder;
+    const char *config; /* what errors call the source of its sizes */
     keel_dictionary *file;
     keel_module *model;
     int64_t weights;
@@ -114,12 +115,12 @@ static bool load_weight(loading *self, const keel_member *member) {
     const keel_shape *shape = &member->tensor->view.shape;
     if (!record)
         return KEEL_REFUSE(self->context, KEEL_ERROR_FORMAT,
-                           "%s: the weights lack \"%s\", which its config.json calls for",
-                           self->folder, member->name);
+                           "%s: the weights lack \"%s\", which its %s calls for", self->folder,
+                           member->name, self->config);
     if (!keel_shape_equal(shape, &record->stored.shape))
         return KEEL_REFUSE(self->context, KEEL_ERROR_SHAPE,
-                           "%s: \"%s\" is %s, but its config.json calls for %s", self->folder,
-                           stored, KEEL_SHOW(&record->stored.shape), KEEL_SHOW(shape));
+                           "%s: \"%s\" is %s, but its %s calls for %s", self->folder, stored,
+                           KEEL_SHOW(&record->stored.shape), self->config, KEEL_SHOW(shape));
     keel_vocabulary_add(&self->context->memory, &self->used, keel_span_of(stored));
     if (keel_usable(self->context) && !load_blocks(self, stored, member))
         load_floats(self, stored, member->tensor);
@@ -148,7 +149,7 @@ static void check_all_used(const loading *self) {
             known = keel_pattern_matches(derived[j], entry->name);
         if (!known)
             keel_raise(self->context, KEEL_ERROR_FORMAT,
-                       "%s: its config.json has no place for the weight \"%s\"", self->folder,
+                       "%s: its %s has no place for the weight \"%s\"", self->folder, self->config,
                        entry->name);
     }
 }
@@ -206,6 +207,8 @@ keel_module *keel_transformer_from(keel_context *context, const keel_transformer
                                    keel_dictionary *file, const char *source, int64_t weights) {
     loading self = {.context = context,
                     .folder = source,
+                    .config =
+                        keel_finds_folder(&context->memory, source) ? "config.json" : "metadata",
                     .file = file,
                     .model = new_without_values(context, spec),
                     .weights = weights};
