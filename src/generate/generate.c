@@ -357,7 +357,7 @@ static void finish_text(generator *self, int64_t finish) {
 
 static void write_text(generator *self) {
     const keel_tokenizer *tokenizer = self->model->info.tokenizer;
-    self->drops_space = tokenizer && tokenizer->stripped_spaces > 0 && starts_text(self);
+    self->drops_space = self->detokenizer && tokenizer->stripped_spaces > 0 && starts_text(self);
     keel_constraint_reset(self->options.constraint);
     int64_t finish = GOING_ON;
     while (finish == GOING_ON && keel_usable(self->context)) {

@@ -4,6 +4,8 @@ import gzip
 import json
 import os
 import random
+import subprocess
+import sys
 import unicodedata
 import unittest
 from pathlib import Path
@@ -96,6 +98,23 @@ def random_pipeline(draw):
     return Tokenizer.from_str(theirs.to_str())
 
 
+def tokenizers_of_the_families():
+    """Llama 3, Qwen, SmolLM2, Mistral, Gemma and Phi-3."""
+    plain = steps.ByteLevel(add_prefix_space=False, use_regex=False)
+    for pattern, whole in (LLAMA3, True), (LLAMA3.replace("{1,3}", ""), False):
+        pipeline = steps.Sequence([steps.Split(Regex(pattern), "isolated"), plain])
+        yield small_tokenizer(pipeline, ignore_merges=whole)
+    digits = steps.Digits(individual_digits=True)
+    yield small_tokenizer(steps.Sequence([digits, steps.ByteLevel(add_prefix_space=False)]))
+    mistral, gemma, phi3 = (marked_tokenizer() for _ in range(3))
+    gemma.normalizer = normalizers.Replace(" ", "▁")
+    gemma.pre_tokenizer = steps.Split(" ", "merged_with_previous")
+    gemma.add_tokens([AddedToken(token, normalized=False) for token in ("\n", "▁▁")])
+    stripping = [AddedToken(token, rstrip=True, normalized=False) for token in ("</s>", "<r>")]
+    phi3.add_special_tokens(["<|endoftext|>", *stripping])
+    yield from (mistral, gemma, phi3)
+
+
 class Tokenizers(Case):
     def check(self, model, theirs, text):
         self.assertEqual(self.keel(f"tokenize {model}", text.encode()), theirs.encode(text).ids)
@@ -156,6 +175,22 @@ class Tokenizers(Case):
         for prompt, choice in ("she", " so she"), ("", "so she"), ("", " so she"):
             written = self.keel(f"generate model --prompt '{prompt}' --choice '{choice}'")
             self.assertEqual(written["text"], choice)
+
+    def test_llama_cpp_gives_the_same_ids_from_gguf(self):
+        program = Path(sys.prefix).parent / "llama/bin/llama-tokenize"
+        if not program.exists():
+            print("\nskipped for want of llama.cpp")
+            self.skipTest("no llama.cpp")
+        small_model("model", "llama", vocab_size=330)
+        parts = [*prose(40).split(" "), *[" "] * 20, "   ", "<s>", "</s>", "<r>", "<|im_end|>"]
+        for seed, theirs in enumerate(tokenizers_of_the_families()):
+            text = "".join(random.Random(seed).choices(parts, k=1000))
+            Path("text.txt").write_text(text)
+            theirs.save("model/tokenizer.json")
+            self.keel(f"export ./model --to gguf --out {seed}.gguf")
+            self.check(f"{seed}.gguf", theirs, text)
+            line = [program, "-m", f"{seed}.gguf", "-f", "text.txt", "--ids", "--log-disable"]
+            self.assertEqual(json.loads(subprocess.check_output(line)), theirs.encode(text).ids)
 
     def test_vocab_and_merges_serve_as_well(self):
         theirs = small_tokenizer()
