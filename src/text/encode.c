@@ -43,7 +43,21 @@ typedef struct splitter {
     bool was_match;
 } splitter;
 
-static void split(keel_encoder *self, keel_passage passage, int step);
+static void split_by(keel_encoder *self, keel_passage passage, int step);
+
+/* Runs the pre-tokenizers from this one on, and the model. */
+static inline void split(keel_encoder *self, keel_passage passage, int step) {
+    const keel_pre_tokenizer *steps = self->tokenizer->pre_tokenizers;
+    int count = self->tokenizer->pre_tokenizer_count;
+    if (passage.span.length == 0)
+        return;
+    while (step < count && !steps[step].pattern.code && steps[step].mark.length == 0)
+        step++;
+    if (step == count)
+        keel_encode_piece(self, passage);
+    else
+        split_by(self, passage, step);
+}
 
 static void pass_piece(const splitter *self) {
     if (!(self->was_match && self->encoder->tokenizer->pre_tokenizers[self->step].drops_matches))
@@ -63,13 +77,7 @@ static void add_stretch(splitter *self, size_t end, bool is_found) {
     self->was_match = is_match;
 }
 
-static void split(keel_encoder *self, keel_passage passage, int step) {
-    if (passage.span.length == 0)
-        return;
-    if (step == self->tokenizer->pre_tokenizer_count) {
-        keel_encode_piece(self, passage);
-        return;
-    }
+static void split_by(keel_encoder *self, keel_passage passage, int step) {
     keel_pre_tokenizer *pre_tokenizer = &self->tokenizer->pre_tokenizers[step];
     if (pre_tokenizer->mark.length > 0)
         passage = mark_spaces(pre_tokenizer, passage, &self->marked[step]);
