@@ -67,7 +67,7 @@ static const keel_conversation *encode_to_fit(keel_context *context, keel_langua
         json_array_remove(messages, first);
         json_array_remove(messages, first);
     }
-    if (dropped > 0)
+    if (dropped > 0 && conversation && conversation->count <= size)
         keel_note(context,
                   "the context is nearly full, so the model forgets the oldest %zu messages",
                   dropped);

@@ -134,8 +134,10 @@ static void what_cannot_be_run_is_named_and_does_not_stop_plain_text(void **stat
         {"{{ [1] * 10000000 }}", "more than the limit of 256 MiB of memory"},
         {"{{ range(100001) }}", "a range longer than the limit of 100000"},
         {"{% set a = 'a' * 99999 %}" FOR_MANY("{{ 'b' in a }}"), "limit of 20000000 steps"}};
+    save_model("model/chat_template.jinja", "");
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        open_template(cases[i][0]);
+        write_text("model/chat_template.jinja", cases[i][0]);
+        model = keel_open_language_model(context, scratch_path("model"), NULL);
         assert_non_null(keel_generate(model, INTEGERS(LETTER_A), NULL));
         assert_fails(keel_encode_conversation(model, QUESTION, NULL), KEEL_ERROR_FORMAT,
                      cases[i][1]);

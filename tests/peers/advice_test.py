@@ -1,11 +1,14 @@
 """A model's own settings for generating, against transformers' generate."""
 
 import json
+import os
+import pty
+import subprocess
 import unittest
 from pathlib import Path
 
 import torch
-from support import Case
+from support import BUILD, Case
 from transformers import AutoModelForCausalLM
 
 from models import CHATML, small_model, small_tokenizer
@@ -111,6 +114,26 @@ class Advice(Case):
         plain = self.keel(f"{GENERATE} --min-tokens 100")
         self.assertEqual((len(plain["tokens"]), plain["forgotten"]), (100, len(self.ids)))
         self.assertIn("past the model's context", self.remarks)
+
+    def test_a_conversation_at_a_terminal_remembers_until_the_context_is_full(self):
+        template = CHATML.replace("system\\nBe brief.", "")
+        Path("model/tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
+        flags = "--temperature 0 --max-tokens 3 --regex [a-z]+"
+        keyboard, terminal = pty.openpty()
+        os.write(keyboard, b"so\n\n\xff\n" + b"x" * 99 + b"\nshe\nso\nso\n\x04")
+        command = [BUILD / "keel", "generate", "model", "--chat", *flags.split()]
+        done = subprocess.run(command, stdin=terminal, capture_output=True, text=True, check=True)
+        os.close(keyboard)
+        os.close(terminal)
+        answers = done.stdout.splitlines()
+        self.assertEqual(len(answers), 4)
+        self.assertRegex(done.stderr, "(?s)not UTF-8.*Shorten the prompt.*forgets the oldest 2")
+        turns = zip(["user", "assistant", "user"], ["so", answers[0], "she"], strict=True)
+        Path("talk.json").write_text(json.dumps([{"role": r, "content": c} for r, c in turns]))
+        result = self.keel(f"generate model --messages talk.json {flags}")
+        self.assertEqual(result["text"], answers[1])
+        ids = self.keel("tokenize model --messages talk.json")
+        self.assertEqual(result["prompt_tokens"], len(ids))
 
 
 if __name__ == "__main__":

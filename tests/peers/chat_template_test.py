@@ -71,15 +71,15 @@ class Conversation(ctypes.Structure):
 
 
 def theirs(template, messages, tools=None, prompt=False, **variables):
-    """The text and its generation blocks; or None if transformers fails."""
+    """The text and its generation blocks; or None and the error."""
     today = mock.Mock(now=lambda: datetime.datetime(2025, 1, 31))
     with mock.patch.object(chat_utils, "datetime", today):
         try:
             texts, blocks = chat_utils.render_jinja_template(
                 [messages], tools, None, template, True, False, prompt, **NAMES, **variables
             )
-        except Exception:
-            return None, None
+        except Exception as error:
+            return None, str(error)
     return texts[0], blocks[0]
 
 
@@ -229,15 +229,16 @@ class Templates(Case):
             self.assertGreater(got.text.count("<|a|>"), 1, code)
             self.assertEqual(got.ids.count(self.tokenizer.token_to_id("<|a|>")), 1, code)
 
-    def compare(self, templates, may_lack=False):
+    def compare(self, templates):
         """One template holds them all, so that the tokenizer is loaded once."""
         branches = [f"{{% elif n == {n} %}}{text}" for n, text in enumerate(templates)]
         whole = "{% if false %}" + "".join(branches) + "{% endif %}"
         self.load(whole)
         rendered = 0
         for n, template in enumerate(templates):
-            got, want = self.ours(TALK, TOOLS, n=n), theirs(whole, TALK, TOOLS, n=n)[0]
-            if not (may_lack and "keel lacks" in got.error):
+            got, (want, error) = self.ours(TALK, TOOLS, n=n), theirs(whole, TALK, TOOLS, n=n)
+            # keel hashes nothing, so it takes a list where Python wants a key.
+            if "unhashable" not in error:
                 self.assertEqual(got.text, want, f"{template!r} {got.error}")
             rendered += got.text is not None
         self.assertGreater(rendered, len(templates) / 4)
@@ -276,7 +277,7 @@ class Templates(Case):
             return re.sub("#", lambda _: expression(chooser.randrange(depth)), form)
 
         for _ in range(int(os.environ.get("KEEL_TEST_PROGRAMS", 1))):
-            self.compare(["{{ " + expression(3) + " }}" for _ in range(200)], may_lack=True)
+            self.compare(["{{ " + expression(3) + " }}" for _ in range(200)])
 
     def test_the_command(self):
         template = (TRL / "qwen3.jinja").read_text()

@@ -178,7 +178,8 @@ static jinja_value sort_by(jinja_machine *machine, jinja_value list, jinja_value
 
 static jinja_value sort(const jinja_call *call) {
     jinja_value path = call->arguments[2];
-    if (path.kind == JINJA_STRING && memchr(path.text, ',', (size_t)path.count))
+    if (path.kind == JINJA_STRING && keel_jinja_spend_bytes(call->machine, path.count) &&
+        memchr(path.text, ',', (size_t)path.count))
         return keel_jinja_lack(call->machine, "sorting by several attributes", path);
     return sort_by(call->machine, as_list(call), path, call->arguments[1],
                    keel_jinja_is_true(call->arguments[0]));
@@ -210,7 +211,7 @@ static jinja_value unique(const jinja_call *call) {
 static jinja_value read_number(jinja_value value) {
     char text[64];
     while (value.kind == JINJA_STRING && value.count > 0 &&
-           memchr(" \t\r\n", value.text[value.count - 1], 4))
+           (unsigned char)value.text[value.count - 1] <= ' ')
         value.count--;
     if (value.kind != JINJA_STRING || value.count >= (int64_t)sizeof text)
         return value;

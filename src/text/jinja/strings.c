@@ -178,9 +178,9 @@ static jinja_value recase(jinja_machine *machine, jinja_value string, int style)
             machine, &text,
             JINJA_VALUE(JINJA_STRING, .text = bytes, .count = length,
                         .mark = string.marks ? string.marks[start - string.text] : string.mark));
-        starts_word =
-            style == UPPER || (style == PYTHON_TITLE && lower == upper) ||
-            (style == JINJA_TITLE && (keel_jinja_is_space(start) || memchr("-({[<", *start, 5)));
+        starts_word = style == UPPER || (style == PYTHON_TITLE && lower == upper) ||
+                      (style == JINJA_TITLE &&
+                       (keel_jinja_is_space(start) || (*start && strchr("-({[<", *start))));
     }
     return keel_jinja_string_of(&text);
 }
