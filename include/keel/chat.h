@@ -50,8 +50,8 @@ KEEL_API const keel_conversation *
 keel_encode_conversation(keel_language_model *model, const char *messages,
                          const keel_conversation_options *options);
 
-/* The same with no model: the template and the tokenizer of a Hugging Face folder, which needs no
- * weights. */
+/* The same with no model: the template and the tokenizer of a GGUF file, or of a Hugging Face
+ * folder, which needs no weights. */
 typedef struct keel_chat_template keel_chat_template;
 
 KEEL_API keel_chat_template *keel_load_chat_template(keel_context *context, const char *folder);

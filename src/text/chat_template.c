@@ -1,6 +1,7 @@
 /* Finding a chat template among a tokenizer's files, and parsing it. */
 #include "text/chat_template.h"
 
+#include "base/number.h"
 #include "formats/gguf.h"
 #include "os/contents.h"
 #include "os/json_file.h"
@@ -158,7 +159,8 @@ keel_chat_template *keel_load_chat_template(keel_context *context, const char *f
     if (!keel_usable(context) || !folder)
         return KEEL_FAIL(context, KEEL_ERROR_ARGUMENT, "load_chat_template: the folder is NULL");
     json_t *settings = NULL;
-    keel_path source = keel_join_path(folder, "");
+    keel_path source;
+    keel_format(source.text, sizeof source.text, "%s", folder);
     keel_tokenizer *tokenizer = keel_is_gguf(&context->memory, folder)
                                     ? keel_load_gguf_tokenizer(context, folder, &settings)
                                     : keel_load_tokenizer(context, folder);

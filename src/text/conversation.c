@@ -46,13 +46,16 @@ static bool check_messages(keel_context *context, const char *name, const json_t
                            "%s: a conversation has from 1 to %d messages, not %zu", name,
                            KEEL_MOST_MESSAGES, count);
     for (size_t i = 0; i < count; i++) {
-        const json_t *message = json_array_get(messages, i);
-        const char *mistake =
-            !json_is_object(message)            ? "is not an object"
-            : !*keel_json_text(message, "role") ? "has no \"role\""
-            : !json_object_get(message, "content") && !json_object_get(message, "tool_calls")
-                ? "has no \"content\""
-                : NULL;
+        const json_t *message = json_array_get(messages, i),
+                     *content = json_object_get(message, "content");
+        /* Most templates would print a null as "None". */
+        bool has_content =
+            content && (!json_is_null(content) || keel_json_text_is(message, "role", "tool"));
+        const char *mistake = !json_is_object(message)            ? "is not an object"
+                              : !*keel_json_text(message, "role") ? "has no \"role\""
+                              : !has_content && !keel_json_is_set(message, "tool_calls")
+                                  ? "has no \"content\""
+                                  : NULL;
         if (mistake)
             return KEEL_REFUSE(context, KEEL_ERROR_FORMAT, "%s: message %zu %s", name, i + 1,
                                mistake);

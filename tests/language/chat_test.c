@@ -151,7 +151,8 @@ static void bad_messages_and_options_are_named(void **state) {
         {"{}", "a.json: the JSON is an object, not a list"},
         {"[]", "a.json: a conversation has from 1 to 30000 messages, not 0"},
         {"[1]", "a.json: message 1 is not an object"},
-        {"[{\"content\": \"\"}]", "a.json: message 1 has no \"role\""}};
+        {"[{\"content\": \"\"}]", "a.json: message 1 has no \"role\""},
+        {"[{\"role\": \"user\", \"content\": null}]", "a.json: message 1 has no \"content\""}};
     open_template("{{ strftime_now('%a %d %b %Y') }}");
     keel_conversation_options options;
     keel_conversation_options_init(&options, sizeof options);
