@@ -150,8 +150,11 @@ static bool is_gguf(const char *path) {
 
 static void add_path(keel_tree *tree, const request *self) {
     keel_context *context = tree->context;
+    run_file adapter = find_in(self->path, "adapter_model.safetensors");
     if (find_in(self->path, "run.json").exists)
         add_run(tree, self->path);
+    else if (adapter.exists && !find_in(self->path, "config.json").exists)
+        keel_tree_add_dictionary(tree, keel_load_verified(context, adapter.path));
     else if (is_gguf(self->path))
         keel_tree_add_dictionary(tree, keel_load_gguf(context, self->path));
     else if (keel_kind_of_data(context, self->path) == KEEL_DATA_ARRAYS &&

@@ -59,7 +59,8 @@ static keel_tensor *read_factor(const loading *self, const char *path, const cha
 static void read_adapter(loading *self, const char *name, const char *path) {
     keel_context *context = self->context;
     const keel_member *member = keel_find_member(self->module, path, NULL);
-    int64_t inputs = keel_linear_inputs(member ? member->child : NULL);
+    keel_module *layer = member ? member->child : NULL;
+    int64_t inputs = keel_linear_inputs(layer);
     if (inputs < 0) {
         refuse_entry(self, name,
                      "is for a linear layer that the model lacks. The adapter may be of another "
@@ -73,8 +74,7 @@ static void read_adapter(loading *self, const char *name, const char *path) {
     if (!keel_peft_settings_for(&self->config, path, &found.settings))
         return;
     found.a = read_factor(self, path, A_ENDING, found.settings.rank, inputs);
-    found.b =
-        read_factor(self, path, B_ENDING, keel_linear_outputs(member->child), found.settings.rank);
+    found.b = read_factor(self, path, B_ENDING, keel_linear_outputs(layer), found.settings.rank);
     (void)KEEL_PUSH(&context->memory, &self->adaptations, found);
 }
 

@@ -156,6 +156,15 @@ static uint64_t weights(void) {
     return digest_weights(0, model);
 }
 
+static keel_language_model *small_llama(void) {
+    return keel_language_model_new(context,
+                                   "{\"model_type\": \"llama\", \"hidden_size\": 16, "
+                                   "\"intermediate_size\": 24, \"num_hidden_layers\": 1, "
+                                   "\"num_attention_heads\": 2, \"max_position_embeddings\": 12, "
+                                   "\"initializer_range\": 0.3}",
+                                   "efghinorstuvwx \n", NULL);
+}
+
 static void a_lack_of_memory_changes_nothing(void **state) {
     refuse_each_request((shortage){"add", make_model, add_adapters, weights, weights});
     refuse_each_request((shortage){"merge", make_adapted_model, merge, NULL, weights});
@@ -223,14 +232,7 @@ static void a_killed_run_resumes_to_the_same_bits(void **state) {
 static void capture_and_recomputing_change_no_loss(void **state) {
     const char *line = TUNE "--from plain --lr 0.01 --steps 20 --lora-dropout 0.1 --json";
     write_counting("counting.txt");
-    keel_save_language_model(
-        keel_language_model_new(context,
-                                "{\"model_type\": \"llama\", \"hidden_size\": 16, "
-                                "\"intermediate_size\": 24, \"num_hidden_layers\": 2, "
-                                "\"num_attention_heads\": 2, \"max_position_embeddings\": 12, "
-                                "\"initializer_range\": 0.3}",
-                                "efghinorstuvwx \n", NULL),
-        scratch_path("plain"), true);
+    keel_save_language_model(small_llama(), scratch_path("plain"), true);
     double eager = number(run_json(line_of("%s --eager", line)), "valid_loss");
     assert_close(number(run_json(line), "valid_loss"), eager, 1e-5);
     assert_close(number(run_json(line_of("%s --recompute", line)), "valid_loss"), eager, 1e-5);

@@ -278,7 +278,7 @@ class Hub(Case):
     def test_an_adapter_on_the_hub(self):
         Path("text.txt").write_text("she said so " * 60)
         Path("source").rename("base")
-        self.keel("train gpt --from base --tune lora --data text.txt --steps 1 --context 8 --out source")
+        self.keel("train gpt --from base --tune lora --data text.txt --context 8 --out source")
         expected = self.keel("generate source --max-tokens 3")["tokens"]
         self.assertEqual(self.keel(GENERATE)["tokens"], expected)
 
