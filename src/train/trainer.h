@@ -121,8 +121,8 @@ keel_range keel_rows_of_part(const keel_trainer *trainer, const keel_batch *batc
 int keel_cut_part(const keel_trainer *trainer, const keel_batch *batch, keel_range rows,
                   keel_tensor **inputs);
 
-/* The function of a duty's step. */
-void keel_run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *duty);
+/* The function of a duty's step, whose `user` is the duty. */
+void keel_run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *user);
 
 /* ranks.c. All ranks call these together, and with one rank they add nothing. The first gives them
  * rank 0's model, once; the second its buffers. */

@@ -138,6 +138,8 @@ static void each_fault_is_named_with_its_place(void **state) {
          "message 1: it has no \"content"},
         {"{\"text\": \"a\"}", "c:1: the record is no conversation: it needs \"messages\""},
         {"[" USER("a") "]", "c:1: it is one message"},
+        {"{\"messages\": [{\"role\": \"user\", \"content\": null}]}",
+         "message 1: it has no \"content"},
         {" []", "c: has no conversations"},
         {GOOD GOOD, "c: one conversation, however often it is repeated, is too few"}};
     for (int i = 0; i < COUNT(cases); i++)

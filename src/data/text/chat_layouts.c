@@ -87,7 +87,7 @@ static void add_message(const reading *self, json_t *message, const char *role,
         keel_json_set(error, message, "role", json_string(role));
         keel_json_set(error, message, "content", json_string(content->items));
     }
-    if (keel_sound(self->memory) && strcmp(role, "assistant") == 0) {
+    if (keel_sound(self->memory) && content->items && strcmp(role, "assistant") == 0) {
         char turn = is_learned ? KEEL_TURN_LEARNED : KEEL_TURN_GIVEN;
         keel_text_add(self->memory, &result->turns, &turn, 1);
         result->has_answer |= is_learned && (content->items[strspn(content->items, " \t\r\n")] ||
@@ -155,8 +155,10 @@ static void read_message(const reading *self, json_t *given, bool is_learned) {
         calls = content;
         content = NULL;
     }
-    if (!content && !calls && !json_object_get(given, "content") &&
-        !json_object_get(given, "value"))
+    /* An answer that is null is an empty one. */
+    bool may_be_null = strcmp(role, "assistant") == 0 &&
+                       (json_object_get(given, "content") || json_object_get(given, "value"));
+    if (!content && !calls && !may_be_null)
         refuse(self, "it has no \"content\"");
     if (weight && !(json_is_number(weight) &&
                     (json_number_value(weight) == 0 || json_number_value(weight) == 1)))
