@@ -62,6 +62,8 @@ keel_path keel_hub_cache(void) {
 }
 
 keel_path keel_cached_model(const char *name) {
+    if (strstr(name, "../") || keel_has_ending(name, ".."))
+        return (keel_path){""};
     keel_path folder = keel_hub_cache(), revision = {"main"};
     append(&folder, MODELS, strlen(MODELS));
     for (; *name && *name != '@' && *name != ':'; name++)

@@ -16,7 +16,8 @@ keel_path keel_expand_path(const char *path);
 keel_path keel_hub_home(void);
 keel_path keel_hub_cache(void);
 
-/* Where the cache would have the folder of NAME[@REVISION], or the file of NAME[@REVISION]:FILE. */
+/* Where the cache would have the folder of NAME[@REVISION], or the file of NAME[@REVISION]:FILE.
+ * It is "" for a name that would lead out of there. */
 keel_path keel_cached_model(const char *name);
 
 typedef struct keel_hub_origin {

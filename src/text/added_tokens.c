@@ -8,6 +8,10 @@
 
 #define WIDE_BAR "\xEF\xBD\x9C"
 
+enum {
+    LONGEST_ADDED = 1024 /* bytes, all of which may be compared at each byte of a text */
+};
+
 typedef struct keel_added_entry {
     keel_span pattern;
     const keel_added_token *token;
@@ -83,6 +87,14 @@ static bool find_pattern(keel_tokenizer *tokenizer, keel_added_token *token, kee
                                    keel_decode_token(tokenizer, token->id, token->pattern, drafts));
 }
 
+static bool check_length(const reading *self, const keel_added_token *token) {
+    keel_span pattern = keel_vocabulary_span(&self->tokenizer->strings, token->pattern);
+    return pattern.length <= LONGEST_ADDED || self->tokenizer->is_format_1 ||
+           KEEL_REFUSE(self->context, KEEL_ERROR_FORMAT,
+                       "%s: the added token %d is longer than the limit of %d bytes", self->source,
+                       token->id, LONGEST_ADDED);
+}
+
 static int by_pattern(const void *first, const void *second) {
     const added_entry *a = first, *b = second;
     int order = strcmp(a->pattern.text, b->pattern.text);
@@ -122,7 +134,8 @@ bool keel_read_added_tokens(keel_tokenizer *tokenizer, const char *source, const
     for (size_t i = 0; sound && i < json_array_size(added); i++)
         sound = read_added(&self, json_array_get(added, i));
     for (int64_t i = 0; sound && i < tokenizer->added.count; i++)
-        sound = find_pattern(tokenizer, &tokenizer->added.items[i], drafts);
+        sound = find_pattern(tokenizer, &tokenizer->added.items[i], drafts) &&
+                check_length(&self, &tokenizer->added.items[i]);
     if (sound)
         index_added(tokenizer, &context->memory);
     keel_draft_clear(&drafts[0]);

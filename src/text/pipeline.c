@@ -10,6 +10,10 @@
 /* Digits asks Rust what a number is, whose Unicode is 17. */
 #define NUMBER "[\\p{N}\\x{11DE0}-\\x{11DE9}\\x{16FF4}-\\x{16FF6}]"
 
+enum {
+    LONGEST_FRAME = 1024 /* ids on either side of a text */
+};
+
 typedef struct reading {
     keel_tokenizer *tokenizer;
     keel_context *context;
@@ -188,6 +192,10 @@ static bool read_template(reading *self, json_t *step, const step_kind *kind) {
             "ids");
         texts += !token;
         side = token ? side : &self->tokenizer->after;
+        if ((size_t)side->count + json_array_size(ids) > LONGEST_FRAME)
+            return KEEL_REFUSE(self->context, KEEL_ERROR_FORMAT,
+                               "%s: the post-processor puts more than %d ids on one side of a text",
+                               self->source, LONGEST_FRAME);
         for (size_t j = 0; j < json_array_size(ids); j++) {
             const json_t *id = json_array_get(ids, j);
             (void)KEEL_PUSH(&self->context->memory, side,

@@ -33,8 +33,24 @@ static const char *token_at(const reading *self, size_t id) {
     return json_string_value(json_array_get(self->tokens, id));
 }
 
+/* Older files call some of the tokens that frame a turn ordinary, and a template's would then be
+ * spelled out in pieces. llama.cpp too overrides the type of those that end one. */
+static bool frames_turn(const char *token) {
+    static const char *const frames[] = {"<|endoftext|>", "<|end_of_text|>", "<|im_start|>",
+                                         "<|im_end|>",    "<|eot_id|>",      "<|eom_id|>",
+                                         "<|end|>",       "<start_of_turn>", "<end_of_turn>"};
+    for (int i = 0; token && *token == '<' && i < KEEL_COUNT(frames); i++)
+        if (strcmp(token, frames[i]) == 0)
+            return true;
+    return false;
+}
+
 static json_int_t type_at(const reading *self, size_t id) {
-    return self->types ? json_integer_value(json_array_get(self->types, id)) : KEEL_TOKEN_NORMAL;
+    json_int_t type =
+        self->types ? json_integer_value(json_array_get(self->types, id)) : KEEL_TOKEN_NORMAL;
+    return (type == KEEL_TOKEN_NORMAL || type == KEEL_TOKEN_USER) && frames_turn(token_at(self, id))
+               ? KEEL_TOKEN_CONTROL
+               : type;
 }
 
 static bool is_special(json_int_t type) {
@@ -286,7 +302,8 @@ json_t *keel_tokenizer_settings_from_gguf(keel_context *context, const char *sou
         json_t *token = json_array_get(json_object_get(metadata, KEEL_GGML("tokens")), id);
         const json_t *type = json_array_get(json_object_get(metadata, KEEL_GGML("token_type")), id);
         /* To name an ordinary token would make it special. */
-        if (json_is_string(token) && is_added(json_integer_value(type)))
+        if (json_is_string(token) &&
+            (is_added(json_integer_value(type)) || frames_turn(json_string_value(token))))
             keel_json_set(&context->error, settings, keel_gguf_roles[i].setting,
                           json_incref(token));
     }

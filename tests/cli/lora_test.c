@@ -1,4 +1,5 @@
 /* LoRA on a model of one's own, and LoRA runs. tests/peers has the comparison with PEFT. */
+#include "os/hub_cache.h"
 #include "support/command.h"
 #include "support/files.h"
 #include "support/samples.h"
@@ -252,6 +253,8 @@ static void a_base_that_has_moved_or_changed_is_named(void **state) {
     assert_refused("keel generate run", 1, "was trained on another base model");
     assert_refused("keel generate first --adapter run/best", 1, "was trained on another base");
     assert_refused(resume, 1, "model.lora.base_hash was");
+    assert_string_equal(keel_cached_model("a/b@../../c").text, "");
+    assert_string_equal(keel_cached_model("a/b:../c").text, "");
     run_well(line_of("%s --from moved", resume));
     run_well("keel generate run --max-tokens 2");
     run_well("keel train gpt --data counting.txt --tune lora --from run --steps 1 --out further");

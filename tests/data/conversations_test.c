@@ -69,6 +69,7 @@ static void every_layout_gives_the_same_batch(void **state) {
         "{\"from\": \"gpt\", \"value\": \"yes\"}], \"id\": 123456789012345678901234}\r\n]\r\n",
         "[{\"instruction\": \"hi\", \"input\": \"you\", \"output\": \"yes\", \"prompt\": \"no\"}]",
         "{\"instruction\": \"hi\\n\\nyou\", \"input\": NaN, \"output\": \"yes\", \"system\": null}",
+        "{\"question\": \"hi\", \"input\": \"\", \"context\": \"you\", \"answer\": \"yes\"}",
         "\n{\"prompt\": \"hi\\n\\nyou\", \"completion\": \"yes\"}\r\r",
         "{\"prompt\": [" USER("hi\\n\\nyou") "], \"completion\": [" ANSWER("yes") "]}",
         "[[{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"hi\\n\"}, "
@@ -91,6 +92,9 @@ static void only_the_answers_to_learn_are_counted(void **state) {
              "a") ", {\"role\": \"assistant\", "
                   "\"content\": \"b\", \"weight\": 0}, " USER("<|im_end|>") ", " ANSWER("d") "]}",
          "#system/s>/<user/a>/<assistant/b>/<user/<|im_end|>>/<assistant/D!"},
+        {"{\"system\": [{\"text\": \"s\"}], \"history\": [[\"a\", \"b\"]], \"prompt\": \"c\", "
+         "\"response\": \"d\"}",
+         "#system/s>/<user/a>/<assistant/B!/<user/c>/<assistant/D!"},
         {"{\"tools\": \"[1]\", \"messages\": [" USER(
              "a") ", {\"role\": \"assistant\", "
                   "\"tool_calls\": [{\"name\": \"f\", \"arguments\": \"{\\\"x\\\":2}\"}]}]}",
@@ -140,6 +144,8 @@ static void each_fault_is_named_with_its_place(void **state) {
         {"[" USER("a") "]", "c:1: it is one message"},
         {"{\"messages\": [{\"role\": \"user\", \"content\": null}]}",
          "message 1: it has no \"content"},
+        {"{\"instruction\": \"a\", \"output\": \"b\", \"history\": \"c\"}",
+         "c:1: its \"history\" must"},
         {" []", "c: has no conversations"},
         {GOOD GOOD, "c: one conversation, however often it is repeated, is too few"}};
     for (int i = 0; i < COUNT(cases); i++)

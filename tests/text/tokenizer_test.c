@@ -205,6 +205,40 @@ static void steps_that_blow_a_text_up_are_stopped(void **state) {
                  KEEL_ERROR_FORMAT, "over 64 times as long");
 }
 
+static void what_a_small_file_could_multiply_is_limited(void **state) {
+    char letters[1026] = "", zeros[1201] = "", text[2048];
+    memset(letters, 'a', sizeof letters - 1);
+    snprintf(text, sizeof text,
+             "{\"model\": {\"vocab\": {\"a\": 0}}, \"added_tokens\": [{\"content\": \"%s\"}]}",
+             letters);
+    assert_fails(read_text(text), KEEL_ERROR_FORMAT,
+                 "added token 1 is longer than the limit of 1024");
+    for (size_t i = 0; i < sizeof zeros - 1; i++)
+        zeros[i] = "0,"[i % 2];
+    snprintf(text, sizeof text,
+             "{\"model\": {\"vocab\": {\"a\": 0}}, \"post_processor\": {\"type\": "
+             "\"TemplateProcessing\", "
+             "\"single\": [{\"SpecialToken\": {\"id\": \"a\"}}, {\"SpecialToken\": {\"id\": "
+             "\"a\"}}, {}], "
+             "\"special_tokens\": {\"a\": {\"ids\": [%s0]}}}}",
+             zeros);
+    assert_fails(read_text(text), KEEL_ERROR_FORMAT, "more than 1024 ids on one side");
+}
+
+static void a_turns_frame_is_a_control_token_whatever_its_type(void **state) {
+    json_t *metadata = json_pack("{ss ss s[] s[ssss] s[iiii]}", "tokenizer.ggml.model", "gpt2",
+                                 "tokenizer.ggml.pre", "gpt-2", "tokenizer.ggml.merges",
+                                 "tokenizer.ggml.tokens", "<|im_end|>", "<end_of_turn>", "</s>",
+                                 "a", "tokenizer.ggml.token_type", 1, 4, 1, 1);
+    json_t *file = keel_tokenizer_from_gguf(context, "test", metadata);
+    keel_tokenizer *tokenizer = keel_read_tokenizer(context, "test", file);
+    assert_values(keel_encode(tokenizer, "a<|im_end|>", 11, NULL), 3, 0);
+    assert_true(tokenizer->tokens.items[1].is_control);
+    assert_false(tokenizer->tokens.items[2].is_control);
+    json_decref(file);
+    json_decref(metadata);
+}
+
 static uint64_t digest;
 
 static void convert_and_encode(void) {
@@ -235,4 +269,6 @@ RUN_TESTS(TEST(no_control_token_takes_a_byte_of_plain_text),
           TEST(constraints_see_spaces_and_bytes),
           TEST(ggufs_metadata_gives_the_same_tokenizer_back), TEST(faulty_metadata_is_named),
           TEST(steps_that_blow_a_text_up_are_stopped),
+          TEST(what_a_small_file_could_multiply_is_limited),
+          TEST(a_turns_frame_is_a_control_token_whatever_its_type),
           cmocka_unit_test(a_tokenizer_converts_and_encodes_after_a_failure))

@@ -189,6 +189,8 @@ static void read_messages(reading self, json_t *list, bool is_learned) {
 
 static void read_alpaca(const reading *self, json_t *record, json_t *instruction) {
     json_t *history = member(record, "|history|");
+    if (!json_is_array(history) && keel_json_is_set(record, "history"))
+        refuse(self, "its \"history\" must be a list of pairs of texts");
     for (size_t i = 0; i < json_array_size(history); i++) {
         json_t *pair = json_array_get(history, i);
         if (json_array_size(pair) != 2)
@@ -198,7 +200,9 @@ static void read_alpaca(const reading *self, json_t *record, json_t *instruction
     }
     keel_text question = {0}, input = {0};
     append_content(self, &question, instruction, "its \"instruction\"");
-    append_content(self, &input, member(record, "|input|context|"), "its \"input\"");
+    append_content(self, &input, member(record, "|input|"), "its \"input\"");
+    if (input.count == 0)
+        append_content(self, &input, member(record, "|context|"), "its \"context\"");
     if (input.count > 0)
         keel_text_append(self->memory, &question, "%s%s", question.count > 0 ? "\n\n" : "",
                          input.items);
@@ -223,7 +227,11 @@ static void read_turns(const reading *self, json_t *record) {
            *prompt = member(record, "|prompt|question|"),
            *system = member(record, "|system|system_prompt|"),
            *opening = member(json_array_get(list ? list : prompt, 0), "|role|from|");
-    if (json_string_length(system) > 0 &&
+    /* Unlike a prompt, a question does not hold its context; and neither holds a history. */
+    if (!instruction && json_is_string(prompt) &&
+        (!member(record, "|prompt|") || keel_json_is_set(record, "history")))
+        instruction = prompt;
+    if (json_string_length(system) + json_array_size(system) + json_object_size(system) > 0 &&
         !(json_is_string(opening) &&
           keel_span_among(keel_span_of(json_string_value(opening)), roles[0].spellings)))
         add_text(self, "system", system, "its \"system\"", false);

@@ -253,7 +253,7 @@ static jinja_binding *find_binding(jinja_machine *machine, const jinja_scope *sc
     int64_t bytes = 0;
     jinja_binding *binding = scope->bindings;
     for (; binding && !jinja_same_text(binding->name, name); binding = binding->next)
-        bytes += name.count;
+        bytes += 1 + name.count;
     keel_jinja_spend_bytes(machine, bytes + name.count);
     return binding;
 }
