@@ -1,4 +1,5 @@
 /* A Hugging Face model's folder: reading the files beside the weights, and writing it all. */
+#include "base/python_json.h"
 #include "formats/run_files.h"
 #include "generate/language_model.h"
 #include "models/export.h"
@@ -10,6 +11,7 @@
 #include "os/replacement.h"
 
 #define GENERATION "generation_config.json"
+#define END_KEY "eos_token_id"
 
 static const char *const file_names[KEEL_EXTRA_FILES] = {
     "tokenizer.json", "tokenizer_config.json",   "vocab.json",
@@ -46,8 +48,44 @@ bool keel_read_extra_files(keel_language_model *model, const char *folder, const
     return memory->error->code == KEEL_OK;
 }
 
+static void put_json(keel_replacement *files, const char *name, const json_t *value) {
+    keel_memory *memory = files->memory;
+    keel_text text = {0};
+    if (memory->error->code == KEEL_OK && keel_json_append(memory, &text, value, true) &&
+        keel_text_append(memory, &text, "\n"))
+        keel_replacement_put(files, name, text.items, (size_t)text.count);
+    keel_free(memory, text.items);
+}
+
+/* keel stops where the template ends a turn. transformers stops only at the ids that the settings
+ * list, and those of a base model often lack that one. */
+static bool lacks_end_of_turn(const keel_language_model *model) {
+    int64_t end = model->info.chats ? model->chat_template->end_of_turn : -1;
+    const json_t *id;
+    for (size_t i = 0; (id = keel_generation_item(model, END_KEY, i)); i++)
+        if (json_is_integer(id) && json_integer_value(id) == end)
+            return false;
+    return keel_is_end_token(&model->info, end);
+}
+
+static void list_end_tokens(const keel_language_model *model, json_t *settings) {
+    keel_error *error = &model->object.context->error;
+    json_t *ids = json_array();
+    for (int64_t i = 0; i < model->info.end_count; i++)
+        keel_json_push(error, ids, json_integer(model->info.end_tokens[i]));
+    keel_json_set(error, settings, END_KEY, ids);
+}
+
+static void save_end_tokens(keel_language_model *model, keel_replacement *files) {
+    json_t *settings = keel_python_json_parse(files->memory, GENERATION,
+                                              keel_extra_file(model, GENERATION)->items);
+    list_end_tokens(model, settings);
+    put_json(files, GENERATION, settings);
+    json_decref(settings);
+}
+
 static void save_config(keel_language_model *model, keel_replacement *files, keel_dtype weights,
-                        bool unties_head) {
+                        bool unties_head, bool lists_ends) {
     static const char *const dtypes[] = {"float32", "bfloat16", "float16", "float64"};
     keel_context *context = model->object.context;
     const char *dtype = dtypes[weights];
@@ -60,19 +98,22 @@ static void save_config(keel_language_model *model, keel_replacement *files, kee
     keel_json_set(&context->error, config, "dtype", json_string(dtype));
     if (unties_head)
         keel_json_set(&context->error, config, "tie_word_embeddings", json_false());
-    keel_text text = {0};
-    if (keel_usable(context) && keel_json_append(&context->memory, &text, config, true) &&
-        keel_text_append(&context->memory, &text, "\n"))
-        keel_replacement_put(files, files->key, text.items, (size_t)text.count);
-    keel_free(&context->memory, text.items);
+    if (lists_ends)
+        list_end_tokens(model, config);
+    put_json(files, files->key, config);
     json_decref(config);
 }
 
-void keel_put_extra_files(keel_language_model *model, keel_replacement *files, bool replaces) {
+static void put_files_but(keel_language_model *model, keel_replacement *files, bool replaces,
+                          const keel_text *skipped) {
     for (int i = 0; i < KEEL_EXTRA_FILES; i++)
-        if (model->extra_files[i].count > 0 || replaces)
+        if ((model->extra_files[i].count > 0 || replaces) && &model->extra_files[i] != skipped)
             keel_replacement_put(files, file_names[i], model->extra_files[i].items,
                                  (size_t)model->extra_files[i].count);
+}
+
+void keel_put_extra_files(keel_language_model *model, keel_replacement *files, bool replaces) {
+    put_files_but(model, files, replaces, NULL);
 }
 
 static bool begin_folder(keel_replacement *files, keel_context *context, const char *folder) {
@@ -94,7 +135,7 @@ bool keel_save_language_model(keel_language_model *model, const char *folder, bo
     /* With the weights goes the earlier model, and so each of its files that this one lacks. */
     keel_put_extra_files(model, &files, with_weights);
     save_config(model, &files, keel_tensor_dtype(keel_parameter_at(module, 0)),
-                keel_has_untied_head(module));
+                keel_has_untied_head(module), false);
     return keel_replacement_end(&files);
 }
 
@@ -108,7 +149,11 @@ bool keel_export_language_model(keel_language_model *model, const char *folder, 
     keel_replacement files;
     if (begin_folder(&files, context, folder))
         keel_export_transformer(module, KEEL_PATH(files.staging.text, KEEL_RUN_MODEL), dtype);
-    keel_put_extra_files(model, &files, true);
-    save_config(model, &files, dtype, !keel_exports_tied_head(module));
+    const keel_text *settings = keel_extra_file(model, GENERATION);
+    bool adds_end = lacks_end_of_turn(model), rewrites = adds_end && settings->count > 0;
+    put_files_but(model, &files, true, rewrites ? settings : NULL);
+    if (rewrites)
+        save_end_tokens(model, &files);
+    save_config(model, &files, dtype, !keel_exports_tied_head(module), adds_end && !rewrites);
     return keel_replacement_end(&files);
 }
