@@ -57,9 +57,10 @@ static int64_t rows_of_rank(const keel_training *training) {
 }
 
 /* Accumulation costs next to no time, so it comes first; but not with dropout, for which it would
- * draw other masks. It ends on the settings that save the most. */
+ * draw other masks, or where it was given. It ends on the settings that save the most. */
 static keel_estimate save_memory(keel_training *training, keel_estimate estimate) {
-    bool recompute = ((keel_tuning *)training->user)->recompute || estimate.draws_random;
+    bool recompute = ((keel_tuning *)training->user)->recompute || estimate.draws_random ||
+                     keel_flag_given(training, "--accumulate");
     int64_t fewest = training->accumulate, most = MAX(rows_of_rank(training), fewest);
     for (int64_t parts = fewest; !isnan(estimate.step_seconds);) {
         estimate = estimate_with(training, recompute, parts);
@@ -122,7 +123,9 @@ static bool find_flags(const keel_tuning *tuning, const keel_estimate *estimate,
     return false;
 }
 
-static void refuse(keel_training *training, const keel_estimate *estimate, int64_t longest) {
+/* `asked` is for the flags as they were given, and `estimate` for those that save memory. */
+static void refuse(keel_training *training, const keel_estimate *asked,
+                   const keel_estimate *estimate, int64_t longest) {
     const keel_tuning *tuning = training->user;
     char flags[96] = "";
     if (estimate->fits)
@@ -131,8 +134,8 @@ static void refuse(keel_training *training, const keel_estimate *estimate, int64
                      (tuning->from && find_flags(tuning, estimate, longest, flags, sizeof flags));
     keel_set_errorf(training->context, KEEL_ERROR_MEMORY,
                     "training needs %s%s of memory%s, and this process can safely use %s. %s%s",
-                    estimate->fits ? "more than " : "at least ",
-                    in_bytes(estimate->peak_bytes).text,
+                    estimate->fits ? "" : "at least ",
+                    in_bytes((estimate->fits ? asked : estimate)->peak_bytes).text,
                     estimate->fits || isnan(estimate->step_seconds)
                         ? ""
                         : ", even with --recompute and --accumulate",
@@ -153,7 +156,7 @@ void keel_fit_training(keel_training *training, int64_t longest) {
                   last = first.fits || training->resumed ? first : save_memory(training, first);
     bool overrules = training->accumulate != parts && keel_flag_given(training, "--accumulate");
     if (!training->resumed && (!last.fits || overrules))
-        refuse(training, &last, longest);
+        refuse(training, &first, &last, longest);
     if (!keel_ok(context))
         return;
     char added[64] = "";

@@ -266,7 +266,15 @@ static void training_is_made_to_fit_in_memory(void **state) {
     assert_holds(tight->errors, "so it runs with --accumulate");
     assert_int_equal(tight->status, 0);
     assert_null(strstr(run_remarks(WIDE "--out tight --resume"), "not exact"));
-    assert_holds(run_within(100, WIDE "--accumulate 1")->errors, "It should fit with --accumulate");
+    const char *refusal = run_within(100, WIDE "--accumulate 1")->errors;
+    assert_holds(refusal, "It should fit with --accumulate");
+    assert_true(strtod(strstr(refusal, "needs ") + 6, NULL) >
+                strtod(strstr(refusal, "safely use ") + 11, NULL));
+    assert_holds(
+        run_within(100, "keel train gpt --data counting.txt --threads 1 --steps 1 "
+                        "--layers 8 --heads 1 --width 8 --context 16 --batch 1800 --accumulate 1")
+            ->errors,
+        "so it runs with --recompute\n");
     assert_holds(
         run_within(100, "keel train gpt --data counting.txt --threads 1 --width 384")->errors,
         "Choose a smaller model");
