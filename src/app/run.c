@@ -130,6 +130,24 @@ static bool make_context(keel_runner *runner) {
     return training->context || keel_error_set(&runner->error, KEEL_ERROR_MEMORY, "out of memory");
 }
 
+/* An adapter needs its base to stay as it is, and a run replaces the weights in its own folder. */
+static void refuse_base_in_own_folder(keel_runner *runner) {
+    keel_path out = keel_join_path(keel_absolute_path(runner->out).text, "");
+    size_t length = strlen(out.text);
+    for (const keel_flag *flag = runner->recipe.flags; flag && flag->name; flag++) {
+        const char *value = NULL;
+        if (flag->kind == KEEL_FLAG_PATH)
+            memcpy(&value, (const char *)runner->recipe.user + flag->offset, sizeof value);
+        keel_path path = value ? keel_absolute_path(value) : (keel_path){""};
+        if (strncmp(path.text, out.text, length) == 0 &&
+            (path.text[length] == '\0' || path.text[length] == '/'))
+            keel_set_errorf(runner->training.context, KEEL_ERROR_ARGUMENT,
+                            "%s: %s lies in the run's own folder, whose weights the adapter would "
+                            "replace. Give another --out.",
+                            value, flag->name);
+    }
+}
+
 static bool build(keel_runner *runner) {
     keel_training *training = &runner->training;
     keel_seed(training->context, (uint64_t)training->seed);
@@ -142,6 +160,8 @@ static bool build(keel_runner *runner) {
     if (!training->trainer || !training->train_data)
         keel_set_error(training->context, KEEL_ERROR_ARGUMENT,
                        "the build function set no trainer, or no train_data");
+    if (training->stores_adapter && runner->earlier)
+        refuse_base_in_own_folder(runner);
     keel_trainer_set_eager(training->trainer, runner->eager);
     if (!runner->recipe.recheck)
         keel_trainer_set_recheck(training->trainer, false);
