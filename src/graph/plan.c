@@ -108,7 +108,9 @@ bool keel_plan_enter_arena(keel_plan *plan) {
     *plan->arena = arena;
     if (!arena)
         return false;
-    arena->portions = &plan->portions;
+    /* A memory profile explains a shared arena by the plan that has set its size. */
+    if (!arena->portions || plan->arena_bytes >= arena->bytes)
+        arena->portions = &plan->portions;
     if (plan->bound_at == arena->made_at)
         return true;
     plan->bound_at = arena->made_at;
