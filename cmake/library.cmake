@@ -45,6 +45,15 @@ if(KEEL_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL Clang)
     APPEND PROPERTY COMPILE_OPTIONS -fsanitize-address-outline-instrumentation)
 endif()
 
+# A sanitized build is for this machine's tests, so kernels that it cannot run are compiled in haste.
+if(KEEL_SANITIZE AND DEFINED avx512 AND NOT CMAKE_CROSSCOMPILING)
+  file(STRINGS /proc/cpuinfo has_avx512 REGEX " avx512f" LIMIT_COUNT 1)
+  if(NOT has_avx512)
+    set_source_files_properties(${kernels}/avx512.c ${kernels}/avx512bf16.c ${kernels}/quantized/vnni.c
+      PROPERTIES COMPILE_OPTIONS "${avx512bf16};-mavx512vnni;-O0;-fno-sanitize=all")
+  endif()
+endif()
+
 # What needs no context. The shared libkeel hides it, so each other library takes what it uses of
 # keel_base_archive as a hidden copy.
 file(GLOB base CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/base/*.c ${keel_SOURCE_DIR}/src/os/*.c)
