@@ -32,6 +32,7 @@
 #include <keel/loss.h>
 #include <keel/matmul.h>
 #include <keel/memory.h>
+#include <keel/metrics.h>
 #include <keel/models.h>
 #include <keel/module.h>
 #include <keel/notes.h>
