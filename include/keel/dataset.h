@@ -220,6 +220,13 @@ enum {
 KEEL_API keel_loader *keel_dataset_loader(keel_dataset *dataset, keel_data_split split,
                                           const keel_loader_options *options);
 
+/* The fold of each row of the training split, in the order of its loader without shuffling: i64
+ * [rows] on the CPU. It takes a table, arrays or labelled images, and a `count` from 2 to 1,000.
+ * The option `seed` chooses them. Each fold has nearly the same share of each class, or of each
+ * range of the first regressed value. Duplicate rows share a fold, so a fold is empty only if fewer
+ * than `count` rows differ. */
+KEEL_API keel_tensor *keel_dataset_folds(keel_dataset *dataset, int64_t count);
+
 /* New rows for a model that is trained, read a batch at a time. */
 typedef struct keel_inputs keel_inputs;
 

@@ -17,6 +17,7 @@ static void clear_dataset(keel_object *object) {
     if (dataset->release)
         dataset->release(dataset->state);
     json_decref(dataset->description);
+    keel_free(dataset->memory, dataset->firsts);
     keel_free(dataset->memory, dataset->transforms.items);
     keel_free(dataset->memory, dataset->class_names.items);
     keel_free(dataset->memory, dataset->means.items);

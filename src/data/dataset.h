@@ -22,6 +22,9 @@ struct keel_dataset {
     keel_text transforms;
     KEEL_ARRAY(const char *) class_names;
     KEEL_ARRAY(double) means, deviations;
+    /* Of the training split's rows, as keel_find_duplicates gives them, once they are known. */
+    int64_t *firsts;
+    bool knows_duplicates;
     /* What a reader that makes its own loaders keeps for that. */
     keel_release_function release;
     void *state;
@@ -134,6 +137,10 @@ bool keel_options_of_split(const keel_dataset *dataset, keel_data_split split,
  * or else of the training split. Duplicates of a row stay on one side. */
 bool keel_hold_out(keel_dataset *dataset, keel_more_function *load_more,
                    const keel_row_reader *reader);
+
+/* Finds the duplicates that folds keep together, unless they are known. They are among the rows of
+ * `reader`, which must all train; or for NULL, among those of the training split. */
+bool keel_keep_duplicates(keel_dataset *dataset, const keel_row_reader *reader);
 
 /* Cuts a tenth of so many rows, whatever they hold. */
 void keel_hold_out_tenth(keel_dataset *dataset, int64_t rows);

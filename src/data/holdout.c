@@ -17,9 +17,11 @@ static void read_from_loader(const keel_row_reader *reader, const int64_t *rows,
                              double *values) {
     const keel_dataset *dataset = reader->user;
     keel_scope scope = keel_scope_begin(dataset->context);
-    keel_loader *piece =
-        keel_loader_in_order(dataset->splits[KEEL_SPLIT_TRAIN],
-                             keel_from_data(dataset->context, rows, KEEL_I64, 1, &count), count);
+    keel_loader *train = dataset->splits[KEEL_SPLIT_TRAIN];
+    keel_tensor *chosen = keel_from_data(dataset->context, rows, KEEL_I64, 1, &count);
+    if (keel_loader_rows(train))
+        chosen = keel_index_select(keel_loader_rows(train), 0, chosen);
+    keel_loader *piece = keel_loader_in_order(train, chosen, count);
     keel_tensor *batch[2];
     if (keel_loader_next(piece, batch)) {
         for (int i = 0; i < 2; i++)
@@ -154,6 +156,18 @@ bool keel_hold_out(keel_dataset *dataset, keel_more_function *load_more,
         cut_rows(dataset, own.rows, has_test ? MOST_BESIDE_TEST : own.rows,
                  keel_find_duplicates(dataset->memory, &own));
     return keel_sound(dataset->memory);
+}
+
+bool keel_keep_duplicates(keel_dataset *dataset, const keel_row_reader *reader) {
+    if (dataset->knows_duplicates || !keel_sound(dataset->memory))
+        return keel_sound(dataset->memory);
+    keel_row_reader own = reader ? *reader : reader_of_loader(dataset);
+    if (!reader && dataset->info.kind == KEEL_DATA_TABLE) {
+        own.inputs = dataset->info.shape[0];
+        own.targets = dataset->deviations.count;
+    }
+    dataset->firsts = keel_find_duplicates(dataset->memory, &own);
+    return dataset->knows_duplicates = keel_sound(dataset->memory);
 }
 
 /* A row and its duplicates. */

@@ -2,10 +2,10 @@
 
 #include "base/integer.h"
 #include "data/messages.h"
+#include "data/sorted.h"
 
 #include <float.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     MOST_ROWS = 1 << 14,
@@ -30,11 +30,6 @@ static double ordered(double value) {
     return isnan(value) ? INFINITY : value;
 }
 
-static int rising(const void *first, const void *second) {
-    double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
-}
-
 /* The largest power of ten that all the values' distances are multiples of, as far as an f32 tells.
  */
 static double find_step(const double *sorted, int64_t count) {
@@ -55,13 +50,8 @@ static double find_step(const double *sorted, int64_t count) {
 static void take_sample(keel_memory *memory, const keel_row_reader *reader, int64_t rows_at_once,
                         double *scratch, const keel_rarity *rarity) {
     int64_t *rows = keel_allocate_zeroed(memory, (size_t)rarity->rows, sizeof *rows);
-    /* One row from each stretch, at a place that differs, since rows may come in a cycle. */
-    for (int64_t i = 0; rows && i < rarity->rows; i++) {
-        int64_t start = i * reader->rows / rarity->rows,
-                end = (i + 1) * reader->rows / rarity->rows;
-        rows[i] =
-            start + (int64_t)(((uint64_t)i * 0x9E3779B97F4A7C15u >> 32) % (uint64_t)(end - start));
-    }
+    for (int64_t i = 0; rows && i < rarity->rows; i++)
+        rows[i] = keel_sampled_row(i, rarity->rows, reader->rows);
     for (int64_t first = 0; first < rarity->rows && keel_sound(memory); first += rows_at_once) {
         int64_t count = keel_smaller(rows_at_once, rarity->rows - first);
         reader->read(reader, rows + first, count, scratch);
@@ -94,7 +84,7 @@ void keel_sample_rarity(keel_memory *memory, const keel_row_reader *reader, int6
     take_sample(memory, reader, rows_at_once, scratch, rarity);
     for (int64_t i = 0; i < count; i++) {
         double *values = rarity->values + i * rarity->rows;
-        qsort(values, (size_t)rarity->rows, sizeof *values, rising);
+        keel_sort_doubles(values, rarity->rows);
         rarity->columns[i].step = find_step(values, rarity->rows);
     }
 }
@@ -104,26 +94,13 @@ void keel_rarity_clear(keel_memory *memory, keel_rarity *rarity) {
     keel_free(memory, rarity->values);
 }
 
-/* How many of the values are below that one, or with `or_equal` not above it. */
-static int64_t count_below(const double *sorted, int64_t count, double value, bool or_equal) {
-    int64_t low = 0;
-    while (low < count) {
-        int64_t middle = (low + count) / 2;
-        if (sorted[middle] < value || (or_equal && sorted[middle] == value))
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
-}
-
 /* A value's chance is its share of the column, spread over the numbers that lie between it and its
  * neighbours and could as well have stood there. */
 static double bits_of(const keel_rarity *rarity, int64_t index, double value) {
     const keel_rarity_column *column = &rarity->columns[index];
     const double *sorted = rarity->values + index * rarity->rows;
-    int64_t first = count_below(sorted, rarity->rows, value, false),
-            end = count_below(sorted, rarity->rows, value, true);
+    int64_t first = keel_count_below(sorted, rarity->rows, value, false),
+            end = keel_count_below(sorted, rarity->rows, value, true);
     double share = (double)keel_larger(end - first, 1) / (double)rarity->rows;
     if (column->is_category || share * ROWS_PER_LEVEL > 1 || isinf(value))
         return -log2(share);
