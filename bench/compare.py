@@ -19,6 +19,7 @@ from image_job import image_accuracy
 from loading import loading_rows
 from quantized import large_lora, quantized
 from ranks import ranks
+from table_job import other_tables, seven_tables, table_scaling
 from text_job import text, text_accuracy
 from turns import Bench, median, median_round, ratio, spread, table, three_digits
 
@@ -246,8 +247,8 @@ def loading(bench: Bench) -> str:
 
 TABLES = [mlps, networks, general, overheads, recheck, products, member, decode, mask]
 TABLES += [lora, large_lora, chat, embed, quantized, ranks, loading, accuracy]
-TABLES += [text, text_accuracy, image_accuracy]
-SECTIONS = {section.__name__: section for section in TABLES}
+TABLES += [text, text_accuracy, image_accuracy, table_scaling, other_tables]
+SECTIONS = {section.__name__: section for section in TABLES} | {"table": seven_tables}
 
 
 def main() -> None:
@@ -257,10 +258,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1, help="for each training step's timing")
     parser.add_argument("--runs", type=Path, help="a folder to keep the runs in, and go on from")
+    parser.add_argument("--tables", type=Path, help="for other_tables: a folder with an index.json")
     arguments = parser.parse_args()
-    bench = Bench(arguments.threads, arguments.rounds, arguments.seconds, arguments.runs)
+    names = arguments.only or [n for n in SECTIONS if arguments.tables or n != "other_tables"]
+    if "other_tables" in names and not arguments.tables:
+        parser.error("other_tables needs --tables FOLDER")
+    bench = Bench(
+        arguments.threads, arguments.rounds, arguments.seconds, arguments.runs, arguments.tables
+    )
     caption = machine(bench)
-    for name in arguments.only or SECTIONS:
+    for name in names:
         figures = f"{SECTIONS[name](bench)}\n\n{caption}\n"
         print(figures)
         page, start, end = PAGE.read_text(), f"<!-- {name} -->\n", f"<!-- end of {name} -->"

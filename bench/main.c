@@ -12,14 +12,16 @@
 
 static const bench_workload *const workloads[] = {
     &bench_gemm, &bench_small,  &bench_mlp,    &bench_cnn,    &bench_lstm, &bench_gpt2,
-    &bench_lora, &bench_member, &bench_decode, &bench_prompt, &bench_mask};
+    &bench_lora, &bench_member, &bench_decode, &bench_prompt, &bench_mask, &bench_predict};
 
 static const keel_flag flags[] = {
     {"--dtype", KEEL_PRECISIONS, KEEL_FLAG_CHOICE, FIELD(dtype), "default f32"},
     {"--weights", KEEL_WEIGHTS_CHOICES, KEEL_FLAG_CHOICE, FIELD(weights),
      "of a language model; default: as a --model stores them, or else as --dtype"},
     {"--model", "MODEL", KEEL_FLAG_TEXT, FIELD(model),
-     "for decode, prompt and lora; default: a random GPT-2, or for lora SmolLM2"},
+     "for predict, a run; for decode, prompt and lora, default a random GPT-2 or SmolLM2"},
+    {"--data", "PATH", KEEL_FLAG_PATH, FIELD(data),
+     "for predict: a table with all the columns of the run's, to take one row at a time"},
     {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "cpu, cuda[:N] or opencl[:N]; default cpu"},
     {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
      "default: every core that the process may use"},
@@ -157,7 +159,7 @@ int main(int argc, char **argv) {
     keel_command command;
     keel_command_init(&command, sizeof command);
     command.name = COMMAND;
-    command.usage = "gemm|small|mlp|cnn|lstm|gpt2|lora|member|decode|prompt|mask [flags]";
+    command.usage = "gemm|small|mlp|cnn|lstm|gpt2|lora|member|decode|prompt|mask|predict [flags]";
     command.summary = "Prints the median time of one step of a workload.";
     command.example = COMMAND " mlp --threads 2 --json";
     command.flags = flags;

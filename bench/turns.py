@@ -20,6 +20,7 @@ class Bench:
     rounds: int
     seconds: float
     runs: Path | None
+    tables: Path | None = None
 
     def run(self, *command: object, **variables: str) -> Result:
         words = [str(word) for word in command]

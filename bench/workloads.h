@@ -11,7 +11,7 @@
 #define BENCH_GPT2_TOKENS 50257
 
 typedef struct bench_settings {
-    const char *device, *tokenizer, *model;
+    const char *device, *tokenizer, *model, *data;
     int64_t threads;
     keel_number_list shape;  /* m, n and k of a product */
     keel_number_list tokens; /* the rows of a batch of gpt2 or lora, and their length */
@@ -35,6 +35,6 @@ typedef struct bench_workload {
 } bench_workload;
 
 extern const bench_workload bench_gemm, bench_small, bench_mlp, bench_cnn, bench_lstm, bench_gpt2,
-    bench_lora, bench_member, bench_decode, bench_prompt, bench_mask;
+    bench_lora, bench_member, bench_decode, bench_prompt, bench_mask, bench_predict;
 
 #endif

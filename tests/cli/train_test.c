@@ -1,5 +1,6 @@
 /* keel train, keel-bench and the examples, run as a user would. */
 #include "support/command.h"
+#include "support/files.h"
 #include "support/gzip.h"
 
 #include <unistd.h>
@@ -215,6 +216,14 @@ static void each_workload_prints_its_time(void **state) {
     assert_string_equal(text(run_json("keel-bench small --seconds 0 --json"), "workload"), "small");
     assert_string_equal(
         text(run_json("keel-bench mlp --seconds 0 --dtype bf16 --eager --json"), "dtype"), "bf16");
+
+    write_text("rows.csv", "size,color,y\n1.5,red,p\n2.5,blue,q\n3.5,red,p\n");
+    run_well("keel train mlp --data rows.csv --steps 2 --out rows");
+    assert_true(
+        number(run_json("keel-bench predict --model rows --data rows.csv --seconds 0 --json"),
+               "ms") > 0);
+    assert_refused("keel-bench predict --model rows", 1, "needs --model RUN and --data PATH");
+    assert_refused("keel-bench predict --model rows --data none.csv", 1, "none.csv");
 }
 
 RUN_TESTS(TEST(one_epoch_of_fashion_mnist_reaches_its_accuracy),
