@@ -26,7 +26,7 @@ foreach(name
     formats/dictionary formats/dlpack formats/gguf_* formats/npy_header formats/run_files
     formats/safetensors_* formats/shards_write formats/state
     generate/adapter generate/chat generate/folder generate/generation_config generate/gguf_file
-    features/picture_tensor features/preprocessor
+    features/picture_tensor features/preprocessor features/read_features
     train/linear_fit
     graph/diagnose graph/inspect graph/report graph/summary os/cgroup os/hub_cache)
   list(APPEND keel_cold src/${name}.c)

@@ -103,6 +103,11 @@ typedef struct keel_dataset_options {
     const char *paths; /* the same for pictures: the column that names their files */
     /* Of a table of inputs: columns, between commas, whose cells are kept for the caller. */
     const char *keep;
+
+    /* Nonzero reads a table as `keel train table` does, into the finished rows of features that
+     * docs/features.md describes, with its dates and short texts. Then no rows are held out. */
+    int64_t features;
+    const char *dates, *texts; /* with `features`: columns, between commas */
 } keel_dataset_options;
 
 KEEL_API void keel_dataset_options_init(keel_dataset_options *options, size_t size);
@@ -197,7 +202,7 @@ enum {
     KEEL_TAGGED_TENSORS = KEEL_TEXT_TENSORS + 2
 };
 
-/* A new loader over a split; or NULL, with no error, if there is no test split. A batch is the
+/* A new loader over a split; or NULL, with no error, if there is no such split. A batch is the
  * inputs, unscaled as keel_predict takes them; and the targets, as classes in i64 [rows] or as
  * values [rows, output_count]. keel_prepare_inputs and keel_prepare_targets scale them. A row whose
  * class training never saw has -100, which keel_cross_entropy ignores. A batch of unlabelled images

@@ -53,7 +53,7 @@ typedef struct keel_predictor_info {
     const char *architecture; /* such as "mlp"; "" for a model of your own */
     keel_module *module;      /* borrowed */
     /* A table's columns in their order, the target too; none if the inputs are arrays. A column is
-     * used if its kind is "number" or "category". */
+     * used if its kind is "number" or "category", and in rows of features "date" or "text" too. */
     int64_t column_count;
     const char *const *column_names, *const *column_kinds;
     int64_t rank, shape[KEEL_MAX_RANK]; /* of one row of what keel_predict takes */
@@ -65,6 +65,10 @@ typedef struct keel_predictor_info {
     /* Borrowed, if the architecture is "encoder"; else NULL. It says whether the model takes texts
      * or pictures, and what kind of head it has. With no head, `output_count` is 0. */
     keel_encoder *encoder;
+    /* For each value in a row of keel_encode_rows, the position of the column that it comes from;
+     * NULL for arrays. In rows of features, a column may give several values, and not side by side.
+     */
+    const int64_t *input_columns;
 } keel_predictor_info;
 
 /* The result lasts as long as the predictor. */
@@ -134,7 +138,10 @@ KEEL_API keel_tensor *keel_predict(keel_predictor *predictor, keel_tensor *input
  * each used column: the number, or the category's position, or NaN if it is missing. Those are f32,
  * or f64 if a column needs it. The second scales and fills, and so gives what the model takes. It
  * and keel_prepare_targets take tensors on the device that was the default when the predictor was
- * made. */
+ * made.
+ *
+ * If the description's inputs have "features", as those of `table` do, the first gives the finished
+ * f32 rows of docs/features.md, and the second passes them on. */
 KEEL_API keel_tensor *keel_encode_rows(keel_predictor *predictor, int64_t column_count,
                                        const char *const *names, int64_t row_count,
                                        const char *const *cells, const keel_rows_options *options);

@@ -77,7 +77,8 @@ static void cut_validation_split(keel_dataset *dataset) {
         return;
     keel_loader *all = dataset->splits[KEEL_SPLIT_TRAIN];
     dataset->info.rows_before_split = keel_loader_row_count(all);
-    if (!keel_sound(dataset->memory) || dataset->splits[KEEL_SPLIT_VALID])
+    if (!keel_sound(dataset->memory) || dataset->splits[KEEL_SPLIT_VALID] ||
+        dataset->options.features)
         return;
     if (!dataset->training_rows)
         keel_hold_out_tenth(dataset, keel_loader_row_count(all));

@@ -40,6 +40,10 @@ bool keel_read_dataset_options(keel_context *context, const keel_dataset_options
             return keel_set_errorf(context, KEEL_ERROR_ARGUMENT,
                                    "keel_dataset_options: `%s` cannot be %" PRId64, ranges[i].name,
                                    ranges[i].value);
+    if (options->features ? options->run_format == 1 : options->dates || options->texts)
+        return keel_set_errorf(context, KEEL_ERROR_ARGUMENT, "keel_dataset_options: %s",
+                               options->features ? "a run of format 1 has no `features`"
+                                                 : "`dates` and `texts` need `features`");
     return true;
 }
 
@@ -55,6 +59,9 @@ bool keel_check_options_apply(const keel_dataset *dataset) {
         {"--ignore", options->ignore != NULL, KEEL_OPTION_COLUMNS},
         {"--numbers", options->numbers != NULL, KEEL_OPTION_COLUMNS},
         {"--categories", options->categories != NULL, KEEL_OPTION_COLUMNS},
+        {"--dates", options->dates != NULL, KEEL_OPTION_COLUMNS},
+        {"--texts", options->texts != NULL, KEEL_OPTION_COLUMNS},
+        {"`features`", options->features != 0, KEEL_OPTION_COLUMNS},
         {"--target-gaps", options->target_gaps != KEEL_GAPS_AUTO, KEEL_OPTION_LABELS},
         {"--target-spellings", options->target_spellings != KEEL_SPELLINGS_AUTO,
          KEEL_OPTION_LABELS},

@@ -6,14 +6,12 @@
 
 #include <math.h>
 
-typedef KEEL_ARRAY(double) reals;
-
 /* The features of a table, while they are listed. */
 typedef struct feature_list {
-    reals sources, codes, means, deviations;
+    keel_reals sources, codes, means, deviations;
 } feature_list;
 
-static keel_tensor *lasting(keel_context *context, const reals *values, keel_dtype dtype,
+static keel_tensor *lasting(keel_context *context, const keel_reals *values, keel_dtype dtype,
                             const char *name) {
     keel_scope scope = keel_scope_begin(context);
     /* The host rounds them, since a device may have no f64. */
@@ -89,57 +87,91 @@ static void push_feature(keel_context *context, feature_list *list, int64_t colu
         (void)(KEEL_PUSH(memory, &list->means, 0) && KEEL_PUSH(memory, &list->deviations, 1));
 }
 
-static void read_column(keel_context *context, const char *source, const json_t *column,
-                        keel_transform *transform, feature_list *list) {
-    keel_memory *memory = &context->memory;
-    const char *kind = keel_json_text(column, "kind");
-    keel_used_column used = {
-        .name = keel_json_text(column, "name"),
-        .is_number = strcmp(kind, "number") == 0,
-        .categories = {.mark = *keel_json_text(column, "decimal") == ',' ? ',' : '.'}};
+static void read_values(keel_context *context, const char *source, const json_t *values,
+                        int64_t format_version, keel_used_column *used) {
+    keel_cell_scratch scratch = {0};
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        const char *value = json_string_value(json_array_get(values, i));
+        if (!value || !(format_version == 1 ? keel_add_category_of_format_1 : keel_add_category)(
+                          &context->memory, &used->categories, value, &scratch))
+            keel_raise(context, KEEL_ERROR_FORMAT,
+                       "%s: the values of column \"%s\" must be distinct strings", source,
+                       used->name);
+    }
+    keel_cell_scratch_clear(&context->memory, &scratch);
+}
+
+/* For a column of rows that are not finished, which is the last of those used. */
+static void list_features(keel_context *context, const char *source, const json_t *column,
+                          keel_transform *transform, feature_list *list) {
+    int64_t index = transform->used.count - 1;
+    keel_used_column *used = &transform->used.items[index];
     const json_t *gap = json_object_get(column, "gap");
-    used.gap = json_is_integer(gap) ? json_number_value(gap) : NAN;
-    int64_t index = transform->used.count;
-    if (!KEEL_PUSH(memory, &transform->names, used.name) ||
-        !KEEL_PUSH(memory, &transform->kinds, kind) ||
-        (!used.is_number && strcmp(kind, "category") != 0) ||
-        !KEEL_PUSH(memory, &transform->used, used))
-        return;
-    if (used.is_number) {
+    used->gap = json_is_integer(gap) ? json_number_value(gap) : NAN;
+    (void)KEEL_PUSH(&context->memory, &transform->input_columns, used->index);
+    if (used->is_number) {
         push_feature(context, list, index, KEEL_SCALED_CODE);
         push_scale(context, source, list, json_object_get(column, "mean"),
                    json_object_get(column, "deviation"));
     }
-    const json_t *values = used.is_number ? NULL : json_object_get(column, "values");
-    keel_cell_scratch scratch = {0};
-    for (int64_t code = 0; (size_t)code < json_array_size(values); code++) {
-        const char *value = json_string_value(json_array_get(values, (size_t)code));
-        if (!value ||
-            !(transform->format_version == 1 ? keel_add_category_of_format_1 : keel_add_category)(
-                memory, &transform->used.items[index].categories, value, &scratch))
-            keel_raise(context, KEEL_ERROR_FORMAT,
-                       "%s: the values of column \"%s\" must be distinct strings", source,
-                       used.name);
+    const json_t *values = used->is_number ? NULL : json_object_get(column, "values");
+    for (int64_t code = 0; (size_t)code < json_array_size(values); code++)
         push_feature(context, list, index, code);
-    }
-    keel_cell_scratch_clear(memory, &scratch);
     if (json_is_true(json_object_get(column, "missing")))
         push_feature(context, list, index, KEEL_MISSING_CODE);
 }
 
+static void read_column(keel_context *context, const char *source, const json_t *column,
+                        keel_transform *transform, feature_list *list) {
+    static const char *const kinds[] = {[KEEL_CELLS_OF_NUMBERS] = "number",
+                                        [KEEL_CELLS_OF_CATEGORY] = "category",
+                                        [KEEL_CELLS_OF_DATES] = "date",
+                                        [KEEL_CELLS_OF_TEXT] = "text"};
+    keel_memory *memory = &context->memory;
+    const char *kind = keel_json_text(column, "kind");
+    int type = 0, types = transform->is_finished ? KEEL_CELL_TYPES : KEEL_CELLS_OF_DATES;
+    while (type < types && strcmp(kind, kinds[type]) != 0)
+        type++;
+    keel_used_column fresh = {
+        .name = keel_json_text(column, "name"),
+        .index = transform->names.count,
+        .is_number = type == KEEL_CELLS_OF_NUMBERS,
+        .categories = {.mark = *keel_json_text(column, "decimal") == ',' ? ',' : '.'},
+        .gap = NAN};
+    if (!KEEL_PUSH(memory, &transform->names, fresh.name) ||
+        !KEEL_PUSH(memory, &transform->kinds, kind) || type == types ||
+        !KEEL_PUSH(memory, &transform->used, fresh))
+        return;
+    keel_used_column *used = &transform->used.items[transform->used.count - 1];
+    if (type == KEEL_CELLS_OF_CATEGORY)
+        read_values(context, source, json_object_get(column, "values"), transform->format_version,
+                    used);
+    if (transform->is_finished)
+        keel_read_column_features(memory, source, column, (keel_cell_type)type, &used->features);
+    else
+        list_features(context, source, column, transform, list);
+}
+
 bool keel_read_transform(keel_context *context, const char *source, const json_t *description,
                          int64_t format_version, keel_transform *transform) {
-    const json_t *columns = json_object_get(description, "columns");
+    const json_t *columns = json_object_get(description, "columns"),
+                 *features = json_object_get(description, "features");
     transform->format_version = format_version;
+    transform->device = context->device->name;
     if (!columns)
         return read_array(context, source, description, transform);
+    transform->is_finished = features != NULL;
     feature_list list = {0};
     for (size_t i = 0; i < json_array_size(columns) && keel_usable(context); i++)
         read_column(context, source, json_array_get(columns, i), transform, &list);
-    transform->shape = (keel_shape){1, {transform->used.count}};
     transform->features = list.codes.count;
+    if (features && keel_usable(context))
+        keel_lay_out_features(context, source, features, transform);
+    transform->shape = (keel_shape){1, {transform->input_columns.count}};
     if (transform->features == 0)
         keel_raise(context, KEEL_ERROR_FORMAT, "%s: the model uses no column", source);
+    if (features)
+        return keel_usable(context);
     transform->sources = lasting(context, &list.sources, KEEL_I64, "sources");
     transform->codes = lasting(context, &list.codes, KEEL_F32, "codes");
     keep_scaling(context, &list, format_version, &transform->scaling);
@@ -155,8 +187,11 @@ void keel_clear_transform(keel_context *context, keel_transform *transform) {
     keel_clear_scaling(&transform->scaling);
     keel_release(transform->sources);
     keel_release(transform->codes);
-    for (int64_t i = 0; i < transform->used.count; i++)
+    for (int64_t i = 0; i < transform->used.count; i++) {
         keel_categories_clear(&context->memory, &transform->used.items[i].categories);
+        keel_clear_column_features(&context->memory, &transform->used.items[i].features);
+    }
+    keel_free(&context->memory, transform->input_columns.items);
     keel_free(&context->memory, transform->used.items);
     keel_free(&context->memory, transform->names.items);
     keel_free(&context->memory, transform->kinds.items);
@@ -171,6 +206,8 @@ keel_tensor *keel_undo_scaling(const keel_scaling *scaling, keel_tensor *x) {
 }
 
 keel_tensor *keel_apply_transform(const keel_transform *transform, keel_tensor *inputs) {
+    if (transform->is_finished)
+        return keel_cast(inputs, KEEL_F32);
     if (!transform->sources)
         return keel_apply_scaling(&transform->scaling, inputs);
     keel_context *context = transform->codes->context;

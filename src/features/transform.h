@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "features/categories.h"
+#include "features/column_features.h"
 #include "tensor/tensor.h"
 
 #include <keel/predict.h>
@@ -17,22 +18,28 @@ typedef struct keel_scaling {
 /* A column that the model uses. */
 typedef struct keel_used_column {
     const char *name;
+    int64_t index; /* among all the columns */
     bool is_number;
     keel_categories categories; /* of numbers, it has only the decimal mark */
     double gap; /* what a missing cell of a category is taken for: a position, or NaN */
+    keel_column_features features; /* if rows are finished */
 } keel_used_column;
 
 /* How rows become a model's features. For arrays, that is the scaling alone. For a table, feature f
  * looks at the value of column sources[f]: it is that value scaled if codes[f] is KEEL_SCALED_CODE,
- * whether it is missing if codes[f] is KEEL_MISSING_CODE, and else whether it equals the code. */
+ * whether it is missing if codes[f] is KEEL_MISSING_CODE, and else whether it equals the code.
+ * Or the rows that are encoded are finished features, and there are no tensors. */
 typedef struct keel_transform {
     int64_t format_version; /* of the run */
     keel_shape shape;       /* of a row */
     int64_t features;
+    bool is_finished;
+    const char *device; /* that was the default when it was read */
     keel_scaling scaling;
     keel_tensor *sources, *codes;
     KEEL_ARRAY(const char *) names, kinds; /* of all the columns; they lie in the description */
     KEEL_ARRAY(keel_used_column) used;
+    KEEL_ARRAY(int64_t) input_columns; /* by value of a table's row: its column's index */
 } keel_transform;
 
 enum {
@@ -48,6 +55,11 @@ bool keel_read_transform(keel_context *context, const char *source, const json_t
                          int64_t format_version, keel_transform *transform);
 void keel_clear_scaling(keel_scaling *scaling);
 void keel_clear_transform(keel_context *context, keel_transform *transform);
+
+/* read_features.c. Gives the used columns their places in a finished row. `described` is the
+ * inputs' "features", which must agree. */
+bool keel_lay_out_features(keel_context *context, const char *source, const json_t *described,
+                           keel_transform *transform);
 
 /* The first gives f32, and the second the scaling's own dtype. */
 keel_tensor *keel_apply_scaling(const keel_scaling *scaling, keel_tensor *x);

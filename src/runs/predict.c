@@ -88,7 +88,7 @@ static keel_tensor *run_model(const keel_predictor *predictor, keel_tensor *feat
 
 /* The transforms stay on the device that they were made on, though the model may have moved. */
 static keel_tensor *predict_some(keel_predictor *predictor, keel_tensor *inputs) {
-    const char *device = keel_tensor_device(predictor->inputs.scaling.mean);
+    const char *device = predictor->inputs.device;
     int64_t rows = keel_size(inputs, 0);
     inputs = keel_to_device(inputs, device);
     if (rows < FEWEST_ROWS)
@@ -164,7 +164,7 @@ keel_tensor *keel_encode_rows(keel_predictor *predictor, int64_t column_count,
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          "predict_rows: the model is an encoder; use keel_predict_texts or "
                          "keel_predict_pixels");
-    if (!predictor->inputs.sources)
+    if (predictor->inputs.used.count == 0)
         return KEEL_FAIL(context, KEEL_ERROR_STATE,
                          "predict_rows: the model was trained on arrays; use keel_predict");
     bool sound = names && column_count > 0 && row_count >= 0 && (cells || row_count == 0);

@@ -68,6 +68,7 @@ static bool read_transforms(keel_predictor *predictor, const char *source) {
     info->column_count = inputs->names.count;
     info->column_names = inputs->names.items;
     info->column_kinds = inputs->kinds.items;
+    info->input_columns = inputs->input_columns.items;
     info->rank = inputs->shape.rank;
     memcpy(info->shape, inputs->shape.sizes, sizeof info->shape);
     info->feature_count = inputs->features;

@@ -17,6 +17,17 @@ static bool is_used(const keel_predictor_info *model, int64_t column) {
     return has_kind(model, column, "number") || has_kind(model, column, "category");
 }
 
+/* To the layout, a date or a text that the model uses is as a category: any cell may be one. */
+static const char **list_kinds(keel_memory *memory, const keel_predictor_info *model) {
+    const char **kinds = keel_allocate_zeroed(memory, (size_t)model->column_count, sizeof *kinds);
+    for (int64_t i = 0; kinds && i < model->column_count; i++)
+        kinds[i] = model->column_kinds[i];
+    for (int64_t i = 0; kinds && model->input_columns && i < model->shape[0]; i++)
+        if (!is_used(model, model->input_columns[i]))
+            kinds[model->input_columns[i]] = "category";
+    return kinds;
+}
+
 /* A first column with no name in the header is an index, as pandas writes one. */
 static bool name_by_position(keel_table_batches *batches, const keel_predictor_info *model,
                              const keel_layout_hints *hints) {
@@ -33,7 +44,7 @@ static bool name_by_position(keel_table_batches *batches, const keel_predictor_i
                              model->column_count);
     batches->names[0] = "";
     for (int64_t i = 0; i < model->column_count; i++)
-        if (keel_is_in_subset(model->column_kinds[i], subset))
+        if (keel_is_in_subset(hints->kinds[i], subset))
             batches->names[next++] = model->column_names[i];
     keel_add_note(batches->records.memory, "%s: %s, so columns go by position",
                   batches->records.path, cause);
@@ -64,16 +75,16 @@ static bool check_columns(const keel_table_batches *batches, const keel_predicto
 bool keel_table_batches_open(keel_memory *memory, const char *path,
                              const keel_predictor_info *model, const json_t *description,
                              keel_layout_hints hints, keel_table_batches *batches) {
-    *batches = (keel_table_batches){.target = -1};
+    *batches = (keel_table_batches){.kinds = list_kinds(memory, model), .target = -1};
     bool model_had_header = json_is_true(keel_described(description, "inputs", "header"));
     hints.names = model->column_names;
-    hints.kinds = model->column_kinds;
+    hints.kinds = batches->kinds ? batches->kinds : model->column_kinds;
     hints.name_count = model->column_count;
     hints.has_model = true;
     hints.model_had_header = model_had_header;
     for (int subset = 0; subset < KEEL_COUNT(hints.widths); subset++)
         for (int64_t i = 0; i < model->column_count; i++)
-            hints.widths[subset] += keel_is_in_subset(model->column_kinds[i], subset);
+            hints.widths[subset] += keel_is_in_subset(hints.kinds[i], subset);
     const keel_layout *layout = &batches->records.layout;
     if (!keel_records_open(memory, path, &hints, &batches->records))
         return false;
@@ -115,6 +126,7 @@ void keel_table_batches_close(keel_table_batches *batches) {
     keel_memory *memory = batches->records.memory;
     keel_free(memory, batches->options.unseen);
     keel_free(memory, batches->names);
+    keel_free(memory, batches->kinds);
     keel_free(memory, batches->cells.items);
     keel_free(memory, batches->lines.items);
     keel_free(memory, batches->characters.items);

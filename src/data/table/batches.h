@@ -11,7 +11,8 @@ typedef struct keel_table_batches {
     keel_records records;
     int64_t width;
     const char **names;
-    int64_t target; /* its column, or -1 */
+    const char **kinds; /* of the model's columns, as the layout's hints have them */
+    int64_t target;     /* its column, or -1 */
     keel_rows_options options;
 
     int64_t rows; /* in this batch */
@@ -37,6 +38,9 @@ bool keel_next_table_batch(keel_table_batches *batches);
  * in a cell of the column that is the model's target. False if it has none, or after an error. */
 bool keel_read_target(keel_class_finder *finder, const keel_records *records, int64_t column,
                       const char *name, const char *text, int64_t line, double *target);
+
+/* held_out.c. A predictor of the transforms that are fitted, with no model. */
+keel_predictor *keel_new_row_encoder(const keel_dataset *dataset);
 
 /* The table reader's uses of them: in held_out.c, and in inputs.c. */
 keel_more_function keel_load_more_table;

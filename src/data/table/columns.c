@@ -65,7 +65,7 @@ int64_t keel_next_listed_column(const keel_layout *layout, const char *path, con
 /* --categories and --numbers say of the target how it is learnt. */
 static void apply_to_target(keel_table *table, const char *flag, keel_column_kind kind) {
     int64_t task = kind == KEEL_COLUMN_CATEGORY ? KEEL_TASK_CLASSIFY : KEEL_TASK_REGRESS;
-    if (kind == KEEL_COLUMN_IGNORED)
+    if (kind != KEEL_COLUMN_NUMBER && kind != KEEL_COLUMN_CATEGORY)
         (void)KEEL_BAD_DATA(
             table->memory,
             "%s: %s names column \"%s\", which is the target; --target names another", table->path,
@@ -90,6 +90,7 @@ static void apply_list(keel_table *table, const keel_layout *layout, const char 
                 table->path, flag, column->name, keel_column_kind_name(column->kind));
         else
             column->kind = kind;
+        column->is_flagged = true;
     }
 }
 
@@ -104,6 +105,8 @@ static bool apply_flags(keel_table *table, const keel_layout *layout) {
     apply_list(table, layout, "--ignore", options->ignore, KEEL_COLUMN_IGNORED);
     apply_list(table, layout, "--numbers", options->numbers, KEEL_COLUMN_NUMBER);
     apply_list(table, layout, "--categories", options->categories, KEEL_COLUMN_CATEGORY);
+    apply_list(table, layout, "--dates", options->dates, KEEL_COLUMN_DATE);
+    apply_list(table, layout, "--texts", options->texts, KEEL_COLUMN_TEXT);
     if (!table->target)
         table->target = keel_last_unflagged_column(table);
     if (!table->target)
@@ -113,16 +116,11 @@ static bool apply_flags(keel_table *table, const keel_layout *layout) {
     return keel_sound(table->memory);
 }
 
-static int rising(const void *first, const void *second) {
-    double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
-}
-
 /* The median, if most of the numbers lie near it. */
 static double find_origin(double *numbers, int64_t count) {
     if (count == 0)
         return NAN;
-    qsort(numbers, (size_t)count, sizeof *numbers, rising);
+    qsort(numbers, (size_t)count, sizeof *numbers, keel_rising);
     double median = numbers[count / 2], spread = numbers[count - 1 - count / ROWS_PER_OUTLIER] -
                                                  numbers[count / ROWS_PER_OUTLIER];
     return fabs(median) > FAR_FROM_ZERO * spread ? median : 0;
@@ -155,11 +153,13 @@ static void make_ready(keel_table *table, const keel_layout *layout, int64_t ind
     keel_column *column = &table->columns[index];
     const keel_layout_column *own = &layout->columns[index];
     column->mark = own->mark == ',' ? ',' : '.';
-    column->mark_is_settled = own->has_own_marks;
+    /* What a text's marks mean is no matter. */
+    column->mark_is_settled = own->has_own_marks || column->kind == KEEL_COLUMN_TEXT;
     column->mark_is_guessed = own->mark == '?';
     if (own->has_own_marks || table->is_of_format_1)
         column->quick_mark = column->mark;
     column->lists_numbers = column == table->target;
+    column->keeps_cells = table->makes_features && column != table->target;
     column->largest_offset = table->is_of_format_1 && column->kind == KEEL_COLUMN_CATEGORY
                                  ? KEEL_LARGEST_EXACT
                                  : INFINITY;
@@ -196,7 +196,7 @@ bool keel_set_up_columns(keel_table *table, const keel_layout *layout, int64_t o
             : NULL;
     for (int64_t i = 0; numbers && i < table->width; i++)
         if (table->columns[i].kind != KEEL_COLUMN_IGNORED &&
-            keel_check_mark(layout, table->path, i))
+            (table->columns[i].kind == KEEL_COLUMN_TEXT || keel_check_mark(layout, table->path, i)))
             make_ready(table, layout, i, numbers);
     keel_free(table->memory, numbers);
     return keel_sound(table->memory);

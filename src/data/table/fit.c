@@ -81,13 +81,16 @@ static json_t *fit_category(keel_table *table, keel_column *column, const bool *
 
 json_t *keel_fit_column(keel_table *table, const keel_dataset *dataset, keel_column *column,
                         const bool *trains) {
-    json_t *described = json_pack("{so ss}", "name", keel_json_string(column->name), "kind",
-                                  keel_column_kind_name(column->kind));
+    json_t *described =
+        json_pack("{so ss}", "name", keel_json_string(column->name), "kind",
+                  keel_column_kind_name(table->makes_features && column->kind == KEEL_COLUMN_DATE
+                                            ? KEEL_COLUMN_IGNORED
+                                            : column->kind));
     if (!keel_is_used(column))
         return described;
-    json_t *fitted = column->kind == KEEL_COLUMN_NUMBER
-                         ? keel_fit_number(table, dataset, column, trains)
-                         : fit_category(table, column, trains);
+    json_t *fitted = column->kind == KEEL_COLUMN_CATEGORY ? fit_category(table, column, trains)
+                     : table->makes_features              ? json_object()
+                                             : keel_fit_number(table, dataset, column, trains);
     if (json_object_update_new(described, fitted) != 0) {
         json_decref(described);
         return NULL;
@@ -130,6 +133,19 @@ static void free_values(void *values) {
     free(values);
 }
 
+keel_tensor *keel_new_table_rows(const keel_table *table, keel_context *context, keel_dtype dtype,
+                                 int64_t width) {
+    size_t bytes = (size_t)(table->rows * width) * keel_dtype_size(dtype);
+    void *values = keel_sound(table->memory) && bytes > 0 ? malloc(bytes) : NULL;
+    if (!values) {
+        keel_error_set(table->memory->error, KEEL_ERROR_MEMORY, "%s: out of memory for %zu bytes",
+                       table->path, bytes);
+        return NULL;
+    }
+    return keel_wrap(context, values, dtype, KEEL_SHAPE(table->rows, width), NULL, free_values,
+                     values);
+}
+
 keel_tensor *keel_encode_table(keel_table *table, const keel_dataset *dataset) {
     const json_t *columns = keel_described(dataset->description, "inputs", "columns");
     keel_dtype dtype = KEEL_F32;
@@ -141,14 +157,11 @@ keel_tensor *keel_encode_table(keel_table *table, const keel_dataset *dataset) {
                            json_object_get(column, "deviation")))
             dtype = KEEL_F64;
     }
-    /* Its pages are taken as they are first written, while the chunks are given back. */
-    size_t bytes = (size_t)(table->rows * used) * keel_dtype_size(dtype);
-    void *values = keel_sound(table->memory) && bytes > 0 ? malloc(bytes) : NULL;
-    if (!values) {
-        keel_error_set(table->memory->error, KEEL_ERROR_MEMORY, "%s: out of memory for %zu bytes",
-                       table->path, bytes);
+    /* Its pages are taken while the chunks are given back. */
+    keel_tensor *rows = keel_new_table_rows(table, dataset->context, dtype, used);
+    void *values = (void *)keel_data(rows);
+    if (!values)
         return NULL;
-    }
     for (int64_t first = 0, count; first < table->rows; first += count) {
         count = keel_smaller(keel_stretch(table, first), ROWS_IN_CACHE);
         encode_rows(table, first, count, used, dtype, values);
@@ -159,6 +172,5 @@ keel_tensor *keel_encode_table(keel_table *table, const keel_dataset *dataset) {
             keel_memory_trim(table->memory);
         }
     }
-    return keel_wrap(dataset->context, values, dtype, KEEL_SHAPE(table->rows, used), NULL,
-                     free_values, values);
+    return rows;
 }

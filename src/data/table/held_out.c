@@ -107,11 +107,15 @@ static keel_module *no_model(keel_context *context, const keel_predictor_info *i
     return keel_module_new(context, NULL, 0);
 }
 
-/* A predictor of the transforms alone. */
-static keel_predictor *new_encoder(const keel_dataset *dataset) {
+keel_predictor *keel_new_row_encoder(const keel_dataset *dataset) {
     keel_text text = {0};
-    keel_text_append(dataset->memory, &text, "{\"format_version\": %" PRId64 ", %s",
-                     dataset->options.run_format, dataset->transforms.items + 1);
+    json_t *description =
+        json_pack("{sO sO}", "inputs", json_object_get(dataset->description, "inputs"), "outputs",
+                  json_object_get(dataset->description, "outputs"));
+    if (keel_json_set(dataset->memory->error, description, "format_version",
+                      json_integer(dataset->options.run_format)))
+        keel_json_append_exactly(dataset->memory, &text, description, false);
+    json_decref(description);
     keel_predictor *encoder = keel_predictor_new_with(dataset->context, text.items, no_model, NULL);
     keel_free(dataset->memory, text.items);
     return encoder;
@@ -121,7 +125,7 @@ keel_loader *keel_load_more_table(const keel_dataset *dataset, const char *path,
                                   keel_purpose purpose) {
     gathering self = {
         .dataset = dataset,
-        .encoder = new_encoder(dataset),
+        .encoder = keel_new_row_encoder(dataset),
         .finder = {.memory = dataset->memory,
                    .classes = keel_described(dataset->description, "outputs", "classes"),
                    .is_of_format_1 = keel_is_of_format_1(dataset)}};

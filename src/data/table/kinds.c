@@ -2,7 +2,7 @@
 #include "base/ascii.h"
 #include "base/integer.h"
 #include "data/messages.h"
-#include "data/table/table.h"
+#include "data/table/features.h"
 #include "os/path.h"
 
 #include <inttypes.h>
@@ -138,7 +138,8 @@ static bool has_common_values(const keel_column *column, int64_t present) {
         if (value->absence == KEEL_PRESENT && value->count >= ROWS_PER_COMMON_VALUE)
             common += value->count;
     }
-    return !column->texts.overflowed && CELLS_PER_COMMON_CELL * common >= present;
+    return (column->keeps_cells || !column->texts.overflowed) &&
+           CELLS_PER_COMMON_CELL * common >= present;
 }
 
 static keel_column_kind kind_of_texts(const keel_table *table, const keel_column *column,
@@ -162,9 +163,11 @@ static keel_column_kind kind_of_texts(const keel_table *table, const keel_column
         return KEEL_COLUMN_DATE;
     bool differs = (2 * distinct > present && distinct > KEEL_FEW_VALUES) ||
                    (distinct == present && present >= FEWEST_IDENTIFIERS);
-    if (differs && (table->is_of_format_1 || !has_common_values(column, present)))
-        return studied > 0 && spaces >= 2 * studied ? KEEL_COLUMN_TEXT : KEEL_COLUMN_IDENTIFIER;
-    return KEEL_COLUMN_CATEGORY;
+    if (!differs || (!table->is_of_format_1 && has_common_values(column, present)))
+        return KEEL_COLUMN_CATEGORY;
+    bool is_text =
+        table->makes_features ? keel_is_wordy(column, false) : studied > 0 && spaces >= 2 * studied;
+    return is_text ? KEEL_COLUMN_TEXT : KEEL_COLUMN_IDENTIFIER;
 }
 
 /* As in a column of "none" and "unknown". */
@@ -214,13 +217,23 @@ static void make_category(keel_table *table, keel_column *column) {
         keel_spell_numbers(table, column);
     if (table->is_of_format_1)
         return;
-    if (column->texts.overflowed)
+    if (column->texts.overflowed && !table->makes_features)
         (void)KEEL_BAD_DATA(table->memory,
                             "%s: column \"%s\" has too many different values for a category: the "
                             "limit is %d, with %d bytes in all. Name it in --ignore.",
                             table->path, column->name, KEEL_MOST_CLASSES, KEEL_MOST_LISTED_BYTES);
     if (!is_numeric)
         keel_take_gaps_as_values(column);
+}
+
+/* The first rows cannot show that one of very many ids recurs. */
+static keel_column_kind find_kind_of_features(keel_table *table, keel_column *column) {
+    const keel_column_stats *stats = &column->stats;
+    keel_column_kind kind = find_kind(table, column);
+    return kind == KEEL_COLUMN_IDENTIFIER && stats->texts == 0 && !column->holds_codes &&
+                   keel_has_identifier_name(column->name) && keel_identifiers_recur(table, column)
+               ? KEEL_COLUMN_NUMBER
+               : kind;
 }
 
 static void decide(keel_table *table, keel_column *column) {
@@ -231,7 +244,8 @@ static void decide(keel_table *table, keel_column *column) {
     else if (column->kind == KEEL_COLUMN_NUMBER)
         keel_check_size(table, column);
     else if (column->kind == KEEL_COLUMN_UNDECIDED)
-        column->kind = find_kind(table, column);
+        column->kind =
+            table->makes_features ? find_kind_of_features(table, column) : find_kind(table, column);
     if (column->kind == KEEL_COLUMN_CATEGORY)
         make_category(table, column);
 }
@@ -253,9 +267,11 @@ bool keel_decide_kinds(keel_table *table) {
         counter->kind = KEEL_COLUMN_NUMBER;
     return keel_sound(table->memory) &&
            (uses_one || counter ||
-            KEEL_BAD_DATA(
-                table->memory,
-                "%s: no column is left to learn from: all but the target are ignored, constant, "
-                "dates, identifiers or free text. --numbers and --categories put a column to use.",
-                table->path));
+            KEEL_BAD_DATA(table->memory,
+                          "%s: no column is left to learn from: all but the target are ignored, "
+                          "constant%s put a column to use.",
+                          table->path,
+                          table->makes_features
+                              ? " or identifiers. --numbers, --categories and --texts"
+                              : ", dates, identifiers or free text. --numbers and --categories"));
 }

@@ -16,7 +16,7 @@ int64_t keel_list_key(const keel_table *table, keel_listing *listing, keel_span 
     if (number >= 0)
         return number;
     bool is_full =
-        listing->present >= KEEL_MOST_CLASSES ||
+        listing->present >= (listing->is_roomy ? KEEL_MOST_LISTED_VALUES : KEEL_MOST_CLASSES) ||
         (table->is_of_format_1 ? bytes > MOST_BYTES_IN_FORMAT_1
                                : bytes - count + (int64_t)key.length > KEEL_MOST_LISTED_BYTES);
     is_gap &= count - listing->present < MOST_GAPS;
@@ -33,6 +33,7 @@ int64_t keel_list_text(const keel_table *table, keel_column *column, keel_span t
     keel_absence absence = isnan(number) ? keel_cell_absence(text) : KEEL_PRESENT;
     if (!KEEL_RESERVE(table->memory, &column->values, column->values.count + 1))
         return KEEL_CELL_UNLISTED;
+    column->texts.is_roomy = column->keeps_cells;
     int64_t listed = keel_list_key(table, &column->texts, text, absence != KEEL_PRESENT);
     if (listed == column->values.count)
         column->values.items[column->values.count++] =
@@ -67,7 +68,7 @@ int64_t keel_count_unlisted(const keel_listing *listing) {
 }
 
 void keel_spell_numbers(keel_table *table, keel_column *column) {
-    keel_listing numbers = {0};
+    keel_listing numbers = {.is_roomy = column->keeps_cells};
     KEEL_ARRAY(int64_t) texts = {0}; /* by number */
     for (int64_t row = 0; row < table->rows && keel_sound(table->memory); row++) {
         keel_cell *cell = keel_cell_at(table, column, row);

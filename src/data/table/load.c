@@ -1,7 +1,7 @@
 /* Loading a table to train on. */
 #include "data/messages.h"
 #include "data/table/batches.h"
-#include "data/table/table.h"
+#include "data/table/features.h"
 
 /* A category is its text's number, since it has no codes before the rows are split. */
 static void read_rows(const keel_row_reader *reader, const int64_t *rows, int64_t count,
@@ -15,7 +15,8 @@ static void read_rows(const keel_row_reader *reader, const int64_t *rows, int64_
                 continue;
             keel_cell cell = cells[column->slot * table->chunk_rows];
             *values++ = column->kind == KEEL_COLUMN_NUMBER ? keel_number_of(column, cell)
-                                                           : (double)keel_unbox(cell);
+                        : keel_is_boxed(cell)              ? (double)keel_unbox(cell)
+                                                           : (double)cell.bits;
         }
         if (reader->targets > 0)
             *values++ =
@@ -43,7 +44,9 @@ static void hash_rows(const keel_row_reader *reader, int64_t compared, uint64_t 
     }
 }
 
-static bool hold_out(const keel_table *table, keel_dataset *dataset) {
+static bool hold_out(keel_table *table, keel_dataset *dataset) {
+    if (table->makes_features)
+        keel_tell_unlisted_apart(table);
     int64_t class_count =
         (int64_t)json_array_size(keel_described(dataset->description, "outputs", "classes"));
     bool *is_category =
@@ -57,8 +60,11 @@ static bool hold_out(const keel_table *table, keel_dataset *dataset) {
                               .hash = hash_rows};
     for (int64_t i = 0; is_category && i < table->width; i++)
         if (keel_is_used(&table->columns[i]))
-            is_category[reader.inputs++] = table->columns[i].kind == KEEL_COLUMN_CATEGORY;
-    keel_hold_out(dataset, NULL, &reader);
+            is_category[reader.inputs++] = table->columns[i].kind != KEEL_COLUMN_NUMBER;
+    if (table->makes_features)
+        keel_keep_duplicates(dataset, &reader);
+    else
+        keel_hold_out(dataset, NULL, &reader);
     keel_free(table->memory, is_category);
     return keel_sound(table->memory);
 }
@@ -89,6 +95,8 @@ static void fit(keel_table *table, keel_dataset *dataset, bool has_header) {
         keel_json_push(error, columns, keel_fit_column(table, dataset, &table->columns[i], trains));
     keel_json_set(error, inputs, "columns", columns);
     keel_json_set(error, inputs, "header", json_boolean(has_header));
+    if (table->makes_features)
+        keel_fit_features(table, inputs);
     keel_tensor *targets =
         keel_sound(table->memory) ? keel_fit_target(table, dataset, trains) : NULL;
     keel_free(table->memory, trains);
@@ -96,7 +104,8 @@ static void fit(keel_table *table, keel_dataset *dataset, bool has_header) {
         return;
     keel_note_on_columns(table, dataset->description);
     keel_trim_memory(dataset->context);
-    keel_tensor *rows = keel_encode_table(table, dataset);
+    keel_tensor *rows = table->makes_features ? keel_make_features(table, dataset)
+                                              : keel_encode_table(table, dataset);
     dataset->splits[KEEL_SPLIT_TRAIN] = keel_loader_new(2, (keel_tensor *[]){rows, targets}, NULL);
     dataset->info.rank = 1;
     dataset->info.shape[0] = keel_size(rows, 1);
@@ -122,7 +131,8 @@ static void load(keel_dataset *dataset) {
     keel_table table = {.memory = dataset->memory,
                         .path = dataset->path,
                         .options = options,
-                        .is_of_format_1 = keel_is_of_format_1(dataset)};
+                        .is_of_format_1 = keel_is_of_format_1(dataset),
+                        .makes_features = options->features != 0};
     keel_records records;
     if (keel_records_open(table.memory, table.path, &hints, &records) &&
         keel_set_up_columns(&table, &records.layout, -1) && keel_read_rows(&table, &records) &&

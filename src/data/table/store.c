@@ -128,10 +128,19 @@ bool keel_take_rows(keel_table *table, const keel_sample *rows) {
     return keel_sound(table->memory);
 }
 
+static bool keep_cells(keel_table *table, const keel_scanner *scanner) {
+    for (int64_t i = 0; i < table->width; i++)
+        if (table->columns[i].keeps_cells &&
+            !keel_add_cell_text(table->memory, &table->columns[i].cells, scanner->cells.items[i]))
+            return false;
+    return KEEL_PUSH(table->memory, &table->lines, scanner->line);
+}
+
 bool keel_read_rows(keel_table *table, keel_records *records) {
     give_slots(table);
-    for (int64_t in_chunk = 0;
-         keel_next_record(records) && add_row(table, &records->scanner, in_chunk);) {
+    for (int64_t in_chunk = 0; keel_next_record(records) &&
+                               add_row(table, &records->scanner, in_chunk) &&
+                               (!table->makes_features || keep_cells(table, &records->scanner));) {
         in_chunk = in_chunk + 1 < table->chunk_rows ? in_chunk + 1 : 0;
         if (in_chunk == 0)
             keel_text_file_note_held(records->file,
@@ -140,7 +149,7 @@ bool keel_read_rows(keel_table *table, keel_records *records) {
     return keel_sound(table->memory);
 }
 
-static void clear_rows(keel_table *table) {
+void keel_free_listed_rows(keel_table *table) {
     for (keel_column *column = table->columns; column && column < table->columns + table->width;
          column++) {
         keel_listing_clear(table->memory, &column->texts);
@@ -149,7 +158,14 @@ static void clear_rows(keel_table *table) {
     }
     for (int64_t i = 0; i < table->chunks.count; i++)
         keel_free(table->memory, table->chunks.items[i]);
-    table->chunks.count = table->rows = 0;
+    table->chunks.count = 0;
+}
+
+static void clear_rows(keel_table *table) {
+    keel_free_listed_rows(table);
+    for (int64_t i = 0; table->columns && i < table->width; i++)
+        keel_cell_texts_clear(table->memory, &table->columns[i].cells);
+    table->rows = table->lines.count = 0;
 }
 
 static bool has_names(const keel_column *column) {
@@ -185,8 +201,11 @@ int64_t keel_drop_rows(keel_table *table, int absence) {
     for (int64_t row = 0; row < table->rows; row++) {
         keel_cell cell = *keel_cell_at(table, table->target, row);
         const keel_value *value = keel_value_of(table->target, cell);
-        if (value ? value->absence >= absence : cell.bits == keel_box(KEEL_CELL_EMPTY).bits)
+        if (value ? value->absence >= absence : cell.bits == keel_box(KEEL_CELL_EMPTY).bits) {
+            if (table->makes_features)
+                table->lines.items[row] = -1;
             continue;
+        }
         for (keel_column any = {0}; kept < row && any.slot < table->slots; any.slot++)
             *keel_cell_at(table, &any, kept) = *keel_cell_at(table, &any, row);
         kept++;
@@ -202,5 +221,6 @@ void keel_table_clear(keel_table *table) {
         keel_free(table->memory, table->columns[i].values.items);
     keel_cell_scratch_clear(table->memory, &table->scratch);
     keel_free(table->memory, table->chunks.items);
+    keel_free(table->memory, table->lines.items);
     keel_free(table->memory, table->columns);
 }

@@ -42,21 +42,33 @@ static int digits_to_show(const keel_column_stats *stats) {
                                          : USUAL_DIGITS;
 }
 
+/* What it is, and what else it serves as. */
+static const char *name_of_kind(const keel_column *column, const json_t *described) {
+    return json_object_get(described, "codes") ? "number and code"
+           : column->kind == KEEL_COLUMN_CATEGORY && json_object_get(described, "text")
+               ? "category and text"
+               : keel_column_kind_name(column->kind);
+}
+
 static void note_on_column(const keel_table *table, const keel_column *column,
                            const json_t *described, const json_t *outputs, int name_width) {
     const json_t *classes = json_object_get(outputs, "classes");
     bool is_target = column == table->target;
     int padding = (int)keel_larger(name_width - keel_display_width(column->name), 0);
-    char lead[256], tail[96] = "";
+    char lead[256], tail[128] = "";
     keel_format(lead, sizeof lead, "  %.120s%*s  %s", column->name, padding, "",
-                !is_target ? keel_column_kind_name(column->kind)
+                !is_target ? name_of_kind(column, described)
                 : classes  ? "target, to classify"
                            : "target, to regress");
     if (!is_target && column->stats.missing > 0)
         keel_format(tail, sizeof tail, "; %" PRId64 " missing", column->stats.missing);
     if (column->lone_values > 0)
         keel_format(tail + strlen(tail), sizeof tail - strlen(tail),
-                    "; left out %" PRId64 " more that stand once", column->lone_values);
+                    table->makes_features ? "; %" PRId64 " more that are rare share an id"
+                                          : "; left out %" PRId64 " more that stand once",
+                    column->lone_values);
+    if (column->kind == KEEL_COLUMN_CATEGORY && column->texts.overflowed && table->makes_features)
+        keel_format(tail + strlen(tail), sizeof tail - strlen(tail), "; too many to list all");
     int digits = digits_to_show(&column->stats);
     if (is_target ? classes != NULL : column->kind == KEEL_COLUMN_CATEGORY)
         keel_note_on_classes(table->memory, lead,
@@ -65,8 +77,12 @@ static void note_on_column(const keel_table *table, const keel_column *column,
         keel_add_note(table->memory, "%s, %.*g to %.*g%s%s", lead, digits, column->stats.least,
                       digits, column->stats.most, column->mark == ',' ? "; decimal commas" : "",
                       tail);
-    else
+    else if (!keel_is_used(column))
         keel_add_note(table->memory, "%s, left out", lead);
+    else if (column->kind == KEEL_COLUMN_TEXT)
+        keel_add_note(table->memory, "%s, as up to %" PRId64 " words and parts of words%s", lead,
+                      (int64_t)json_integer_value(keel_described(described, "text", "slots")),
+                      tail);
 }
 
 /* Of a wide table, only the first columns and those that are not plain numbers are listed. */

@@ -6,8 +6,10 @@
 #ifndef KEEL_DATA_TABLE_TABLE_H
 #define KEEL_DATA_TABLE_TABLE_H
 
+#include "base/integer.h"
 #include "data/classes.h"
 #include "data/dataset.h"
+#include "data/table/cells.h"
 #include "data/table/records.h"
 #include "features/cell.h"
 
@@ -17,6 +19,8 @@
 enum {
     /* Of a column's distinct texts. Their count is limited to KEEL_MOST_CLASSES. */
     KEEL_MOST_LISTED_BYTES = 1 << 24,
+    /* The count's limit for an input of rows of features. */
+    KEEL_MOST_LISTED_VALUES = 1 << 19,
     /* A category with more values than this keeps only those that recur. */
     KEEL_MOST_VALUES_KEPT_WHOLE = 1000,
     /* Where values have so many rows each, one that stands once is likely a slip. */
@@ -77,6 +81,7 @@ static inline bool keel_is_word(const keel_value *value) {
 typedef struct keel_listing {
     keel_vocabulary keys;
     int64_t present; /* the keys that are no gaps */
+    bool is_roomy;   /* it takes KEEL_MOST_LISTED_VALUES */
     bool overflowed;
     uint8_t *sketch; /* a bit for each hash of a key beyond the limits */
     int64_t sketched;
@@ -110,6 +115,10 @@ typedef struct keel_column {
      */
     const keel_value *marker;
     int64_t lone_values; /* that a category leaves out */
+    bool is_flagged;     /* a flag gave it its kind */
+    /* For rows of features. */
+    bool keeps_cells;
+    keel_cell_texts cells;
 } keel_column;
 
 typedef struct keel_table {
@@ -117,6 +126,8 @@ typedef struct keel_table {
     const char *path;
     const keel_dataset_options *options;
     bool is_of_format_1;
+    bool makes_features;
+    keel_row_lines lines; /* if it does */
     int64_t width, rows;
     int64_t rows_read; /* with those that were dropped */
     keel_column *columns;
@@ -129,7 +140,18 @@ typedef struct keel_table {
 } keel_table;
 
 static inline bool keel_is_used(const keel_column *column) {
-    return column->kind == KEEL_COLUMN_NUMBER || column->kind == KEEL_COLUMN_CATEGORY;
+    return column->kind == KEEL_COLUMN_NUMBER || column->kind == KEEL_COLUMN_CATEGORY ||
+           (column->keeps_cells && column->kind == KEEL_COLUMN_TEXT);
+}
+
+static inline keel_cell_cursor keel_cells_of(const keel_table *table, keel_column *column) {
+    return (keel_cell_cursor){.texts = &column->cells, .lines = &table->lines};
+}
+
+/* Compares two doubles, for qsort. */
+static inline int keel_rising(const void *first, const void *second) {
+    double a = *(const double *)first, b = *(const double *)second;
+    return (a > b) - (a < b);
 }
 
 static inline keel_cell *keel_cell_at(const keel_table *table, const keel_column *column,
@@ -170,6 +192,9 @@ bool keel_set_up_columns(keel_table *table, const keel_layout *layout, int64_t o
 bool keel_read_rows(keel_table *table, keel_records *records);
 bool keel_needs_second_reading(keel_table *table);
 void keel_table_clear(keel_table *table);
+
+/* Frees the chunks and the listings, and leaves the cells' texts. */
+void keel_free_listed_rows(keel_table *table);
 
 /* keel_read_rows for rows that are in memory, with KEEL_SCANNER_PADDING bytes after the last. */
 bool keel_take_rows(keel_table *table, const keel_sample *rows);
@@ -234,6 +259,10 @@ json_t *keel_fit_number(const keel_table *table, const keel_dataset *dataset,
 json_t *keel_fit_column(keel_table *table, const keel_dataset *dataset, keel_column *column,
                         const bool *trains);
 keel_tensor *keel_encode_table(keel_table *table, const keel_dataset *dataset);
+
+/* A tensor for the table's rows, with no values yet. Its pages are taken as they are written. */
+keel_tensor *keel_new_table_rows(const keel_table *table, keel_context *context, keel_dtype dtype,
+                                 int64_t width);
 
 /* summary.c. Says what each column was taken for. */
 void keel_note_on_columns(const keel_table *table, const json_t *description);
