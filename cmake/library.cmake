@@ -63,6 +63,8 @@ endif()
 # What needs no context. The shared libkeel hides it, so each other library takes what it uses of
 # keel_base_archive as a hidden copy.
 file(GLOB base CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/base/*.c ${keel_SOURCE_DIR}/src/os/*.c)
+file(GLOB dates CONFIGURE_DEPENDS ${keel_SOURCE_DIR}/src/features/date*.c)
+list(APPEND base ${dates})
 foreach(name features/categories features/cell features/ngrams features/picture features/resize features/spelling
              formats/npy_header formats/run_files)
   list(APPEND base ${keel_SOURCE_DIR}/src/${name}.c)

@@ -21,4 +21,8 @@
         KEEL_TABLE_FLAG(offset, "--decimal", "auto|point|comma", decimal,                          \
                         "the table's decimal mark")
 
+#define KEEL_DATE_ORDER_FLAG(offset)                                                               \
+    KEEL_TABLE_FLAG(offset, "--date-order", "auto|dmy|mdy|ymd", date_order,                        \
+                    "of day, month and year, in dates such as 10/11/12")
+
 #endif

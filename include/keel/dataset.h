@@ -66,6 +66,12 @@ enum {
     KEEL_SPELLINGS_MERGE = 1,
     KEEL_SPELLINGS_KEEP = 2
 };
+enum {
+    KEEL_DATE_ORDER_AUTO = 0,
+    KEEL_DATE_ORDER_DMY = 1,
+    KEEL_DATE_ORDER_MDY = 2,
+    KEEL_DATE_ORDER_YMD = 3
+};
 
 /* A field has the name and the meaning of a flag of `keel train`, and messages call it by that:
  * "--target-gaps drop" is `target_gaps = KEEL_GAPS_DROP`. NULL or 0, the default, leaves the choice
@@ -108,6 +114,7 @@ typedef struct keel_dataset_options {
      * docs/features.md describes, with its dates and short texts. Then no rows are held out. */
     int64_t features;
     const char *dates, *texts; /* with `features`: columns, between commas */
+    int64_t date_order; /* with `features`: a KEEL_DATE_ORDER value, for dates such as 10/11/12 */
 } keel_dataset_options;
 
 KEEL_API void keel_dataset_options_init(keel_dataset_options *options, size_t size);

@@ -28,6 +28,7 @@ bool keel_read_dataset_options(keel_context *context, const keel_dataset_options
         {"decimal", options->decimal, 0, KEEL_DECIMAL_COMMA},
         {"target_gaps", options->target_gaps, 0, KEEL_GAPS_KEEP},
         {"target_spellings", options->target_spellings, 0, KEEL_SPELLINGS_KEEP},
+        {"date_order", options->date_order, 0, KEEL_DATE_ORDER_YMD},
         {"image_size", options->image_size, 0, INT64_MAX},
         {"word_column", options->word_column, 0, INT64_MAX},
         {"tag_column", options->tag_column, 0, INT64_MAX},
@@ -40,10 +41,12 @@ bool keel_read_dataset_options(keel_context *context, const keel_dataset_options
             return keel_set_errorf(context, KEEL_ERROR_ARGUMENT,
                                    "keel_dataset_options: `%s` cannot be %" PRId64, ranges[i].name,
                                    ranges[i].value);
-    if (options->features ? options->run_format == 1 : options->dates || options->texts)
+    if (options->features ? options->run_format == 1
+                          : options->dates || options->texts || options->date_order)
         return keel_set_errorf(context, KEEL_ERROR_ARGUMENT, "keel_dataset_options: %s",
-                               options->features ? "a run of format 1 has no `features`"
-                                                 : "`dates` and `texts` need `features`");
+                               options->features
+                                   ? "a run of format 1 has no `features`"
+                                   : "`dates`, `date_order` and `texts` need `features`");
     return true;
 }
 
@@ -60,6 +63,7 @@ bool keel_check_options_apply(const keel_dataset *dataset) {
         {"--numbers", options->numbers != NULL, KEEL_OPTION_COLUMNS},
         {"--categories", options->categories != NULL, KEEL_OPTION_COLUMNS},
         {"--dates", options->dates != NULL, KEEL_OPTION_COLUMNS},
+        {"--date-order", options->date_order != KEEL_DATE_ORDER_AUTO, KEEL_OPTION_COLUMNS},
         {"--texts", options->texts != NULL, KEEL_OPTION_COLUMNS},
         {"`features`", options->features != 0, KEEL_OPTION_COLUMNS},
         {"--target-gaps", options->target_gaps != KEEL_GAPS_AUTO, KEEL_OPTION_LABELS},
