@@ -15,13 +15,13 @@ typedef struct comparison {
     keel_page *page;
     int64_t count;
     const keel_file_report **reports;
-    keel_figures *figures;
+    keel_report_figures *figures;
     keel_vocabulary names;
     const char **labels;
     bool numbered;
 } comparison;
 
-void keel_figures_add(keel_memory *memory, keel_figures *figures, keel_figure figure,
+void keel_figures_add(keel_memory *memory, keel_report_figures *figures, keel_figure figure,
                       const char *format, ...) {
     char name[2048];
     va_list arguments;
@@ -33,17 +33,18 @@ void keel_figures_add(keel_memory *memory, keel_figures *figures, keel_figure fi
         figures->items.items[figures->items.count++] = figure;
 }
 
-static void free_figures(keel_memory *memory, keel_figures *figures) {
+static void free_figures(keel_memory *memory, keel_report_figures *figures) {
     keel_vocabulary_free(memory, &figures->names);
     keel_free(memory, figures->items.items);
 }
 
-static keel_figure find_figure(const keel_figures *figures, keel_span name) {
+static keel_figure find_figure(const keel_report_figures *figures, keel_span name) {
     int64_t number = keel_vocabulary_find(&figures->names, name);
     return number < 0 ? (keel_figure){NAN} : figures->items.items[number];
 }
 
-static double speedup_by(const keel_figures *first, const keel_figures *other, keel_span name) {
+static double speedup_by(const keel_report_figures *first, const keel_report_figures *other,
+                         keel_span name) {
     keel_figure base = find_figure(first, name), figure = find_figure(other, name);
     if (base.sense == KEEL_NO_SENSE || !(base.value > 0 && figure.value > 0))
         return NAN;
@@ -53,7 +54,7 @@ static double speedup_by(const keel_figures *first, const keel_figures *other, k
 
 double keel_find_speedup(keel_memory *memory, const keel_file_report *first,
                          const keel_file_report *report) {
-    keel_figures base = {0}, own = {0};
+    keel_report_figures base = {0}, own = {0};
     keel_view_of(first->kind)->list_figures(memory, first, 0, &base);
     keel_view_of(first->kind)->list_figures(memory, report, 0, &own);
     double speedup = NAN;
@@ -139,7 +140,8 @@ static void show_comparison(comparison *self, const keel_report_view *view) {
         view->list_figures(page->memory, self->reports[i], page->top, &self->figures[i]);
     /* The figures of speed come first, whichever file has them. */
     for (int pass = 0; pass < 2; pass++)
-        for (const keel_figures *own = self->figures; own < self->figures + self->count; own++)
+        for (const keel_report_figures *own = self->figures; own < self->figures + self->count;
+             own++)
             for (int64_t i = 0; i < own->items.count; i++)
                 if (pass == 0 ? own->items.items[i].sense != KEEL_NO_SENSE
                               : !own->items.items[i].is_minor)

@@ -20,13 +20,13 @@ typedef struct keel_figure {
 
 /* Named numbers to compare files by. The first with a sense that two files share gives the
  * speed-up. A zeroed one is empty. */
-typedef struct keel_figures {
+typedef struct keel_report_figures {
     keel_vocabulary names;
     KEEL_ARRAY(keel_figure) items; /* by the name's number */
-} keel_figures;
+} keel_report_figures;
 
 /* One that is not finite is left out. */
-void keel_figures_add(keel_memory *memory, keel_figures *figures, keel_figure figure,
+void keel_figures_add(keel_memory *memory, keel_report_figures *figures, keel_figure figure,
                       const char *format, ...) KEEL_PRINTF(4);
 
 typedef struct keel_report_view {
@@ -38,7 +38,7 @@ typedef struct keel_report_view {
     void (*list_rows)(keel_memory *memory, const keel_file_report *report, int64_t top,
                       json_t *rows);
     void (*list_figures)(keel_memory *memory, const keel_file_report *report, int64_t top,
-                         keel_figures *figures);
+                         keel_report_figures *figures);
     /* Draws files over one another, under their labels. It may be NULL. */
     void (*draw_together)(keel_page *page, const keel_file_report *const *reports,
                           const char *const *labels, int64_t count);

@@ -114,7 +114,7 @@ static void list_rows(keel_memory *memory, const keel_file_report *report, int64
 
 /* Over all of a file's GPUs. */
 static void list_figures(keel_memory *memory, const keel_file_report *report, int64_t top,
-                         keel_figures *figures) {
+                         keel_report_figures *figures) {
     const keel_gpu_samples *samples = &report->gpus;
     keel_figures_add(memory, figures, (keel_figure){(double)samples->gpus.count}, "GPUs");
     for (int figure = 0; figure < KEEL_GPU_FIGURES; figure++) {

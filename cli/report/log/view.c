@@ -208,7 +208,7 @@ static void list_rows(keel_memory *memory, const keel_file_report *report, int64
 }
 
 static void list_figures(keel_memory *memory, const keel_file_report *report, int64_t top,
-                         keel_figures *figures) {
+                         keel_report_figures *figures) {
     const keel_log_history *history = &report->log;
     keel_throughput throughput = keel_find_throughput(memory, history);
     const double rates[] = {throughput.samples, throughput.tokens, throughput.steps,

@@ -243,7 +243,7 @@ static void list_rows(keel_memory *memory, const keel_file_report *report, int64
 }
 
 static void list_figures(keel_memory *memory, const keel_file_report *report, int64_t top,
-                         keel_figures *figures) {
+                         keel_report_figures *figures) {
     const keel_profile_totals *profile = &report->profile;
     const keel_tally *tallies = profile->tallies;
     const keel_tally *kernels = &tallies[KEEL_WORK_KERNEL], *copies = &tallies[KEEL_WORK_COPY];

@@ -83,7 +83,7 @@ static void describe(keel_memory *memory, const keel_file_report *report, int64_
 }
 
 static void list_figures(keel_memory *memory, const keel_file_report *report, int64_t top,
-                         keel_figures *figures) {
+                         keel_report_figures *figures) {
     for (int figure = 0; figure < KEEL_EXIT_STATUS; figure++) {
         keel_statistics all = statistics_of(&report->times, figure);
         bool is_real = figure == KEEL_REAL_SECONDS;
