@@ -125,7 +125,8 @@ KEEL_API keel_data_kind keel_kind_of_data(keel_context *context, const char *pat
 
 /* Reads a file or folder, splits it, and fits the transforms on the training rows alone. Large
  * arrays stay in their files, and images are decoded once into a temporary one. It reports
- * progress, and can be stopped, only while it checks pictures. */
+ * progress, and can be stopped, only while it checks pictures or reads a large table's `features`.
+ */
 KEEL_API keel_dataset *keel_open_dataset(keel_context *context, const char *path,
                                          const keel_dataset_options *options);
 

@@ -58,3 +58,9 @@ void keel_finish_number(const keel_column_features *features, double number, flo
         row[features->places.numbers + 1] = isnan(number) ? 0 : rank(features, number);
     keel_finish_category(features, position_of_code(features, number), row);
 }
+
+void keel_finish_date(const keel_column_features *features, double seconds, float *row) {
+    keel_finish_number(features, keel_date_trend(&features->date, seconds), row);
+    keel_date_cycles(&features->date, seconds, row + features->places.numbers + 1,
+                     row + features->places.ids + (features->size > 0));
+}

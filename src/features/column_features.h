@@ -4,6 +4,7 @@
 #define KEEL_FEATURES_COLUMN_FEATURES_H
 
 #include "base/json.h"
+#include "features/date_features.h"
 
 typedef enum keel_cell_type {
     KEEL_CELLS_OF_NUMBERS,
@@ -30,6 +31,7 @@ typedef struct keel_column_features {
     /* How many ids it has, or 0; and those of a gap and of a value that is not listed. With an
      * `other` of -1, a number takes that of the nearest code. */
     int64_t size, gap, other;
+    keel_date_transform date;
     int64_t buckets;
 } keel_column_features;
 
@@ -40,6 +42,7 @@ void keel_clear_column_features(keel_memory *memory, keel_column_features *featu
 
 /* Each writes its values into the row. NaN is a gap, and a position of -1 a value not listed. */
 void keel_finish_number(const keel_column_features *features, double number, float *row);
+void keel_finish_date(const keel_column_features *features, double seconds, float *row);
 void keel_finish_category(const keel_column_features *features, double position, float *row);
 
 #endif

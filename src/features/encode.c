@@ -63,6 +63,14 @@ static void finish(encoder *self, const keel_used_column *column, int64_t row, i
         keel_finish_number(features, encode(self, column, row, position), values);
     } else if (features->type == KEEL_CELLS_OF_CATEGORY) {
         keel_finish_category(features, encode(self, column, row, position), values);
+    } else if (features->type == KEEL_CELLS_OF_DATES) {
+        double seconds;
+        const char *cause =
+            keel_read_date(cell_at(self->rows, row, position), features->date.format, &seconds);
+        if (cause)
+            refuse(self, row, position, cause);
+        else
+            keel_finish_date(features, seconds, values);
     }
     if (features->counts.slots > 0)
         keel_hash_ngrams(&self->context->memory, cell_at(self->rows, row, position),

@@ -72,6 +72,14 @@ static bool read_counts(keel_memory *memory, const json_t *counts, int64_t liste
     return true;
 }
 
+static bool read_date(const json_t *date, keel_column_features *features) {
+    if (!keel_read_date_transform(date, &features->date))
+        return false;
+    features->counts.numbers += features->date.number_count;
+    features->counts.ids += features->date.category_count;
+    return true;
+}
+
 static bool read_text(const json_t *text, keel_column_features *features) {
     return read_integer(text, "slots", 1, KEEL_MOST_TEXT_SLOTS, &features->counts.slots) &&
            read_integer(text, "buckets", 1, KEEL_MOST_TEXT_BUCKETS, &features->buckets);
@@ -89,6 +97,8 @@ static const char *read_keys(keel_memory *memory, const json_t *column,
         return NULL;
     if (type != KEEL_CELLS_OF_CATEGORY && !read_scale(column, features))
         return "\"median\" or \"scale\"";
+    if (type == KEEL_CELLS_OF_DATES && !read_date(json_object_get(column, "date"), features))
+        return "\"date\"";
     if (type == KEEL_CELLS_OF_NUMBERS && !read_rank(memory, column, features))
         return "\"knots\" or \"levels\"";
     if (type == KEEL_CELLS_OF_NUMBERS &&
@@ -136,6 +146,9 @@ static bool fits_columns(const json_t *described, const keel_transform *transfor
         const keel_column_features *own = &transform->used.items[i].features;
         if (own->size > 0)
             fits &= is_integer(json_array_get(sizes, size_count++), own->size);
+        for (int64_t cycle = 0; cycle < own->date.category_count; cycle++)
+            fits &=
+                is_integer(json_array_get(sizes, size_count++), own->date.category_sizes[cycle]);
         const json_t *text = own->counts.slots > 0 ? json_array_get(texts, text_count++) : NULL;
         fits &= !text || (is_integer(json_object_get(text, "slots"), own->counts.slots) &&
                           is_integer(json_object_get(text, "buckets"), own->buckets));

@@ -77,6 +77,7 @@ bool keel_table_batches_open(keel_memory *memory, const char *path,
                              keel_layout_hints hints, keel_table_batches *batches) {
     *batches = (keel_table_batches){.kinds = list_kinds(memory, model), .target = -1};
     bool model_had_header = json_is_true(keel_described(description, "inputs", "header"));
+    batches->has_features = keel_described(description, "inputs", "features") != NULL;
     hints.names = model->column_names;
     hints.kinds = batches->kinds ? batches->kinds : model->column_kinds;
     hints.name_count = model->column_count;
@@ -117,9 +118,9 @@ void keel_note_on_unseen(const keel_table_batches *batches) {
     for (int64_t i = 0; unseen && i < batches->width; i++)
         if (unseen[i] > 0)
             keel_add_note(
-                memory,
-                "%s: column \"%s\": %" PRId64 " cell%s of a category that training never saw",
-                batches->records.path, batches->names[i], unseen[i], keel_plural(unseen[i]));
+                memory, "%s: column \"%s\": %" PRId64 " cell%s of a category that training %s",
+                batches->records.path, batches->names[i], unseen[i], keel_plural(unseen[i]),
+                batches->has_features ? "saw seldom or never" : "never saw");
 }
 
 void keel_table_batches_close(keel_table_batches *batches) {

@@ -14,6 +14,7 @@ typedef struct keel_table_batches {
     const char **kinds; /* of the model's columns, as the layout's hints have them */
     int64_t target;     /* its column, or -1 */
     keel_rows_options options;
+    bool has_features; /* and so takes a rare category for one that is unseen */
 
     int64_t rows; /* in this batch */
     KEEL_ARRAY(const char *) cells;

@@ -5,6 +5,8 @@
 #include "data/messages.h"
 #include "data/table/batches.h"
 
+#define TASK "making the features of"
+
 enum {
     CELLS_AT_ONCE = 1 << 14,
     FEWEST_ROWS_AT_ONCE = 16,
@@ -30,6 +32,8 @@ static void fit_column(keel_table *table, keel_column *column, json_t *described
         keel_fit_numbers(table, column, described);
     else if (column->kind == KEEL_COLUMN_CATEGORY)
         keel_fit_category_ids(table, column, described);
+    else if (column->kind == KEEL_COLUMN_DATE)
+        keel_fit_date_column(table, column, described);
     if (column->kind == KEEL_COLUMN_TEXT ||
         (column->kind == KEEL_COLUMN_CATEGORY && keel_serves_as_text(table, column)))
         keel_fit_texts(table, column, described);
@@ -45,11 +49,13 @@ void keel_fit_features(keel_table *table, json_t *inputs) {
         if (!keel_is_used(column))
             continue;
         fit_column(table, column, described);
-        numbers += (json_object_get(described, "median") != NULL) +
+        numbers += column->date.number_count + (json_object_get(described, "median") != NULL) +
                    (json_object_get(described, "knots") != NULL) +
                    (json_object_get(described, "counts") != NULL);
         if (json_object_get(described, "ids"))
             keel_json_push(error, sizes, json_copy(keel_described(described, "ids", "size")));
+        for (int64_t cycle = 0; cycle < column->date.category_count; cycle++)
+            keel_json_push(error, sizes, json_integer(column->date.category_sizes[cycle]));
         if (json_object_get(described, "text"))
             keel_json_push(error, texts, json_incref(json_object_get(described, "text")));
     }
@@ -120,11 +126,14 @@ keel_tensor *keel_make_features(keel_table *table, const keel_dataset *dataset) 
                             : NULL;
     float *values = (float *)keel_data(rows);
     for (int64_t first = 0; values && first < table->rows && keel_sound(memory); first += at_once) {
-        if (first / at_once % BATCHES_PER_TRIM == 0)
+        if (first / at_once % BATCHES_PER_TRIM == 0) {
             keel_memory_trim(memory);
+            keel_tell_table_progress(table, TASK, (double)first / (double)table->rows, false);
+        }
         make_batch(&self, dataset->context, keel_smaller(at_once, table->rows - first),
                    values + first * width);
     }
+    keel_tell_table_progress(table, TASK, 1, true);
     keel_predictor_free(self.encoder);
     keel_free(memory, self.cursors.items);
     keel_free(memory, self.names.items);

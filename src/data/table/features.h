@@ -55,6 +55,12 @@ bool keel_identifiers_recur(keel_table *table, keel_column *column);
 void keel_fit_numbers(keel_table *table, keel_column *column, json_t *described);
 void keel_fit_trend(keel_table *table, double *seconds, json_t *described);
 
+/* For a column with no gaps, whose cells in the table may have lost digits. */
+bool keel_numbers_differ(keel_table *table, keel_column *column);
+
+/* Under such a name, as store_id or zipcode, whole numbers need only two rows each to be codes. */
+bool keel_has_code_name(const char *name);
+
 /* fit_ids.c. The first is for a category that keel_fit_column has described. */
 void keel_fit_category_ids(keel_table *table, keel_column *column, json_t *described);
 

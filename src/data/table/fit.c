@@ -81,11 +81,8 @@ static json_t *fit_category(keel_table *table, keel_column *column, const bool *
 
 json_t *keel_fit_column(keel_table *table, const keel_dataset *dataset, keel_column *column,
                         const bool *trains) {
-    json_t *described =
-        json_pack("{so ss}", "name", keel_json_string(column->name), "kind",
-                  keel_column_kind_name(table->makes_features && column->kind == KEEL_COLUMN_DATE
-                                            ? KEEL_COLUMN_IGNORED
-                                            : column->kind));
+    json_t *described = json_pack("{so ss}", "name", keel_json_string(column->name), "kind",
+                                  keel_column_kind_name(column->kind));
     if (!keel_is_used(column))
         return described;
     json_t *fitted = column->kind == KEEL_COLUMN_CATEGORY ? fit_category(table, column, trains)

@@ -26,7 +26,7 @@ static int64_t room_of_column(const keel_table *table) {
          column++)
         large += column->kind == KEEL_COLUMN_CATEGORY
                      ? column->values.count > KEEL_MOST_VALUES_KEPT_WHOLE
-                     : column->kind == KEEL_COLUMN_NUMBER && keel_has_identifier_name(column->name);
+                     : column->kind == KEEL_COLUMN_NUMBER && keel_has_code_name(column->name);
     return KEEL_MOST_BYTES_OF_IDS / keel_larger(large, 1);
 }
 

@@ -2,6 +2,7 @@
 #include "data/messages.h"
 #include "data/table/features.h"
 #include "features/spelling.h"
+#include "os/path.h"
 
 #include <stdlib.h>
 
@@ -19,6 +20,11 @@ typedef struct code {
 } code;
 
 typedef KEEL_ARRAY(code) code_list;
+
+bool keel_has_code_name(const char *name) {
+    return keel_has_identifier_name(name) || keel_has_ending(name, "code") ||
+           keel_has_ending(name, "zip") || keel_has_ending(name, "sku");
+}
 
 /* NaN for a gap. */
 static double number_in(keel_table *table, const keel_column *column, keel_span cell) {
@@ -159,6 +165,17 @@ bool keel_identifiers_recur(keel_table *table, keel_column *column) {
     return others >= 0 && 2 * codes.count <= column->stats.numbers - others;
 }
 
+bool keel_numbers_differ(keel_table *table, keel_column *column) {
+    double first = NAN;
+    for (keel_cell_cursor at = keel_cells_of(table, column); keel_next_cell(&at);) {
+        double number = number_in(table, column, at.cell);
+        if (number < first || number > first)
+            return true;
+        first = number;
+    }
+    return false;
+}
+
 static bool recur(const code_list *codes) {
     int64_t common = 0, rows = codes->count <= KEEL_FEW_CODES ? KEEL_ROWS_PER_FEW_CODES
                                                               : KEEL_ROWS_PER_MANY_CODES;
@@ -201,8 +218,7 @@ static void describe_codes(keel_table *table, const keel_column *column, code_li
         keel_json_set(error, described, "ids",
                       describe_ids(&choice, column->stats.missing > 0,
                                    json_number_value(json_object_get(described, "median"))));
-        if (keel_has_identifier_name(column->name) &&
-            json_array_size(choice.kept) > KEEL_SMALL_CATEGORY)
+        if (keel_has_code_name(column->name) && json_array_size(choice.kept) > KEEL_SMALL_CATEGORY)
             keel_json_set(error, described, "counts", json_incref(choice.kept_counts));
     }
     json_decref(numbers);
@@ -213,14 +229,15 @@ static void describe_codes(keel_table *table, const keel_column *column, code_li
 
 /* Two values need no ids: the number tells them apart. */
 static void fit_codes(keel_table *table, keel_column *column, json_t *described) {
-    bool is_named = keel_has_identifier_name(column->name);
+    bool is_named = keel_has_code_name(column->name);
     int64_t most = is_named ? KEEL_MOST_LISTED_VALUES
                             : keel_smaller(2 * column->stats.numbers / KEEL_ROWS_PER_MANY_CODES,
                                            KEEL_MOST_LISTED_VALUES);
     code_list codes = {0};
     int64_t others =
         count_codes(table, column, keel_larger(most, KEEL_FEW_CODES), is_named, &codes);
-    if (others >= 0 && codes.count > 2 && (is_named || recur(&codes)))
+    if (others >= 0 && codes.count > 2 &&
+        (is_named ? 2 * codes.count <= column->stats.numbers - others : recur(&codes)))
         describe_codes(table, column, &codes, others, described);
     keel_free(table->memory, codes.items);
 }

@@ -159,7 +159,7 @@ static keel_column_kind kind_of_texts(const keel_table *table, const keel_column
             present = stats->texts + stats->numbers;
     if (distinct == 1 && stats->missing == 0)
         return KEEL_COLUMN_CONSTANT;
-    if (studied > 0 && 10 * dates >= 9 * studied && !column->holds_codes)
+    if (studied > 0 && 10 * dates >= 9 * studied && !column->holds_codes && !table->makes_features)
         return KEEL_COLUMN_DATE;
     bool differs = (2 * distinct > present && distinct > KEEL_FEW_VALUES) ||
                    (distinct == present && present >= FEWEST_IDENTIFIERS);
@@ -229,7 +229,12 @@ static void make_category(keel_table *table, keel_column *column) {
 /* The first rows cannot show that one of very many ids recurs. */
 static keel_column_kind find_kind_of_features(keel_table *table, keel_column *column) {
     const keel_column_stats *stats = &column->stats;
+    bool varies = stats->distinct_texts > 1 || stats->numbers + stats->missing > 0;
+    if (stats->texts > 0 && varies && keel_find_dates(table, column))
+        return KEEL_COLUMN_DATE;
     keel_column_kind kind = find_kind(table, column);
+    if (kind == KEEL_COLUMN_CONSTANT && stats->numbers > 0 && keel_numbers_differ(table, column))
+        return KEEL_COLUMN_NUMBER;
     return kind == KEEL_COLUMN_IDENTIFIER && stats->texts == 0 && !column->holds_codes &&
                    keel_has_identifier_name(column->name) && keel_identifiers_recur(table, column)
                ? KEEL_COLUMN_NUMBER
@@ -243,6 +248,8 @@ static void decide(keel_table *table, keel_column *column) {
         keel_refuse_text(table, column, "Correct it, or leave it empty.");
     else if (column->kind == KEEL_COLUMN_NUMBER)
         keel_check_size(table, column);
+    else if (column->kind == KEEL_COLUMN_DATE)
+        keel_find_dates(table, column);
     else if (column->kind == KEEL_COLUMN_UNDECIDED)
         column->kind =
             table->makes_features ? find_kind_of_features(table, column) : find_kind(table, column);

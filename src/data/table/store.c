@@ -8,7 +8,8 @@
 
 enum {
     /* With the allocator's header, a little under 4 MB: a mapping that is given back when freed. */
-    CHUNK_CELLS = (1 << 20) - 1024
+    CHUNK_CELLS = (1 << 20) - 1024,
+    SMALLEST_REPORTED = 1 << 24 /* of the files whose progress is told */
 };
 
 /* The first mark of a column may come only after the sample. NaN if the cell is no number. */
@@ -129,23 +130,45 @@ bool keel_take_rows(keel_table *table, const keel_sample *rows) {
 }
 
 static bool keep_cells(keel_table *table, const keel_scanner *scanner) {
-    for (int64_t i = 0; i < table->width; i++)
-        if (table->columns[i].keeps_cells &&
-            !keel_add_cell_text(table->memory, &table->columns[i].cells, scanner->cells.items[i]))
+    for (int64_t i = 0; i < table->width; i++) {
+        if (!table->columns[i].keeps_cells)
+            continue;
+        if (!keel_add_cell_text(table->memory, &table->columns[i].cells, scanner->cells.items[i]))
             return false;
+        table->kept_bytes += (int64_t)scanner->cells.items[i].length + 1;
+    }
     return KEEL_PUSH(table->memory, &table->lines, scanner->line);
+}
+
+bool keel_tell_table_progress(const keel_table *table, const char *verb, double share,
+                              bool is_over) {
+    if (table->file_size < SMALLEST_REPORTED || share < 0)
+        return true;
+    char task[256];
+    keel_format(task, sizeof task, "%s %s", verb, table->path);
+    return keel_tell_progress(table->memory, task, (int64_t)(share * (double)table->file_size),
+                              table->file_size, is_over);
 }
 
 bool keel_read_rows(keel_table *table, keel_records *records) {
     give_slots(table);
+    table->file_size =
+        table->makes_features && records->file ? keel_look_up(table->memory, table->path).size : 0;
     for (int64_t in_chunk = 0; keel_next_record(records) &&
                                add_row(table, &records->scanner, in_chunk) &&
                                (!table->makes_features || keep_cells(table, &records->scanner));) {
         in_chunk = in_chunk + 1 < table->chunk_rows ? in_chunk + 1 : 0;
-        if (in_chunk == 0)
-            keel_text_file_note_held(records->file,
-                                     table->rows * table->slots * (int64_t)sizeof(keel_cell));
+        if (in_chunk > 0)
+            continue;
+        keel_text_file_note_held(records->file,
+                                 table->rows * table->slots * (int64_t)sizeof(keel_cell) +
+                                     table->kept_bytes);
+        if (table->file_size > 0 &&
+            !keel_tell_table_progress(table, "reading", keel_text_file_share(records->file, 0),
+                                      false))
+            break;
     }
+    keel_tell_table_progress(table, "reading", 1, true);
     return keel_sound(table->memory);
 }
 
@@ -165,7 +188,7 @@ static void clear_rows(keel_table *table) {
     keel_free_listed_rows(table);
     for (int64_t i = 0; table->columns && i < table->width; i++)
         keel_cell_texts_clear(table->memory, &table->columns[i].cells);
-    table->rows = table->lines.count = 0;
+    table->rows = table->lines.count = table->kept_bytes = 0;
 }
 
 static bool has_names(const keel_column *column) {

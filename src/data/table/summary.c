@@ -1,6 +1,7 @@
 /* Saying what was decided about a table's columns. */
 #include "base/integer.h"
 #include "data/messages.h"
+#include "data/table/dates.h"
 #include "data/table/table.h"
 #include "features/spelling.h"
 
@@ -55,7 +56,7 @@ static void note_on_column(const keel_table *table, const keel_column *column,
     const json_t *classes = json_object_get(outputs, "classes");
     bool is_target = column == table->target;
     int padding = (int)keel_larger(name_width - keel_display_width(column->name), 0);
-    char lead[256], tail[128] = "";
+    char lead[256], tail[128] = "", dates[256];
     keel_format(lead, sizeof lead, "  %.120s%*s  %s", column->name, padding, "",
                 !is_target ? name_of_kind(column, described)
                 : classes  ? "target, to classify"
@@ -83,6 +84,10 @@ static void note_on_column(const keel_table *table, const keel_column *column,
         keel_add_note(table->memory, "%s, as up to %" PRId64 " words and parts of words%s", lead,
                       (int64_t)json_integer_value(keel_described(described, "text", "slots")),
                       tail);
+    else {
+        keel_summarize_dates(&column->date, dates, sizeof dates);
+        keel_add_note(table->memory, "%s, %s%s", lead, dates, tail);
+    }
 }
 
 /* Of a wide table, only the first columns and those that are not plain numbers are listed. */

@@ -12,6 +12,7 @@
 #include "data/table/cells.h"
 #include "data/table/records.h"
 #include "features/cell.h"
+#include "features/date_features.h"
 
 #define KEEL_BOX 0x7FC00000u
 #define KEEL_LARGEST_EXACT 0x1p24f /* of the whole numbers that an f32 tells apart */
@@ -119,6 +120,7 @@ typedef struct keel_column {
     /* For rows of features. */
     bool keeps_cells;
     keel_cell_texts cells;
+    keel_date_transform date;
 } keel_column;
 
 typedef struct keel_table {
@@ -128,6 +130,8 @@ typedef struct keel_table {
     bool is_of_format_1;
     bool makes_features;
     keel_row_lines lines; /* if it does */
+    int64_t kept_bytes;   /* of the columns' `cells` */
+    int64_t file_size;    /* for progress; or 0 */
     int64_t width, rows;
     int64_t rows_read; /* with those that were dropped */
     keel_column *columns;
@@ -141,7 +145,8 @@ typedef struct keel_table {
 
 static inline bool keel_is_used(const keel_column *column) {
     return column->kind == KEEL_COLUMN_NUMBER || column->kind == KEEL_COLUMN_CATEGORY ||
-           (column->keeps_cells && column->kind == KEEL_COLUMN_TEXT);
+           (column->keeps_cells &&
+            (column->kind == KEEL_COLUMN_DATE || column->kind == KEEL_COLUMN_TEXT));
 }
 
 static inline keel_cell_cursor keel_cells_of(const keel_table *table, keel_column *column) {
@@ -192,6 +197,10 @@ bool keel_set_up_columns(keel_table *table, const keel_layout *layout, int64_t o
 bool keel_read_rows(keel_table *table, keel_records *records);
 bool keel_needs_second_reading(keel_table *table);
 void keel_table_clear(keel_table *table);
+
+/* Tells how far a large table of features has come, from 0 to 1. False if it is to stop. */
+bool keel_tell_table_progress(const keel_table *table, const char *verb, double share,
+                              bool is_over);
 
 /* Frees the chunks and the listings, and leaves the cells' texts. */
 void keel_free_listed_rows(keel_table *table);

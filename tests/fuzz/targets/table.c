@@ -4,7 +4,8 @@
 
 enum {
     CHOICES = 3, /* of each of --task, --header and --decimal */
-    ACROSS_PIECES = CHOICES * CHOICES * CHOICES
+    ACROSS_PIECES = CHOICES * CHOICES * CHOICES,
+    FEATURES = 64 /* a bit that sets that option */
 };
 
 static const char *unless_empty(keel_span part) {
@@ -13,12 +14,13 @@ static const char *unless_empty(keel_span part) {
 
 bool fuzz_table(keel_context *context, const fuzz_input *input) {
     const keel_span *parts = input->parts;
-    int variant = (int)input->variant;
+    int variant = (int)input->variant % FEATURES;
     keel_dataset_options options = fuzz_dataset_options();
     options.target = unless_empty(parts[3]);
     options.ignore = unless_empty(parts[4]);
     options.numbers = unless_empty(parts[5]);
     options.categories = unless_empty(parts[6]);
+    options.features = input->variant & FEATURES;
     options.task = variant % CHOICES;
     options.header = variant / CHOICES % CHOICES;
     options.decimal = variant / CHOICES / CHOICES % CHOICES;

@@ -1,0 +1,37 @@
+/* Finding a table's columns of dates, and fitting their features. */
+#include "data/messages.h"
+#include "data/table/dates.h"
+#include "data/table/features.h"
+
+enum {
+    CELLS_TO_STUDY = 1000 /* before a column that holds no dates is given up */
+};
+
+bool keel_find_dates(keel_table *table, keel_column *column) {
+    keel_date_survey survey = {0};
+    int64_t studied = 0;
+    for (keel_cell_cursor at = keel_cells_of(table, column); keel_next_cell(&at);)
+        if (keel_survey_date(&survey, at.cell, at.line, 1).form != KEEL_FORM_GAP &&
+            ++studied == CELLS_TO_STUDY && !column->is_flagged &&
+            2 * survey.cells[KEEL_FORM_NONE] > studied)
+            return false;
+    return (column->is_flagged || keel_holds_dates(&survey)) &&
+           keel_settle_dates(table->memory, table->path, column->name, &survey,
+                             table->options->date_order, &column->date.format);
+}
+
+void keel_fit_date_column(keel_table *table, keel_column *column, json_t *described) {
+    double *seconds = keel_allocate_zeroed(table->memory, (size_t)table->rows, sizeof *seconds);
+    if (!seconds)
+        return;
+    column->stats.missing = 0;
+    double *next = seconds;
+    for (keel_cell_cursor at = keel_cells_of(table, column); keel_next_cell(&at); next++) {
+        *next = keel_date_seconds(keel_scan_date(at.cell), column->date.format);
+        column->stats.missing += isnan(*next) != 0;
+    }
+    column->date = keel_fit_dates(column->date.format, seconds, NULL, table->rows);
+    keel_json_set(table->memory->error, described, "date", keel_describe_dates(&column->date));
+    keel_fit_trend(table, seconds, described);
+    keel_free(table->memory, seconds);
+}
