@@ -5,7 +5,8 @@
 #include <string.h>
 
 const keel_subcommand keel_subcommands[] = {
-    {"train", "train a model from a recipe", keel_train_command, keel_train_main},
+    {"train", "train a model on a table, texts, pictures, conversations or other data",
+     keel_train_command, keel_train_main},
     {"predict", "print a model's predictions for new data", keel_predict_command,
      keel_command_main},
     {"embed", "turn texts or pictures into vectors", keel_embed_command, keel_command_main},
@@ -33,7 +34,7 @@ static int print_help(FILE *stream, int status) {
         fprintf(stream, "  %-11s %s\n", command->name, command->summary);
     fputs(
         "\n'keel COMMAND --help' lists a command's flags, and 'keel --version' names the version.\n"
-        "\nExample:\n  keel train mlp --data /usr/share/datasets/fashion-mnist --epochs 1\n",
+        "\nExample:\n  keel train --data penguins.csv --target species --out runs/penguins\n",
         stream);
     return status;
 }

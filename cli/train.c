@@ -1,8 +1,10 @@
 /* keel train: picks a recipe. */
+#include "choosing.h"
 #include "commands.h"
 #include "recipes/recipes.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define COMMAND "keel train"
@@ -21,13 +23,13 @@ bool keel_recipe_at(int index, keel_recipe *recipe) {
 }
 
 void keel_train_command(keel_command *command) {
-    keel_recipe first;
-    keel_recipe_at(0, &first);
     command->name = COMMAND;
-    command->usage = "RECIPE --data PATH [flags]";
+    command->usage = "[RECIPE] --data PATH [flags]";
     command->summary =
-        "Trains a model, and keeps it in a run's folder. Every recipe takes these flags.";
-    command->example = first.example;
+        "Trains a model, and keeps it in a run's folder. With no recipe, keel chooses table, "
+        "text,\n"
+        "image or chat from the data and the flags, and says why. Every recipe takes these flags.";
+    command->example = COMMAND " --data penguins.csv --target species --out runs/penguins";
     command->flags = keel_shared_flags();
 }
 
@@ -36,25 +38,69 @@ static int print_help(const keel_command *command) {
     keel_recipe recipe;
     for (int i = 0; keel_recipe_at(i, &recipe); i++)
         printf("  %-10s %.*s\n", recipe.name, (int)strcspn(recipe.summary, "\n"), recipe.summary);
-    printf("\n'" COMMAND " RECIPE --help' lists a recipe's flags.\n\nExample:\n  %s\n",
+    printf("\nWith no recipe, keel chooses table, text, image or chat from the data and the flags, "
+           "and\n"
+           "says why. With --resume, it takes the run's recipe.\n"
+           "'" COMMAND " RECIPE --help' lists a recipe's flags.\n\nExample:\n  %s\n",
            command->example);
     return KEEL_EXIT_DONE;
 }
 
-int keel_train_main(const keel_command *command, int argc, char **argv) {
-    const char *typed = argv[1], *closest = NULL;
-    if (keel_asks_for_help(typed))
-        return print_help(command);
-    if (!typed || *typed == '-')
-        return keel_usage_error(COMMAND, "a recipe must come first, such as mlp");
+static int run_recipe(int index, int argc, char **argv) {
+    keel_recipe recipe;
+    keel_recipe_at(index, &recipe);
+    char name[64];
+    snprintf(name, sizeof name, COMMAND " %s", recipe.name);
+    recipe.command = name;
+    return keel_app_main(&recipe, argc, argv);
+}
+
+static int run_typed_recipe(int argc, char **argv) {
+    const char *closest = NULL;
     keel_recipe recipe;
     for (int i = 0; keel_recipe_at(i, &recipe); i++) {
-        char name[64];
-        snprintf(name, sizeof name, COMMAND " %s", recipe.name);
-        recipe.command = name;
-        if (strcmp(typed, recipe.name) == 0)
-            return keel_app_main(&recipe, argc - 1, argv + 1);
-        closest = keel_closer_word(typed, closest, recipe.name);
+        if (strcmp(argv[0], recipe.name) == 0)
+            return run_recipe(i, argc, argv);
+        closest = keel_closer_word(argv[0], closest, recipe.name);
     }
-    return keel_usage_error(COMMAND, "there is no recipe \"%s\". Did you mean %s?", typed, closest);
+    if (strpbrk(argv[0], "./"))
+        return keel_usage_error(
+            COMMAND, "\"%s\" is no recipe. If it is the data, put --data before it.", argv[0]);
+    return keel_usage_error(COMMAND, "there is no recipe \"%s\". Did you mean %s?", argv[0],
+                            closest);
+}
+
+static int run_chosen_recipe(const keel_command *command, int argc, char **argv) {
+    for (int i = 1; i < argc; i++)
+        if (keel_asks_for_help(argv[i]))
+            return print_help(command);
+    int status, index = keel_choose_recipe(argc, argv, &status);
+    return index >= 0 ? run_recipe(index, argc, argv) : status;
+}
+
+/* "--resume RUN" is short for "--resume --out RUN". Returns the count of `words`. */
+static int spell_out(int argc, char **argv, char **words) {
+    bool has_out = false;
+    for (int i = 0; i < argc; i++)
+        has_out |= strcmp(argv[i], "--out") == 0 || strncmp(argv[i], "--out=", 6) == 0;
+    int count = 0;
+    for (int i = 0; i < argc; i++) {
+        if (!has_out && i > 0 && strcmp(argv[i - 1], "--resume") == 0 && *argv[i] != '-') {
+            words[count++] = "--out";
+            has_out = true;
+        }
+        words[count++] = argv[i];
+    }
+    return count;
+}
+
+int keel_train_main(const keel_command *command, int argc, char **argv) {
+    char **words = calloc((size_t)argc + 2, sizeof *words);
+    if (!words)
+        return keel_end_command(COMMAND, NULL);
+    int count = spell_out(argc, argv, words),
+        status = count > 1 && *words[1] != '-' ? run_typed_recipe(count - 1, words + 1)
+                                               : run_chosen_recipe(command, count, words);
+    free(words);
+    return status;
 }

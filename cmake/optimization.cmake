@@ -16,7 +16,8 @@ set(keel_warm src/tensor/*.c src/graph/*.c src/ops/*.c src/autograd/*.c src/nn/*
   src/features/date*.c src/train/*.c src/generate/*.c src/app/*.c src/data/hub/*.c cli/*.c)
 
 # What runs once for a model, a pattern, a file or a report.
-set(keel_cold src/models/*.c src/encoders/*.c src/observe/*.c src/runs/*.c src/text/jinja/*.c)
+set(keel_cold src/models/*.c src/encoders/*.c src/observe/*.c src/runs/*.c src/text/jinja/*.c
+  src/data/judging/*.c)
 foreach(name
     text/chat_template text/conversation text/format_1 text/frames text/pipeline
     text/gguf_* text/oniguruma text/pattern

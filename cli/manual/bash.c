@@ -1,4 +1,5 @@
 /* Completion for bash. It works without the bash-completion package, but for what follows "--". */
+#include "choosing.h"
 #include "manual/shells.h"
 #include "manual/topics.h"
 
@@ -53,12 +54,8 @@ static void print_words(bool of_recipes) {
     putchar('\'');
 }
 
-static void print_topic(const keel_topic *topic) {
-    const keel_flag *flags = topic->command.flags;
-    keel_offer operand = keel_offer_for_operand(topic);
-    printf("    if [[ $path == ' %s%s%s '%s* ]]; then\n        operand='%s'\n        flags+='",
-           topic->parent ? topic->parent : "", topic->parent ? " " : "", topic->word,
-           topic->has_recipes ? "?" : "", text_of(&operand));
+static void print_flags(const keel_flag *flags) {
+    fputs("        flags+='", stdout);
     for (const keel_flag *flag = flags; flag && flag->name; flag++)
         printf(" %s", flag->name);
     puts("'");
@@ -68,7 +65,18 @@ static void print_topic(const keel_topic *topic) {
             printf("        [[ $flag != %s ]] || value='%s'\n", flag->name, text_of(&value));
     }
     puts("    fi");
+}
+
+static void print_topic(const keel_topic *topic) {
+    keel_offer operand = keel_offer_for_operand(topic);
+    printf("    if [[ $path == ' %s%s%s '* ]]; then\n        operand='%s'\n",
+           topic->parent ? topic->parent : "", topic->parent ? " " : "", topic->word,
+           text_of(&operand));
+    print_flags(topic->command.flags);
     if (topic->has_recipes) {
+        printf("    if [[ $path == ' %s ' || $path == ' %s -'* ]]; then\n", topic->word,
+               topic->word);
+        print_flags(keel_flags_of_choices());
         printf("    [[ $path != ' %s ' ]] || ", topic->word);
         print_words(true);
         putchar('\n');

@@ -1,4 +1,5 @@
 /* Completion for fish. */
+#include "choosing.h"
 #include "manual/shells.h"
 #include "manual/topics.h"
 
@@ -14,6 +15,10 @@ static const char opening[] =
     "function __keel_within\n"
     "    set -l words (commandline -opc)\n"
     "    not contains -- -- $words; and string match -q -- \"$argv *\" \"$words[2..] \"\n"
+    "end\n"
+    "function __keel_without_recipe\n"
+    "    set -l words (commandline -opc)\n"
+    "    string match -qr -- '^train( -|$)' \"$words[2..]\"\n"
     "end\n"
     "function __keel_inner_command\n"
     "    set -l words (commandline -opc)\n"
@@ -45,19 +50,28 @@ static void print_offer(const keel_offer *offer) {
         fputs(offer->kind == KEEL_OFFER_FILES ? " -F" : " -f", stdout);
 }
 
+static void print_flag(const keel_flag *flag) {
+    printf(" -l %s", flag->name + strlen("--"));
+    if (flag->value) {
+        keel_offer value = keel_offer_for_flag(flag);
+        fputs(" -r", stdout);
+        print_offer(&value);
+    }
+    print_description(flag->help);
+}
+
 static void print_topic(const keel_topic *topic) {
     printf("complete -c keel -n '__keel_after %s' -a %s", topic->parent ? topic->parent : "",
            topic->word);
     print_description(topic->summary);
     for (const keel_flag *flag = topic->command.flags; flag && flag->name; flag++) {
         print_condition(topic);
-        printf(" -l %s", flag->name + strlen("--"));
-        if (flag->value) {
-            keel_offer value = keel_offer_for_flag(flag);
-            fputs(" -r", stdout);
-            print_offer(&value);
-        }
-        print_description(flag->help);
+        print_flag(flag);
+    }
+    for (const keel_flag *flag = keel_flags_of_choices(); topic->has_recipes && flag->name;
+         flag++) {
+        fputs("complete -c keel -n __keel_without_recipe", stdout);
+        print_flag(flag);
     }
     keel_offer operand = keel_offer_for_operand(topic);
     if (operand.kind == KEEL_OFFER_COMMAND) {

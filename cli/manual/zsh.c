@@ -1,4 +1,5 @@
 /* Completion for zsh. The script works both from a folder of $fpath and when it is sourced. */
+#include "choosing.h"
 #include "manual/shells.h"
 #include "manual/topics.h"
 
@@ -56,18 +57,24 @@ static void print_menu(bool of_recipes) {
         print_escaped(topic.summary);
         puts("'");
     }
-    printf("        )\n"
-           "        [[ $PREFIX != -* ]] || menu=(--help%s)\n"
+    printf("        )\n%s"
            "        _describe %s menu\n"
            "        return\n"
            "    fi\n",
-           of_recipes ? "" : " --version", of_recipes ? "recipe" : "command");
+           of_recipes ? "" : "        [[ $PREFIX != -* ]] || menu=(--help --version)\n",
+           of_recipes ? "recipe" : "command");
 }
 
 static void print_topic(const keel_topic *topic) {
     if (topic->has_recipes) {
-        printf("    if [[ $words[2] == %s && $CURRENT == 3 ]]; then\n", topic->word);
+        printf("    if [[ $words[2] == %s && $CURRENT == 3 && $PREFIX != -* ]]; then\n",
+               topic->word);
         print_menu(true);
+        printf("    if [[ $words[2] == %s && $words[3] == -* ]]; then\n        specifications+=(\n",
+               topic->word);
+        for (const keel_flag *flag = keel_flags_of_choices(); flag->name; flag++)
+            print_flag(flag);
+        puts("        )\n    fi");
     }
     if (topic->parent)
         printf("    if [[ $words[2] == %s && $words[3] == %s ]]; then\n        depth=2\n",

@@ -2,7 +2,11 @@
 #include "encoding_flag.h"
 #include "recipes/fitting.h"
 
+#include <keel/notes.h>
+
 #include <sys/param.h>
+
+#define USUAL_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 enum {
     USUAL_CONTEXT = 2048,
@@ -25,7 +29,7 @@ typedef struct chat {
 
 static const keel_flag flags[] = {
     {"--from", "MODEL", KEEL_FLAG_PATH, FIELD(tuning.from),
-     "a model with a chat template: a run, a folder, or a name on the hub"},
+     "a run, a folder, or a name on the hub; default " USUAL_MODEL},
     {"--tune", KEEL_TUNING_METHODS, KEEL_FLAG_CHOICE, FIELD(tuning.method),
      "train every weight, or adapters; default lora"},
     KEEL_TUNING_FLAGS,
@@ -62,9 +66,11 @@ static void add_results(keel_training *training, keel_result *result) {
 
 static void build(keel_training *training) {
     chat *self = training->user;
-    if (!self->tuning.from)
-        keel_refuse_flags(training, "--from MODEL is needed, such as "
-                                    "HuggingFaceTB/SmolLM2-135M-Instruct");
+    if (!self->tuning.from) {
+        self->tuning.from = USUAL_MODEL;
+        keel_note(training->context, "the model is " USUAL_MODEL ", which is small enough for any "
+                                     "CPU; --from names another");
+    }
     keel_dataset *data =
         keel_check_tuning_flags(training) ? keel_open_training_data(training, self->data) : NULL;
     keel_language_model *model = data ? keel_open_tuned_model(training, -1) : NULL;
@@ -100,8 +106,7 @@ void keel_chat_recipe(keel_recipe *recipe) {
         "The data is JSON or JSON Lines: messages, ShareGPT, Alpaca, or prompts and completions.\n"
         "Unless told otherwise, it takes one epoch, or up to 10 for 100 steps, a batch of 8\n"
         "conversations and a learning rate of 0.0002; with --tune all, 0.00002.";
-    recipe->example = "keel train chat --from HuggingFaceTB/SmolLM2-135M-Instruct --data "
-                      "chats.jsonl --out runs/chat";
+    recipe->example = "keel train chat --data chats.jsonl --out runs/chat";
     recipe->epochs = 1;
     recipe->batch = 8;
     recipe->learning_rate = KEEL_LORA_LEARNING_RATE;

@@ -25,6 +25,7 @@ static const keel_flag flags[] = {
      "of a table; default: the one that names pictures"},
     {"--target", "COLUMN", KEEL_FLAG_TEXT, FIELD(data.target),
      "a name, or a number from 1; default: the one with labels"},
+    {"--ignore", "A,B", KEEL_FLAG_TEXT, FIELD(data.ignore), "columns that are neither of those"},
     KEEL_TABLE_FLAGS(FIELD(data)),
     KEEL_ENCODING_FLAG(FIELD(data.encoding)),
     {0},

@@ -24,6 +24,7 @@ static const keel_flag flags[] = {
      "the texts, or for pairs two columns; default: the one with text"},
     {"--target", "COLUMN", KEEL_FLAG_TEXT, FIELD(data.target),
      "a name, or a number from 1; default: the one with labels"},
+    {"--ignore", "A,B", KEEL_FLAG_TEXT, FIELD(data.ignore), "columns that are neither of those"},
     KEEL_TRANSFER_FLAGS("an encoder: a run, a folder, or a name on the hub; default: by language"),
     {"--max-length", "N", KEEL_FLAG_COUNT, FIELD(max_length),
      "cut a text at this many tokens; default: the model's"},

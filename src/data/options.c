@@ -59,7 +59,7 @@ bool keel_check_options_apply(const keel_dataset *dataset) {
     } uses[] = {
         {"--image-size", options->image_size > 0, KEEL_OPTION_IMAGE_SIZE},
         {"--encoding", options->encoding != NULL, KEEL_OPTION_ENCODING},
-        {"--ignore", options->ignore != NULL, KEEL_OPTION_COLUMNS},
+        {"--ignore", options->ignore != NULL, KEEL_OPTION_LABELS},
         {"--numbers", options->numbers != NULL, KEEL_OPTION_COLUMNS},
         {"--categories", options->categories != NULL, KEEL_OPTION_COLUMNS},
         {"--dates", options->dates != NULL, KEEL_OPTION_COLUMNS},

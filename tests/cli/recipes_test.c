@@ -242,7 +242,6 @@ static void chat_learns_resumes_and_answers(void **state) {
                         "high\n");
     assert_holds(run_remarks("keel generate chat --chat --prompt=7\xC3\xA9 --max-tokens 1"),
                  "2 bytes that the model has no token for");
-    assert_refused("keel train chat --data chats.jsonl", 2, "--from MODEL is needed");
 }
 
 #define TEXT "--from bert --data messages.csv --tune all --lr 0.003 "

@@ -22,7 +22,7 @@ typedef struct fuzz_input {
 /* It runs in an empty folder, and returns whether keel accepted the input. */
 typedef bool fuzz_function(keel_context *context, const fuzz_input *input);
 
-fuzz_function fuzz_conversations, fuzz_texts;
+fuzz_function fuzz_conversations, fuzz_judgement, fuzz_texts;
 
 fuzz_function fuzz_encoder, fuzz_vision;
 

@@ -65,9 +65,9 @@ static void two_ranks_train_on_texts(void **state) {
     }
 }
 
-/* Each rank crops its share of a batch as one process does. */
+/* Each rank chooses the recipe, and crops its share of a batch as one process does. */
 static void two_ranks_train_on_pictures(void **state) {
-    const char *line = "keel train image --data photos --test photos --from vit --tune all "
+    const char *line = "keel train --data photos --test photos --from vit --tune all "
                        "--lr 0.003 --batch 13 --epochs 2 --keep-last --json";
     write_tiny_vit("vit", "Model");
     write_pictures("photos", 10);

@@ -61,3 +61,6 @@ while read -ra words; do
     done <flags
 done < <(listed | grep -vx train && listed train | sed 's/^/train /')
 [ "$(offers train mlp --dtype b)" = bf16 ]
+[ "$(offers train --da)" = "$(offers train table --da)" ]
+[ "$(offers train --data x --max-l)" = --max-length ]
+[ -z "$(offers train mlp --max-l)" ]

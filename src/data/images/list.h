@@ -14,6 +14,7 @@ typedef struct keel_image_list {
     int64_t unread;         /* those of them that are no notes or labels either */
     keel_path last_unread;
     bool (*takes)(const char *name); /* tells other files to list in place of images; or NULL */
+    int64_t enough; /* files of any kind, after which no further folder is entered; or 0 */
 } keel_image_list;
 
 static inline const char *keel_image_path(const keel_image_list *list, int64_t index) {

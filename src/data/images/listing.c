@@ -74,6 +74,12 @@ bool keel_list_subfolders(keel_memory *memory, const char *path, keel_vocabulary
     return list_folder(memory, path, NULL, names);
 }
 
+static bool wants_more(const keel_image_list *list) {
+    return keel_ok(list->context) &&
+           (list->enough == 0 ||
+            keel_vocabulary_count(&list->paths) + list->other_files < list->enough);
+}
+
 static void add_tree(keel_image_list *list, const char *path, int depth) {
     keel_memory *memory = keel_context_memory(list->context);
     keel_vocabulary files = {0}, folders = {0};
@@ -94,7 +100,7 @@ static void add_tree(keel_image_list *list, const char *path, int depth) {
             list->last_unread = keel_join_path(path, name);
         }
     }
-    for (int64_t i = 0; i < keel_vocabulary_count(&folders) && keel_sound(memory); i++)
+    for (int64_t i = 0; i < keel_vocabulary_count(&folders) && wants_more(list); i++)
         add_tree(list, KEEL_PATH(path, keel_vocabulary_text(&folders, i)), depth + 1);
     keel_vocabulary_free(memory, &files);
     keel_vocabulary_free(memory, &folders);

@@ -9,7 +9,10 @@
 #include <utf8proc.h>
 
 enum {
-    MOST_TRIED = 32
+    MOST_TRIED = 32,
+    /* Each of these is looked for under each ending, in each folder beside the table. */
+    BARE_NAMES_TRIED = 3,
+    MOST_BARE_COLUMNS = 3
 };
 
 /* Some of a column's cells, from all over it. */
@@ -130,20 +133,60 @@ static int64_t find_folders(keel_memory *memory, const char *table, const tried_
                : search_subfolders(memory, table, tried, folders);
 }
 
+/* Returns how many of them have a picture's ending. */
+static int64_t try_column(const keel_survey *survey, int64_t column, int64_t most,
+                          tried_names *tried) {
+    int64_t rows = survey->cells->rows.count - survey->first_row, named = 0;
+    tried->count = keel_smaller(rows, most);
+    for (int64_t i = 0; i < tried->count; i++) {
+        tried->names[i] =
+            keel_sample_cell(survey->cells, survey->first_row + i * rows / tried->count, column);
+        named += keel_has_image_name(tried->names[i]);
+    }
+    return named;
+}
+
+static bool has_bare_names(const keel_survey *survey, int64_t column) {
+    tried_names tried;
+    keel_path folders[2], path;
+    try_column(survey, column, BARE_NAMES_TRIED, &tried);
+    bool has = find_folders(survey->memory, survey->path, &tried, folders) > 0;
+    for (int64_t i = 0; has && i < tried.count; i++)
+        has = locate(survey->memory, folders[0].text, tried.names[i], &path) &&
+              keel_has_image_name(path.text);
+    return has;
+}
+
+keel_picture_column keel_find_picture_column(const keel_survey *survey) {
+    keel_picture_column found = {.index = -1};
+    for (int64_t column = 0, bare = 0; column < survey->layout->width && !found.are_found;
+         column++) {
+        const keel_column_survey *cells = &survey->columns[column];
+        tried_names tried;
+        keel_path folders[2];
+        if (column == survey->target || cells->is_ignored)
+            continue;
+        int64_t named = try_column(survey, column, MOST_TRIED, &tried);
+        if (2 * named > tried.count)
+            found = (keel_picture_column){
+                column, find_folders(survey->memory, survey->path, &tried, folders) > 0};
+        else if (2 * cells->distinct > cells->filled && bare++ < MOST_BARE_COLUMNS &&
+                 has_bare_names(survey, column))
+            found = (keel_picture_column){column, true};
+    }
+    return found;
+}
+
 /* Names with a picture's ending go before bare ones, and those that are found before the others. A
  * label such as 3 may be a picture's bare name too, but it recurs. */
 static int rank_column(const keel_survey *survey, int64_t column) {
-    int64_t rows = survey->cells->rows.count - survey->first_row, named = 0;
-    tried_names tried = {.count = keel_smaller(rows, MOST_TRIED)};
-    for (int64_t i = 0; i < tried.count; i++) {
-        tried.names[i] =
-            keel_sample_cell(survey->cells, survey->first_row + i * rows / tried.count, column);
-        named += keel_has_image_name(tried.names[i]);
-    }
+    tried_names tried;
+    int64_t named = try_column(survey, column, MOST_TRIED, &tried);
     const keel_column_survey *cells = &survey->columns[column];
     bool has_endings = 2 * named > tried.count;
     keel_path folders[2];
-    if (column == survey->target || (named == 0 && 2 * cells->distinct <= cells->filled))
+    if (column == survey->target || cells->is_ignored ||
+        (named == 0 && 2 * cells->distinct <= cells->filled))
         return 0;
     return has_endings + 2 * (find_folders(survey->memory, survey->path, &tried, folders) > 0);
 }

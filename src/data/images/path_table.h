@@ -11,6 +11,15 @@ bool keel_names_pictures(keel_context *context, const char *path);
 
 keel_choose_function keel_choose_paths;
 
+/* For a table that may have none, and so by stricter rules: a column whose cells end as the names
+ * of pictures do, or one of the first whose cells are all such names without their ending. */
+typedef struct keel_picture_column {
+    int64_t index; /* or -1 */
+    bool are_found;
+} keel_picture_column;
+
+keel_picture_column keel_find_picture_column(const keel_survey *survey);
+
 /* Adds to the stream the pictures that a table's rows name, from `first` on. A name counts from the
  * table's folder, the working folder or a subfolder of the first, and may lack its ending. */
 bool keel_add_named_pictures(keel_picture_stream *stream, const char *table,

@@ -216,10 +216,13 @@ static void load(keel_dataset *dataset) {
         read_split(&self, split);
         self.starts[split + 1] = self.rows.rows.count;
     }
-    if (!self.has_table && (options->paths || options->target))
+    if (!self.has_table && (options->paths || options->target || options->ignore))
         (void)KEEL_BAD_DATA(dataset->memory,
                             "%s: is a folder of pictures, to which %s does not apply",
-                            dataset->path, options->paths ? "--paths" : "--target");
+                            dataset->path,
+                            options->paths    ? "--paths"
+                            : options->target ? "--target"
+                                              : "--ignore");
     if (keel_sound(dataset->memory) && keel_check_stream(self.stream)) {
         hold_out(&self);
         digest_splits(&self);

@@ -30,16 +30,15 @@ static bool read_cells(reading *self) {
     return keel_sound(cells->memory);
 }
 
-static bool choose_columns(keel_survey *survey, const char *target, const keel_input_rule *rule) {
+static bool choose_columns(keel_survey *survey, const keel_dataset_options *options,
+                           const keel_input_rule *rule) {
     if (survey->layout->width < 2)
         return KEEL_BAD_DATA(survey->memory,
                              "%s: has only one column, and so no labels: no comma, semicolon, tab "
                              "or bar separates the cells of its rows",
                              survey->path);
-    if (target)
-        survey->target = keel_need_column(survey->layout, survey->path, "--target", target);
-    return keel_sound(survey->memory) && keel_survey_columns(survey) &&
-           rule->choose(survey, rule->named) && keel_choose_target(survey);
+    return keel_survey_by_options(survey, options) && rule->choose(survey, rule->named) &&
+           keel_choose_target(survey);
 }
 
 static void add_row(reading *self, int64_t row, double target) {
@@ -135,7 +134,7 @@ static void take_training_table(reading *self, const keel_input_rule *rule) {
     keel_table table = {
         .memory = dataset->memory, .path = survey->path, .options = &dataset->options};
     keel_note_on_layout(&self->table.batches.records, self->cells.rows.count);
-    if (!choose_columns(survey, dataset->options.target, rule))
+    if (!choose_columns(survey, &dataset->options, rule))
         return;
     keel_note_on_inputs(survey, rule->noun);
     self->rows->input_count = survey->input_count;
@@ -182,7 +181,7 @@ static void check_targets(reading *self, const keel_input_rule *rule, int64_t fi
 static void take_scored_table(reading *self, const keel_input_rule *rule) {
     keel_memory *memory = self->dataset->memory;
     keel_survey *survey = &self->table.survey;
-    if (survey->input_count == 0 && !choose_columns(survey, self->dataset->options.target, rule))
+    if (survey->input_count == 0 && !choose_columns(survey, &self->dataset->options, rule))
         return;
     if (survey->input_count != self->rows->input_count) {
         (void)KEEL_BAD_DATA(memory, "%s: has pairs, but the training data has none", survey->path);

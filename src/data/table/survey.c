@@ -62,6 +62,29 @@ bool keel_survey_columns(keel_survey *survey) {
     return survey->columns && keel_sound(survey->memory);
 }
 
+bool keel_survey_by_options(keel_survey *survey, const keel_dataset_options *options) {
+    const keel_layout *layout = survey->layout;
+    const char *ignored = options->ignore;
+    if (options->target)
+        survey->target = keel_need_column(layout, survey->path, "--target", options->target);
+    if (!keel_sound(survey->memory) || !keel_survey_columns(survey))
+        return false;
+    for (int64_t found;
+         (found = keel_next_listed_column(layout, survey->path, "--ignore", &ignored)) >= 0;) {
+        if (found == survey->target)
+            return KEEL_BAD_DATA(survey->memory,
+                                 "%s: --ignore names column \"%s\", which is the target",
+                                 survey->path, layout->names[found]);
+        survey->columns[found].is_ignored = true;
+    }
+    return keel_sound(survey->memory);
+}
+
+bool keel_is_target_name(const char *name) {
+    static const char *const names[] = {"label", "labels", "target", "class"};
+    return keel_find_name(names, KEEL_COUNT(names), name) >= 0;
+}
+
 /* Whether a column could be of some use. Each list of these goes from likely to possible. */
 typedef bool test(const keel_survey *survey, const keel_column_survey *column, const char *name);
 
@@ -81,8 +104,7 @@ static bool is_anything(const keel_survey *survey, const keel_column_survey *col
 
 static bool is_named_as_target(const keel_survey *survey, const keel_column_survey *column,
                                const char *name) {
-    static const char *const names[] = {"label", "labels", "target", "class"};
-    return keel_find_name(names, KEEL_COUNT(names), name) >= 0;
+    return keel_is_target_name(name);
 }
 
 static bool has_words(const keel_survey *survey, const keel_column_survey *column,
@@ -113,7 +135,7 @@ static bool is_open(const keel_survey *survey, int64_t index) {
         if (survey->inputs[i] == index)
             return false;
     return index != survey->target && column->filled > 0 && !column->is_identifier &&
-           2 * column->dates <= column->filled;
+           !column->is_ignored && 2 * column->dates <= column->filled;
 }
 
 typedef struct candidates {

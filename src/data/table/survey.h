@@ -10,7 +10,7 @@
 typedef struct keel_column_survey {
     int64_t filled, distinct, numbers, dates;
     int64_t words; /* two characters of a script with no spaces count as one */
-    bool is_identifier;
+    bool is_identifier, is_ignored;
 } keel_column_survey;
 
 typedef struct keel_survey {
@@ -33,6 +33,12 @@ keel_choose_function keel_choose_texts;
 
 /* Fills `columns`, for the caller to free. */
 bool keel_survey_columns(keel_survey *survey);
+
+/* The same, with the options' `target` and `ignore`. */
+bool keel_survey_by_options(keel_survey *survey, const keel_dataset_options *options);
+
+/* Whether it is a name such as "label". */
+bool keel_is_target_name(const char *name);
 
 /* Sets the target, once there are inputs, or raises an error. */
 bool keel_choose_target(keel_survey *survey);

@@ -151,9 +151,12 @@ static void load(keel_dataset *dataset) {
     bool has_table = false;
     for (keel_data_split split = 0; split < KEEL_SPLITS && keel_sound(memory); split++)
         has_table |= read_split(dataset, split);
-    if (!has_table && (options->text || options->target))
+    if (!has_table && (options->text || options->target || options->ignore))
         (void)KEEL_BAD_DATA(memory, "%s: is a folder of text files, to which %s does not apply",
-                            dataset->path, options->text ? "--text" : "--target");
+                            dataset->path,
+                            options->text     ? "--text"
+                            : options->target ? "--target"
+                                              : "--ignore");
     if (!keel_sound(memory))
         return;
     info->rows_before_split = self->rows[KEEL_SPLIT_TRAIN].count;

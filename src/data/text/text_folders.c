@@ -12,7 +12,7 @@ enum {
 };
 
 /* Mail and news have any ending or none, so it is the others that are listed. */
-static bool has_text_name(const char *name) {
+bool keel_has_text_name(const char *name) {
     static const char *const others[] = {".pdf",  ".doc",  ".docx", ".odt", ".rtf", ".xls", ".xlsx",
                                          ".ppt",  ".pptx", ".zip",  ".tar", ".gif", ".bmp", ".tif",
                                          ".tiff", ".heic", ".mp3",  ".wav", ".mp4", ".npy", ".npz",
@@ -25,7 +25,7 @@ static bool has_text_name(const char *name) {
 
 keel_image_list keel_new_text_list(keel_context *context) {
     return (keel_image_list){
-        .context = context, .format_version = KEEL_RUN_FORMAT, .takes = has_text_name};
+        .context = context, .format_version = KEEL_RUN_FORMAT, .takes = keel_has_text_name};
 }
 
 bool keel_check_text_list(const keel_image_list *list, const char *path) {

@@ -5,6 +5,8 @@
 #include "data/images/list.h"
 #include "data/labelled.h"
 
+bool keel_has_text_name(const char *name);
+
 /* An empty list, to which keel_list_images adds text files. */
 keel_image_list keel_new_text_list(keel_context *context);
 
