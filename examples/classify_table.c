@@ -1,5 +1,6 @@
 /* Reads a CSV, trains a model of its own, saves it, and classifies one raw row:
- *     classify_table titanic.csv */
+ *     classify_table titanic.csv
+ * For keel's own model of tables, which needs no tuning, see tutorial.c. */
 #include <keel/dataset.h>
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Predicts from raw rows in memory, with a run that `keel train` made:
  *
- *     keel train mlp --data titanic.csv --target survived --out runs/titanic
+ *     keel train --data titanic.csv --target survived --out runs/titanic
  *     predict runs/titanic */
 #include <keel/keel.h>
 

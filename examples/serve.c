@@ -1,8 +1,10 @@
 /* Classifies messages and a picture on several threads, which share one copy of the weights:
  *
- *     keel train text --data messages.csv --out runs/intents
- *     keel train image --data insects --out runs/insects
- *     serve runs/insects photo.jpg runs/intents "I lost my card" "Where is my refund?" */
+ *     keel train --data messages.csv --out runs/intents
+ *     keel train --data insects --out runs/insects
+ *     serve runs/insects photo.jpg runs/intents "I lost my card" "Where is my refund?"
+ *
+ * A table's run is shared in the same way, and each thread then calls keel_predict_rows. */
 #include <keel/image.h>
 #include <keel/keel.h>
 

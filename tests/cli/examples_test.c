@@ -81,10 +81,10 @@ static void read_source(const char *name, char *content, size_t room) {
     content[length < room ? length : 0] = '\0';
 }
 
-/* Expects every block of the tutorial in that language to be a part of `whole`, and counts them. */
+/* Expects every block of models-in-c.md in that language to be a part of `whole`, and counts them. */
 static int check_blocks(const char *language, const char *whole) {
     static char page[1 << 15];
-    read_source("docs/tutorial.md", page, sizeof page);
+    read_source("docs/models-in-c.md", page, sizeof page);
     const char *opening = line_of("```%s\n", language);
     int count = 0;
     for (char *block = page, *end;
@@ -96,11 +96,11 @@ static int check_blocks(const char *language, const char *whole) {
     return count;
 }
 
-static void the_tutorial_shows_its_program_and_what_that_prints(void **state) {
+static void the_page_on_models_shows_its_program_and_what_that_prints(void **state) {
     static char program[1 << 15];
-    read_source("examples/tutorial.c", program, sizeof program);
+    read_source("examples/spirals.c", program, sizeof program);
     assert_true(check_blocks("c", program) > 0);
-    const char *output = run_well("examples/tutorial")->output;
+    const char *output = run_well("examples/spirals")->output;
     assert_true(check_blocks("text", output) > 0);
     assert_true(figure_after(output, "accuracy") > 0.97);
     assert_close(figure_after(output, "after loading"), figure_after(output, "accuracy"), 0);
@@ -111,4 +111,4 @@ RUN_TESTS(TEST(the_resnet_learns_fashion_mnist), TEST(the_agent_learns_to_balanc
           TEST(a_jpeg_is_classified_as_the_command_does_it),
           TEST(threads_answer_as_the_command_does),
           TEST(an_error_of_keel_ends_each_with_its_message),
-          TEST(the_tutorial_shows_its_program_and_what_that_prints))
+          TEST(the_page_on_models_shows_its_program_and_what_that_prints))

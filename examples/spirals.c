@@ -1,49 +1,9 @@
-# Tutorial
+/* The program of docs/models-in-c.md: it tells three spiral arms apart. */
+#include <keel/keel.h>
 
-```sh
-scripts/build && build/examples/tutorial
-```
+#include <math.h>
+#include <stdio.h>
 
-That runs [tutorial.c](../examples/tutorial.c), which goes from a first tensor to a trained and saved model. It needs no
-data and only `<keel/keel.h>`. [Linking](library.md#linking) says how to build your own copy, and
-[From PyTorch to keel](pytorch.md) translates the names that you know.
-
-## The context
-
-A context owns the threads, the random state, the error and everything that is made from it. The program
-makes one, checks it once, and frees it. The sections below go through the calls in between.
-
-```c
-int main(void) {
-    keel_context *context = keel_context_new(NULL);
-    try_tensors(context);
-    try_a_mistake(context);
-    try_a_gradient(context);
-
-    keel_tensor *train[2], *held_out[2];
-    make_spirals(context, 0, train);
-    make_spirals(context, 1.5, held_out);
-    keel_loader *loader = keel_loader_new(2, train, NULL);
-    keel_module *model = new_model(context);
-    keel_optimizer *adam = new_optimizer(model);
-    train_in_a_loop(model, adam, loader);
-    train_with_a_trainer(model, adam, loader, keel_loader_new(2, held_out, NULL));
-    save_and_predict(model, held_out);
-
-    bool ok = keel_ok(context);
-    if (!ok)
-        fprintf(stderr, "%s\n", keel_error_message(context));
-    keel_context_free(context);
-    return !ok;
-}
-```
-
-## Tensors and scopes
-
-A tensor is made from the context. It remembers its context, so ops take only tensors. `KEEL_SHAPE` and
-`KEEL_AXES` each expand to two arguments, a count and an array.
-
-```c
 static void try_tensors(keel_context *context) {
     keel_scope scope = keel_scope_begin(context);
     const float numbers[] = {1, 2, 3, 4, 5, 6};
@@ -54,22 +14,7 @@ static void try_tensors(keel_context *context) {
         printf("sums %g and %g\n", results[0], results[1]);
     keel_scope_end(scope);
 }
-```
 
-```text
-sums 14 and 77
-```
-
-No line frees the result of `keel_square`: the end of the scope frees every tensor that was made in it. Do
-not use one after that, unless `keel_scope_escape` or `keel_retain` has kept it. A tensor that is made
-outside any scope lasts as long as the context.
-
-## Errors
-
-A call that fails returns NULL and leaves its error in the context. Until that is cleared, later calls do
-nothing. So calls nest with no checks, and the message is always that of the first mistake.
-
-```c
 static void try_a_mistake(keel_context *context) {
     keel_tensor *x = keel_ones(context, KEEL_F32, KEEL_SHAPE(2, 3));
     keel_relu(keel_add_scalar(keel_matmul(x, x), 1));
@@ -77,35 +22,19 @@ static void try_a_mistake(keel_context *context) {
         puts(keel_error_message(context));
     keel_clear_error(context);
 }
-```
 
-```text
-matmul: [2, 3] x [2, 3]: inner sizes 3 and 2 differ
-```
-
-## Gradients
-
-Ops on a tensor that requires a gradient are recorded, and `keel_backward` goes back through them.
-
-```c
 static void try_a_gradient(keel_context *context) {
     keel_tensor *x = keel_full(context, 3, KEEL_F32, KEEL_SCALAR_SHAPE);
     keel_set_requires_grad(x, true);
     keel_backward(keel_mul(x, keel_square(x)));
     printf("slope %g\n", keel_item(keel_grad(x)));
 }
-```
 
-```text
-slope 27
-```
+enum {
+    ARMS = 3,
+    POINTS = 600
+};
 
-## Data and a model
-
-The task is to tell which of three spiral arms a point lies on. The data is two tensors with a row for
-each point. `keel_loader_new` splits them into shuffled batches of 100 rows by default.
-
-```c
 static void make_spirals(keel_context *context, double phase, keel_tensor *data[2]) {
     float points[POINTS][2];
     int64_t arms[POINTS];
@@ -119,11 +48,7 @@ static void make_spirals(keel_context *context, double phase, keel_tensor *data[
     data[0] = keel_from_data(context, points, KEEL_F32, KEEL_SHAPE(POINTS, 2));
     data[1] = keel_from_data(context, arms, KEEL_I64, KEEL_SHAPE(POINTS));
 }
-```
 
-A model is a tree of modules. [resnet.c](../examples/resnet.c) shows one with its own forward function.
-
-```c
 static keel_module *new_model(keel_context *context) {
     keel_module *model = keel_sequential(context);
     keel_append(model, keel_linear(context, 2, 64));
@@ -134,25 +59,14 @@ static keel_module *new_model(keel_context *context) {
     keel_append(model, keel_linear(context, 64, ARMS));
     return model;
 }
-```
 
-Wherever a call takes options, NULL gives the defaults. To change one, start from the init function.
-
-```c
 static keel_optimizer *new_optimizer(keel_module *model) {
     keel_adamw_options options;
     keel_adamw_options_init(&options, sizeof options);
     options.learning_rate = 0.01;
     return keel_adamw(model, &options);
 }
-```
 
-## Training in your own loop
-
-`keel_minimize` runs the backward pass, updates the weights and clears the gradients. Give each step a
-scope, or its tensors pile up.
-
-```c
 static void train_in_a_loop(keel_module *model, keel_optimizer *adam, keel_loader *loader) {
     for (int epoch = 0; epoch < 5; epoch++) {
         for (keel_tensor *batch[2]; keel_loader_next(loader, batch);) {
@@ -162,13 +76,7 @@ static void train_in_a_loop(keel_module *model, keel_optimizer *adam, keel_loade
         }
     }
 }
-```
 
-## Training with a trainer
-
-A trainer runs that loop around your loss function, and scores a validation set after each epoch.
-
-```c
 static keel_tensor *accuracy(keel_tensor *logits, keel_tensor *arms) {
     keel_tensor *right = keel_eq(keel_argmax(logits, KEEL_AXES(1), false), arms);
     return keel_mean(right, KEEL_ALL_AXES, false);
@@ -191,19 +99,7 @@ static void train_with_a_trainer(keel_module *model, keel_optimizer *adam, keel_
     if (keel_train(trainer, loader, &options))
         printf("accuracy %.2f\n", keel_metric(trainer, "valid_accuracy"));
 }
-```
 
-It is also faster, because it [captures](capture.md) the step: it records the loss function's ops,
-optimizes them once, and replays them. So the function must not read a tensor's value.
-
-For [mixed precision](precision.md), call `keel_set_precision(context, KEEL_BF16)` before training.
-
-## Saving and predicting
-
-The file is safetensors with PyTorch's names. It holds only the weights, so build the same model to load
-it into. A new module is in train mode, where dropout is on.
-
-```c
 static void save_and_predict(keel_module *model, keel_tensor *const data[2]) {
     keel_context *context = keel_module_context(model);
     keel_save_module(model, "spirals.safetensors");
@@ -215,6 +111,26 @@ static void save_and_predict(keel_module *model, keel_tensor *const data[2]) {
     printf("after loading %.2f\n", keel_item(accuracy(keel_forward(copy, data[0]), data[1])));
     keel_set_grad_enabled(context, was_enabled);
 }
-```
 
-To stop a run and resume it, with the optimizer state and the position in the data, see [Runs](runs.md).
+int main(void) {
+    keel_context *context = keel_context_new(NULL);
+    try_tensors(context);
+    try_a_mistake(context);
+    try_a_gradient(context);
+
+    keel_tensor *train[2], *held_out[2];
+    make_spirals(context, 0, train);
+    make_spirals(context, 1.5, held_out);
+    keel_loader *loader = keel_loader_new(2, train, NULL);
+    keel_module *model = new_model(context);
+    keel_optimizer *adam = new_optimizer(model);
+    train_in_a_loop(model, adam, loader);
+    train_with_a_trainer(model, adam, loader, keel_loader_new(2, held_out, NULL));
+    save_and_predict(model, held_out);
+
+    bool ok = keel_ok(context);
+    if (!ok)
+        fprintf(stderr, "%s\n", keel_error_message(context));
+    keel_context_free(context);
+    return !ok;
+}
