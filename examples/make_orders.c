@@ -22,10 +22,8 @@ typedef struct choice {
 static const choice carriers[CHOICES] = {{"post", 1}, {"van", 0}, {"express", -2}, {"locker", -1}};
 static const choice goods[CHOICES] = {
     {"books", 0}, {"shoes", 0}, {"glasses and plates", 0.5}, {"garden furniture", 2}};
-static const choice wishes[CHOICES] = {{"leave it at the door", -1},
-                                       {"ring twice", 0},
-                                       {"call first", 0},
-                                       {"needs a signature", 2}};
+static const choice wishes[CHOICES] = {
+    {"leave it at the door", -1}, {"ring twice", 0}, {"call first", 0}, {"needs a signature", 2}};
 
 /* SplitMix64, from 0 to below 1. */
 static double draw(uint64_t *state) {
@@ -50,7 +48,7 @@ static void print_order(long number) {
     double distance = 5 * pow(200, draw(&state));
 
     /* Orders wait over the weekend, and in the rush of December. */
-    double risk = -6.5 + carrier->risk + item->risk + wish->risk + 0.7 * log(distance) +
+    double risk = -5 + carrier->risk + item->risk + wish->risk + 0.7 * log(distance) +
                   (day->tm_wday >= 5 ? 2 : 0) + (day->tm_mon == 11 ? 3 : 0);
 
     char date[16];

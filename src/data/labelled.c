@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "data/images/list.h"
+#include "data/messages.h"
 #include "data/scaling.h"
 #include "data/table/string_table.h"
 #include "data/text/text_dataset.h"
@@ -71,8 +72,19 @@ keel_path keel_find_labelled_split(const keel_dataset *dataset, keel_data_split 
         dataset->memory, path, purpose);
 }
 
-void keel_fit_row_targets(keel_dataset *dataset, const keel_labelled_rows *all, const int64_t *rows,
-                          int64_t count) {
+int64_t *keel_find_first_rows(const keel_labelled_rows *all,
+                              uint64_t (*hash)(const void *user, int64_t row), const void *user) {
+    uint64_t *hashes = keel_allocate_zeroed(all->memory, (size_t)all->rows.count, sizeof *hashes);
+    for (int64_t row = 0; hashes && row < all->rows.count; row++)
+        hashes[row] = hash(user, row);
+    int64_t *firsts = hashes ? keel_find_firsts(all->memory, hashes, all->rows.count) : NULL;
+    keel_free(all->memory, hashes);
+    return firsts;
+}
+
+/* To those rows, or with no list to the first ones. */
+static void fit_targets(keel_dataset *dataset, const keel_labelled_rows *all, const int64_t *rows,
+                        int64_t count) {
     json_t *outputs = json_object_get(dataset->description, "outputs");
     double mean = 0, squares = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -84,4 +96,19 @@ void keel_fit_row_targets(keel_dataset *dataset, const keel_labelled_rows *all, 
                   json_pack("[o]", keel_describe_mean(dataset, mean)));
     keel_json_set(dataset->memory->error, outputs, "deviation",
                   json_pack("[o]", keel_describe_deviation(dataset, squares / (double)count)));
+}
+
+void keel_hold_out_labelled(keel_dataset *dataset, const keel_labelled_rows *all, int64_t rows,
+                            bool has_valid, const int64_t *firsts) {
+    bool classifies = keel_described(dataset->description, "outputs", "classes");
+    int64_t *classes = classifies ? keel_classes_of_rows(all, 0) : NULL;
+    if (!has_valid && keel_sound(dataset->memory))
+        keel_hold_out_by_class(dataset, rows, classes, firsts);
+    else if (classes)
+        keel_note_on_lone_classes(dataset, rows, classes);
+    keel_tensor *trained = dataset->training_rows;
+    if (!classifies && keel_sound(dataset->memory))
+        fit_targets(dataset, all, trained ? keel_data(trained) : NULL,
+                    trained ? keel_numel(trained) : rows);
+    keel_free(dataset->memory, classes);
 }

@@ -47,8 +47,14 @@ keel_row_place keel_place_of_row(const keel_labelled_rows *rows, int64_t row);
  * In a folder, that is a table such as train.csv, or else a subfolder such as train. */
 keel_path keel_find_labelled_split(const keel_dataset *dataset, keel_data_split split);
 
-/* Describes the mean and the deviation of those rows' values, or with no list of the first ones. */
-void keel_fit_row_targets(keel_dataset *dataset, const keel_labelled_rows *all, const int64_t *rows,
-                          int64_t count);
+/* keel_find_firsts for all the rows, by the hash that the function gives for each. */
+int64_t *keel_find_first_rows(const keel_labelled_rows *all,
+                              uint64_t (*hash)(const void *user, int64_t row), const void *user);
+
+/* The first `rows` are the training data's. Unless there is a validation split, it holds some of
+ * them out, as keel_hold_out_by_class does. For values, it then describes their mean and deviation.
+ */
+void keel_hold_out_labelled(keel_dataset *dataset, const keel_labelled_rows *all, int64_t rows,
+                            bool has_valid, const int64_t *firsts);
 
 #endif

@@ -1,5 +1,6 @@
 /* Predicting for many texts or sentences. They are packed end to end in their order, so none waits
  * for padding and none needs sorting. */
+#include "base/buckets.h"
 #include "base/escape.h"
 #include "base/number.h"
 #include "runs/predictor.h"
@@ -28,14 +29,6 @@ typedef struct packer {
     int64_t done;
 } packer;
 
-/* The next of the sizes that have `steps` to each doubling, so that few plans serve all sizes. */
-static int64_t bucket_for(int64_t size, int64_t steps) {
-    int64_t unit = SMALLEST_BUCKET;
-    while (2 * unit * steps <= size)
-        unit *= 2;
-    return keel_round_up(keel_larger(size, 1), unit);
-}
-
 static void begin_packing(packer *self, keel_predictor *predictor, keel_answer_kind kind,
                           int64_t rows) {
     keel_context *context = predictor->object.context;
@@ -51,12 +44,14 @@ static void begin_packing(packer *self, keel_predictor *predictor, keel_answer_k
 static void run_batch(packer *self) {
     keel_context *context = self->context;
     keel_scope scope = keel_scope_begin(context);
-    int64_t rows = bucket_for(self->text_count, 1), kept = self->places.count;
+    int64_t rows = keel_round_to_bucket(keel_larger(self->text_count, 1), 1, SMALLEST_BUCKET),
+            tokens = keel_round_to_bucket(keel_larger(self->token_count, 1), TOTALS_IN_A_DOUBLING,
+                                          SMALLEST_BUCKET),
+            kept = self->places.count;
     keel_tensor *batch[KEEL_TEXT_TENSORS];
     for (int64_t i = self->text_count; i < rows; i++)
         self->texts[i] = NULL;
-    if (keel_pack_texts(rows, self->texts, bucket_for(self->token_count, TOTALS_IN_A_DOUBLING),
-                        batch))
+    if (keel_pack_texts(rows, self->texts, tokens, batch))
         keel_assign(keel_slice(self->answers, 0, self->done, self->done + kept, 1),
                     keel_apply_embedding(
                         keel_from_data(context, self->places.items, KEEL_I64, KEEL_SHAPE(kept)),

@@ -81,7 +81,8 @@ static void read_source(const char *name, char *content, size_t room) {
     content[length < room ? length : 0] = '\0';
 }
 
-/* Expects every block of models-in-c.md in that language to be a part of `whole`, and counts them. */
+/* Expects every block of models-in-c.md in that language to be a part of `whole`, and counts them.
+ */
 static int check_blocks(const char *language, const char *whole) {
     static char page[1 << 15];
     read_source("docs/models-in-c.md", page, sizeof page);

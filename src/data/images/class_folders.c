@@ -7,7 +7,8 @@
 
 #include <inttypes.h>
 
-static bool add_class(keel_class_folders *sorted, const char *path, const char *name) {
+static bool add_class(keel_class_folders *sorted, const char *path, const char *name,
+                      const char *wanted) {
     keel_image_list *list = &sorted->list;
     keel_memory *memory = keel_context_memory(list->context);
     int64_t images = keel_vocabulary_count(&list->paths), unread = list->unread;
@@ -16,12 +17,18 @@ static bool add_class(keel_class_folders *sorted, const char *path, const char *
     if (keel_vocabulary_count(&list->paths) == images && list->unread > unread &&
         list->format_version != 1)
         return KEEL_BAD_DATA(memory,
-                             "%s: the class \"%s\" has no " KEEL_IMAGE_FORMATS
-                             ", which are the formats that "
-                             "keel reads, but only files such as %s. Convert them, or move the "
-                             "folder away if it is no class.",
-                             path, name, list->last_unread.text);
+                             "%s: the class \"%s\" has no %s, but only files such as %s. Convert "
+                             "them, or move the folder away if it is no class.",
+                             path, name, wanted, list->last_unread.text);
     return KEEL_PUSH(memory, &sorted->ends, keel_vocabulary_count(&list->paths));
+}
+
+bool keel_list_class_files(keel_class_folders *sorted, const char *path, const char *wanted) {
+    bool ok =
+        keel_list_subfolders(keel_context_memory(sorted->list.context), path, &sorted->folders);
+    for (int64_t i = 0; ok && i < keel_vocabulary_count(&sorted->folders); i++)
+        ok = add_class(sorted, path, keel_vocabulary_text(&sorted->folders, i), wanted);
+    return ok;
 }
 
 bool keel_list_by_class(const keel_dataset *dataset, const char *path, keel_class_folders *sorted) {
@@ -30,10 +37,9 @@ bool keel_list_by_class(const keel_dataset *dataset, const char *path, keel_clas
         return KEEL_BAD_DATA(
             dataset->memory,
             "%s: is one file; give a folder of images, with a subfolder for each class", path);
-    keel_list_subfolders(dataset->memory, path, &sorted->folders);
-    for (int64_t i = 0; i < keel_vocabulary_count(&sorted->folders); i++)
-        if (!add_class(sorted, path, keel_vocabulary_text(&sorted->folders, i)))
-            return false;
+    if (!keel_list_class_files(sorted, path,
+                               KEEL_IMAGE_FORMATS ", which are the formats that keel reads"))
+        return false;
     if (keel_vocabulary_count(&sorted->list.paths) == 0)
         return KEEL_BAD_DATA(
             dataset->memory,

@@ -13,7 +13,11 @@ typedef struct keel_class_folders {
 /* The data set's training split, or its whole folder. It says what else lies beside the split. */
 keel_path keel_find_training_folder(const keel_dataset *dataset);
 
-/* Fills the struct, which must be cleared even after a failure. */
+/* Adds each subfolder's files that the list takes. It is an error if one has only others, whose
+ * message says that it has no `wanted`, such as "plain text". */
+bool keel_list_class_files(keel_class_folders *sorted, const char *path, const char *wanted);
+
+/* That for images. It fills the struct, which must be cleared even after a failure. */
 bool keel_list_by_class(const keel_dataset *dataset, const char *path, keel_class_folders *sorted);
 void keel_class_folders_clear(keel_memory *memory, keel_class_folders *sorted);
 

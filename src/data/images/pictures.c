@@ -110,15 +110,9 @@ static void read_split(reading *self, keel_data_split split) {
         keel_add_named_pictures(self->stream, path.text, &self->rows, self->starts[split]);
 }
 
-/* For each row, the first with the same pixels; or NULL. */
-static int64_t *find_firsts(const keel_picture_stream *stream) {
-    int64_t rows = stream->files.count;
-    uint64_t *hashes = keel_allocate_zeroed(stream->memory, (size_t)rows, sizeof *hashes);
-    for (int64_t row = 0; hashes && row < rows; row++)
-        hashes[row] = stream->facts[stream->files.items[row]].hash;
-    int64_t *firsts = hashes ? keel_find_firsts(stream->memory, hashes, rows) : NULL;
-    keel_free(stream->memory, hashes);
-    return firsts;
+static uint64_t hash_pixels(const void *user, int64_t row) {
+    const keel_picture_stream *stream = user;
+    return stream->facts[stream->files.items[row]].hash;
 }
 
 static void note_on_copies(const reading *self, keel_data_split split, const int64_t *firsts) {
@@ -136,23 +130,14 @@ static void note_on_copies(const reading *self, keel_data_split split, const int
                       self->starts[split + 1] - self->starts[split]);
 }
 
-static void hold_out(const reading *self) {
-    keel_dataset *dataset = self->dataset;
-    bool classifies = keel_described(dataset->description, "outputs", "classes");
-    int64_t rows = self->starts[KEEL_SPLIT_VALID], *firsts = find_firsts(self->stream),
-            *classes = classifies ? keel_classes_of_rows(&self->rows, 0) : NULL;
+static void settle_splits(const reading *self) {
+    int64_t rows = self->starts[KEEL_SPLIT_VALID],
+            *firsts = keel_find_first_rows(&self->rows, hash_pixels, self->stream);
     note_on_copies(self, KEEL_SPLIT_VALID, firsts);
     note_on_copies(self, KEEL_SPLIT_TEST, firsts);
-    if (keel_sound(dataset->memory) && self->starts[KEEL_SPLIT_TEST] == rows)
-        keel_hold_out_by_class(dataset, rows, classes, firsts);
-    else if (classes)
-        keel_note_on_lone_classes(dataset, rows, classes);
-    keel_tensor *trained = dataset->training_rows;
-    if (!classifies && keel_sound(dataset->memory))
-        keel_fit_row_targets(dataset, &self->rows, trained ? keel_data(trained) : NULL,
-                             trained ? keel_numel(trained) : rows);
-    keel_free(dataset->memory, firsts);
-    keel_free(dataset->memory, classes);
+    keel_hold_out_labelled(self->dataset, &self->rows, rows, self->starts[KEEL_SPLIT_TEST] > rows,
+                           firsts);
+    keel_free(self->dataset->memory, firsts);
 }
 
 static keel_tensor *gather_targets(const reading *self) {
@@ -169,8 +154,7 @@ static keel_tensor *gather_targets(const reading *self) {
 static void add_to_digest(const reading *self, keel_data_split split, int64_t row) {
     uint64_t *digest = &self->dataset->info.digests[split], target;
     memcpy(&target, &self->rows.rows.items[row].target, sizeof target);
-    *digest =
-        keel_hash_value(*digest ^ self->stream->facts[self->stream->files.items[row]].hash, 0);
+    *digest = keel_hash_value(*digest ^ hash_pixels(self->stream, row), 0);
     *digest = keel_hash_value(*digest ^ target, 1);
 }
 
@@ -224,7 +208,7 @@ static void load(keel_dataset *dataset) {
                             : options->target ? "--target"
                                               : "--ignore");
     if (keel_sound(dataset->memory) && keel_check_stream(self.stream)) {
-        hold_out(&self);
+        settle_splits(&self);
         digest_splits(&self);
         make_splits(&self);
     }

@@ -49,7 +49,8 @@ static bool read_split(keel_dataset *dataset, keel_data_split split) {
 }
 
 /* Texts are the same if only their letter case and their spaces differ. */
-static uint64_t hash_row(const keel_labelled_rows *all, int64_t row) {
+static uint64_t hash_row(const void *user, int64_t row) {
+    const keel_labelled_rows *all = user;
     uint64_t hash = 0;
     for (int64_t input = 0; input < all->input_count; input++) {
         for (const char *at = keel_input_of(all, row, input); *at;) {
@@ -60,15 +61,6 @@ static uint64_t hash_row(const keel_labelled_rows *all, int64_t row) {
         hash = keel_mix_bits(~hash);
     }
     return hash;
-}
-
-static int64_t *find_firsts(const keel_labelled_rows *all) {
-    uint64_t *hashes = keel_allocate_zeroed(all->memory, (size_t)all->rows.count, sizeof *hashes);
-    for (int64_t row = 0; hashes && row < all->rows.count; row++)
-        hashes[row] = hash_row(all, row);
-    int64_t *firsts = hashes ? keel_find_firsts(all->memory, hashes, all->rows.count) : NULL;
-    keel_free(all->memory, hashes);
-    return firsts;
 }
 
 /* Of a split that was given, whose rows all count. */
@@ -107,24 +99,20 @@ static void take_list(keel_memory *memory, keel_tensor *rows, keel_row_list *lis
 }
 
 /* The training file's rows are the first of all. */
-static void hold_out(keel_dataset *dataset) {
+static void settle_splits(keel_dataset *dataset) {
     keel_labelled_texts *self = dataset->state;
     keel_memory *memory = dataset->memory;
-    int64_t rows = self->rows[KEEL_SPLIT_TRAIN].count, *firsts = find_firsts(&self->all),
-            *classes = keel_described(dataset->description, "outputs", "classes")
-                           ? keel_classes_of_rows(&self->all, 0)
-                           : NULL;
+    int64_t *firsts = keel_find_first_rows(&self->all, hash_row, &self->all);
+    bool has_valid = self->rows[KEEL_SPLIT_VALID].count > 0;
     note_on_scored_rows(self, KEEL_SPLIT_VALID, firsts);
     note_on_scored_rows(self, KEEL_SPLIT_TEST, firsts);
-    if (self->rows[KEEL_SPLIT_VALID].count > 0 && classes)
-        keel_note_on_lone_classes(dataset, rows, classes);
-    if (self->rows[KEEL_SPLIT_VALID].count == 0 && keel_sound(memory) &&
-        keel_hold_out_by_class(dataset, rows, classes, firsts)) {
+    keel_hold_out_labelled(dataset, &self->all, self->rows[KEEL_SPLIT_TRAIN].count, has_valid,
+                           firsts);
+    if (!has_valid && keel_sound(memory)) {
         take_list(memory, dataset->training_rows, &self->rows[KEEL_SPLIT_TRAIN]);
         take_list(memory, dataset->held_out_rows, &self->rows[KEEL_SPLIT_VALID]);
     }
     keel_free(memory, firsts);
-    keel_free(memory, classes);
 }
 
 /* The rows that were held out count too, so that the seed does not choose the model. */
@@ -164,10 +152,7 @@ static void load(keel_dataset *dataset) {
     info->foreign_share = find_foreign_share(&self->all, info->rows_before_split);
     keel_json_set(memory->error, json_object_get(dataset->description, "inputs"), "texts",
                   json_integer(info->texts_per_row));
-    hold_out(dataset);
-    if (keel_sound(memory) && !keel_described(dataset->description, "outputs", "classes"))
-        keel_fit_row_targets(dataset, &self->all, self->rows[KEEL_SPLIT_TRAIN].items,
-                             self->rows[KEEL_SPLIT_TRAIN].count);
+    settle_splits(dataset);
     for (int split = 0; split < KEEL_SPLITS; split++)
         info->rows[split] = self->rows[split].count;
 }

@@ -77,9 +77,10 @@ static batch_sizes measure(const keel_sequences *self, int64_t count, const int6
     }
     bool shares = shared * LEAST_SHARED > total;
     return (batch_sizes){
-        .tokens = keel_round_to_bucket(shares ? total - shared : total, KEEL_TOKEN_BUCKETS),
-        .sources = shares ? keel_round_to_bucket(total, SOURCE_BUCKETS) : 0,
-        .counted = keel_round_to_bucket(counted, TARGET_BUCKETS),
+        .tokens = keel_round_to_bucket(shares ? total - shared : total, KEEL_TOKEN_BUCKETS,
+                                       KEEL_SMALLEST_BUCKET),
+        .sources = shares ? keel_round_to_bucket(total, SOURCE_BUCKETS, KEEL_SMALLEST_BUCKET) : 0,
+        .counted = keel_round_to_bucket(counted, TARGET_BUCKETS, KEEL_SMALLEST_BUCKET),
         .filler = filler};
 }
 

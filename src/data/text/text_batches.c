@@ -57,7 +57,9 @@ static void fetch(keel_context *context, int64_t count, const int64_t *rows, int
         total += length_of(rows[i], self);
     }
     if (keel_ok(context))
-        keel_pack_texts(count, texts, keel_round_to_bucket(total, KEEL_TOKEN_BUCKETS), batch);
+        keel_pack_texts(count, texts,
+                        keel_round_to_bucket(total, KEEL_TOKEN_BUCKETS, KEEL_SMALLEST_BUCKET),
+                        batch);
     batch[KEEL_TEXT_TENSORS] = self->regresses ? keel_cast(keel_unsqueeze(targets, 1), KEEL_F32)
                                                : keel_cast(targets, KEEL_I64);
     keel_free(memory, texts);

@@ -55,28 +55,14 @@ keel_span keel_read_text_of_file(keel_memory *memory, const char *path, keel_dec
     return keel_trim((keel_span){scratch->items, (size_t)(kept - scratch->items)});
 }
 
-static bool list_by_class(const char *path, keel_class_folders *sorted) {
-    keel_image_list *list = &sorted->list;
-    keel_memory *memory = keel_context_memory(list->context);
-    keel_list_subfolders(memory, path, &sorted->folders);
-    if (keel_vocabulary_count(&sorted->folders) == 0)
+static bool list_texts(keel_memory *memory, const char *path, keel_class_folders *sorted) {
+    if (keel_list_class_files(sorted, path, "plain text") &&
+        keel_vocabulary_count(&sorted->folders) == 0)
         return KEEL_BAD_DATA(memory,
                              "%s: has no subfolders of text files, one for each class. To train on "
                              "a table, name its file.",
                              path);
-    for (int64_t i = 0; i < keel_vocabulary_count(&sorted->folders); i++) {
-        const char *name = keel_vocabulary_text(&sorted->folders, i);
-        int64_t texts = keel_vocabulary_count(&list->paths), others = list->other_files;
-        if (!keel_list_images(list, KEEL_PATH(path, name)) ||
-            !KEEL_PUSH(memory, &sorted->ends, keel_vocabulary_count(&list->paths)))
-            return false;
-        if (sorted->ends.items[i] == texts && list->other_files > others)
-            return KEEL_BAD_DATA(memory,
-                                 "%s: the class \"%s\" has no plain text, but only files such as "
-                                 "%s. Convert them, or move the folder away if it is no class.",
-                                 path, name, list->last_unread.text);
-    }
-    return keel_check_text_list(list, path);
+    return keel_check_text_list(&sorted->list, path);
 }
 
 /* Leaves out the empty files, so that a class with no others is no class. */
@@ -124,7 +110,7 @@ bool keel_read_labelled_folder(keel_dataset *dataset, const char *path, keel_lab
     rows->input_count = 1;
     int64_t first = rows->rows.count;
     keel_class_folders sorted = {.list = keel_new_text_list(dataset->context)};
-    if (list_by_class(path, &sorted))
+    if (list_texts(memory, path, &sorted))
         read_files(dataset, &sorted, trains, rows);
     if (trains && keel_sound(memory))
         keel_describe_class_folders(dataset, &sorted, path, "text files");

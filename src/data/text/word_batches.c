@@ -78,9 +78,9 @@ static void fetch(keel_context *context, int64_t count, const int64_t *rows, int
         all =
             (counts){all.pieces + own.pieces, all.items + own.items + 1, all.windows + own.windows};
     }
-    int64_t total = keel_round_to_bucket(all.pieces, KEEL_TOKEN_BUCKETS),
-            items = keel_round_to_bucket(all.items, ITEM_BUCKETS),
-            windows = keel_round_to_bucket(all.windows, 1);
+    int64_t total = keel_round_to_bucket(all.pieces, KEEL_TOKEN_BUCKETS, KEEL_SMALLEST_BUCKET),
+            items = keel_round_to_bucket(all.items, ITEM_BUCKETS, KEEL_SMALLEST_BUCKET),
+            windows = keel_round_to_bucket(all.windows, 1, KEEL_SMALLEST_BUCKET);
     for (int i = KEEL_TEXT_TOKENS; i <= KEEL_TEXT_POSITIONS; i++)
         batch[i] = keel_zeros(context, KEEL_I64, KEEL_SHAPE(1, total));
     batch[KEEL_TEXT_OWNERS] = keel_full(context, (double)windows, KEEL_I64, KEEL_SHAPE(total));
