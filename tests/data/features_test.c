@@ -1,92 +1,7 @@
 /* Tables as finished rows of features, through the public headers. */
-#include "support/files.h"
-#include "support/shortage.h"
+#include "support/features.h"
 
-#include <keel/dataset.h>
-
-#include <jansson.h>
-
-#define NOTES_SIZE 8192
-#define assert_row(tensor, row, ...) assert_values(keel_select(tensor, 0, row), __VA_ARGS__)
-#define assert_column(tensor, column, ...)                                                         \
-    assert_values(keel_select(tensor, 1, column), __VA_ARGS__)
-#define STRINGS(...) ((const char *const[]){__VA_ARGS__})
-#define ENCODE(predictor, name, ...)                                                               \
-    keel_encode_rows(predictor, 1, STRINGS(name), COUNT(STRINGS(__VA_ARGS__)),                     \
-                     STRINGS(__VA_ARGS__), NULL)
-
-static char notes[NOTES_SIZE];
-
-static void keep_note(const char *text, void *user) {
-    snprintf(notes + strlen(notes), NOTES_SIZE - strlen(notes), "%s\n", text);
-}
-
-static void assert_has(const char *text, const char *part) {
-    if (!text || !strstr(text, part))
-        fail_msg("no \"%s\" in: %.2000s", part, text ? text : keel_error_message(context));
-}
-
-static keel_dataset_options defaults(void) {
-    keel_dataset_options options;
-    keel_dataset_options_init(&options, sizeof options);
-    options.features = 1;
-    return options;
-}
-
-static keel_dataset *open_with(keel_dataset_options options) {
-    *notes = '\0';
-    keel_on_note(context, keep_note, NULL);
-    return keel_open_dataset(context, scratch_path("t.csv"), &options);
-}
-
-static keel_dataset *open_table(const char *text) {
-    write_text("t.csv", text);
-    return open_with(defaults());
-}
-
-static FILE *begin_table(const char *header) {
-    FILE *file = fopen(scratch_path("t.csv"), "w");
-    fprintf(file, "%s\n", header);
-    return file;
-}
-
-static keel_dataset *end_table(FILE *file) {
-    fclose(file);
-    return open_with(defaults());
-}
-
-static keel_module *no_model(keel_context *where, const keel_predictor_info *info, void *user) {
-    return keel_sequential(where);
-}
-
-static keel_predictor *predictor_for(const keel_dataset *data) {
-    return keel_predictor_new_with(context, keel_dataset_transforms(data), no_model, NULL);
-}
-
-static keel_predictor *predictor_of(const char *columns, const char *features) {
-    char text[2048];
-    snprintf(text, sizeof text,
-             "{'inputs': {'columns': [%s], 'features': {%s}}, 'outputs': {'classes': ['a', 'b']}}",
-             columns, features);
-    for (char *quote; (quote = strchr(text, '\''));)
-        *quote = '"';
-    return keel_predictor_new_with(context, text, no_model, NULL);
-}
-
-static keel_tensor *rows_of(keel_dataset *data, keel_data_split split) {
-    keel_loader_options options;
-    keel_loader_options_init(&options, sizeof options);
-    options.batch_size = 1 << 20;
-    options.shuffle = false;
-    keel_loader *loader = keel_dataset_loader(data, split, &options);
-    keel_tensor *batch[2], *all = keel_loader_next(loader, batch) ? keel_clone(batch[0]) : NULL;
-    keel_loader_free(loader);
-    return all;
-}
-
-static double value_at(keel_tensor *rows, int64_t row, int64_t column) {
-    return keel_item(keel_select(keel_select(rows, 0, row), 0, column));
-}
+#include <unistd.h>
 
 /* The values are from pandas' median and quantile. */
 static void numbers_are_scaled_as_by_pandas(void **state) {
@@ -260,88 +175,6 @@ static void dates_give_a_trend_and_cycles(void **state) {
                  KEEL_ERROR_FORMAT, "row 1: column \"sold\": \"soon\" is ");
 }
 
-enum {
-    KINDS = 8,
-    MOST_ROWS = 300
-};
-
-static void draw_cell(uint64_t *seed, int kind, bool has_gaps, char cell[64]) {
-    static const char *const words[] = {"red", "Red", "grün", "東京", "none", "a b", "x-ray", "NA"};
-    int a = (int)draw(seed, 8), b = (int)draw(seed, 1000);
-    if (has_gaps && draw(seed, 10) == 0)
-        *cell = '\0';
-    else if (kind < 3)
-        snprintf(cell, 64, "%.*f", kind, kind == 0 ? a : kind == 1 ? 1e12 + b : exp(b / 50.0));
-    else if (kind < 5)
-        snprintf(cell, 64, "%s%.*d", words[a], kind - 3, kind == 3 ? 0 : b % 12);
-    else if (kind == 5)
-        snprintf(cell, 64, "%s %s %d", words[a], words[b % 8], b);
-    else if (kind == 6)
-        snprintf(cell, 64, "%05d", b % 30);
-    else
-        snprintf(cell, 64, "20%02d-%02d-%02d %02d:00", 10 + a, 1 + b % 12, 1 + b % 28, b % 24);
-}
-
-static const char *const letters[KINDS] = {"a", "b", "c", "d", "e", "f", "g", "h"};
-static char drawn[MOST_ROWS * KINDS][64];
-
-static void write_random_table(uint64_t seed, int64_t rows) {
-    FILE *file = begin_table("a,b,c,d,e,f,g,h,y");
-    int64_t shift = draw(&seed, KINDS), gaps = draw(&seed, 1 << KINDS);
-    for (int64_t i = 0; i < rows * KINDS; i++) {
-        draw_cell(&seed, (int)((i + shift) % KINDS), gaps >> i % KINDS & 1, drawn[i]);
-        fprintf(file, "%s,", drawn[i]);
-        if (i % KINDS == KINDS - 1)
-            fprintf(file, "%.2f\n", draw_real(&seed));
-    }
-    fclose(file);
-}
-
-static void check_ranges(const char *description, keel_tensor *rows) {
-    json_t *all = json_loads(description, 0, NULL), *sizes, *texts;
-    int numbers;
-    assert_false(json_unpack(all, "{s{s{si so so}}}", "inputs", "features", "numbers", &numbers,
-                             "categories", &sizes, "texts", &texts));
-    const float *value = keel_data(rows);
-    for (int64_t row = 0; row < keel_size(rows, 0); row++) {
-        for (int i = 0; i < numbers; i++, value++)
-            assert_true(fabsf(*value) <= 3.5f);
-        for (size_t i = 0; i < json_array_size(sizes); i++, value++)
-            assert_in_range(*value, 0, json_integer_value(json_array_get(sizes, i)) - 1);
-        for (size_t i = 0; i < json_array_size(texts); i++) {
-            int slots, buckets;
-            json_unpack(json_array_get(texts, i), "{si si}", "slots", &slots, "buckets", &buckets);
-            for (int slot = 0; slot < slots; slot++, value++)
-                assert_in_range(*value + 1, 0, buckets);
-        }
-    }
-    assert_ptr_equal(value, (const float *)keel_data(rows) + keel_numel(rows));
-    json_decref(all);
-}
-
-static void every_way_to_a_row_gives_the_same_bits(void **state) {
-    static const char *cells[MOST_ROWS * KINDS];
-    for (int i = 0; i < COUNT(cells); i++)
-        cells[i] = drawn[i];
-    for (uint64_t seed = 1; seed <= 12; seed++) {
-        int64_t count = MOST_ROWS / (int64_t)seed;
-        write_random_table(seed, count);
-        keel_dataset_options options = defaults();
-        options.valid = options.test = scratch_path("t.csv");
-        keel_dataset *data = open_with(options);
-        keel_predictor *predictor = predictor_for(data);
-        keel_tensor *trained = rows_of(data, KEEL_SPLIT_TRAIN),
-                    *others[] = {
-                        rows_of(data, KEEL_SPLIT_VALID), rows_of(data, KEEL_SPLIT_TEST),
-                        keel_inputs_next(keel_open_inputs(predictor, scratch_path("t.csv"), NULL)),
-                        keel_encode_rows(predictor, KINDS, letters, count, cells, NULL)};
-        assert_string_equal(keel_error_message(context), "");
-        check_ranges(keel_dataset_transforms(data), trained);
-        for (int i = 0; i < COUNT(others); i++)
-            assert_int_equal(digest_tensor(0, others[i]), digest_tensor(0, trained));
-    }
-}
-
 static void a_damaged_description_is_refused(void **state) {
 #define NUMBER "'kind': 'number', 'median': 0, 'scale': 1"
 #define CATEGORY "'kind': 'category', 'values': ['a', 'b']"
@@ -373,25 +206,19 @@ static void a_damaged_description_is_refused(void **state) {
     }
 }
 
-static uint64_t digest;
-
-static void attempt_reading(void) {
+static void a_pipe_keeps_the_spellings_of_numbers_before_its_first_word(void **state) {
+    int ends[2];
+    assert_false(pipe(ends));
+    dprintf(ends[1], "version,y\n");
+    for (int row = 0; row < 900; row++)
+        dprintf(ends[1], "%s,%d\n", row >= 600 ? "beta" : row % 3 ? "3.1" : "3.10", row % 2);
+    close(ends[1]);
+    char path[32];
+    snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
     keel_dataset_options options = defaults();
-    options.test = scratch_path("t.csv");
-    keel_dataset *data = keel_open_dataset(context, options.test, &options);
-    keel_tensor *rows = rows_of(data, KEEL_SPLIT_TRAIN);
-    digest = rows ? digest_tensor(0, rows) : 0;
-    keel_dataset_free(data);
-}
-
-static uint64_t last_digest(void) {
-    return digest;
-}
-
-static void any_request_for_memory_may_fail(void **state) {
-    write_random_table(3, 40);
-    refuse_each_request((shortage){
-        .name = "features", .attempt = attempt_reading, .result = last_digest, .every = 7});
+    keel_dataset *data = keel_open_dataset(context, path, &options);
+    close(ends[0]);
+    assert_has(keel_dataset_transforms(data), "[\"3.1\", \"3.10\", \"beta\"]");
 }
 
 RUN_TESTS(TEST(numbers_are_scaled_as_by_pandas), TEST(whole_numbers_that_recur_are_codes_too),
@@ -399,5 +226,5 @@ RUN_TESTS(TEST(numbers_are_scaled_as_by_pandas), TEST(whole_numbers_that_recur_a
           TEST(rare_and_unseen_values_share_an_id_that_is_trained),
           TEST(a_category_has_more_values_than_a_target_may),
           TEST(the_hashes_of_texts_never_change), TEST(words_are_text_and_serial_numbers_are_not),
-          TEST(dates_give_a_trend_and_cycles), TEST(every_way_to_a_row_gives_the_same_bits),
-          TEST(a_damaged_description_is_refused), cmocka_unit_test(any_request_for_memory_may_fail))
+          TEST(dates_give_a_trend_and_cycles), TEST(a_damaged_description_is_refused),
+          TEST(a_pipe_keeps_the_spellings_of_numbers_before_its_first_word))

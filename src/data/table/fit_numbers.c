@@ -11,6 +11,8 @@
 /* What a rank spans; and the step up or down from a value that most rows have. */
 #define RANK_SPAN 3.0
 #define STEP_FROM_USUAL 0.5
+/* An estimated count of distinct values is nearer than this to the true one. */
+#define SKETCH_ERROR 0.005
 
 typedef KEEL_ARRAY(double) reals;
 
@@ -159,10 +161,17 @@ static int64_t count_codes(keel_table *table, keel_column *column, int64_t most,
 }
 
 bool keel_identifiers_recur(keel_table *table, keel_column *column) {
-    code_list codes = {0};
-    int64_t others = count_codes(table, column, KEEL_MOST_LISTED_VALUES, true, &codes);
-    keel_free(table->memory, codes.items);
-    return others >= 0 && 2 * codes.count <= column->stats.numbers - others;
+    keel_listing numbers = {0};
+    for (keel_cell_cursor at = keel_cells_of(table, column);
+         keel_next_cell(&at) && keel_sound(table->memory);) {
+        double number = number_in(table, column, at.cell);
+        if (!isnan(number))
+            keel_sketch_key(table->memory, &numbers,
+                            (keel_span){(const char *)&number, sizeof number});
+    }
+    double distinct = (double)keel_count_unlisted(&numbers);
+    keel_listing_clear(table->memory, &numbers);
+    return 2 * distinct * (1 - SKETCH_ERROR) <= (double)column->stats.numbers;
 }
 
 bool keel_numbers_differ(keel_table *table, keel_column *column) {

@@ -213,7 +213,9 @@ static keel_column_kind find_kind(const keel_table *table, const keel_column *co
 static void make_category(keel_table *table, keel_column *column) {
     const keel_column_stats *stats = &column->stats;
     bool is_numeric = stats->texts == 0 && stats->numbers > 0 && !column->holds_codes;
-    if (!column->texts.overflowed || table->is_of_format_1)
+    if (table->makes_features && !column->lists_numbers)
+        keel_list_again(table, column);
+    else if (!column->texts.overflowed || table->is_of_format_1)
         keel_spell_numbers(table, column);
     if (table->is_of_format_1)
         return;
@@ -232,6 +234,11 @@ static keel_column_kind find_kind_of_features(keel_table *table, keel_column *co
     bool varies = stats->distinct_texts > 1 || stats->numbers + stats->missing > 0;
     if (stats->texts > 0 && varies && keel_find_dates(table, column))
         return KEEL_COLUMN_DATE;
+    /* An estimate of the distinct texts is not enough where they may have two rows each. */
+    if (column->texts.overflowed && (stats->texts > 0 || column->holds_codes) &&
+        3 * (stats->distinct_texts + keel_count_numbers(table, column, table->rows)) <
+            2 * (stats->texts + stats->numbers))
+        keel_list_again(table, column);
     keel_column_kind kind = find_kind(table, column);
     if (kind == KEEL_COLUMN_CONSTANT && stats->numbers > 0 && keel_numbers_differ(table, column))
         return KEEL_COLUMN_NUMBER;

@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "data/messages.h"
 #include "data/table/table.h"
+#include "features/spelling.h"
 
 enum {
     SKETCH_BITS = 1 << 23,
@@ -33,7 +34,6 @@ int64_t keel_list_text(const keel_table *table, keel_column *column, keel_span t
     keel_absence absence = isnan(number) ? keel_cell_absence(text) : KEEL_PRESENT;
     if (!KEEL_RESERVE(table->memory, &column->values, column->values.count + 1))
         return KEEL_CELL_UNLISTED;
-    column->texts.is_roomy = column->keeps_cells;
     int64_t listed = keel_list_key(table, &column->texts, text, absence != KEEL_PRESENT);
     if (listed == column->values.count)
         column->values.items[column->values.count++] =
@@ -67,8 +67,32 @@ int64_t keel_count_unlisted(const keel_listing *listing) {
     return (int64_t)ceil(-SKETCH_BITS * log1p(-(double)listing->sketched / SKETCH_BITS));
 }
 
+void keel_list_again(keel_table *table, keel_column *column) {
+    if (column->texts.is_roomy)
+        return;
+    keel_listing_clear(table->memory, &column->texts);
+    column->texts.is_roomy = true;
+    column->values.count = 0;
+    int64_t row = 0;
+    for (keel_cell_cursor at = keel_cells_of(table, column); keel_next_cell(&at); row++) {
+        keel_span cell = keel_tidy(table->memory, at.cell, &table->scratch.tidy);
+        int64_t text =
+            cell.length > 0 ? keel_vocabulary_find(&column->texts.keys, cell) : KEEL_CELL_EMPTY;
+        if (text == KEEL_CELL_UNLISTED) {
+            double number = keel_number_under(cell, column->mark, 0);
+            text = keel_list_text(table, column, cell, isfinite((float)number) ? number : NAN,
+                                  at.line);
+        }
+        if (text == KEEL_CELL_UNLISTED)
+            keel_sketch_key(table->memory, &column->texts, cell);
+        *keel_cell_at(table, column, row) = keel_box(text);
+    }
+    column->lists_numbers = true;
+    keel_count_cells(table, column);
+}
+
 void keel_spell_numbers(keel_table *table, keel_column *column) {
-    keel_listing numbers = {.is_roomy = column->keeps_cells};
+    keel_listing numbers = {0};
     KEEL_ARRAY(int64_t) texts = {0}; /* by number */
     for (int64_t row = 0; row < table->rows && keel_sound(table->memory); row++) {
         keel_cell *cell = keel_cell_at(table, column, row);

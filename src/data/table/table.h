@@ -20,7 +20,7 @@
 enum {
     /* Of a column's distinct texts. Their count is limited to KEEL_MOST_CLASSES. */
     KEEL_MOST_LISTED_BYTES = 1 << 24,
-    /* The count's limit for an input of rows of features. */
+    /* The count's limit for a category in rows of features. */
     KEEL_MOST_LISTED_VALUES = 1 << 19,
     /* A category with more values than this keeps only those that recur. */
     KEEL_MOST_VALUES_KEPT_WHOLE = 1000,
@@ -221,6 +221,10 @@ void keel_listing_clear(keel_memory *memory, keel_listing *listing);
 /* Counts a key that found no room; and estimates how many different ones did not. */
 void keel_sketch_key(keel_memory *memory, keel_listing *listing, keel_span key);
 int64_t keel_count_unlisted(const keel_listing *listing);
+
+/* Lists a column anew from the cells that it keeps, numbers too, and with room for
+ * KEEL_MOST_LISTED_VALUES. So a first reading need not pay for that room. It acts only once. */
+void keel_list_again(keel_table *table, keel_column *column);
 
 /* Makes a category's numbers into texts. */
 void keel_spell_numbers(keel_table *table, keel_column *column);
