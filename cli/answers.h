@@ -30,6 +30,7 @@ typedef struct keel_answer_request {
          "the tokens that a text is cut to; default: the model's own"},                            \
         {"--weights", KEEL_WEIGHTS_CHOICES, KEEL_FLAG_CHOICE, KEEL_ANSWER_FIELD(weights),          \
          "of a pretrained model; default f32. q8_0 is faster"},                                    \
+        KEEL_SHEET_FLAG(KEEL_ANSWER_FIELD(options.sheet)),                                         \
         KEEL_ENCODING_FLAG(KEEL_ANSWER_FIELD(options.encoding)),                                   \
         KEEL_DEVICE_FLAGS(KEEL_ANSWER_FIELD(device))
 

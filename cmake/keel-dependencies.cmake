@@ -20,4 +20,4 @@ keel_find_library(PCRE2::8BIT pcre2.h pcre2-8)
 keel_find_library(Utf8proc::Utf8proc utf8proc.h utf8proc)
 
 # What libkeel-data links besides, by the names of pkg-config.
-set(keel_data_packages libpng libjpeg libwebpdemux libwebp libzip uchardet nettle libcurl)
+set(keel_data_packages libpng libjpeg libwebpdemux libwebp libzip expat uchardet nettle libcurl)

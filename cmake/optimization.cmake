@@ -13,6 +13,7 @@ set(keel_is_release $<OR:$<CONFIG:Release>,$<CONFIG:>>)
 # What runs for each op, token or cell, with no loop that vectors would speed up.
 set(keel_warm src/tensor/*.c src/graph/*.c src/ops/*.c src/autograd/*.c src/nn/*.c src/os/*.c
   src/devices/gpu/*.c src/devices/cuda/*.c src/devices/opencl/*.c src/text/*.c src/formats/*.c
+  src/data/workbook/*.c
   src/features/date*.c src/train/*.c src/generate/*.c src/app/*.c src/data/hub/*.c cli/*.c)
 
 # What runs once for a model, a pattern, a file or a report.

@@ -27,6 +27,6 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
   "ocl-icd-libopencl1 | libopencl1, opencl-icd, libclblast1, zlib1g-dev, libjansson-dev, libpcre2-dev, \
-libutf8proc-dev, libpng-dev, libjpeg-dev, libwebp-dev, libzip-dev, libuchardet-dev, nettle-dev, \
-libcurl4-openssl-dev")
+libutf8proc-dev, libpng-dev, libjpeg-dev, libwebp-dev, libzip-dev, libexpat1-dev, libuchardet-dev, \
+nettle-dev, libcurl4-openssl-dev")
 include(CPack)

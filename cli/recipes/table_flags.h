@@ -2,7 +2,8 @@
 #ifndef KEEL_CLI_RECIPES_TABLE_FLAGS_H
 #define KEEL_CLI_RECIPES_TABLE_FLAGS_H
 
-#include <keel/app.h>
+#include "encoding_flag.h"
+
 #include <keel/dataset.h>
 
 #define KEEL_TABLE_FLAG(offset, name, choices, field, help)                                        \
@@ -19,7 +20,8 @@
         KEEL_TABLE_FLAG(offset, "--header", "auto|yes|no", header,                                 \
                         "whether the table has a header"),                                         \
         KEEL_TABLE_FLAG(offset, "--decimal", "auto|point|comma", decimal,                          \
-                        "the table's decimal mark")
+                        "the table's decimal mark"),                                               \
+        KEEL_SHEET_FLAG((offset) + offsetof(keel_dataset_options, sheet))
 
 #define KEEL_DATE_ORDER_FLAG(offset)                                                               \
     KEEL_TABLE_FLAG(offset, "--date-order", "auto|dmy|mdy|ymd", date_order,                        \

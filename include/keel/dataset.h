@@ -12,7 +12,7 @@ typedef struct keel_dataset keel_dataset;
 
 typedef enum keel_data_kind {
     KEEL_DATA_AUTO = 0,   /* told by the content */
-    KEEL_DATA_TABLE = 1,  /* CSV and its like */
+    KEEL_DATA_TABLE = 1,  /* CSV and its like, xlsx and JSON Lines */
     KEEL_DATA_ARRAYS = 2, /* an npy, an npz or a folder of npy; or tensors */
     KEEL_DATA_IDX = 3,    /* MNIST's files */
     KEEL_DATA_IMAGES = 4, /* PNG, JPEG and WebP, in a subfolder for each class */
@@ -115,6 +115,8 @@ typedef struct keel_dataset_options {
     int64_t features;
     const char *dates, *texts; /* with `features`: columns, between commas */
     int64_t date_order; /* with `features`: a KEEL_DATE_ORDER value, for dates such as 10/11/12 */
+    /* Of each workbook: a name, or a number from 1. The default is the first that shows. */
+    const char *sheet;
 } keel_dataset_options;
 
 KEEL_API void keel_dataset_options_init(keel_dataset_options *options, size_t size);
@@ -245,7 +247,7 @@ typedef struct keel_inputs keel_inputs;
 
 /* Opens a table, arrays, an image, a folder of images or stories, to be read as the predictor's
  * training data was. Targets may be there or not. Of the options it takes `kind`, `encoding`,
- * `header`, `decimal` and `keep`. It keeps the predictor alive. */
+ * `header`, `decimal`, `sheet` and `keep`. It keeps the predictor alive. */
 KEEL_API keel_inputs *keel_open_inputs(keel_predictor *predictor, const char *path,
                                        const keel_dataset_options *options);
 KEEL_API void keel_inputs_free(keel_inputs *inputs);

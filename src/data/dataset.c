@@ -40,8 +40,8 @@ static keel_dataset *new_dataset(keel_context *context, const char *path,
     dataset->memory = keel_context_memory(context);
     dataset->path = path;
     dataset->options = options;
-    dataset->decoding =
-        (keel_decoding){.encoding = options.encoding, .format_version = options.run_format};
+    dataset->decoding = (keel_decoding){
+        .encoding = options.encoding, .sheet = options.sheet, .format_version = options.run_format};
     dataset->description = json_object();
     if (!dataset->description)
         keel_set_error(context, KEEL_ERROR_MEMORY, "out of memory for a data set's description");

@@ -66,9 +66,10 @@ struct keel_inputs {
 typedef struct keel_data_probe {
     const char *path;
     bool is_folder;
-    uint8_t start[12];  /* of a file, unpacked if it is gzipped */
-    bool has_idx_files; /* in a folder */
-    bool has_npy_files; /* likewise; one beside subfolders is a stray */
+    uint8_t start[12];   /* of a file, unpacked if it is gzipped */
+    bool is_spreadsheet; /* which is a zip archive, as an npz is */
+    bool has_idx_files;  /* in a folder */
+    bool has_npy_files;  /* likewise; one beside subfolders is a stray */
 } keel_data_probe;
 
 /* The options that only some readers take. */

@@ -1,4 +1,4 @@
-/* What a command knows of its text files' encoding, from its flags and from its run. */
+/* What a command knows of how to decode its files, from its flags and from its run. */
 #ifndef KEEL_DATA_DECODING_H
 #define KEEL_DATA_DECODING_H
 
@@ -6,6 +6,7 @@
 
 typedef struct keel_decoding {
     const char *encoding;   /* that --encoding names; or NULL */
+    const char *sheet;      /* that --sheet names, for as long as files are being opened; or NULL */
     int64_t format_version; /* of the run; or 0 if there is none */
     /* That of the training data, if it was no form of Unicode; else "". Reading it sets this. */
     char of_training[40];

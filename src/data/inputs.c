@@ -31,6 +31,7 @@ static void open_reader(keel_inputs *inputs, const keel_dataset_options *options
     if (options->encoding)
         keel_text_append(memory, &inputs->encoding, "%s", options->encoding);
     inputs->decoding.encoding = inputs->encoding.items;
+    inputs->decoding.sheet = options->sheet;
     keel_recall_decoding(inputs->description, inputs->model->format_version, &inputs->decoding);
     const keel_encoder_info *encoder = keel_encoder_describe(inputs->model->encoder);
     if (encoder && encoder->picture_rules) {

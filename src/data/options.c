@@ -69,6 +69,7 @@ bool keel_check_options_apply(const keel_dataset *dataset) {
         {"--target-gaps", options->target_gaps != KEEL_GAPS_AUTO, KEEL_OPTION_LABELS},
         {"--target-spellings", options->target_spellings != KEEL_SPELLINGS_AUTO,
          KEEL_OPTION_LABELS},
+        {"--sheet", options->sheet != NULL, KEEL_OPTION_LABELS},
         {"--text", options->text != NULL, KEEL_OPTION_TEXT},
         {"--paths", options->paths != NULL, KEEL_OPTION_PATHS},
         {"--target", options->target != NULL, KEEL_OPTION_TARGET},

@@ -1,4 +1,5 @@
 /* The table of readers, and choosing among them. */
+#include "data/archive.h"
 #include "data/arrays/idx_folder.h"
 #include "data/dataset.h"
 #include "data/messages.h"
@@ -46,6 +47,8 @@ static keel_data_probe probe_path(keel_memory *memory, const char *path) {
     if (reader)
         keel_reader_read(reader, probe.start, sizeof probe.start);
     keel_reader_close(reader);
+    probe.is_spreadsheet = memcmp(probe.start, KEEL_ZIP_START, strlen(KEEL_ZIP_START)) == 0 &&
+                           keel_is_spreadsheet(memory, path);
     return probe;
 }
 

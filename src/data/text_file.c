@@ -2,8 +2,11 @@
 
 #include "base/escape.h"
 #include "base/number.h"
+#include "base/spans.h"
+#include "data/archive.h"
 #include "data/format_1_text.h"
 #include "data/messages.h"
+#include "os/lookup.h"
 #include "os/reader.h"
 
 #include <errno.h>
@@ -12,6 +15,9 @@
 #include <math.h>
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#define CONVERT(function)                                                                          \
+    "convert it with python -c \"import pandas; pandas." function                                  \
+    "('FILE').to_csv('data.csv', index=False)\""
 #define END_OF_TEXT '\x1A' /* with which DOS ended a file */
 
 enum {
@@ -142,6 +148,39 @@ static bool read_ahead(keel_text_file *file, size_t bytes) {
     return true;
 }
 
+bool keel_text_file_is_zip(keel_text_file *file) {
+    return file && file->position == 0 && keel_sound(file->memory) && read_ahead(file, 1) &&
+           keel_span_starts(waiting(file), KEEL_ZIP_START);
+}
+
+keel_text keel_text_file_take_archive(keel_text_file *file) {
+    keel_file_status status = keel_look_up(file->memory, file->path);
+    if (status.kind == KEEL_PLAIN_FILE && keel_reader_limit(file->reader) == (uint64_t)status.size)
+        return (keel_text){0};
+    keel_text_file_note_all_held(file);
+    if (read_ahead(file, INT64_MAX) && file->read_error.code != KEEL_OK)
+        *file->memory->error = file->read_error;
+    keel_text bytes = file->raw;
+    file->raw = (keel_text){0};
+    return bytes;
+}
+
+bool keel_text_file_rewind(keel_text_file *file) {
+    keel_reader *reader = keel_reader_open(file->memory, file->path);
+    if (!reader)
+        return false;
+    keel_reader_close(file->reader);
+    file->reader = reader;
+    file->is_all_read = file->ended = false;
+    file->raw.count = file->next = file->lines = 0;
+    file->position = 0;
+    if (file->has_converter) {
+        iconv_close(file->converter);
+        settle(file, file->encoding);
+    }
+    return keel_sound(file->memory);
+}
+
 /* ASCII leaves the choice open. A few rows to predict for tell less than the training data did. */
 static void choose_encoding(keel_text_file *file) {
     keel_span bytes = waiting(file);
@@ -215,25 +254,33 @@ static void drop_marks(const keel_text_file *file, keel_text *text, int64_t star
 static const char *explain_binary(const keel_text_file *file) {
     static const char picture[] = "it is a picture",
                       unread[] = "it is a picture, but no PNG, JPEG or WebP; convert it to one",
+                      feather[] = "it is a Feather or Arrow file; " CONVERT("read_feather"),
                       archive[] = "it is an archive; unpack it";
     static const struct {
         int64_t place;
         const char *bytes, *cause;
-    } marks[] = {{0, "\xD0\xCF\x11\xE0", "it is an Excel workbook; save it as CSV"},
-                 {0, "PK\3\4", "it is a zip archive or a workbook; unpack it, or save it as CSV"},
-                 {0, "PAR1", "it is a Parquet file; export it as CSV"},
-                 {0, "%PDF-", "it is a PDF; save its text as a plain file"},
-                 {0, "\xFF\xD8\xFF", picture},
-                 {0, "\x89PNG", picture},
-                 {8, "WEBP", picture},
-                 {0, "GIF8", unread},
-                 {0, "BM", unread},
-                 {0, "II*", unread},
-                 {4, "ftyphei", unread},
-                 {4, "ftypavif", unread},
-                 {257, "ustar", archive},
-                 {0, "7z\xBC\xAF", archive},
-                 {0, "Rar!", archive}};
+    } marks[] = {
+        {0, "\xD0\xCF\x11\xE0",
+         "it is an old Excel workbook, or one with a password; save it as xlsx or CSV, with none"},
+        {0, "PK\3\4", "it is a zip archive or a workbook; unpack it, or save it as CSV"},
+        {0, "PAR1", "it is a Parquet file; " CONVERT("read_parquet")},
+        {0, "ARROW1", feather},
+        {0, "FEA1", feather},
+        {0, "\xFF\xFF\xFF\xFF", "it is an Arrow stream; export it as CSV or JSON Lines"},
+        {0, "SQLite format 3",
+         "it is an SQLite database; export a table with sqlite3 -csv -header"},
+        {0, "%PDF-", "it is a PDF; save its text as a plain file"},
+        {0, "\xFF\xD8\xFF", picture},
+        {0, "\x89PNG", picture},
+        {8, "WEBP", picture},
+        {0, "GIF8", unread},
+        {0, "BM", unread},
+        {0, "II*", unread},
+        {4, "ftyphei", unread},
+        {4, "ftypavif", unread},
+        {257, "ustar", archive},
+        {0, "7z\xBC\xAF", archive},
+        {0, "Rar!", archive}};
     for (int i = 0; i < KEEL_COUNT(marks) && file->position == 0; i++) {
         size_t length = strlen(marks[i].bytes);
         if (file->raw.count >= marks[i].place + (int64_t)length &&

@@ -15,6 +15,14 @@ void keel_text_file_close(keel_text_file *file);
 /* Appends the next piece. False at the end, or after an error. */
 bool keel_text_file_read(keel_text_file *file, keel_text *text);
 
+/* Before the first read: whether it is a zip archive, and so no text. It accepts NULL. The second
+ * then gives all its bytes, for the caller to free, unless they can be read from its path. */
+bool keel_text_file_is_zip(keel_text_file *file);
+keel_text keel_text_file_take_archive(keel_text_file *file);
+
+/* Goes back to the start, in the encoding that it had. A pipe cannot. */
+bool keel_text_file_rewind(keel_text_file *file);
+
 /* How much of it has been used, from 0 to 1, if the caller has so many bytes left over; or -1 for
  * a pipe. */
 double keel_text_file_share(const keel_text_file *file, int64_t unused);

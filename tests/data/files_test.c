@@ -144,6 +144,37 @@ static keel_path write_npz(void) {
     return path;
 }
 
+#define ROW(x, y) "<row><c><v>" x "</v></c><c t='s'><v>" y "</v></c></row>"
+
+static keel_path write_xlsx(void) {
+    static const char *const parts[][2] = {
+        {"xl/workbook.xml", "<workbook><sheet name='Data' id='a'/></workbook>"},
+        {"xl/_rels/workbook.xml.rels", "<list><a Id='a' Type='/worksheet' Target='a.xml'/>"
+                                       "<b Type='/sharedStrings' Target='b.xml'/>"
+                                       "<c Type='/styles' Target='c.xml'/></list>"},
+        {"xl/a.xml",
+         "<worksheet><sheetData>" ROW("1.5", "0") ROW("2", "1") ROW("", "0")
+             ROW("4.25",
+                 "1") "</sheetData><mergeCells><mergeCell ref='A2:A3'/></mergeCells></worksheet>"},
+        {"xl/b.xml", "<sst><si><t>no</t></si><si><t>yes</t></si></sst>"},
+        {"xl/c.xml", "<styles><numFmts><numFmt numFmtId='164' formatCode='0.0'/></numFmts>"
+                     "<cellXfs><xf numFmtId='164'/></cellXfs></styles>"}};
+    keel_path path = keel_join_path(scratch_path("a.xlsx"), "");
+    zip_t *archive = zip_open(path.text, ZIP_CREATE | ZIP_TRUNCATE, NULL);
+    for (int i = 0; i < COUNT(parts); i++)
+        zip_file_add(archive, parts[i][0],
+                     zip_source_buffer(archive, parts[i][1], strlen(parts[i][1]), 0), 0);
+    assert_int_equal(zip_close(archive), 0);
+    return path;
+}
+
+static keel_path write_json(void) {
+    write_text("a.jsonl", "{\"a\": {\"b\": 1.5}, \"c\": [1, 2], \"y\": \"n\\u00f6\"}\n"
+                          "{\"a\": {\"b\": 2}, \"d\": [\"e\"], \"y\": \"yes\"}\n"
+                          "{\"c\": [3, 5], \"y\": \"yes\"}\n");
+    return keel_join_path(scratch_path("a.jsonl"), "");
+}
+
 /* Three rows of two values. */
 static keel_path write_idx(void) {
     static const uint8_t images[] = {0, 0, 8, 2, 0, 0, 0, 3, 0, 0, 0, 2, 1, 2, 3, 4, 5, 6},
@@ -162,7 +193,8 @@ static keel_path link_photos(void) {
 }
 
 static void each_kind_reads_the_same_from_memory_as_from_disk(void **state) {
-    keel_path npz = write_npz(), idx = write_idx(), photos = link_photos();
+    keel_path npz = write_npz(), idx = write_idx(), photos = link_photos(), xlsx = write_xlsx(),
+              json = write_json();
     const struct {
         const char *path;
         keel_data_kind kind;
@@ -171,6 +203,8 @@ static void each_kind_reads_the_same_from_memory_as_from_disk(void **state) {
         {.path = STORED "mlp/data.csv", .may_be_gzipped = true},
         {.path = STORED "mlp-cyrillic/data.csv", .may_be_gzipped = true},
         {.path = STORED "cnn-split/data", .may_be_gzipped = true},
+        {.path = xlsx.text},
+        {.path = json.text, .may_be_gzipped = true},
         {.path = npz.text},
         {.path = idx.text, .may_be_gzipped = true},
         {.path = photos.text},
@@ -218,7 +252,25 @@ static void loading_text_survives_refused_memory(void **state) {
         (shortage){.name = "text", .attempt = load_some_text, .result = last_digest});
 }
 
+static keel_path table;
+
+static void open_table(void) {
+    keel_dataset *data = open_as(table.text, KEEL_DATA_TABLE);
+    const char *transforms = keel_dataset_transforms(data);
+    digest = transforms ? digest_bytes(0, transforms, strlen(transforms)) : 0;
+    keel_dataset_free(data);
+}
+
+static void workbooks_and_json_survive_refused_memory(void **state) {
+    for (int i = 0; i < 2; i++) {
+        table = i ? write_json() : write_xlsx();
+        refuse_each_request(
+            (shortage){.name = table.text, .attempt = open_table, .result = last_digest});
+    }
+}
+
 RUN_TESTS(TEST(text_comes_whole_as_utf8), TEST(what_is_no_text_is_refused),
           TEST(each_kind_reads_the_same_from_memory_as_from_disk),
           TEST(a_kind_that_is_named_is_the_one_that_is_read),
+          cmocka_unit_test(workbooks_and_json_survive_refused_memory),
           cmocka_unit_test(loading_text_survives_refused_memory))

@@ -97,7 +97,8 @@ static void pairs_come_as_in_training(void **state) {
     assert_fails(show("a.csv", "p,q\nx,y\n", SINGLES, "p,q"), KEEL_ERROR_FORMAT, "single texts");
     assert_fails(show("a.csv", "a,q\nx,y\n", PAIRS, NULL), KEEL_ERROR_FORMAT, "no column \"b\"");
     assert_fails(show("a.txt", "one text\nand another\n", PAIRS, NULL), KEEL_ERROR_FORMAT, "pairs");
-    assert_fails(show("a.jsonl", "{}\n", NULL, NULL), KEEL_ERROR_FORMAT, "is JSON");
+    assert_string_equal(
+        show("a.txt", "{\"b\": \"x\", \"a\": \"y\"}\n{\"a\": \"z\"}\n", PAIRS, NULL), "y+x;z+;");
 }
 
 static void a_folder_gives_a_text_for_each_file(void **state) {

@@ -26,6 +26,8 @@ fuzz_function fuzz_conversations, fuzz_judgement, fuzz_texts;
 
 fuzz_function fuzz_encoder, fuzz_vision;
 
+fuzz_function fuzz_json_table, fuzz_workbook;
+
 fuzz_function fuzz_adapter;
 fuzz_function fuzz_arrays, fuzz_checkpoint, fuzz_corpus, fuzz_flags, fuzz_gguf, fuzz_hub, fuzz_log,
     fuzz_model, fuzz_pattern, fuzz_images, fuzz_profile, fuzz_run, fuzz_schema, fuzz_system,

@@ -32,6 +32,8 @@ const fuzz_target fuzz_targets[] = {{"adapter", fuzz_adapter, 4},
                                     {"tensors", fuzz_tensors, 32},
                                     {"texts", fuzz_texts, 16},
                                     {"tokenizer", fuzz_tokenizer, 16},
+                                    {"json_table", fuzz_json_table, 32},
+                                    {"workbook", fuzz_workbook, 32},
                                     {0}};
 
 static keel_path folder;

@@ -173,9 +173,9 @@ class Arrays(Case):
         struct.pack_into("<I", whole, whole.index(b"PK\1\2") + 24, 4_000_000_000)
         Path("bad.npz").write_bytes(whole)
         self.refused("inspect bad.npz", "claims 4000000000 bytes, more than the archive can hold")
-        with zipfile.ZipFile("book.xlsx", "w") as book:
-            book.writestr("xl/workbook.xml", "")
-        self.refused(QUICK + "book.xlsx", "save it as CSV")
+        with zipfile.ZipFile("notes.zip", "w") as notes:
+            notes.writestr("notes.txt", "")
+        self.refused(QUICK + "notes.zip", "no npy file in it; unpack it first")
 
 
 def start_in_little_memory(line):

@@ -300,6 +300,8 @@ void keel_load_tensors(keel_dataset *dataset, keel_tensor *inputs, keel_tensor *
 static bool is_numpy(const keel_data_probe *probe) {
     if (probe->is_folder)
         return probe->has_npy_files && !probe->has_idx_files;
+    if (probe->is_spreadsheet)
+        return false;
     return memcmp(probe->start, "\x93NUMPY", 6) == 0 || memcmp(probe->start, "PK\3\4", 4) == 0 ||
            keel_has_ending(probe->path, ".npy") || keel_has_ending(probe->path, ".npz");
 }

@@ -5,8 +5,6 @@
 #include "formats/npy_header.h"
 #include "os/descriptor.h"
 #include "os/lookup.h"
-#include "os/memory_files.h"
-#include "os/reader.h"
 #include "os/temporary_file.h"
 #include "os/writer.h"
 #include "tensor/object.h"
@@ -17,7 +15,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <zip.h>
 
 #define ENDING ".npy"
 #define DEFLATE_BEST_RATIO 1032
@@ -47,49 +44,17 @@ static void list_folder(keel_npy_set *set) {
 }
 
 static void list_archive(keel_npy_set *set) {
-    zip_int64_t count = zip_get_num_entries(set->archive, 0);
+    zip_int64_t count = zip_get_num_entries(set->archive.zip, 0);
     for (zip_int64_t i = 0; i < count; i++) {
-        const char *name = zip_get_name(set->archive, (zip_uint64_t)i, 0);
+        const char *name = zip_get_name(set->archive.zip, (zip_uint64_t)i, 0);
         if (name && is_array_file(name))
             add_place(set, name);
     }
-    bool is_workbook = zip_name_locate(set->archive, "xl/workbook.xml", 0) >= 0 ||
-                       zip_name_locate(set->archive, "content.xml", 0) >= 0;
     if (count > 0 && keel_vocabulary_count(&set->names) == 0)
         (void)KEEL_BAD_DATA(memory_of(set), "%s: %s", set->path,
-                            is_workbook
-                                ? "is a spreadsheet's own file; save it as CSV"
+                            keel_is_spreadsheet(memory_of(set), set->path)
+                                ? "is a spreadsheet, and no arrays"
                                 : "is a zip archive with no npy file in it; unpack it first");
-}
-
-static bool starts_like_zip(const keel_npy_set *set) {
-    char start[2] = "";
-    keel_reader *reader = keel_look_up(memory_of(set), set->path).kind == KEEL_PLAIN_FILE
-                              ? keel_reader_open(memory_of(set), set->path)
-                              : NULL;
-    if (reader)
-        keel_reader_read(reader, start, sizeof start);
-    keel_reader_close(reader);
-    return memcmp(start, "PK", sizeof start) == 0;
-}
-
-static void open_archive(keel_npy_set *set) {
-    zip_error_t error;
-    zip_error_init(&error);
-    keel_memory_file *file = set->in_memory = keel_hold_memory_file(memory_of(set), set->path);
-    zip_source_t *source = file ? zip_source_buffer_create(file->bytes, file->size, 0, &error)
-                                : zip_source_file_create(set->path, 0, -1, &error);
-    set->archive = source ? zip_open_from_source(source, ZIP_RDONLY, &error) : NULL;
-    if (set->archive) {
-        list_archive(set);
-    } else {
-        zip_source_free(source);
-        (void)KEEL_BAD_DATA(memory_of(set), "%s: cannot open: %s", set->path,
-                            zip_error_code_zip(&error) == ZIP_ER_NOZIP && starts_like_zip(set)
-                                ? "the file is cut off or damaged: it lacks a zip archive's end"
-                                : zip_error_strerror(&error));
-    }
-    zip_error_fini(&error);
 }
 
 bool keel_npy_set_open(keel_context *context, const char *path, keel_npy_set *set) {
@@ -99,17 +64,15 @@ bool keel_npy_set_open(keel_context *context, const char *path, keel_npy_set *se
                           .dictionary = keel_dictionary_new(context)};
     if (set->is_folder)
         list_folder(set);
-    else if (keel_has_ending(path, ".npz") || starts_like_zip(set))
-        open_archive(set);
-    else
+    else if (!keel_has_ending(path, ".npz") && !keel_starts_like_zip(memory_of(set), path))
         add_place(set, keel_name_of(path));
+    else if (keel_archive_open(memory_of(set), path, (keel_text){0}, &set->archive))
+        list_archive(set);
     return keel_ok(context);
 }
 
 void keel_npy_set_close(keel_npy_set *set) {
-    if (set->archive)
-        zip_discard(set->archive);
-    keel_release_memory_file(set->in_memory);
+    keel_archive_close(&set->archive);
     keel_vocabulary_free(memory_of(set), &set->names);
     keel_vocabulary_free(memory_of(set), &set->places);
     if (!set->lends_dictionary)
@@ -122,7 +85,8 @@ static keel_path source_of(const keel_npy_set *set, int64_t index) {
     if (set->is_folder)
         return keel_join_path(set->path, place);
     keel_path source;
-    keel_format(source.text, sizeof source.text, set->archive ? "%s: %s" : "%s", set->path, place);
+    keel_format(source.text, sizeof source.text, set->archive.zip ? "%s: %s" : "%s", set->path,
+                place);
     return source;
 }
 
@@ -145,16 +109,16 @@ static bool copy_member(keel_memory *memory, zip_file_t *member, uint64_t size, 
 }
 
 static bool claims_too_much(const keel_npy_set *set, const zip_stat_t *status) {
-    return status->comp_size > (uint64_t)keel_look_up(memory_of(set), set->path).size ||
+    return status->comp_size > set->archive.size ||
            status->size / (status->comp_method == ZIP_CM_STORE ? 1 : DEFLATE_BEST_RATIO) >
                status->comp_size;
 }
 
 static zip_file_t *open_member(const keel_npy_set *set, const char *place, const char *source) {
-    zip_file_t *member = zip_fopen(set->archive, place, 0);
+    zip_file_t *member = zip_fopen(set->archive.zip, place, 0);
     if (!member)
         (void)KEEL_BAD_DATA(memory_of(set), "%s: cannot open: %s", source,
-                            zip_strerror(set->archive));
+                            zip_strerror(set->archive.zip));
     return member;
 }
 
@@ -180,8 +144,8 @@ static bool check_header(const keel_npy_set *set, const char *place, uint64_t si
 static keel_contents *unpack(const keel_npy_set *set, const char *place, const char *source) {
     keel_memory *memory = memory_of(set);
     zip_stat_t status;
-    if (zip_stat(set->archive, place, 0, &status) != 0)
-        (void)KEEL_BAD_DATA(memory, "%s: cannot open: %s", source, zip_strerror(set->archive));
+    if (zip_stat(set->archive.zip, place, 0, &status) != 0)
+        (void)KEEL_BAD_DATA(memory, "%s: cannot open: %s", source, zip_strerror(set->archive.zip));
     else if (claims_too_much(set, &status))
         (void)KEEL_BAD_DATA(memory, "%s: claims %" PRIu64 " bytes, more than the archive can hold",
                             source, status.size);
@@ -207,8 +171,9 @@ static bool read_entry(keel_npy_set *set, int64_t index) {
         return false;
     keel_path source = source_of(set, index);
     keel_contents *contents =
-        set->archive ? unpack(set, keel_vocabulary_text(&set->places, index), source.text)
-                     : keel_contents_open_measured(memory_of(set), source.text, keel_measure_npy);
+        set->archive.zip
+            ? unpack(set, keel_vocabulary_text(&set->places, index), source.text)
+            : keel_contents_open_measured(memory_of(set), source.text, keel_measure_npy);
     keel_npy_header header;
     set->is_column_major = contents && keel_read_npy_start(contents, source.text, &header) &&
                            header.column_major && header.rank > 1;

@@ -3,13 +3,13 @@
 #define KEEL_DATA_ARRAYS_NPY_SET_H
 
 #include "base/vocabulary.h"
+#include "data/archive.h"
 #include "data/arrays/array.h"
 
 typedef struct keel_npy_set {
     keel_context *context;
     const char *path;
-    struct zip *archive;                /* or NULL */
-    struct keel_memory_file *in_memory; /* the archive's bytes; or NULL */
+    keel_archive archive; /* zeroed unless it is an npz */
     bool is_folder;
     keel_vocabulary names;       /* without ".npy" */
     keel_vocabulary places;      /* by the name's number: its member or file */

@@ -27,8 +27,8 @@ bool keel_names_pictures(keel_context *context, const char *path) {
         return true;
     keel_data_kind kind =
         keel_finds(memory, path) ? keel_kind_of_data(context, path) : KEEL_DATA_TABLE;
-    /* These start as an npz does. The reader of tables says what to do with them. */
-    if (keel_has_ending(path, ".zip") || keel_has_ending(path, ".xlsx"))
+    /* It starts as an npz does. The reader of tables says what to do with it. */
+    if (keel_has_ending(path, ".zip"))
         return false;
     if (kind == KEEL_DATA_ARRAYS || kind == KEEL_DATA_IDX)
         return KEEL_BAD_DATA(memory,

@@ -36,8 +36,7 @@ static void read_table(keel_inputs *inputs, const keel_dataset_options *options,
     keel_labelled_rows rows = {.memory = memory, .input_count = 1};
     keel_layout_hints hints = {
         .header = options->header, .decoding = &inputs->decoding, .keeper = &inputs->keeper};
-    if (keel_sound(memory) && keel_refuse_json(memory, path) &&
-        keel_string_table_open(memory, path, NULL, hints, &table) &&
+    if (keel_sound(memory) && keel_string_table_open(memory, path, NULL, hints, &table) &&
         keel_survey_columns(&table.survey))
         keel_choose_paths(&table.survey,
                           options->paths ? options->paths

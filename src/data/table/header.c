@@ -292,6 +292,11 @@ static int64_t walk_leading_rows(keel_layout *layout, const keel_layout_hints *h
 }
 
 int keel_find_header(keel_layout *layout, const keel_layout_hints *hints) {
+    if (layout->sample.rows.items[0].line == KEEL_LINE_OF_KEYS) {
+        layout->header_row = 0;
+        layout->first_row = 1;
+        return 0;
+    }
     int64_t best = 0;
     layout->header_row = -1;
     int64_t data = walk_leading_rows(layout, hints, &best),

@@ -16,8 +16,10 @@ static keel_tensor *next(void *state) {
         return NULL;
     }
     self->rows += batches->rows;
-    return keel_encode_rows(self->inputs->predictor, batches->width, batches->names, batches->rows,
-                            batches->cells.items, &batches->options);
+    keel_tensor *rows = keel_encode_rows(self->inputs->predictor, batches->width, batches->names,
+                                         batches->rows, batches->cells.items, &batches->options);
+    keel_place_error(&batches->records);
+    return rows;
 }
 
 static void release(void *state) {

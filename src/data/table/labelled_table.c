@@ -213,8 +213,7 @@ bool keel_read_labelled_table(keel_dataset *dataset, const char *path, const kee
                                .name_count = options->target != NULL,
                                .decoding = trains ? &dataset->decoding : &of_others};
     reading self = {.dataset = dataset, .rows = rows, .cells = {.memory = dataset->memory}};
-    if (keel_refuse_json(dataset->memory, path) &&
-        keel_string_table_open(dataset->memory, path, dataset->description, hints, &self.table) &&
+    if (keel_string_table_open(dataset->memory, path, dataset->description, hints, &self.table) &&
         read_cells(&self))
         (trains ? take_training_table : take_scored_table)(&self, rule);
     keel_string_table_close(&self.table);

@@ -124,25 +124,32 @@ static bool cuts_values(const keel_sample *sample, const keel_layout_hints *hint
     return cuts;
 }
 
-bool keel_find_layout(keel_memory *memory, const char *path, keel_span text,
-                      const keel_layout_hints *hints, keel_layout *layout) {
-    const keel_sample *sample = &layout->sample;
+static bool cut_sample(keel_memory *memory, const char *path, keel_span text,
+                       const keel_layout_hints *hints, keel_sample *sample) {
     const char *separators = is_one_name(memory, text, hints) ? KEEL_ONE_COLUMN
                              : hints->has_texts               ? KEEL_SEPARATORS_OF_TEXTS
                                                               : KEEL_SEPARATORS;
-    if (!keel_take_sample(memory, text, separators, hints->has_texts, hints->names,
-                          hints->owes_rows ? hints->name_count : 0, &layout->sample))
+    if (!keel_take_sample(memory, text, separators, !keel_hints_format_1(hints), hints->names,
+                          hints->owes_rows ? hints->name_count : 0, sample))
         return false;
     if (sample->rows.count > 0 && cuts_values(sample, hints)) {
-        keel_sample_clear(&layout->sample);
-        if (!keel_take_sample(memory, text, KEEL_ONE_COLUMN, false, NULL, 0, &layout->sample))
+        keel_sample_clear(sample);
+        if (!keel_take_sample(memory, text, KEEL_ONE_COLUMN, false, NULL, 0, sample))
             return false;
     }
+    return sample->rows.count > 0 || !memchr(text.text, '"', text.length) ||
+           KEEL_BAD_DATA(memory, "%s: has no rows, or its first opens a quote that is never closed",
+                         path);
+}
+
+bool keel_find_layout(keel_memory *memory, const char *path, keel_span text, bool is_packed,
+                      const keel_layout_hints *hints, keel_layout *layout) {
+    const keel_sample *sample = &layout->sample;
+    if (is_packed ? !keel_take_packed_sample(memory, text, &layout->sample)
+                  : !cut_sample(memory, path, text, hints, &layout->sample))
+        return false;
     if (sample->rows.count == 0)
-        return KEEL_BAD_DATA(memory, "%s: %s", path,
-                             memchr(text.text, '"', text.length)
-                                 ? "has no rows, or its first opens a quote that is never closed"
-                                 : "the file is empty");
+        return KEEL_BAD_DATA(memory, "%s: the file is empty", path);
     int64_t widest = 0;
     for (int64_t row = 0; row < sample->rows.count; row++)
         widest = keel_larger(widest, sample->rows.items[row].count);

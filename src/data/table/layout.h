@@ -20,12 +20,17 @@ typedef struct keel_layout_hints {
     bool owes_rows;
     const char *const *kinds;
     bool has_texts;     /* its cells may be sentences or whole documents */
+    bool only_looks;    /* at the sample, so JSON may end after that */
     const char *advice; /* a sentence for when a column of the model is missing; or NULL */
     /* The file, if it is open already, and what has been read of it. The records take both over. */
     struct keel_text_file *file;
     keel_text start;
     struct keel_keeper *keeper; /* which gets some cells of each row; or NULL */
 } keel_layout_hints;
+
+static inline bool keel_hints_format_1(const keel_layout_hints *hints) {
+    return hints->decoding && hints->decoding->format_version == 1;
+}
 
 /* A table for a model may have all its columns, all but the target, or only those that it uses. */
 static inline bool keel_is_in_subset(const char *kind, int subset) {
@@ -63,7 +68,7 @@ typedef struct keel_layout {
 } keel_layout;
 
 /* Fills a zeroed layout, which must be cleared even after a failure. */
-bool keel_find_layout(keel_memory *memory, const char *path, keel_span text,
+bool keel_find_layout(keel_memory *memory, const char *path, keel_span text, bool is_packed,
                       const keel_layout_hints *hints, keel_layout *layout);
 void keel_layout_clear(keel_layout *layout);
 

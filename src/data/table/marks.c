@@ -25,7 +25,8 @@ static evidence weigh_column(keel_layout *layout, int64_t index) {
         keel_span cell = keel_span_of(keel_sample_cell(sample, row, index));
         double with_point = 0, with_comma = 0;
         bool point = keel_read_number(cell, '.', &with_point),
-             comma = keel_read_number(cell, ',', &with_comma);
+             comma = !(sample->is_packed && keel_packed_point(cell)) &&
+                     keel_read_number(cell, ',', &with_comma);
         numbers += point || comma;
         texts += !point && !comma && keel_cell_absence(cell) == KEEL_PRESENT;
         found.points += point && !comma;
@@ -47,6 +48,20 @@ static evidence weigh_column(keel_layout *layout, int64_t index) {
 /* Those who group thousands with points separate cells with semicolons, as a rule. */
 bool keel_mark_is_point(char separator, keel_span cell) {
     return separator == ',' || (separator != ';' && !memchr(cell.text, ',', cell.length));
+}
+
+/* Packed numbers are given the mark that their column's texts have, so no later text may change it.
+ */
+static void fix_mark(keel_layout *layout, int64_t index) {
+    keel_layout_column *column = &layout->columns[index];
+    column->mark = column->mark == ',' ? ',' : '.';
+    column->has_own_marks = true;
+    for (int64_t row = layout->first_row; row < layout->sample.rows.count; row++) {
+        char *point =
+            keel_packed_point(keel_span_of(keel_sample_cell(&layout->sample, row, index)));
+        if (point)
+            *point = column->mark;
+    }
 }
 
 void keel_find_marks(keel_layout *layout, const keel_layout_hints *hints) {
@@ -72,6 +87,8 @@ void keel_find_marks(keel_layout *layout, const keel_layout_hints *hints) {
             column->mark = '.';
         if (is_clear)
             column->ambiguous = NULL;
+        if (layout->sample.is_packed)
+            fix_mark(layout, i);
     }
 }
 

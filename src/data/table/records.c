@@ -8,6 +8,7 @@
 enum {
     SAMPLE_BYTES = 1 << 18,
     SAMPLE_LINES = 30,
+    PACKED_PIECE = 1 << 16,
     LONGEST_RECORD = 1 << 26,
     LONGEST_LINE_END = 3
 };
@@ -24,6 +25,18 @@ static const char *end_of_lines(const keel_records *records) {
     return end;
 }
 
+/* False at the end, or after an error. */
+static bool read_piece(keel_records *records) {
+    keel_converter *converter = records->converter;
+    if (!converter)
+        return keel_text_file_read(records->file, &records->text);
+    for (int64_t end = records->text.count + PACKED_PIECE; records->text.count < end;
+         records->converted_rows++)
+        if (!converter->add_rows(converter, &records->text))
+            return false;
+    return true;
+}
+
 /* Keeps what has not been scanned, and reads at least as much again, so a long row stays linear. */
 static bool read_more(keel_records *records) {
     keel_text *text = &records->text;
@@ -34,7 +47,7 @@ static bool read_more(keel_records *records) {
     }
     int64_t goal = keel_smaller(2 * text->count, keel_larger(text->count, LONGEST_RECORD + 2)) + 1;
     while (text->count < goal && !records->ended)
-        records->ended = !keel_text_file_read(records->file, text);
+        records->ended = !read_piece(records);
     if (records->ended && text->count > 0 && !strchr("\r\n", text->items[text->count - 1]))
         keel_text_add(records->memory, text, "\n", 1);
     if (!keel_sound(records->memory) ||
@@ -61,6 +74,9 @@ static bool check_length(const keel_records *records, const char *start, const c
 
 /* One text may have thousands of lines. */
 static bool has_sample(const keel_records *records) {
+    if (records->converter)
+        return records->ended || records->converted_rows >= KEEL_SAMPLE_ROWS ||
+               records->text.count > LONGEST_RECORD / 2;
     int64_t lines = 0, rows = 0;
     bool is_quoted = false;
     for (const char *at = records->scanner.at; at < records->scanner.end && rows < SAMPLE_LINES;
@@ -85,23 +101,26 @@ bool keel_records_open(keel_memory *memory, const char *path, const keel_layout_
         .scanner = {memory, .next_line = 1},
         .has_model = hints->has_model,
         .owes_rows = hints->owes_rows,
-        .is_of_format_1 = hints->decoding && hints->decoding->format_version == 1,
+        .is_of_format_1 = keel_hints_format_1(hints),
         .has_texts = hints->has_texts,
         .keeper = hints->keeper,
         .file = hints->file ? hints->file : keel_text_file_open(memory, path, hints->decoding),
         .text = hints->start};
     keel_scanner *scanner = &records->scanner;
-    while (records->file && read_more(records) && !has_sample(records))
+    if (!records->file || !keel_choose_converter(records, hints))
+        return false;
+    scanner->is_packed = records->converter != NULL;
+    while (read_more(records) && !has_sample(records))
         continue;
     keel_layout *layout = &records->layout;
     if (!keel_sound(memory) ||
         !keel_find_layout(memory, path,
-                          (keel_span){scanner->at, (size_t)(scanner->end - scanner->at)}, hints,
-                          layout))
+                          (keel_span){scanner->at, (size_t)(scanner->end - scanner->at)},
+                          scanner->is_packed, hints, layout))
         return false;
     const keel_sample_row *rows = layout->sample.rows.items;
     scanner->separator = layout->sample.separator;
-    scanner->may_lack_quoting = records->has_texts && scanner->separator == '\t';
+    scanner->may_lack_quoting = !records->is_of_format_1 && scanner->separator == '\t';
     records->first_line = records->filled_line = layout->first_row < layout->sample.rows.count
                                                      ? rows[layout->first_row].line
                                                      : rows[layout->first_row - 1].line + 1;
@@ -115,13 +134,16 @@ bool keel_records_open(keel_memory *memory, const char *path, const keel_layout_
 void keel_records_close(keel_records *records) {
     if (!records->memory)
         return;
+    keel_place_error(records);
+    if (records->converter)
+        records->converter->close(records->converter);
     keel_layout_clear(&records->layout);
     keel_scanner_clear(&records->scanner);
     keel_text_file_close(records->file);
     keel_free(records->memory, records->text.items);
 }
 
-bool keel_next_record(keel_records *records) {
+static bool find_record(keel_records *records) {
     keel_scanner *scanner = &records->scanner;
     while (keel_sound(records->memory)) {
         const char *start = scanner->at;
@@ -133,6 +155,8 @@ bool keel_next_record(keel_records *records) {
                 scanner->next_line = scanner->line;
                 read_more(records);
             } else if (keel_holds_data(records)) {
+                if (records->converter && !keel_settle_packed_cells(records))
+                    return false;
                 keel_keep_cells(records->keeper, scanner->cells.items);
                 return true;
             }
@@ -149,23 +173,41 @@ bool keel_next_record(keel_records *records) {
     return false;
 }
 
+bool keel_next_record(keel_records *records) {
+    if (find_record(records))
+        return true;
+    keel_place_error(records);
+    return false;
+}
+
+double keel_records_share(const keel_records *records) {
+    const keel_converter *converter = records->converter;
+    if (converter && converter->sheet)
+        return converter->share;
+    return keel_text_file_share(records->file,
+                                records->text.items + records->text.count - records->scanner.at);
+}
+
 void keel_note_on_layout(const keel_records *records, int64_t rows) {
     const keel_layout *layout = &records->layout;
+    const keel_converter *converter = records->converter;
     char separator = layout->sample.separator;
     int64_t passed = layout->first_row - (layout->header_row >= 0) + records->notes;
     keel_text line = {0};
-    keel_text_append(
-        records->memory, &line, "%s: %" PRId64 " row%s of %" PRId64 " column%s, separated by %s",
-        records->path, rows, keel_plural(rows), layout->width, keel_plural(layout->width),
-        separator == ','    ? "commas"
-        : separator == ';'  ? "semicolons"
-        : separator == '\t' ? "tabs"
-        : separator == ' '  ? "spaces"
-                            : (char[]){separator, 0});
+    keel_text_append(records->memory, &line, "%s: %" PRId64 " row%s of %" PRId64 " column%s, %s%s",
+                     records->path, rows, keel_plural(rows), layout->width,
+                     keel_plural(layout->width), converter ? "" : "separated by ",
+                     converter           ? converter->origin
+                     : separator == ','  ? "commas"
+                     : separator == ';'  ? "semicolons"
+                     : separator == '\t' ? "tabs"
+                     : separator == ' '  ? "spaces"
+                                         : (char[]){separator, 0});
     if (layout->header_row < 0)
         keel_text_append(records->memory, &line, "; no header (--header yes if there is one)");
-    else
-        keel_text_append(records->memory, &line, "; the header is line %" PRId64,
+    else if (layout->sample.rows.items[layout->header_row].line != KEEL_LINE_OF_KEYS)
+        keel_text_append(records->memory, &line, "; the header is %s %" PRId64,
+                         converter ? "row" : "line",
                          layout->sample.rows.items[layout->header_row].line);
     if (passed > 0)
         keel_text_append(records->memory, &line,

@@ -3,9 +3,8 @@
 #ifndef KEEL_DATA_TABLE_RECORDS_H
 #define KEEL_DATA_TABLE_RECORDS_H
 
+#include "data/table/converter.h"
 #include "data/table/kept.h"
-#include "data/table/scanner.h"
-#include "data/text_file.h"
 
 typedef struct keel_records {
     keel_memory *memory;
@@ -15,6 +14,8 @@ typedef struct keel_records {
 
     keel_keeper *keeper;
     keel_text_file *file;
+    keel_converter *converter; /* NULL for delimited text */
+    int64_t converted_rows;
     keel_text text;
     bool ended, has_model, owes_rows, has_texts, is_of_format_1;
     bool has_value_like_total; /* in the first column, above the last row */
@@ -36,6 +37,18 @@ bool keel_next_record(keel_records *records);
  * has not been read. The second raises an error if it is a broken row. */
 bool keel_needs_to_see_more(const keel_records *records);
 bool keel_holds_data(keel_records *records);
+
+/* converted.c. The first reads the start of the file, to tell its format. The second gives the
+ * numbers of a row of data their columns' marks, and refuses a formula that has no result. */
+bool keel_choose_converter(keel_records *records, const keel_layout_hints *hints);
+bool keel_settle_packed_cells(keel_records *records);
+
+/* Puts the sheet and cell, or the number of a JSON record that shares its line, into an error that
+ * starts with "PATH:LINE: ". Closing does so too. */
+void keel_place_error(const keel_records *records);
+
+/* As keel_text_file_share. */
+double keel_records_share(const keel_records *records);
 
 /* Says how the file was read. */
 void keel_note_on_layout(const keel_records *records, int64_t rows);

@@ -101,13 +101,14 @@ static bool stands_out(const keel_records *records) {
 /* Whether a row with several cells filled comes later in the text that has been read. */
 static bool data_follows(const keel_records *records) {
     const keel_scanner *scanner = &records->scanner;
-    if (records->is_of_format_1)
+    if (records->is_of_format_1 && !scanner->is_packed)
         return !records->ended ||
                strspn(scanner->at, "\r\n\t ,;|") < (size_t)(scanner->end - scanner->at);
     keel_scanner ahead = {.memory = records->memory,
                           .separator = scanner->separator,
                           .at = scanner->at,
-                          .end = scanner->end};
+                          .end = scanner->end,
+                          .is_packed = scanner->is_packed};
     bool follows = false;
     while (!follows && keel_scan_record(&ahead))
         follows = ahead.cells.count >= records->layout.width && !is_empty_from(&ahead, 1);
@@ -159,7 +160,9 @@ static bool refuse_width(const keel_records *records, int64_t line, int64_t coun
         records->memory, "%s:%" PRId64 ": the row has %" PRId64 " cell%s, but %s %" PRId64 "%s",
         records->path, line, count, keel_plural(count),
         layout->header_row >= 0 ? "the header has" : "the others have", layout->width,
-        count > layout->width ? "; a cell that holds the separator needs quotes" : "");
+        count > layout->width && !records->converter
+            ? "; a cell that holds the separator needs quotes"
+            : "");
 }
 
 bool keel_holds_data(keel_records *records) {

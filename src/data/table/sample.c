@@ -6,7 +6,6 @@
 #include "features/cell.h"
 
 enum {
-    MOST_ROWS = 500,
     /* Where a header's names are looked for. */
     LEADING_ROWS = 10,
     LEADING_CELLS = 20
@@ -23,7 +22,9 @@ void keel_add_to_sample(keel_sample *sample, const keel_scanner *scanner) {
     keel_sample_row row = {.line = scanner->line, .first = sample->starts.count};
     for (int64_t i = 0; i < scanner->cells.count; i++) {
         keel_span cell = keel_trim(scanner->cells.items[i]);
-        if (!KEEL_PUSH(sample->memory, &sample->starts, sample->characters.count) ||
+        if ((sample->is_packed &&
+             !KEEL_PUSH(sample->memory, &sample->characters, scanner->cells.items[i].text[-1])) ||
+            !KEEL_PUSH(sample->memory, &sample->starts, sample->characters.count) ||
             !keel_text_add(sample->memory, &sample->characters, cell.text, cell.length))
             return;
         sample->characters.count++;
@@ -56,22 +57,33 @@ static void find_width(keel_sample *sample) {
         sample->width = 1;
 }
 
-static keel_sample cut(keel_memory *memory, keel_span text, char separator, int64_t first_line,
-                       bool has_texts) {
-    keel_sample sample = {.memory = memory, .separator = separator, .first_line = first_line};
-    keel_scanner scanner = {.memory = memory,
-                            .separator = separator,
-                            .at = text.text,
-                            .end = text.text + text.length,
-                            .next_line = 1,
-                            .may_lack_quoting = has_texts && separator == '\t',
-                            .is_at_end = true};
-    while (sample.rows.count < MOST_ROWS && keel_scan_record(&scanner))
+static keel_sample take_rows(keel_scanner scanner, keel_span text, int64_t first_line) {
+    keel_sample sample = {.memory = scanner.memory,
+                          .separator = scanner.separator,
+                          .is_packed = scanner.is_packed,
+                          .first_line = first_line};
+    scanner.at = text.text;
+    scanner.end = text.text + text.length;
+    scanner.next_line = 1;
+    scanner.is_at_end = true;
+    while (sample.rows.count < KEEL_SAMPLE_ROWS && keel_scan_record(&scanner))
         if (scanner.line >= first_line)
             keel_add_to_sample(&sample, &scanner);
     keel_scanner_clear(&scanner);
     find_width(&sample);
     return sample;
+}
+
+static keel_sample cut(keel_memory *memory, keel_span text, char separator, int64_t first_line,
+                       bool may_lack_quoting) {
+    return take_rows((keel_scanner){memory, separator,
+                                    .may_lack_quoting = may_lack_quoting && separator == '\t'},
+                     text, first_line);
+}
+
+bool keel_take_packed_sample(keel_memory *memory, keel_span text, keel_sample *sample) {
+    *sample = take_rows((keel_scanner){memory, ',', .is_packed = true}, text, KEEL_LINE_OF_KEYS);
+    return keel_sound(memory);
 }
 
 static int64_t count_numbers(const keel_sample *sample) {
@@ -115,18 +127,19 @@ static bool is_better(const keel_sample *candidate, const keel_sample *best) {
            count_numbers(best) == 0;
 }
 
-bool keel_take_sample(keel_memory *memory, keel_span text, const char *separators, bool has_texts,
-                      const char *const *names, int64_t name_count, keel_sample *sample) {
+bool keel_take_sample(keel_memory *memory, keel_span text, const char *separators,
+                      bool may_lack_quoting, const char *const *names, int64_t name_count,
+                      keel_sample *sample) {
     /* Excel's way to name the separator. */
     if (text.length > 5 && keel_strncasecmp(text.text, "sep=", 4) == 0 &&
         strchr("\r\n", text.text[5])) {
-        *sample = cut(memory, text, text.text[4], 2, has_texts);
+        *sample = cut(memory, text, text.text[4], 2, may_lack_quoting);
         return keel_sound(memory);
     }
-    *sample = cut(memory, text, *separators, 1, has_texts);
+    *sample = cut(memory, text, *separators, 1, may_lack_quoting);
     int64_t most_names = count_names(sample, names, name_count);
     for (const char *separator = separators + 1; *separator; separator++) {
-        keel_sample candidate = cut(memory, text, *separator, 1, has_texts);
+        keel_sample candidate = cut(memory, text, *separator, 1, may_lack_quoting);
         int64_t named = count_names(&candidate, names, name_count);
         /* A single column is read as CSV. */
         if (named != most_names

@@ -14,6 +14,7 @@ typedef struct keel_sample_row {
 typedef struct keel_sample {
     keel_memory *memory;
     char separator;
+    bool is_packed;                   /* and so each cell has its keel_packed_kind before it */
     int64_t first_line;               /* after one that names the separator */
     int64_t width;                    /* the commonest count of cells */
     int64_t regular;                  /* the rows that have it */
@@ -29,13 +30,18 @@ typedef struct keel_sample {
 #define KEEL_ONE_COLUMN "\t"
 
 enum {
+    KEEL_SAMPLE_ROWS = 500,
     KEEL_ANY_NAME = -1 /* a `name_count` for a header alone, in which any text is a name */
 };
 
 /* Cuts the text, which is as a keel_scanner needs it, by that one of the `separators` which brings
- * out the most of the `names`, or else suits it best. */
-bool keel_take_sample(keel_memory *memory, keel_span text, const char *separators, bool has_texts,
-                      const char *const *names, int64_t name_count, keel_sample *sample);
+ * out the most of the `names`, or else suits it best. `may_lack_quoting` is for tabs. */
+bool keel_take_sample(keel_memory *memory, keel_span text, const char *separators,
+                      bool may_lack_quoting, const char *const *names, int64_t name_count,
+                      keel_sample *sample);
+
+/* The same for packed rows, whose separator counts as a comma. */
+bool keel_take_packed_sample(keel_memory *memory, keel_span text, keel_sample *sample);
 void keel_sample_clear(keel_sample *sample);
 
 /* Adds the record that was scanned last, unless it is blank. */

@@ -119,11 +119,26 @@ static const char *scan_quoted(keel_scanner *scanner, const char *open, int64_t 
     return after;
 }
 
+static bool scan_packed(keel_scanner *scanner) {
+    const char *at = scanner->at + sizeof scanner->line;
+    memcpy(&scanner->line, scanner->at, sizeof scanner->line);
+    for (scanner->cells.count = 0; *at != KEEL_PACKED_END;) {
+        keel_span cell = keel_span_of(at + 1);
+        if (!KEEL_PUSH(scanner->memory, &scanner->cells, cell))
+            return false;
+        at += cell.length + 2;
+    }
+    scanner->at = at + 1;
+    return true;
+}
+
 bool keel_scan_record(keel_scanner *scanner) {
     const char *at = scanner->at, separator = scanner->separator;
     int64_t lines = 1, count = 0;
     if (at >= scanner->end)
         return false;
+    if (scanner->is_packed)
+        return scan_packed(scanner);
     scanner->unescaped.count = 0;
     for (;; at++) {
         if (*at == ' ' || *at == '\t')

@@ -5,8 +5,25 @@
 #include "base/text.h"
 
 enum {
-    KEEL_SCANNER_PADDING = 32
+    KEEL_SCANNER_PADDING = 32,
+    KEEL_LINE_OF_KEYS = 0 /* of the header that JSON's keys make */
 };
+
+/* Rows that come from a workbook or from JSON are packed, so that no cell needs quotes: the line as
+ * an int64_t; for each cell its kind, its text and a zero; and KEEL_PACKED_END. */
+typedef enum keel_packed_kind {
+    KEEL_PACKED_TEXT = 't',
+    KEEL_PACKED_NUMBER = 'n',  /* whose decimal mark is known to be a point */
+    KEEL_PACKED_FORMULA = 'f', /* with no result */
+    KEEL_PACKED_END = '\n'
+} keel_packed_kind;
+
+/* The decimal point of a packed number; or NULL. */
+static inline char *keel_packed_point(keel_span cell) {
+    return cell.length > 0 && cell.text[-1] == KEEL_PACKED_NUMBER
+               ? memchr(cell.text, '.', cell.length)
+               : NULL;
+}
 
 typedef struct keel_scanner {
     keel_memory *memory;
@@ -18,6 +35,7 @@ typedef struct keel_scanner {
     /* Whether a quote that would run over whole rows is part of its text, as in the tab-separated
      * corpora that quote nothing; and whether `end` is that of the file. */
     bool may_lack_quoting, is_at_end;
+    bool is_packed;
 
     /* The last record. Its cells last until the next, and have no quotes around them. */
     int64_t line;

@@ -1,23 +1,14 @@
 #include "data/table/string_table.h"
 
+#include "data/archive.h"
 #include "data/messages.h"
 #include "features/cell.h"
 
 static const char *const input_kinds[KEEL_MOST_INPUTS] = {"input", "second input"};
 
-static bool has_ending_under_gzip(const char *path, const char *ending) {
-    char packed[16];
-    keel_format(packed, sizeof packed, "%s.gz", ending);
-    return keel_has_ending(path, ending) || keel_has_ending(path, packed);
-}
-
 bool keel_has_table_name(const char *path) {
-    return has_ending_under_gzip(path, ".csv") || has_ending_under_gzip(path, ".tsv");
-}
-
-bool keel_refuse_json(keel_memory *memory, const char *path) {
-    return (!has_ending_under_gzip(path, ".json") && !has_ending_under_gzip(path, ".jsonl")) ||
-           KEEL_BAD_DATA(memory, "%s: is JSON, which is not read as a table; save it as CSV", path);
+    return keel_has_any_ending(path, (const char *const[]){".csv", ".tsv", ".xlsx", ".xlsm",
+                                                           ".jsonl", ".ndjson", ".json", NULL});
 }
 
 static int input_of_kind(const char *kind) {

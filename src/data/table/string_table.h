@@ -24,9 +24,8 @@ json_t *keel_describe_survey(const keel_survey *survey);
 /* Says which columns are read, as in: the text is "body". */
 void keel_note_on_inputs(const keel_survey *survey, const char *noun);
 
-/* Whether its name ends as a table's does, or as that of JSON, which is then an error. */
+/* Whether its name ends as a table's does. */
 bool keel_has_table_name(const char *path);
-bool keel_refuse_json(keel_memory *memory, const char *path);
 
 /* How a reader finds its columns. */
 typedef struct keel_input_rule {

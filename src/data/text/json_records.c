@@ -3,6 +3,7 @@
 
 #include "base/spans.h"
 #include "data/messages.h"
+#include "os/lookup.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -22,26 +23,50 @@ keel_json_records keel_json_records_open(keel_memory *memory, const char *path,
     return records;
 }
 
+keel_json_records keel_json_rows_open(keel_memory *memory, const char *path, keel_text_file *file,
+                                      keel_text start) {
+    bool is_pipe = keel_look_up(memory, path).kind == KEEL_STREAM;
+    if (is_pipe)
+        keel_text_file_note_all_held(file);
+    return (keel_json_records){
+        memory, path, .file = file, .text = start, .has_rows = true, .keeps_text = is_pipe};
+}
+
+bool keel_json_records_rewind(keel_json_records *records) {
+    json_decref(records->record);
+    *records = keel_json_rows_open(records->memory, records->path, records->file, records->text);
+    if (records->keeps_text)
+        return true;
+    records->text.count = 0;
+    return keel_text_file_rewind(records->file);
+}
+
 void keel_json_records_close(keel_json_records *records) {
     json_decref(records->record);
     keel_text_file_close(records->file);
     keel_free(records->memory, records->text.items);
 }
 
-/* The byte so far past the next, or 0 at the end of the file and after an error. */
-static char peek(keel_json_records *self, int64_t ahead) {
+static bool read_up_to(keel_json_records *self, int64_t ahead) {
     keel_text *text = &self->text;
-    while (self->next + ahead >= text->count && keel_sound(self->memory)) {
-        text->count -= self->next;
-        if (self->next > 0)
+    while (self->next + ahead >= text->count) {
+        if (self->next > 0 && !self->keeps_text) {
+            text->count -= self->next;
             memmove(text->items, text->items + self->next, (size_t)text->count + 1);
-        self->next = 0;
+            self->next = 0;
+        }
         if (!keel_text_file_read(self->file, text))
-            return '\0';
+            return false;
     }
-    if (!keel_sound(self->memory))
+    return true;
+}
+
+/* The byte so far past the next, or 0 at the end of the file and after an error. */
+static inline char peek(keel_json_records *self, int64_t ahead) {
+    if ((self->next + ahead >= self->text.count && !read_up_to(self, ahead)) ||
+        !keel_sound(self->memory))
         return '\0';
-    return text->items[self->next + ahead];
+    return self->text.items[self->next + ahead];
 }
 
 static void pass(keel_json_records *self, int64_t bytes) {
@@ -58,10 +83,17 @@ static bool is_space(char byte) {
     return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t';
 }
 
+static bool opens_row(keel_json_records *self) {
+    int64_t at = 1;
+    while (self->has_rows && at < LARGEST_RECORD && is_space(peek(self, at)))
+        at++;
+    return self->has_rows && !strchr("{[]", peek(self, at));
+}
+
 /* Passes what lies between records, and returns the byte after that. */
 static char find_record(keel_json_records *self) {
     for (char byte; (byte = peek(self, 0)); pass(self, 1)) {
-        if (byte == '[' && !self->list_line)
+        if (byte == '[' && !self->list_line && !opens_row(self))
             self->list_line = self->lines + 1;
         else if (byte == ']' && self->list_line)
             self->list_line = 0;
@@ -148,7 +180,9 @@ static json_t *parse_record(const keel_json_records *self, int64_t length) {
     return record;
 }
 
-bool keel_next_json_record(keel_json_records *self) {
+bool keel_find_json_record(keel_json_records *self) {
+    pass(self, (int64_t)self->found.length);
+    self->found.length = 0;
     json_decref(self->record);
     self->record = NULL;
     char first = find_record(self);
@@ -166,8 +200,15 @@ bool keel_next_json_record(keel_json_records *self) {
                              ": a record must start with {. The file must be JSON or JSON Lines",
                              self->path, self->line, self->column + 1);
     int64_t length = first ? measure_record(self) : 0;
-    if (length > 0 && keel_sound(self->memory))
-        self->record = parse_record(self, length);
-    pass(self, length);
+    self->found = (keel_span){self->text.items + self->next, (size_t)length};
+    return length > 0 && keel_sound(self->memory);
+}
+
+bool keel_parse_json_record(keel_json_records *self) {
+    self->record = parse_record(self, (int64_t)self->found.length);
     return self->record && keel_sound(self->memory);
+}
+
+bool keel_next_json_record(keel_json_records *self) {
+    return keel_find_json_record(self) && keel_parse_json_record(self);
 }

@@ -76,8 +76,7 @@ static bool add_record(keel_texts *self) {
     keel_span texts[KEEL_MOST_INPUTS];
     for (int64_t i = 0; i < self->batch.input_count; i++)
         texts[i] = keel_trim(scanner->cells.items[self->table.survey.inputs[i]]);
-    self->rows.share = keel_text_file_share(records->file, records->text.items +
-                                                               records->text.count - scanner->at);
+    self->rows.share = keel_records_share(records);
     return keel_add_labelled_row(&self->batch, texts, self->path.text, scanner->line, 0);
 }
 
@@ -193,13 +192,13 @@ static void open_table(keel_texts *self, const keel_dataset_options *options, in
 static void open_file(keel_texts *self, const keel_dataset_options *options, int64_t wanted) {
     keel_lines *lines = &self->lines;
     self->add_next = add_line;
-    if (!keel_refuse_json(self->memory, self->path.text))
-        return;
     *lines = keel_lines_open(self->memory, self->path.text, &self->decoding);
-    lines->ended = !keel_text_file_read(lines->file, &lines->text);
+    bool is_zip = keel_text_file_is_zip(lines->file);
+    lines->ended = !is_zip && !keel_text_file_read(lines->file, &lines->text);
     if (keel_sound(self->memory) &&
-        (options->text || options->header == KEEL_HEADER_YES || wanted > 1 ||
-         keel_has_table_name(self->path.text) || starts_with_labels(self) ||
+        (is_zip || keel_is_json(self->path.text, lines->text.items) || options->text ||
+         options->header == KEEL_HEADER_YES || wanted > 1 || keel_has_table_name(self->path.text) ||
+         starts_with_labels(self) ||
          (options->header == KEEL_HEADER_AUTO && starts_with_header(self))))
         open_table(self, options, wanted);
 }
@@ -224,6 +223,7 @@ keel_texts *keel_open_texts(keel_context *context, const char *path, const char 
     if (options.encoding)
         keel_text_append(memory, &self->encoding, "%s", options.encoding);
     self->decoding.encoding = self->encoding.items;
+    self->decoding.sheet = options.sheet;
     keel_recall_decoding(self->description, KEEL_RUN_FORMAT, &self->decoding);
     int64_t wanted = json_integer_value(keel_described(self->description, "inputs", "texts"));
     if (keel_sound(memory) && keel_finds_folder(memory, path))
