@@ -29,6 +29,25 @@ keel_predictor *keel_open_requested_model(keel_context *context,
     return predictor;
 }
 
+/* A run that keel_save_predictor wrote has no recipe. */
+bool keel_check_predicts(keel_context *context, const char *name,
+                         const keel_predictor_info *model) {
+    const keel_encoder_info *encoder = keel_encoder_describe(model->encoder);
+    if (encoder && encoder->head == KEEL_HEAD_NONE)
+        return keel_set_errorf(
+            context, KEEL_ERROR_FORMAT,
+            "%s: has no head that gives classes, values or tags. Use keel embed, "
+            "or give it one with keel train %s --from.",
+            name, encoder->picture_rules ? "image" : "text");
+    if (encoder || model->rank > 0 || strcmp(model->architecture, "memnn") == 0 ||
+        strcmp(model->architecture, "tagger") == 0)
+        return true;
+    const keel_run_info *run = keel_read_run_info(context, name);
+    return keel_set_errorf(context, KEEL_ERROR_FORMAT,
+                           "%s: is a run of %s, which does not predict; use keel generate", name,
+                           run && *run->recipe ? run->recipe : model->architecture);
+}
+
 keel_answers keel_open_answers(keel_predictor *predictor, const keel_answer_request *request,
                                bool embeds) {
     const keel_predictor_info *model = keel_predictor_describe(predictor);

@@ -41,6 +41,9 @@ void keel_answer_request_init(keel_answer_request *request);
 keel_predictor *keel_open_requested_model(keel_context *context,
                                           const keel_answer_request *request);
 
+/* Refuses a model that only generates or embeds, by its name as it was typed. */
+bool keel_check_predicts(keel_context *context, const char *name, const keel_predictor_info *model);
+
 typedef struct keel_answers {
     keel_predictor *predictor;
     const char *path;

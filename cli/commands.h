@@ -10,6 +10,7 @@
  * defaults afresh. */
 void keel_train_command(keel_command *command);
 void keel_predict_command(keel_command *command);
+void keel_evaluate_command(keel_command *command);
 void keel_embed_command(keel_command *command);
 void keel_generate_command(keel_command *command);
 void keel_tokenize_command(keel_command *command);

@@ -9,6 +9,8 @@ const keel_subcommand keel_subcommands[] = {
      keel_train_command, keel_train_main},
     {"predict", "print a model's predictions for new data", keel_predict_command,
      keel_command_main},
+    {"evaluate", "show how good a model is on data with targets", keel_evaluate_command,
+     keel_command_main},
     {"embed", "turn texts or pictures into vectors", keel_embed_command, keel_command_main},
     {"generate", "write text or draw images with a model", keel_generate_command,
      keel_command_main},

@@ -54,27 +54,12 @@ static void tag(keel_context *context, keel_predictor *predictor, const request 
                         asked->json);
 }
 
-/* One that keel_save_predictor wrote has no recipe. */
-static void refuse_generator(keel_context *context, const char *folder, const char *architecture) {
-    const keel_run_info *run = keel_read_run_info(context, folder);
-    keel_set_errorf(context, KEEL_ERROR_FORMAT,
-                    "%s: is a run of %s, which does not predict; use keel generate", folder,
-                    run && *run->recipe ? run->recipe : architecture);
-}
-
 static void predict(keel_context *context, keel_predictor *predictor, const request *self) {
     const keel_predictor_info *model = keel_predictor_describe(predictor);
     const keel_encoder_info *encoder = keel_encoder_describe(model->encoder);
     if (encoder ? encoder->head == KEEL_HEAD_TAGS : strcmp(model->architecture, "tagger") == 0)
         tag(context, predictor, self);
-    else if (encoder && encoder->head == KEEL_HEAD_NONE)
-        keel_set_errorf(context, KEEL_ERROR_FORMAT,
-                        "%s: has no head that gives classes, values or tags. Use keel embed, or "
-                        "give it one with keel train %s --from.",
-                        self->asked.model, encoder->picture_rules ? "image" : "text");
-    else if (!encoder && model->rank == 0 && strcmp(model->architecture, "memnn") != 0)
-        refuse_generator(context, self->asked.model, model->architecture);
-    else
+    else if (keel_check_predicts(context, self->asked.model, model))
         predict_rows(context, predictor, &self->asked);
 }
 

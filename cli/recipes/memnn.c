@@ -30,6 +30,7 @@ static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor 
     keel_report_metric(trainer, "accuracy",
                        keel_mean(keel_eq(keel_argmax(logits, KEEL_AXES(1), false), batch[1]),
                                  KEEL_ALL_AXES, false));
+    keel_report_logits(trainer, logits, batch[1]);
     return keel_cross_entropy(logits, batch[1]);
 }
 

@@ -118,6 +118,11 @@ void keel_suit_small_set(keel_training *training, int64_t rows) {
         training->epochs = (int64_t)fmin(fmax((double)epochs, FEWEST_EPOCHS), MOST_EPOCHS);
 }
 
+void keel_report_logits(keel_trainer *trainer, keel_tensor *logits, keel_tensor *classes) {
+    if (!keel_is_training(keel_trainer_model(trainer)))
+        keel_report_predictions(trainer, keel_softmax(keel_cast(logits, KEEL_F32), -1), classes);
+}
+
 double keel_perplexity(const keel_trainer *trainer, void *user) {
     return exp(keel_metric(trainer, "loss"));
 }

@@ -16,6 +16,7 @@ static keel_tensor *classify(keel_trainer *trainer, keel_module *model, keel_ten
     keel_tensor *logits = run_model(task, model, batch[0]);
     keel_tensor *correct = keel_eq(keel_argmax(logits, KEEL_AXES(-1), false), batch[1]);
     keel_report_metric(trainer, "accuracy", keel_mean(correct, KEEL_ALL_AXES, false));
+    keel_report_logits(trainer, logits, batch[1]);
     return keel_cross_entropy(logits, batch[1]);
 }
 
@@ -34,6 +35,10 @@ static keel_tensor *regress(keel_trainer *trainer, keel_module *model, keel_tens
     keel_tensor *errors = keel_mul(keel_sub(outputs, targets), task->deviation);
     keel_report_metric(trainer, "_squared_error",
                        keel_mean(keel_mul(errors, errors), KEEL_ALL_AXES, false));
+    if (!keel_is_training(model)) {
+        keel_tensor *own = keel_cast(batch[1], keel_tensor_dtype(errors));
+        keel_report_predictions(trainer, keel_add(own, keel_mul_scalar(errors, task->unit)), own);
+    }
     return keel_mse_loss(outputs, targets);
 }
 

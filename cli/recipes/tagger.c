@@ -62,6 +62,8 @@ static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor 
                                              KEEL_ALL_AXES, false),
                                     tokens));
         keel_report_spans(trainer, self->spans, found, tags, tokens);
+        keel_tensor *all_tags = keel_arange(context, 0, keel_size(emissions, 2), 1, KEEL_I64);
+        keel_report_predictions(trainer, keel_eq(keel_unsqueeze(found, 2), all_tags), tags);
         tags = keel_where(keel_lt(tags, zero), found, tags);
     }
     keel_report_count(trainer, tokens);

@@ -66,12 +66,15 @@ static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor 
     const keel_transfer_state *state = self->state;
     keel_items items = state->task.items(training, batch);
     keel_tensor *logits = keel_encoder_logits(self->encoder, items.features);
+    bool is_scored = !keel_is_training(model);
+    if (is_scored)
+        keel_report_predictions(trainer, keel_encoder_outputs(self->encoder, logits),
+                                items.targets);
     items.targets = keel_learned_targets(state, items.targets);
     if (!items.counted)
         items.counted = keel_ones(training->context, KEEL_BOOL, KEEL_SHAPE(keel_size(logits, 0)));
     keel_tensor *count = count_of(items.counted);
     keel_report_count(trainer, count);
-    bool is_scored = !keel_is_training(model);
     keel_tensor *result = keel_regresses(state)
                               ? squared_error(logits, items, count)
                               : cross_entropy(trainer, is_scored, logits, items, count);

@@ -3,6 +3,7 @@
 #define KEEL_TRAIN_H
 
 #include <keel/checkpoint.h>
+#include <keel/metrics.h>
 
 KEEL_BEGIN_DECLARATIONS
 
@@ -129,6 +130,19 @@ KEEL_API bool keel_evaluate(keel_trainer *trainer, keel_loader *data, const char
  * says how many items the means are over, if not the batch's rows. Both take one element. */
 KEEL_API void keel_report_metric(keel_trainer *trainer, const char *name, keel_tensor *mean);
 KEEL_API void keel_report_count(keel_trainer *trainer, keel_tensor *count);
+
+/* Has each later evaluation give what the loss function reports below to a new scorer. */
+KEEL_API bool keel_trainer_keep_scores(keel_trainer *trainer, const keel_scorer_options *options);
+
+/* For the loss function, when it evaluates: the batch's rows, as keel_scorer_add takes them. But a
+ * class of -1 leaves its row out, and any other negative one is a class that the model lacks. It
+ * does nothing unless the trainer keeps scores. */
+KEEL_API void keel_report_predictions(keel_trainer *trainer, keel_tensor *predictions,
+                                      keel_tensor *targets);
+
+/* The scores of the latest evaluation, over the rows of all ranks, which last until the next. NULL,
+ * with no error, if it reported no rows, or a value that is not finite. */
+KEEL_API const keel_scores *keel_trainer_scores(keel_trainer *trainer);
 
 /* Gives the next value of carried tensor `index`, counted from 0. No gradient flows through it. */
 KEEL_API void keel_report_carry(keel_trainer *trainer, int index, keel_tensor *next);

@@ -42,7 +42,8 @@ static bool objects_differ(difference *found, json_t *before, json_t *now, bool 
         bool is_scaling = is_of_data && (strcmp(key, "mean") == 0 || strcmp(key, "deviation") == 0);
         bool leads_to_data = before == found->description &&
                              (strcmp(key, "inputs") == 0 || strcmp(key, "outputs") == 0);
-        if (!(is_scaling && found->has_same_data) &&
+        bool is_tally = is_of_data && strcmp(key, "counts") == 0; /* the checksum says more */
+        if (!is_tally && !(is_scaling && found->has_same_data) &&
             members_differ(found, key, value, json_object_get(now, key),
                            is_of_data || leads_to_data))
             return true;

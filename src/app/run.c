@@ -23,20 +23,36 @@ void keel_recipe_init(keel_recipe *recipe, size_t size) {
 }
 
 /* They are those of model.safetensors. After a stop, the last weights have not been scored. */
-static void print_figures(const keel_runner *runner, keel_result *result) {
+static json_t *gather_figures(const keel_runner *runner) {
     const keel_trainer *trainer = runner->training.trainer;
-    json_t *best = keel_keeps_best(runner) ? runner->best : NULL, *value;
+    json_t *best = keel_keeps_best(runner) ? runner->best : NULL, *value,
+           *figures = best ? json_copy(best) : json_object();
     const char *name;
-    if (best)
-        keel_result_integer(result, "best_step", runner->best_step);
-    else if (keel_metric_count(trainer) == 0)
-        keel_result_real(result, "valid_loss", NAN);
-    json_object_foreach(best, name, value)
-        keel_result_real(result, name, json_is_number(value) ? json_number_value(value) : NAN);
+    if (!best && keel_metric_count(trainer) == 0)
+        json_object_set_new(figures, "valid_loss", json_null());
     for (int i = 0; i < keel_metric_count(trainer); i++) {
         name = keel_metric_name(trainer, i);
+        double metric = runner->stop_signal ? NAN : keel_metric(trainer, name);
         if (!best || !keel_is_validation_metric(name))
-            keel_result_real(result, name, runner->stop_signal ? NAN : keel_metric(trainer, name));
+            json_object_set_new(figures, name, isfinite(metric) ? json_real(metric) : json_null());
+    }
+    json_object_foreach(runner->scores, name, value) {
+        if (!keel_is_validation_metric(name) || runner->has_own_scores ||
+            (!best && !runner->stop_signal))
+            json_object_set(figures, name, value);
+    }
+    return figures;
+}
+
+static void print_figures(const keel_runner *runner, json_t *figures, keel_result *result) {
+    const char *name;
+    json_t *value;
+    if (keel_keeps_best(runner))
+        keel_result_integer(result, "best_step", runner->best_step);
+    json_object_foreach(figures, name, value) {
+        if (result->json || !keel_is_score(name) ||
+            !isnan(keel_metric(runner->training.trainer, name)))
+            keel_result_real(result, name, json_is_number(value) ? json_number_value(value) : NAN);
     }
 }
 
@@ -55,7 +71,8 @@ static void print_result(keel_runner *runner) {
     keel_result_integer(&result, "steps", progress->step);
     keel_result_real(&result, "train_loss",
                      progress->step > 0 ? progress->train_loss : runner->training.fitted_loss);
-    print_figures(runner, &result);
+    json_t *figures = gather_figures(runner);
+    print_figures(runner, figures, &result);
     if (runner->training.add_results)
         runner->training.add_results(&runner->training, &result);
     if (result.json || progress->step > 0)
@@ -69,6 +86,9 @@ static void print_result(keel_runner *runner) {
     keel_result_measured(&result, "peak_rss_mb", (double)keel_process_memory_peak() / 1e6);
     keel_result_measured(&result, "peak_device_mb", (double)keel_memory_peak(context, NULL) / 1e6);
     keel_result_end(&result);
+    if (!runner->stop_signal)
+        keel_print_summary(runner, figures);
+    json_decref(figures);
 }
 
 static void print_setup(const keel_runner *runner) {
@@ -167,6 +187,7 @@ static bool build(keel_runner *runner) {
     if (!runner->recipe.recheck)
         keel_trainer_set_recheck(training->trainer, false);
     keel_trainer_set_accumulation(training->trainer, training->accumulate);
+    keel_keep_scores(runner);
     keel_trim_memory(training->context);
     return keel_runner_ok(runner);
 }
@@ -230,13 +251,16 @@ static void train(keel_runner *runner) {
     keel_progress_bar_clear(&runner->bar);
     if (check_signals(runner) && training->valid_data)
         check_last_weights(runner);
+    if (!runner->stop_signal && !keel_keeps_best(runner))
+        keel_note_scores(runner, "valid");
     if (keel_runner_is_rank_0(runner))
         save_final_files(runner);
     keel_end_profile(runner);
     if (keel_runner_barrier(runner) && !runner->stop_signal &&
         (training->test_data || training->conclude) && keel_take_saved_weights(runner)) {
-        if (keel_conclude_run(runner) && training->test_data)
-            keel_evaluate(trainer, training->test_data, "test");
+        if (keel_conclude_run(runner) && training->test_data &&
+            keel_evaluate(trainer, training->test_data, "test"))
+            keel_note_scores(runner, "test");
         check_signals(runner);
     }
 }
@@ -308,6 +332,7 @@ static void clear_runner(keel_runner *runner) {
     json_decref(runner->description);
     json_decref(runner->earlier);
     json_decref(runner->best);
+    json_decref(runner->scores);
     keel_memory_trim(&runner->memory);
 }
 

@@ -37,6 +37,8 @@ typedef struct keel_runner {
     double plan[2]; /* the learning rate and the total steps, which the checkpoint holds too */
     json_t *best;   /* the validation metrics of the weights in best/; or NULL */
     int64_t best_step;
+    json_t *scores;       /* of the last weights, keel_score_held_out and the test split; or NULL */
+    bool has_own_scores;  /* from that call */
     bool has_copied_best; /* from there to the run's own folder */
     int64_t saved_step;
     double next_save, next_curves; /* on the clock */
@@ -115,6 +117,18 @@ bool keel_find_best(keel_runner *runner);
 bool keel_note_evaluation(keel_runner *runner);
 bool keel_save_weights(keel_runner *runner);
 bool keel_take_saved_weights(keel_runner *runner);
+
+/* summary.c. The first has the trainer keep scores. The second adds those of its latest evaluation
+ * to an object, with the names that the result gives them; the third to the runner's own. */
+void keel_keep_scores(keel_runner *runner);
+void keel_add_scores(keel_runner *runner, const char *prefix, json_t *figures);
+void keel_note_scores(keel_runner *runner, const char *prefix);
+
+/* Whether it is the name of such a score, which only JSON lists. */
+bool keel_is_score(const char *name);
+
+/* Prints the figures of the run's model beside the baseline's, and the next commands. */
+void keel_print_summary(keel_runner *runner, const json_t *figures);
 
 /* All ranks call it together, after that. It lets the recipe conclude, and saves what it leaves. */
 bool keel_conclude_run(keel_runner *runner);

@@ -156,6 +156,7 @@ bool keel_note_evaluation(keel_runner *runner) {
             keel_json_set(&runner->error, runner->best, name,
                           keel_json_number(keel_metric(trainer, name)));
     }
+    keel_add_scores(runner, "valid", runner->best);
     /* The score is stored last, so that a resume never takes the model for newer than it is. */
     return keel_runner_ok(runner) && (!training->save_model || save_model(runner, true)) &&
            export_weights(runner, weights_in(runner, true).text, runner->best);

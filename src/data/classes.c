@@ -62,6 +62,11 @@ static int64_t search(keel_class_finder *finder, const char *text) {
     return position < 0 ? KEEL_UNKNOWN_CLASS : position;
 }
 
+int64_t keel_unknown_class(keel_memory *memory, keel_vocabulary *labels, keel_span label) {
+    return labels ? KEEL_UNKNOWN_CLASS - 1 - keel_vocabulary_add(memory, labels, label)
+                  : KEEL_UNKNOWN_CLASS;
+}
+
 int64_t keel_find_class(keel_class_finder *finder, keel_span label) {
     keel_memory *memory = finder->memory;
     for (size_t i = (size_t)finder->numbers.count;
@@ -71,9 +76,12 @@ int64_t keel_find_class(keel_class_finder *finder, keel_span label) {
             finder->numbers.count)
             (void)KEEL_PUSH(memory, &finder->numbers, (int64_t)i);
     int64_t number = keel_vocabulary_add(memory, &finder->seen, label);
-    if (number == finder->numbers.count)
-        (void)KEEL_PUSH(memory, &finder->numbers,
-                        search(finder, keel_vocabulary_text(&finder->seen, number)));
+    if (number == finder->numbers.count) {
+        int64_t class = search(finder, keel_vocabulary_text(&finder->seen, number));
+        (void)KEEL_PUSH(
+            memory, &finder->numbers,
+            class >= 0 ? class : keel_unknown_class(memory, finder->unknown_labels, label));
+    }
     return keel_sound(memory) ? finder->numbers.items[number] : KEEL_UNKNOWN_CLASS;
 }
 
@@ -98,6 +106,28 @@ bool keel_check_unknown_classes(keel_memory *memory, const char *source, const i
                       "lacks, and count as wrong",
                       source, unknown, count);
     return keel_sound(memory);
+}
+
+json_t *keel_start_class_counts(keel_memory *memory, json_t *outputs) {
+    size_t count = json_array_size(json_object_get(outputs, "classes"));
+    if (count == 0 || json_object_get(outputs, "counts"))
+        return NULL;
+    json_t *counts = json_array();
+    for (size_t i = 0; i < count; i++)
+        keel_json_push(memory->error, counts, json_integer(0));
+    return keel_json_set(memory->error, outputs, "counts", counts) ? counts : NULL;
+}
+
+void keel_count_class(json_t *counts, int64_t class, int64_t rows) {
+    json_t *count = json_array_get(counts, (size_t) class);
+    json_integer_set(count, json_integer_value(count) + rows);
+}
+
+void keel_count_classes(keel_memory *memory, json_t *description, const int64_t *classes,
+                        int64_t rows) {
+    json_t *counts = keel_start_class_counts(memory, json_object_get(description, "outputs"));
+    for (int64_t row = 0; counts && classes && row < rows; row++)
+        keel_count_class(counts, classes[row], 1);
 }
 
 void keel_note_on_classes(keel_memory *memory, const char *lead, const json_t *classes,

@@ -35,6 +35,7 @@ typedef struct keel_class_finder {
     keel_memory *memory;
     const json_t *classes;
     bool is_of_format_1;
+    keel_vocabulary *unknown_labels; /* to tell those apart in; or NULL */
 
     keel_categories categories;
     keel_cell_scratch scratch;
@@ -44,13 +45,30 @@ typedef struct keel_class_finder {
     KEEL_ARRAY(int64_t) numbers;
 } keel_class_finder;
 
-/* The position of a label's class in the list, or KEEL_UNKNOWN_CLASS. */
+/* KEEL_UNKNOWN_CLASS; or with a list, to which it adds the label, a lower number of the label's
+ * own. The second gives its place in that list. */
+int64_t keel_unknown_class(keel_memory *memory, keel_vocabulary *labels, keel_span label);
+
+static inline int64_t keel_unknown_label(int64_t class) {
+    return KEEL_UNKNOWN_CLASS - 1 - class;
+}
+
+/* The position of a label's class in the list, or what keel_unknown_class gives. */
 int64_t keel_find_class(keel_class_finder *finder, keel_span label);
 void keel_class_finder_clear(keel_class_finder *finder);
 
 /* Says how many of a file's rows have a class that the model lacks. It is an error if all do. */
 bool keel_check_unknown_classes(keel_memory *memory, const char *source, const int64_t *classes,
                                 int64_t count);
+
+/* Gives a description's "outputs" the "counts" of its classes' rows, all 0. It is NULL if it has no
+ * classes, or has those of the training data already. The second does nothing with NULL. */
+json_t *keel_start_class_counts(keel_memory *memory, json_t *outputs);
+void keel_count_class(json_t *counts, int64_t class, int64_t rows);
+
+/* Both, for the class of each row. */
+void keel_count_classes(keel_memory *memory, json_t *description, const int64_t *classes,
+                        int64_t rows);
 
 /* Says how many there are and the first few, between two texts. */
 void keel_note_on_classes(keel_memory *memory, const char *lead, const json_t *classes,

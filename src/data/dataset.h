@@ -34,6 +34,8 @@ struct keel_dataset {
     keel_dataset_options options;
     keel_decoding decoding;
     int64_t regressed_values; /* in a row of arrays; or 0 */
+    /* For an evaluation, and else NULL: a class finder's list, and one that takes images' paths. */
+    keel_vocabulary *unknown_labels, *image_files;
     /* If keel_hold_out has cut the rows, the training split's loader still has both parts. */
     keel_tensor *training_rows, *held_out_rows;
 };

@@ -21,6 +21,7 @@ typedef struct keel_labelled_rows {
     keel_text characters;
     keel_vocabulary sources; /* the files' paths */
     KEEL_ARRAY(keel_labelled_row) rows;
+    int64_t skipped; /* of the tables to score on: the rows with no target */
 } keel_labelled_rows;
 
 static inline const char *keel_input_of(const keel_labelled_rows *rows, int64_t row,

@@ -30,3 +30,15 @@ json_t *keel_load_run_json(keel_memory *memory, const char *folder) {
     json_decref(run);
     return NULL;
 }
+
+double *keel_read_prior(keel_memory *memory, const json_t *description, int64_t count) {
+    const json_t *outputs = json_object_get(description, "outputs"),
+                 *list = json_object_get(outputs,
+                                         json_object_get(outputs, "classes") ? "counts" : "mean");
+    double *prior = count > 0 && json_array_size(list) == (size_t)count
+                        ? keel_allocate_zeroed(memory, (size_t)count, sizeof *prior)
+                        : NULL;
+    for (int64_t i = 0; prior && i < count; i++)
+        prior[i] = json_number_value(json_array_get(list, (size_t)i));
+    return prior;
+}

@@ -30,6 +30,10 @@
 /* The folder's run.json, if this keel knows its format; else NULL, after an error. */
 json_t *keel_load_run_json(keel_memory *memory, const char *folder);
 
+/* What a description tells a baseline of the training data, for the caller to free: the counts of
+ * so many classes, or the means of so many values. NULL, with no error, if it has neither. */
+double *keel_read_prior(keel_memory *memory, const json_t *description, int64_t count);
+
 static inline int64_t keel_run_format(const json_t *run) {
     return json_integer_value(json_object_get(run, "format_version"));
 }

@@ -114,29 +114,46 @@ static bool check_classes(keel_context *context, const double *classes, int64_t 
     return true;
 }
 
+/* All that is kept of a row with a class. */
+typedef struct class_row {
+    double class, answer, confidence, likelihood, positive;
+} class_row;
+
+static bool reserve_classes(keel_scorer *self, int64_t rows) {
+    int64_t end = self->scores.rows + rows;
+    return KEEL_RESERVE(self->memory, &self->classes, end) &&
+           KEEL_RESERVE(self->memory, &self->answers, end) &&
+           KEEL_RESERVE(self->memory, &self->confidences, end) &&
+           KEEL_RESERVE(self->memory, &self->likelihoods, end) &&
+           (self->scores.known_count != 2 || KEEL_RESERVE(self->memory, &self->positives, end));
+}
+
+static void add_class_row(keel_scorer *self, class_row added) {
+    int64_t row = self->scores.rows++;
+    self->classes.items[row] = (int64_t)added.class;
+    self->answers.items[row] = (int64_t)added.answer;
+    self->confidences.items[row] = added.confidence;
+    self->likelihoods.items[row] = added.likelihood;
+    if (self->positives.items)
+        self->positives.items[row] = added.positive;
+    self->scores.class_count = keel_larger(self->scores.class_count, (int64_t)added.class + 1);
+}
+
 static bool add_classes(keel_scorer *self, int64_t rows, const double *probabilities,
                         const double *targets, const double *answers) {
-    keel_scores *scores = &self->scores;
-    int64_t known = scores->known_count, first = scores->rows, end = first + rows;
+    int64_t known = self->scores.known_count;
     if (!check_classes(self->object.context, targets, rows, INT32_MAX) ||
-        !check_classes(self->object.context, answers, rows, known) ||
-        !KEEL_RESERVE(self->memory, &self->classes, end) ||
-        !KEEL_RESERVE(self->memory, &self->answers, end) ||
-        !KEEL_RESERVE(self->memory, &self->confidences, end) ||
-        !KEEL_RESERVE(self->memory, &self->likelihoods, end) ||
-        (known == 2 && !KEEL_RESERVE(self->memory, &self->positives, end)))
+        !check_classes(self->object.context, answers, rows, known) || !reserve_classes(self, rows))
         return false;
     for (int64_t row = 0; row < rows; row++, probabilities += known) {
         int64_t target = (int64_t)targets[row], answer = answers ? (int64_t)answers[row] : 0;
         for (int64_t i = 1; !answers && i < known; i++)
             answer = probabilities[i] > probabilities[answer] ? i : answer;
-        self->classes.items[first + row] = target;
-        self->answers.items[first + row] = answer;
-        self->confidences.items[first + row] = probabilities[answer];
-        self->likelihoods.items[first + row] = target < known ? probabilities[target] : 0;
-        if (known == 2)
-            self->positives.items[first + row] = probabilities[1];
-        scores->class_count = keel_larger(scores->class_count, target + 1);
+        add_class_row(self, (class_row){.class = targets[row],
+                                        .answer = (double)answer,
+                                        .confidence = probabilities[answer],
+                                        .likelihood = target < known ? probabilities[target] : 0,
+                                        .positive = probabilities[known - 1]});
     }
     return true;
 }
@@ -149,6 +166,47 @@ static bool add_values(keel_scorer *self, int64_t rows, const double *prediction
         return false;
     memcpy(self->targets.items + first, targets, (size_t)(rows * width) * sizeof *targets);
     memcpy(self->predictions.items + first, predictions, (size_t)(rows * width) * sizeof *targets);
+    self->scores.rows += rows;
+    return true;
+}
+
+void keel_empty_scorer(keel_scorer *scorer) {
+    scorer->scores.rows = 0;
+    scorer->scores.class_count = scorer->scores.known_count;
+}
+
+/* A row of values is its predictions, and then its targets. */
+keel_tensor *keel_pack_scored_rows(const keel_scorer *scorer) {
+    int64_t rows = scorer->scores.rows, count = scorer->scores.output_count,
+            width = count > 0 ? 2 * count : (int64_t)(sizeof(class_row) / sizeof(double));
+    keel_tensor *packed = keel_zeros(scorer->object.context, KEEL_F64, KEEL_SHAPE(rows, width));
+    double *at = rows > 0 ? (double *)keel_data(packed) : NULL;
+    for (int64_t row = 0; at && row < rows; row++, at += width) {
+        for (int64_t i = 0; i < count; i++) {
+            at[i] = scorer->predictions.items[row * count + i];
+            at[count + i] = scorer->targets.items[row * count + i];
+        }
+        if (count == 0)
+            *(class_row *)at =
+                (class_row){.class = (double)scorer->classes.items[row],
+                            .answer = (double)scorer->answers.items[row],
+                            .confidence = scorer->confidences.items[row],
+                            .likelihood = scorer->likelihoods.items[row],
+                            .positive = scorer->positives.items ? scorer->positives.items[row] : 0};
+    }
+    return packed;
+}
+
+bool keel_add_packed_rows(keel_scorer *scorer, const double *packed, int64_t rows) {
+    int64_t count = scorer->scores.output_count;
+    if (count == 0 && !reserve_classes(scorer, rows))
+        return false;
+    for (int64_t row = 0; row < rows; row++) {
+        if (count == 0)
+            add_class_row(scorer, ((const class_row *)packed)[row]);
+        else if (!add_values(scorer, 1, packed + 2 * row * count, packed + (2 * row + 1) * count))
+            return false;
+    }
     return true;
 }
 
@@ -166,10 +224,9 @@ bool keel_scorer_add(keel_scorer *scorer, keel_tensor *predictions, keel_tensor 
     const double *predicted = read_rows(context, "predictions", predictions, rows, known + width),
                  *wanted = read_rows(context, "targets", targets, rows, known > 0 ? 1 : width),
                  *answered = answers ? read_rows(context, "answers", answers, rows, 1) : NULL;
-    if (predicted && wanted && keel_usable(context) &&
-        (known > 0 ? add_classes(scorer, rows, predicted, wanted, answered)
-                   : add_values(scorer, rows, predicted, wanted)))
-        scorer->scores.rows += rows;
+    if (predicted && wanted && keel_usable(context))
+        (void)(known > 0 ? add_classes(scorer, rows, predicted, wanted, answered)
+                         : add_values(scorer, rows, predicted, wanted));
     keel_set_grad_enabled(context, was_enabled);
     keel_scope_end(scope);
     return keel_usable(context);

@@ -21,6 +21,14 @@ struct keel_scorer {
     KEEL_ARRAY(double) ratios;
 };
 
+/* Forgets all the rows. */
+void keel_empty_scorer(keel_scorer *scorer);
+
+/* The rows as f64 [rows, width], while the CPU is the default device; and adding so many of those
+ * to a scorer of the same options. */
+keel_tensor *keel_pack_scored_rows(const keel_scorer *scorer);
+bool keel_add_packed_rows(keel_scorer *scorer, const double *packed, int64_t rows);
+
 /* figures.c. Each fills in the scores of its kind of target, whose figures start as NaN. */
 bool keel_score_classes(keel_scorer *scorer);
 bool keel_score_values(keel_scorer *scorer);

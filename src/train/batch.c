@@ -33,6 +33,14 @@ void keel_report_metric(keel_trainer *trainer, const char *name, keel_tensor *me
         report("report_metric", trainer, figure, mean);
 }
 
+void keel_report_predictions(keel_trainer *trainer, keel_tensor *predictions,
+                             keel_tensor *targets) {
+    if (!trainer || !trainer->scorer)
+        return;
+    report("report_predictions", trainer, KEEL_OUTPUT_PREDICTIONS, predictions);
+    report("report_predictions", trainer, KEEL_OUTPUT_TARGETS, targets);
+}
+
 void keel_report_carry(keel_trainer *trainer, int index, keel_tensor *next) {
     if (trainer && index >= 0 && index < trainer->carry_count)
         report("report_carry", trainer, KEEL_OUTPUT_CARRY + index, next);
@@ -83,7 +91,8 @@ void keel_run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *user
             keel_check_same_shape("report_carry", reported[KEEL_OUTPUT_CARRY + i],
                                   inputs[duty->batch_tensors + i]);
     for (int i = 0; i < KEEL_OUTPUTS; i++) {
-        bool is_metric = i > KEEL_FIGURE_COUNT && i < KEEL_MAX_FIGURES && i != phase->figure;
+        bool is_metric = (i > KEEL_FIGURE_COUNT && i < KEEL_MAX_FIGURES && i != phase->figure) ||
+                         i >= KEEL_OUTPUT_PREDICTIONS;
         outputs[i] = is_metric && duty->role != KEEL_ROLE_EVALUATE ? NULL : keel_own(reported[i]);
         keel_release(reported[i]);
     }
@@ -181,8 +190,11 @@ static keel_tensor *run_part(keel_duty *duty, keel_batch *batch, keel_range rows
     for (int i = 0; i < trainer->carry_count; i++)
         next_rows[i] = rows_of(next_carries[i], rows);
     keel_step_run(step_for(duty, batch->count), inputs, outputs);
-    if (batch->share.own.begin < batch->share.own.end)
+    if (batch->share.own.begin < batch->share.own.end) {
         tally_figures(batch, outputs, rows.end - rows.begin);
+        keel_take_scored_rows(duty->phase->trainer, outputs[KEEL_OUTPUT_PREDICTIONS],
+                              outputs[KEEL_OUTPUT_TARGETS]);
+    }
     for (int i = 0; i < trainer->carry_count; i++) {
         keel_tensor *next = outputs[KEEL_OUTPUT_CARRY + i];
         if (next)

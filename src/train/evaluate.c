@@ -59,9 +59,11 @@ static void score(keel_trainer *trainer, keel_loader *data, keel_batch *batch) {
     }
     batch->carries = carries;
     keel_loader_seek(data, 0, 0);
+    keel_begin_scores(trainer);
     while (keel_next_batch(trainer, data, batch))
         keel_run_batch(trainer, batch);
     keel_sum_figures(trainer, batch);
+    keel_end_scores(trainer);
     batch->carries = NULL;
     keel_scope_end(scope);
 }

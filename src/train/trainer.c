@@ -28,6 +28,7 @@ static void clear_trainer(keel_object *object) {
         keel_release(trainer->carries[i]);
     keel_release(trainer->fraction);
     keel_release(trainer->own_rows);
+    keel_object_release(trainer->scorer);
     keel_object_release(trainer->model);
     keel_object_release(trainer->checkpoint);
     keel_free(&object->context->memory, trainer->metrics.items);

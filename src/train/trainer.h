@@ -8,7 +8,8 @@
 #include "runs/checkpoint.h"
 
 /* The outputs of a step. First come its figures: the count that its means are over, its loss, and
- * its metrics. Then the next carried state, and the count of all the parts so far. */
+ * its metrics. Then the next carried state, the count of all the parts so far, and the rows to
+ * score. */
 enum {
     KEEL_FIGURE_COUNT,
     KEEL_FIGURE_LOSS,
@@ -16,6 +17,8 @@ enum {
     KEEL_MAX_CARRIES = 8,
     KEEL_OUTPUT_CARRY = KEEL_MAX_FIGURES,
     KEEL_OUTPUT_COUNTED = KEEL_OUTPUT_CARRY + KEEL_MAX_CARRIES,
+    KEEL_OUTPUT_PREDICTIONS,
+    KEEL_OUTPUT_TARGETS,
     KEEL_OUTPUTS
 };
 
@@ -89,6 +92,8 @@ struct keel_trainer {
     const keel_tally *evaluation;         /* while metrics are derived from it */
     KEEL_ARRAY(keel_derivation) derivations;
     KEEL_ARRAY(keel_metric_value) metrics;
+    keel_scorer *scorer;     /* or NULL */
+    bool has_spoiled_scores; /* by a value that is not finite */
     keel_progress progress;
     keel_tensor *fraction;
     keel_timings timings;
@@ -141,6 +146,12 @@ int keel_find_figure(keel_trainer *trainer, const char *call, const char *name);
 static inline double keel_tally_mean(keel_tally tally) {
     return tally.sum / tally.weight;
 }
+
+/* scores.c. An evaluation calls each in turn, the second for every step. All ranks call the last
+ * together. */
+void keel_begin_scores(keel_trainer *trainer);
+void keel_take_scored_rows(keel_trainer *trainer, keel_tensor *predictions, keel_tensor *targets);
+void keel_end_scores(keel_trainer *trainer);
 
 /* Keeps a value as the metric PREFIX_NAME. */
 bool keel_keep_metric(keel_trainer *trainer, const char *prefix, const char *name, double value);

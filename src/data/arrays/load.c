@@ -154,12 +154,14 @@ static keel_loader *open_loader(const keel_dataset *dataset, const keel_arrays *
                             source, KEEL_MOST_CLASSES);
         return NULL;
     }
-    keel_class_finder finder = {.memory = dataset->memory, .classes = classes};
+    keel_class_finder finder = {
+        .memory = dataset->memory, .classes = classes, .unknown_labels = dataset->unknown_labels};
     for (int64_t row = 0; row < rows && labels->texts.starts.items; row++)
         numbers[row] = keel_find_class(
             &finder, keel_span_of(keel_vocabulary_text(&labels->texts, numbers[row])));
     keel_class_finder_clear(&finder);
     keel_check_unknown_classes(dataset->memory, source, numbers, rows);
+    keel_count_classes(dataset->memory, dataset->description, numbers, rows);
     return keel_array_loader(&arrays->inputs, labels->numbers);
 }
 

@@ -139,7 +139,8 @@ bool keel_number_folder_classes(const keel_dataset *dataset, const keel_class_fo
     keel_class_finder finder = {.memory = dataset->memory,
                                 .classes =
                                     keel_described(dataset->description, "outputs", "classes"),
-                                .is_of_format_1 = keel_is_of_format_1(dataset)};
+                                .is_of_format_1 = keel_is_of_format_1(dataset),
+                                .unknown_labels = dataset->unknown_labels};
     for (int64_t i = 0; i < sorted->ends.count; i++) {
         /* Its name is UTF-8 in the list, whatever it is on the disk. */
         json_t *name = keel_json_string(keel_vocabulary_text(&sorted->folders, i));
@@ -150,8 +151,9 @@ bool keel_number_folder_classes(const keel_dataset *dataset, const keel_class_fo
             numbers[row] = number;
     }
     keel_class_finder_clear(&finder);
-    return keel_check_unknown_classes(dataset->memory, path, numbers,
-                                      keel_vocabulary_count(&sorted->list.paths));
+    int64_t rows = keel_vocabulary_count(&sorted->list.paths);
+    keel_count_classes(dataset->memory, dataset->description, numbers, rows);
+    return keel_check_unknown_classes(dataset->memory, path, numbers, rows);
 }
 
 static bool holds_images(const keel_dataset *dataset, const char *path) {

@@ -113,6 +113,10 @@ static keel_loader *load_more(const keel_dataset *dataset, const char *path, kee
     keel_loader *loader = keel_list_by_class(dataset, folder.text, &sorted)
                               ? decode(dataset, &sorted, folder.text, shape)
                               : NULL;
+    if (dataset->image_files) {
+        *dataset->image_files = sorted.list.paths;
+        sorted.list.paths = (keel_vocabulary){0};
+    }
     keel_class_folders_clear(dataset->memory, &sorted);
     return loader;
 }

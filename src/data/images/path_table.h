@@ -25,4 +25,8 @@ keel_picture_column keel_find_picture_column(const keel_survey *survey);
 bool keel_add_named_pictures(keel_picture_stream *stream, const char *table,
                              const keel_labelled_rows *rows, int64_t first);
 
+/* pictures.c. Reads the data set's test split alone, into a stream and rows that are empty. */
+bool keel_read_test_pictures(keel_dataset *dataset, keel_picture_stream *stream,
+                             keel_labelled_rows *rows);
+
 #endif

@@ -110,6 +110,14 @@ static void read_split(reading *self, keel_data_split split) {
         keel_add_named_pictures(self->stream, path.text, &self->rows, self->starts[split]);
 }
 
+bool keel_read_test_pictures(keel_dataset *dataset, keel_picture_stream *stream,
+                             keel_labelled_rows *rows) {
+    reading self = {.dataset = dataset, .stream = stream, .rows = *rows};
+    read_split(&self, KEEL_SPLIT_TEST);
+    *rows = self.rows;
+    return keel_sound(dataset->memory);
+}
+
 static uint64_t hash_pixels(const void *user, int64_t row) {
     const keel_picture_stream *stream = user;
     return stream->facts[stream->files.items[row]].hash;

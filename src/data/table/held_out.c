@@ -34,7 +34,7 @@ bool keel_read_target(keel_class_finder *finder, const keel_records *records, in
                              ? KEEL_UNKNOWN_CLASS
                              : keel_find_class(finder, cell);
         *target = (double)number;
-        return number != KEEL_UNKNOWN_CLASS || absence == KEEL_PRESENT;
+        return number >= 0 || absence == KEEL_PRESENT;
     }
     char mark = records->layout.columns[column].mark;
     bool is_number = keel_read_number(cell, mark == ',' ? ',' : '.', target) ||

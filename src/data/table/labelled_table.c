@@ -168,6 +168,7 @@ static void check_targets(reading *self, const keel_input_rule *rule, int64_t fi
     if (count == 0)
         (void)KEEL_BAD_DATA(memory, "%s: has no row with a target, so it cannot be scored",
                             survey->path);
+    self->rows->skipped += dropped;
     if (dropped > 0)
         keel_add_note(memory, "%s: left out %" PRId64 " row%s with no target", survey->path,
                       dropped, keel_plural(dropped));
@@ -183,13 +184,18 @@ static void take_scored_table(reading *self, const keel_input_rule *rule) {
     keel_survey *survey = &self->table.survey;
     if (survey->input_count == 0 && !choose_columns(survey, &self->dataset->options, rule))
         return;
+    if (self->rows->input_count == 0)
+        self->rows->input_count = survey->input_count;
     if (survey->input_count != self->rows->input_count) {
-        (void)KEEL_BAD_DATA(memory, "%s: has pairs, but the training data has none", survey->path);
+        (void)KEEL_BAD_DATA(memory, "%s: has %s, but the training data has %s", survey->path,
+                            survey->input_count > 1 ? "pairs" : "single texts",
+                            survey->input_count > 1 ? "none" : "pairs");
         return;
     }
     keel_class_finder finder = {
         .memory = memory,
-        .classes = keel_described(self->dataset->description, "outputs", "classes")};
+        .classes = keel_described(self->dataset->description, "outputs", "classes"),
+        .unknown_labels = self->dataset->unknown_labels};
     int64_t first = self->rows->rows.count, column = survey->target;
     double target;
     for (int64_t row = 0; column >= 0 && row < self->cells.rows.count && keel_sound(memory); row++)

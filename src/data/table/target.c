@@ -82,6 +82,11 @@ bool keel_list_table_classes(keel_table *table, json_t *outputs) {
     if (table->task == KEEL_TASK_AUTO && count > KEEL_FEW_VALUES && 2 * count > table->rows)
         return refuse_many(table, count);
     keel_note_on_lone_texts(table, target, classes);
+    json_t *counts = keel_start_class_counts(table->memory, outputs);
+    for (int64_t i = 0; i < target->values.count; i++)
+        if (target->values.items[i].count > 0)
+            keel_count_class(counts, (int64_t)target->values.items[i].code,
+                             target->values.items[i].count);
     return count > 1 ||
            KEEL_BAD_DATA(
                table->memory,

@@ -18,8 +18,8 @@ typedef struct keel_corpus_settings {
     /* For a text that is to be tagged, and so need have no tags: the model's tags; else NULL. */
     const keel_vocabulary *known_tags;
     bool is_plain; /* whatever it looks like */
-    /* The column of words that the model was told of, or 0; and the format that it counts in. */
-    int64_t trained_column;
+    /* The columns that the model was told of, or 0; and the format that they count in. */
+    int64_t trained_column, trained_tag_column;
     keel_corpus_format trained_format;
     keel_decoding *decoding;
 } keel_corpus_settings;

@@ -187,6 +187,9 @@ static void choose_columns(keel_corpus *corpus, const traits *found) {
     bool has_trained =
         trained > 0 && trained <= corpus->width && corpus->format == settings->trained_format &&
         (trained > MOST_COLUMNS || 2 * found->lettered_tags[trained - 1] <= found->lines);
+    if (!settings->tag_column && corpus->format == settings->trained_format &&
+        settings->trained_tag_column <= corpus->width)
+        settings->tag_column = settings->trained_tag_column;
     if (found->header_width == corpus->width && !settings->word_column) {
         settings->word_column = found->named_words;
         if (!settings->tag_column && corpus->format == KEEL_CORPUS_COLUMNS)

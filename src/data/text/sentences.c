@@ -1,6 +1,7 @@
 #include "data/text/sentences.h"
 
 #include "base/integer.h"
+#include "data/classes.h"
 #include "data/messages.h"
 #include "data/text/tags.h"
 #include "data/text/text_dataset.h"
@@ -191,15 +192,23 @@ static void load_training(loading *self, keel_corpus *corpus, bool holds_out_ten
     dataset->splits[KEEL_SPLIT_TRAIN] = load_split(self, corpus, KEEL_SPLIT_TRAIN);
 }
 
-static void describe(const loading *self, keel_corpus_format format) {
+/* The corpus numbers its tags as the model does. */
+static void describe(const loading *self, const keel_corpus *corpus) {
     keel_describe_strings(self->dataset, "inputs", "features", &self->features);
     keel_describe_strings(self->dataset, "outputs", "classes", &self->tags);
-    if (self->settings.word_column == 0)
-        return;
-    json_t *inputs = json_object_get(self->dataset->description, "inputs");
-    keel_json_set(self->memory->error, inputs, "format", json_string(keel_corpus_formats[format]));
-    keel_json_set(self->memory->error, inputs, "word_column",
-                  json_integer(self->settings.word_column));
+    json_t *inputs = json_object_get(self->dataset->description, "inputs"),
+           *counts = keel_start_class_counts(
+               self->memory, json_object_get(self->dataset->description, "outputs"));
+    for (int64_t i = 0; counts && i < corpus->tokens.count; i++)
+        keel_count_class(counts, corpus->tokens.items[i].tag, 1);
+    keel_error *error = self->memory->error;
+    const keel_corpus_settings *given = &self->settings;
+    if (given->word_column > 0 || given->tag_column > 0)
+        keel_json_set(error, inputs, "format", json_string(keel_corpus_formats[corpus->format]));
+    if (given->word_column > 0)
+        keel_json_set(error, inputs, "word_column", json_integer(given->word_column));
+    if (given->tag_column > 0)
+        keel_json_set(error, inputs, "tag_column", json_integer(given->tag_column));
 }
 
 static void release_splits(void *state) {
@@ -223,11 +232,10 @@ static void load(keel_dataset *dataset) {
     if (read_corpus(&self, paths[KEEL_SPLIT_TRAIN].text, &corpus))
         load_training(&self, &corpus, !*paths[KEEL_SPLIT_VALID].text);
     keel_error_blame_file(self.memory->error, paths[KEEL_SPLIT_TRAIN].text);
-    keel_corpus_format format = corpus.format;
+    describe(&self, &corpus);
     keel_corpus_clear(&corpus);
     for (int split = KEEL_SPLIT_VALID; split < KEEL_SPLITS; split++)
         dataset->splits[split] = load_held_out(&self, paths[split].text, (keel_data_split)split);
-    describe(&self, format);
     keel_vocabulary_free(self.memory, &self.features);
     keel_vocabulary_free(self.memory, &self.tags);
 }

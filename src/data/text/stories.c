@@ -1,4 +1,6 @@
 /* Stories and their questions, in the layout of bAbI. */
+#include "data/text/stories.h"
+
 #include "base/integer.h"
 #include "data/classes.h"
 #include "data/messages.h"
@@ -21,6 +23,9 @@ typedef struct story_settings {
     bool needs_answers; /* and the numbers of the lines */
     int64_t most_memories;
     keel_decoding *decoding;
+    /* For an evaluation, and else NULL: for the answers that it lacks, and the questions' lines. */
+    keel_vocabulary *unknown_labels;
+    keel_line_list *lines;
 } story_settings;
 
 typedef struct question {
@@ -78,6 +83,8 @@ static void add_sentence(reading *self, keel_span text, bool asks) {
     keel_range story = {
         keel_larger(self->story_start, self->statements.count - self->settings->most_memories),
         self->statements.count};
+    if (asks && self->settings->lines)
+        (void)KEEL_PUSH(self->memory, self->settings->lines, self->lines.number);
     if (asks)
         (void)KEEL_PUSH(self->memory, &self->questions,
                         (question){words, story, KEEL_UNKNOWN_CLASS});
@@ -129,8 +136,11 @@ static void read_answer(reading *self, keel_span text) {
         if (tab || (unsigned)(*more.text - '0') >= 10)
             refuse(self, "the answer has more than one word");
     int64_t known = keel_sound(self->memory) ? number_word(self, answer) : -1;
-    if (known >= 0)
-        self->questions.items[self->questions.count - 1].answer = known;
+    if (keel_sound(self->memory))
+        self->questions.items[self->questions.count - 1].answer =
+            known >= 0 ? known
+                       : keel_unknown_class(self->memory, self->settings->unknown_labels,
+                                            keel_span_of(self->word.items));
 }
 
 /* Where an answer starts: after the last question mark, or else at a tab. NULL if there is none. */
@@ -222,6 +232,11 @@ static keel_loader *load_split(keel_dataset *dataset, const char *path,
         !keel_check_unknown_classes(dataset->memory, path, keel_data(tensors[1]),
                                     keel_numel(tensors[1])))
         return NULL;
+    if (settings->adds_words) {
+        keel_describe_strings(dataset, "outputs", "classes", settings->vocabulary);
+        keel_count_classes(dataset->memory, dataset->description, keel_data(tensors[1]),
+                           keel_numel(tensors[1]));
+    }
     keel_add_note(dataset->memory, "%s: %" PRId64 " questions, on up to %" PRId64 " sentences",
                   path, keel_numel(tensors[1]), keel_size(tensors[0], 1) - 1);
     return keel_loader_new(2, tensors, NULL);
@@ -241,8 +256,27 @@ static void load(keel_dataset *dataset) {
         if (split == KEEL_SPLIT_TRAIN || *paths[split].text)
             dataset->splits[split] = load_split(dataset, paths[split].text, &settings);
     }
-    keel_describe_strings(dataset, "outputs", "classes", &words);
     keel_vocabulary_free(dataset->memory, &words);
+}
+
+keel_loader *keel_load_scored_stories(keel_dataset *dataset, const char *path,
+                                      keel_line_list *lines) {
+    keel_memory *memory = dataset->memory;
+    keel_vocabulary words = {0};
+    story_settings settings = {.vocabulary = &words,
+                               .needs_answers = true,
+                               .most_memories = json_integer_value(
+                                   keel_described(dataset->description, "model", "memories")),
+                               .decoding = &dataset->decoding,
+                               .unknown_labels = dataset->unknown_labels,
+                               .lines = lines};
+    keel_loader *loader =
+        keel_read_strings(memory, keel_described(dataset->description, "outputs", "classes"),
+                          &words)
+            ? load_split(dataset, keel_file_of_split(memory, path, KEEL_FOR_TEST).text, &settings)
+            : NULL;
+    keel_vocabulary_free(memory, &words);
+    return loader;
 }
 
 static void open_inputs(keel_inputs *inputs, const keel_dataset_options *options) {

@@ -1,12 +1,13 @@
 /* Tagging words with a tagger's run. */
+#include "data/text/tagger.h"
+
 #include "base/escape.h"
 #include "base/number.h"
 #include "base/options.h"
 #include "data/messages.h"
 #include "data/text/sentences.h"
+#include "data/text/tags.h"
 #include "data/text/text_dataset.h"
-
-#include <keel/tagger.h>
 
 #include <inttypes.h>
 
@@ -21,6 +22,7 @@ typedef struct tagged_corpus {
     keel_corpus corpus;
     const char **words, **tags;
     float *probabilities;
+    float *all; /* the caller's room for those of all tags, by word; or NULL */
     keel_tagging result;
     int64_t next_line, next_word, next_sentence; /* for keel_next_tagged_line */
 } tagged_corpus;
@@ -32,6 +34,7 @@ struct keel_tagger {
     const keel_predictor_info *model;
     keel_vocabulary features, tags;
     keel_corpus_settings settings;
+    int64_t tag_column; /* that training was told of; or 0 */
     keel_decoding decoding;
     tagged_corpus last;
     keel_text line;
@@ -70,6 +73,7 @@ static void read_description(keel_tagger *self) {
     keel_recall_decoding(description, self->model->format_version, &self->decoding);
     self->settings.known_tags = &self->tags;
     self->settings.trained_column = json_integer_value(json_object_get(inputs, "word_column"));
+    self->tag_column = json_integer_value(json_object_get(inputs, "tag_column"));
     for (keel_corpus_format format = 0; format < KEEL_CORPUS_SLASHES; format++)
         if (keel_json_text_is(inputs, "format", keel_corpus_formats[format]))
             self->settings.trained_format = format;
@@ -108,9 +112,12 @@ static keel_tensor *find_probabilities(keel_module *crf, keel_tensor *emissions,
         keel_sum(keel_crf_loss(crf, keel_set_requires_grad(emissions, true), paths, lengths),
                  KEEL_ALL_AXES, false));
     keel_set_grad_enabled(context, false);
-    keel_tensor *on_path = keel_gather(
-        keel_grad(emissions), 2, keel_unsqueeze(keel_maximum(paths, keel_integer(context, 0)), 2));
-    return keel_clamp(keel_add_scalar(on_path, 1), 0, 1);
+    keel_tensor *on_path =
+        keel_eq(keel_unsqueeze(paths, 2),
+                keel_to_device(keel_arange(context, 0, keel_size(emissions, 2), 1, KEEL_I64),
+                               keel_tensor_device(paths)));
+    return keel_contiguous(
+        keel_clamp(keel_add(keel_grad(emissions), keel_cast(on_path, KEEL_F32)), 0, 1));
 }
 
 static void tag_batch(keel_tagger *self, keel_module *crf, keel_tensor *features,
@@ -128,13 +135,17 @@ static void tag_batch(keel_tagger *self, keel_module *crf, keel_tensor *features
         last->probabilities
             ? keel_data(keel_to_device(find_probabilities(crf, emissions, paths, lengths), "cpu"))
             : NULL;
+    int64_t width = self->model->class_count;
     for (int64_t row = 0; tags && row < keel_size(features, 0); row++) {
         int64_t place = row * keel_size(features, 1), end = last->corpus.ends.items[sentences[row]];
         for (int64_t word = keel_sentence_start(&last->corpus, sentences[row]); word < end;
              word++, place++) {
             last->tags[word] = self->model->class_names[tags[place]];
             if (probabilities)
-                last->probabilities[word] = probabilities[place];
+                last->probabilities[word] = probabilities[place * width + tags[place]];
+            if (probabilities && last->all)
+                memcpy(last->all + word * width, probabilities + place * width,
+                       (size_t)width * sizeof *probabilities);
         }
     }
     keel_scope_end(scope);
@@ -180,6 +191,8 @@ static void tag_with_encoder(keel_tagger *self) {
     const int64_t *tags = keel_data(keel_argmax(all, KEEL_AXES(1), false));
     for (int64_t word = 0; tags && word < last->corpus.tokens.count; word++)
         last->tags[word] = self->model->class_names[tags[word]];
+    if (last->all)
+        keel_read(all, last->all, KEEL_F32, keel_numel(all));
     if (last->probabilities)
         keel_read(keel_max(all, KEEL_AXES(1), false), last->probabilities, KEEL_F32,
                   last->corpus.tokens.count);
@@ -292,6 +305,35 @@ const keel_tagging *keel_tag_file(keel_tagger *tagger, const char *path,
     corpus->path = NULL;
     corpus->settings.decoding = NULL;
     return tag_corpus(tagger, given.probabilities != 0);
+}
+
+bool keel_tag_scored_file(keel_tagger *tagger, const char *path,
+                          const keel_dataset_options *options, keel_scored_tagging *scored) {
+    keel_path file = keel_file_of_split(tagger->memory, path, KEEL_FOR_TEST);
+    keel_decoding decoding = tagger->decoding;
+    decoding.encoding = options->encoding;
+    keel_corpus_settings settings = tagger->settings;
+    settings.known_tags = NULL;
+    settings.word_column = options->word_column;
+    settings.tag_column = options->tag_column;
+    settings.trained_tag_column = tagger->tag_column;
+    settings.decoding = &decoding;
+    forget_last(tagger);
+    keel_corpus *corpus = &tagger->last.corpus;
+    if (keel_read_corpus(tagger->memory, file.text, settings, corpus)) {
+        keel_normalize_tags(corpus, &tagger->tags);
+        note_on_layout(corpus);
+    }
+    corpus->path = NULL;
+    corpus->settings.decoding = NULL;
+    *scored = (keel_scored_tagging){
+        .corpus = corpus,
+        .tags = &tagger->tags,
+        .probabilities = keel_zeros(tagger->object.context, KEEL_F32,
+                                    KEEL_SHAPE(corpus->tokens.count, tagger->model->class_count))};
+    tagger->last.all = (float *)keel_data(scored->probabilities);
+    scored->tagging = tag_corpus(tagger, true);
+    return scored->tagging != NULL;
 }
 
 static void add_cell(keel_tagger *self, const char *separator, const char *cell) {
