@@ -87,6 +87,9 @@ void keel_fit_texts(keel_table *table, keel_column *column, json_t *described);
 bool keel_find_dates(keel_table *table, keel_column *column);
 void keel_fit_date_column(keel_table *table, keel_column *column, json_t *described);
 
+/* giveaway.c. Warns of each column that alone all but decides the target. */
+void keel_warn_of_giveaways(const keel_table *table, const keel_dataset *dataset);
+
 /* features.c. The first gives each text that found no room in a listing a cell of its own, for the
  * search for duplicates. The second adds the keys of the features to the description's inputs. The
  * third gives the rows, freeing the table as it goes. */

@@ -103,6 +103,8 @@ static void fit(keel_table *table, keel_dataset *dataset, bool has_header) {
     if (!targets)
         return;
     keel_note_on_columns(table, dataset->description);
+    if (table->makes_features)
+        keel_warn_of_giveaways(table, dataset);
     keel_trim_memory(dataset->context);
     keel_tensor *rows = table->makes_features ? keel_make_features(table, dataset)
                                               : keel_encode_table(table, dataset);
