@@ -18,8 +18,8 @@ const char *keel_date_order_name(keel_date_order order) {
     return names[order];
 }
 
-static bool read_parts(keel_written_date date, keel_date_order order, int first_year,
-                       keel_day *day) {
+static inline bool read_parts(keel_written_date date, keel_date_order order, int first_year,
+                              keel_day *day) {
     *day = (keel_day){.year = date.parts[order == KEEL_ORDER_YMD ? 0 : 2],
                       .month = date.parts[order == KEEL_ORDER_MDY ? 0 : 1],
                       .day = date.parts[order - KEEL_ORDER_DMY]};
@@ -44,7 +44,9 @@ static int count_readings(keel_written_date date, int first_year, keel_day *day)
 
 bool keel_written_day(keel_written_date date, keel_date_format format, keel_day *day) {
     int first_year = format.first_year ? format.first_year : USUAL_FIRST_YEAR;
-    keel_date_order order = date.form < KEEL_FORM_NAMED ? KEEL_ORDER_YMD : format.order;
+    if (date.form < KEEL_FORM_NAMED)
+        return read_parts(date, KEEL_ORDER_YMD, first_year, day);
+    keel_date_order order = format.order;
     if (date.form == KEEL_FORM_NAMED && order != KEEL_ORDER_YMD)
         order = KEEL_ORDER_DMY;
     if (order == KEEL_ORDER_OPEN || (order == KEEL_ORDER_YMD && date.form == KEEL_FORM_YEAR_LAST))

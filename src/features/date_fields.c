@@ -277,24 +277,6 @@ static bool read_next(cursor *self) {
     return next == '-' || next == '/' || next == '.' || next == ':' || next == '_' || next == '\'';
 }
 
-/* Most cells start as 2014-10-13 does. */
-static void take_usual_start(cursor *self) {
-    cursor rest = *self;
-    int year, month, day;
-    if (peek(self, 4) != '-' || read_digits(&rest, 4, &year) != 4 || !takes(&rest, '-') ||
-        read_digits(&rest, 2, &month) != 2 || !takes(&rest, '-') ||
-        read_digits(&rest, 3, &day) != 2)
-        return;
-    *self->found = (keel_date_fields){.fields = {{.value = year, .width = 4},
-                                                 {.value = month, .width = 2, .joint = '-'},
-                                                 {.value = day, .width = 2, .joint = '-'}},
-                                      .count = 3};
-    self->at = rest.at;
-    char next = peek(self, 0);
-    if ((next == 'T' || next == ' ') && takes_before_digit(self, next))
-        self->joint = next;
-}
-
 static bool finish_clock(cursor *self) {
     keel_date_fields *found = self->found;
     if (self->half && !found->has_clock && found->count == 1 && found->fields[0].width > 0) {
@@ -313,7 +295,6 @@ bool keel_split_date(keel_span cell, keel_date_fields *fields) {
     if (cell.length > 2 && cell.text[0] == '[' && cell.text[cell.length - 1] == ']')
         cell = (keel_span){cell.text + 1, cell.length - 2};
     cursor self = {.at = cell.text, .end = cell.text + cell.length, .found = fields};
-    take_usual_start(&self);
     while (self.at < self.end)
         if (!read_next(&self))
             return false;

@@ -1,4 +1,5 @@
 /* Which of a cell's fields are the year, the month and the day, as far as the cell alone shows. */
+#include "base/ascii.h"
 #include "features/cell.h"
 #include "features/date.h"
 #include "features/date_fields.h"
@@ -152,12 +153,50 @@ static bool names_a_day(keel_written_date date) {
     return false;
 }
 
+/* Over 99 unless they are two digits. */
+static inline int pair_at(const char *text) {
+    return keel_is_digit(text[0]) && keel_is_digit(text[1]) ? 10 * (text[0] - '0') + text[1] - '0'
+                                                            : 100;
+}
+
+/* What follows the date in 2014-10-13T15:04:05.25Z or 2014-10-13 15:04:05+02:00. */
+static bool read_usual_clock(const char *at, const char *end, double *clock) {
+    if (end - at < 9 || (*at != 'T' && *at != ' ') || at[3] != ':' || at[6] != ':')
+        return false;
+    int hour = pair_at(at + 1), minute = pair_at(at + 4), second = pair_at(at + 7), digits = 0,
+        scale = 1;
+    at += 9;
+    if (end - at > 1 && *at == '.' && keel_is_digit(at[1]))
+        for (at++; at < end && keel_is_digit(*at) && scale < 1000000000; at++, scale *= 10)
+            digits = 10 * digits + (*at - '0');
+    *clock = (minute * 60 + second + (double)digits / scale) + hour * KEEL_SECONDS_IN_HOUR;
+    return hour < 24 && minute < 60 && second < 60 &&
+           (at == end || (end - at == 1 && *at == 'Z') ||
+            (end - at == 6 && (*at == '+' || *at == '-') && pair_at(at + 1) < 15 && at[3] == ':' &&
+             pair_at(at + 4) < 60));
+}
+
+/* Most cells have their digits in fixed places, which is several times as quick to read. */
+static bool read_usual_date(keel_span cell, keel_written_date *date) {
+    const char *text = cell.text;
+    if (cell.length < 10 || text[4] != '-' || text[7] != '-')
+        return false;
+    int century = pair_at(text), year = pair_at(text + 2);
+    keel_day day = {100 * century + year, pair_at(text + 5), pair_at(text + 8)};
+    *date = written(KEEL_FORM_DAY, day.year, day.month, day.day);
+    return century > 0 && century < 100 && year < 100 && keel_is_day(day) &&
+           (cell.length == 10 || read_usual_clock(text + 10, text + cell.length, &date->value));
+}
+
 keel_written_date keel_scan_date(keel_span cell) {
+    keel_written_date date;
+    if (read_usual_date(cell, &date))
+        return date;
     keel_date_fields found;
     cell = keel_trim(cell);
     if (cell.length > LONGEST_DATE)
         return none;
-    keel_written_date date = keel_split_date(cell, &found) ? read_fields(&found) : none;
+    date = keel_split_date(cell, &found) ? read_fields(&found) : none;
     date.value = found.clock;
     if (is_zero(date))
         return (keel_written_date){.form = KEEL_FORM_GAP};

@@ -21,16 +21,20 @@ static const char *const months[] = {
     "september septembre septiembre settembre setembro września wrzesień сентября сентябрь ",
     "october oktober octobre octubre ottobre outubro października октября октябрь ",
     "november novembre noviembre novembro listopada ноября ноябрь ",
-    "december dezember décembre decembre diciembre dicembre dezembro desember grudnia grudzień "
-    "декабря декабрь "};
+    ("december dezember décembre decembre diciembre dicembre dezembro desember grudnia grudzień "
+     "декабря декабрь ")};
 
-static const char weekdays[] = "monday tuesday wednesday thursday friday saturday sunday "
-                               "montag dienstag mittwoch donnerstag freitag samstag sonntag "
-                               "lundi mardi mercredi jeudi vendredi samedi dimanche "
-                               "lunes martes miércoles jueves viernes sábado domingo "
-                               "lunedì martedì mercoledì giovedì venerdì sabato domenica "
-                               "segunda terça quarta quinta sexta "
-                               "maandag dinsdag woensdag donderdag vrijdag zaterdag zondag ";
+static const char weekdays[] =
+    "monday tuesday wednesday thursday friday saturday sunday "
+    "montag dienstag mittwoch donnerstag freitag samstag sonntag "
+    "lundi mardi mercredi jeudi vendredi samedi dimanche "
+    "lunes martes miércoles jueves viernes sábado domingo "
+    "lunedì martedì mercoledì giovedì venerdì sabato domenica "
+    "segunda terça quarta quinta sexta "
+    "maandag dinsdag woensdag donderdag vrijdag zaterdag zondag "
+    "mandag måndag tirsdag tisdag onsdag torsdag fredag lørdag lördag søndag söndag "
+    "poniedziałek wtorek środa czwartek piątek sobota niedziela "
+    "понедельник вторник среда четверг пятница суббота воскресенье ";
 
 static const char fillers[] = "st nd rd th at of the er º de del feira den um uhr à le r г года ";
 
@@ -62,7 +66,8 @@ int keel_month_named(const char *word) {
 }
 
 bool keel_is_weekday_name(const char *word) {
-    return strlen(word) >= SHORTEST_WEEKDAY && lists(weekdays, word, false);
+    return (strlen(word) >= SHORTEST_WEEKDAY && lists(weekdays, word, false)) ||
+           strstr(word, "星期") || strstr(word, "曜") || strstr(word, "요");
 }
 
 bool keel_is_date_filler(const char *word) {

@@ -33,8 +33,9 @@ static void each_spelling_of_a_day_gives_it(void **state) {
          "2014-10-12T24:00", "2014-W42-1", "2014-W42", "2014_10_13", "Montag, 13. Oktober 2014",
          "lundi 13 octobre 2014", "13 de octubre de 2014", "13 ott 2014", "13/out/2014",
          "13 PAŹDZIERNIKA 2014", "13 октября 2014 г.", "2014年10月13日", "2014年10月13日(月)",
-         "2014년 10월 13일", "2014-10-13 Monday", "10/13/2014 12:00:00 AM")
-    check_date(*cell, open_format, DAY);
+         "2014년 10월 13일", "2014年10月13日月曜日", "måndag 13 oktober 2014", "2014-10-13 Monday",
+         "10/13/2014 12:00:00 AM")
+        check_date(*cell, open_format, DAY);
     check_date("mar. 14 oct. 2014", open_format, DAY + 86400);
     check_date("1er août 2014", open_format, DAY - 73 * 86400);
     check_date("13 MÄRZ 2014", open_format, DAY - 214 * 86400);
@@ -54,24 +55,24 @@ static void the_clock_time_is_taken_as_it_is_written(void **state) {
          "Oct 13 2014  3:04:05:000PM", "October 13, 2014 at 3:04:05\u202FPM",
          "10/13/2014, 3:04:05 pm", "13/10/2014 3:04:05 p. m.", "13.10.2014 15.04.05",
          "13/10/2014 - 15:04:05", "15:04:05 13/10/2014", "2014-10-13 오후 3:04:05")
-    check_date(*cell, open_format, MOMENT);
+        check_date(*cell, open_format, MOMENT);
     EACH(cell, "2014-10-13T15", "2014-10-13 15", "Oct 13, 2014 3 PM", "13/10/2014 15h00")
-    check_date(*cell, open_format, DAY + 15 * 3600);
+        check_date(*cell, open_format, DAY + 15 * 3600);
     EACH(cell, "2014-10-13T15:04:05.25Z", "2014-10-13 15:04:05,250")
-    check_date(*cell, open_format, MOMENT + 0.25);
+        check_date(*cell, open_format, MOMENT + 0.25);
 }
 
 static void a_month_or_a_quarter_is_its_first_day(void **state) {
     EACH(cell, "2014-10", "2014/10", "10/2014", "10-2014", "Oct-14", "Oct '14", "Oct 2014",
          "October, 2014", "2014-Oct", "2014M10", "2014年10月", "2014Q4", "2014-Q4", "Q4 2014",
          "4Q14", "Q4/14")
-    check_date(*cell, open_format, DAY - 12 * 86400);
+        check_date(*cell, open_format, DAY - 12 * 86400);
 }
 
 static void a_time_alone_counts_from_midnight(void **state) {
     keel_date_format times = {.is_time = true};
     EACH(cell, "15:00", "15:00:00.000", "3:00 PM", "3pm", "3 p.m.", "15h00", "15:00:00+02:00")
-    check_date(*cell, times, 15 * 3600);
+        check_date(*cell, times, 15 * 3600);
     check_date("12:30 AM", times, 1800);
     check_date("12:30 PM", times, 45000);
     check_refused("2014-10-13", times, "not a time of day");
@@ -103,7 +104,7 @@ static void zero_dates_are_gaps(void **state) {
     EACH(cell, "", " ", "NaT", "NULL", "-", "0", "0000-00-00", "0000-00-00 00:00:00", "00/00/0000",
          "00.00.00", "00000000", "0001-01-01T00:00:00Z", "1/1/0001 12:00:00 AM", "1/0/1900",
          "00/01/1900", "1900-01-00")
-    check_date(*cell, open_format, NAN);
+        check_date(*cell, open_format, NAN);
 }
 
 static void what_only_resembles_a_date_is_none(void **state) {
@@ -150,8 +151,6 @@ static void the_calendar_is_the_c_librarys(void **state) {
         assert_int_equal(keel_is_day(day), keel_day_at(days + 1).day > 1);
     }
 }
-
-#pragma GCC diagnostic ignored "-Wformat-nonliteral"
 
 static void what_strftime_writes_is_read_back(void **state) {
     uint64_t seed = 1;

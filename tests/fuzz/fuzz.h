@@ -28,7 +28,7 @@ fuzz_function fuzz_encoder, fuzz_vision;
 
 fuzz_function fuzz_json_table, fuzz_workbook;
 
-fuzz_function fuzz_adapter;
+fuzz_function fuzz_adapter, fuzz_dates;
 fuzz_function fuzz_arrays, fuzz_checkpoint, fuzz_corpus, fuzz_flags, fuzz_gguf, fuzz_hub, fuzz_log,
     fuzz_model, fuzz_pattern, fuzz_images, fuzz_profile, fuzz_run, fuzz_schema, fuzz_system,
     fuzz_table, fuzz_template, fuzz_tensors, fuzz_tokenizer;

@@ -12,7 +12,7 @@ enum {
     /* Doubtful cells are dates if they have so many different days, or months. Versions have not.
      */
     DAYS_BEYOND_DOUBT = 20,
-    MONTHS_BEYOND_DOUBT = 10,
+    MONTHS_BEYOND_DOUBT = 7,
     ENDLESS_SERIAL = 2958465 /* 9999-12-31 */
 };
 

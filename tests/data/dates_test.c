@@ -1,0 +1,173 @@
+/* A table's columns of dates, from the file to the rows of features. */
+#include "base/json.h"
+#include "support/files.h"
+
+#include <keel/dataset.h>
+
+#include <time.h>
+
+#define DAY 1413158400.0 /* 2014-10-13 */
+
+static keel_dataset_options options;
+static json_t *description;
+
+static int set_up(void **state) {
+    keel_dataset_options_init(&options, sizeof options);
+    options.features = 1;
+    return set_up_context(state);
+}
+
+static int tear_down(void **state) {
+    json_decref(description);
+    description = NULL;
+    return tear_down_context(state);
+}
+
+/* The cells of the column "when" have bars between them. The first is in line 2. */
+static keel_dataset *open_cells(const char *cells) {
+    static char text[1 << 16];
+    int length = snprintf(text, sizeof text, "when\tx\ty\n");
+    for (int row = 0; *cells; row++) {
+        int width = (int)strcspn(cells, "|");
+        length += snprintf(text + length, sizeof text - (size_t)length, "%.*s\t%d.5\t%d.5\n", width,
+                           cells, row % 7, row % 5);
+        cells += width + (cells[width] == '|');
+    }
+    keel_dataset *data = keel_open_dataset(context, write_text("a.tsv", text), &options);
+    json_decref(description);
+    description = data ? json_loads(keel_dataset_transforms(data), 0, NULL) : NULL;
+    return data;
+}
+
+static const json_t *column_of(const char *cells) {
+    if (!open_cells(cells))
+        fail_msg("%s", keel_error_message(context));
+    return json_array_get(json_object_get(json_object_get(description, "inputs"), "columns"), 0);
+}
+
+static void check_dates(const char *cells, const char *order, double least, double most) {
+    const json_t *date = json_object_get(column_of(cells), "date");
+    assert_string_equal(keel_json_text(date, "order"), order);
+    assert_close(json_number_value(json_object_get(date, "least")), least, 0);
+    assert_close(json_number_value(json_object_get(date, "most")), most, 0);
+}
+
+static const char *spell_days(const char *pattern, int count, int days_apart) {
+    static char cells[1 << 15];
+    size_t length = 0;
+    for (int i = 0; i < count; i++) {
+        struct tm parts;
+        gmtime_r(&(time_t){(time_t)DAY + (time_t)i * days_apart * 86400}, &parts);
+        length += strftime(cells + length, sizeof cells - length, pattern, &parts);
+    }
+    return cells;
+}
+
+static void one_row_anywhere_settles_the_order(void **state) {
+    check_dates("11/10/2014|12/10/2014|13/10/2014", "dmy", DAY - 2 * 86400, DAY);
+    check_dates("10/13/14|10/12/14||0000-00-00|NULL", "mdy", DAY - 86400, DAY);
+    check_dates("14-10-13|99-10-13", "ymd", DAY - 5479 * 86400.0, DAY);
+    check_dates("2014-10-13|12-Oct-14|10/10/2014", "auto", DAY - 3 * 86400, DAY);
+    char cells[1 << 15];
+    snprintf(cells, sizeof cells, "%.20000s13/10/2014", spell_days("1/10/2014|", 1500, 0));
+    check_dates(cells, "dmy", DAY - 12 * 86400, DAY);
+}
+
+static void an_order_that_no_row_settles_needs_the_flag(void **state) {
+    assert_fails(open_cells("10/10/2014|10/11/2014"), KEEL_ERROR_FORMAT,
+                 "a.tsv:3: column \"when\": \"10/11/2014\" could have the day or the month first, "
+                 "and no row settles it. Give --date-order dmy or mdy;");
+    assert_fails(open_cells(spell_days("%y/%m/%d|", 100, 1)), KEEL_ERROR_FORMAT,
+                 "--date-order dmy or ymd;");
+    options.date_order = KEEL_DATE_ORDER_YMD;
+    check_dates(spell_days("%y/%m/%d|", 100, 1), "ymd", DAY, DAY + 99 * 86400);
+    check_dates("12/10/2014|13/10/2014", "dmy", DAY - 86400, DAY);
+    options.date_order = KEEL_DATE_ORDER_MDY;
+    check_dates("10/10/2014|10/11/2014", "mdy", DAY - 3 * 86400, DAY - 2 * 86400);
+    assert_fails(open_cells("10/10/2014|13/10/2014"), KEEL_ERROR_FORMAT,
+                 ":3: column \"when\": \"13/10/2014\" is not a date under --date-order mdy");
+}
+
+static void contradictions_and_slips_name_their_lines(void **state) {
+    assert_fails(open_cells("1/2/2014|13/10/2014|3/4/2014|10/14/2014"), KEEL_ERROR_FORMAT,
+                 "a.tsv:5: column \"when\": \"10/14/2014\" has its day and month in another order "
+                 "than \"13/10/2014\" in line 3");
+    const char *slips[] = {"2015-02-29", "soon", "7", "12:30"};
+    for (int i = 0; i < COUNT(slips); i++) {
+        char cells[1024], expected[64];
+        snprintf(cells, sizeof cells, "%.900s%s", spell_days("%F|", 20, 1), slips[i]);
+        snprintf(expected, sizeof expected, ":22: column \"when\": \"%s\" is not a date", slips[i]);
+        assert_fails(open_cells(cells), KEEL_ERROR_FORMAT, expected);
+    }
+}
+
+static void two_digit_years_lie_together(void **state) {
+    check_dates(spell_days("%d/%m/%y|", 70, -365), "dmy", DAY - 69 * 365 * 86400.0, DAY);
+    check_dates(spell_days("%d-%b-%y|", 60, 365), "auto", DAY, DAY + 59 * 365 * 86400.0);
+}
+
+static void versions_seasons_and_scores_are_no_dates(void **state) {
+    const char *columns[] = {"1.2.10|1.2.11|1.10.12|3.1.14|10.11.12",
+                             "2021.1.1|2021.3.2|2022.1.3",
+                             "2000-01|2001-02|2002-03|2003-04|2004-05|2005-06|2006-07|2007-08|"
+                             "2008-09|2009-10|2010-11",
+                             "1/2000|1/2000|2/2000",
+                             "9-7-10|8-8-10|12-4-11",
+                             "21:15|21:19|25:23",
+                             "Oct-14|15-19|20-24",
+                             "SEPT14|MARCH10|DEC12",
+                             "20141013|20141014|20141020"};
+    for (int i = 0; i < COUNT(columns); i++)
+        assert_string_not_equal(keel_json_text(column_of(columns[i]), "kind"), "date");
+    check_dates(spell_days("%-d.%-m.%y|", 200, 1), "dmy", DAY, DAY + 199 * 86400);
+    check_dates(spell_days("%-m/%Y|", 13, 30), "auto", DAY - 12 * 86400, DAY + 353 * 86400);
+    check_dates("9:30|23:59|0:00", "auto", 0, 86340);
+}
+
+static void numbers_are_dates_under_the_flag(void **state) {
+    options.dates = "when";
+    check_dates("20141013|20141012|0", "auto", DAY - 86400, DAY);
+    check_dates("41925|41924.5|2014-10-12", "auto", DAY - 86400, DAY);
+    check_dates("41925|2958465", "auto", DAY, 253402214400);
+    check_dates("1413158401|-5", "auto", -5, DAY + 1);
+    check_dates("1413158400500|1000", "auto", 1, DAY + 0.5);
+    assert_fails(open_cells("20141013|20141313"), KEEL_ERROR_FORMAT,
+                 ":3: column \"when\": \"20141313\" is not a date");
+    assert_fails(open_cells("red|green"), KEEL_ERROR_FORMAT, "\"red\" is not a date");
+}
+
+static keel_module *no_model(keel_context *where, const keel_predictor_info *info, void *user) {
+    return keel_sequential(where);
+}
+
+static keel_tensor *encode(keel_predictor *predictor, const char *cell) {
+    return keel_encode_rows(predictor, 2, (const char *[]){"when", "x"}, 1,
+                            (const char *[]){cell, "0.5"}, NULL);
+}
+
+static void predicting_reads_dates_as_training_did(void **state) {
+    keel_dataset *data = open_cells(spell_days("%m/%d/%y|", 400, 1));
+    keel_predictor *predictor =
+        keel_predictor_new_with(context, keel_dataset_transforms(data), no_model, NULL);
+    keel_loader_options in_order;
+    keel_loader_options_init(&in_order, sizeof in_order);
+    in_order.shuffle = false;
+    keel_tensor *batch[2];
+    assert_true(keel_loader_next(keel_dataset_loader(data, KEEL_SPLIT_TRAIN, &in_order), batch));
+    keel_tensor *trained = keel_select(batch[0], 0, 21);
+    assert_same(keel_select(encode(predictor, "11/3/14"), 0, 0), trained, 0);
+    assert_same(keel_select(encode(predictor, "2014-11-03"), 0, 0), trained, 0);
+    /* The calendar repeats after 400 years, and the trend stops with the training rows. */
+    assert_same(encode(predictor, "2415-11-16"), encode(predictor, "2015-11-16"), 0);
+    assert_fails(encode(predictor, "13/10/14"), KEEL_ERROR_FORMAT, "with the month first");
+}
+
+#define DATE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+RUN_TESTS(DATE_TEST(one_row_anywhere_settles_the_order),
+          DATE_TEST(an_order_that_no_row_settles_needs_the_flag),
+          DATE_TEST(contradictions_and_slips_name_their_lines),
+          DATE_TEST(two_digit_years_lie_together),
+          DATE_TEST(versions_seasons_and_scores_are_no_dates),
+          DATE_TEST(numbers_are_dates_under_the_flag),
+          DATE_TEST(predicting_reads_dates_as_training_did))
