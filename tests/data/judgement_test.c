@@ -97,6 +97,7 @@ static const struct table_case {
     {"name,age,survived", "@S,@N,@C", TABLE},
     {"sold,address,price", "@D,@S,@N", TABLE},
     {"rooms,area,town,advert,price", "@N,@N,@C,@L,@N", TABLE},
+    {"weight,size,town,advert,price", "@N kg,@N cm,@C,@L,@N", TABLE},
     {"title,body,reply,label", "@S,@L,@L,@C", TABLE},
     {"status,paid", "was paid in full @C,@C", TABLE},
     {"rooms,area,town,advert,price", "@N,@N,@C,@L,@N", TEXTS, .ignore = "rooms,area,town"},

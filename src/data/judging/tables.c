@@ -1,4 +1,5 @@
 /* What a table is for, by the columns that a model could learn from. */
+#include "base/ascii.h"
 #include "data/images/path_table.h"
 #include "data/judging/judging.h"
 #include "data/messages.h"
@@ -25,17 +26,26 @@ typedef struct makeup {
     bool has_target;
 } makeup;
 
+/* Such as "12 km", which is an amount to learn from, and no name. */
+static bool starts_with_digits(const keel_survey *survey, int64_t index) {
+    int64_t count = 0;
+    for (int64_t row = survey->first_row; row < survey->cells->rows.count; row++)
+        count += keel_is_digit(*keel_sample_cell(survey->cells, row, index));
+    return 10 * count >= 9 * survey->columns[index].filled;
+}
+
 static void add_column(const keel_survey *survey, int64_t index, makeup *found) {
     const keel_column_survey *column = &survey->columns[index];
     int64_t filled = column->filled, rows = survey->cells->rows.count - survey->first_row;
-    bool is_long = column->words >= FEWEST_WORDS_OF_LONG_TEXT * filled,
+    bool is_short = column->words < FEWEST_WORDS_OF_TEXT * filled, is_long = column->words >= FEWEST_WORDS_OF_LONG_TEXT * filled,
          is_varied =
              2 * column->distinct > filled || (is_long && column->distinct > MOST_LONG_CATEGORIES);
     if (2 * column->dates > filled) {
         found->dates++;
-    } else if (2 * column->numbers > filled || !is_varied || 2 * filled <= rows) {
+    } else if (2 * column->numbers > filled || !is_varied || 2 * filled <= rows ||
+ (is_short && starts_with_digits(survey, index))) {
         found->others++;
-    } else if (column->words < FEWEST_WORDS_OF_TEXT * filled) {
+    } else if (is_short) {
         found->names++;
         found->name_column = index;
     } else {
