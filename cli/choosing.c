@@ -54,9 +54,12 @@ static const keel_flag telling_flags[] = {
     {"--ignore", "A,B", KEEL_FLAG_TEXT, FIELD(data.ignore)},
     {"--numbers", "A,B", KEEL_FLAG_TEXT, FIELD(data.numbers)},
     {"--categories", "A,B", KEEL_FLAG_TEXT, FIELD(data.categories)},
+    {"--dates", "A,B", KEEL_FLAG_TEXT, FIELD(data.dates)},
+    {"--texts", "A,B", KEEL_FLAG_TEXT, FIELD(data.texts)},
     {"--text", "COLUMN[,COLUMN]", KEEL_FLAG_TEXT, FIELD(data.text)},
     {"--paths", "COLUMN", KEEL_FLAG_TEXT, FIELD(data.paths)},
     KEEL_TABLE_FLAGS(FIELD(data)),
+    KEEL_DATE_ORDER_FLAG(FIELD(data)),
     KEEL_ENCODING_FLAG(FIELD(data.encoding)),
     {0},
 };

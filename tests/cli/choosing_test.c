@@ -86,6 +86,11 @@ static void other_data_stops_with_the_command_to_type(void **state) {
     write_counting("counting.txt");
     assert_refused("keel train --data counting.txt", 2,
                    "keel train gpt --data counting.txt\n  keel train lstm --data counting.txt\n");
+    write_text("quiz.jsonl", "{\"question\": \"Is a red?\", \"answer\": \"no\"}\n"
+                             "{\"question\": \"Is b red?\", \"answer\": \"no\"}\n");
+    assert_refused("keel train --data quiz.jsonl", 2,
+                   "keel train text --data quiz.jsonl\n  keel train chat --data quiz.jsonl\n");
+    expect_choice("--data quiz.jsonl --lora-dropout 0", "chat", "text takes no --lora-dropout");
     assert_refused("keel train", 2, "--data PATH is needed");
     assert_refused("keel train counting.txt", 2, "put --data before it");
     assert_refused("keel train --dta x", 2, "Did you mean --data?");

@@ -114,6 +114,16 @@ static const char *replace_commas(const char *text, char separator) {
     return copy;
 }
 
+static const char *as_json(const struct table_case *table) {
+    char *names = (char *)line_of("%s", table->header), *cells = (char *)line_of("%s", table->row);
+    const char *members = "";
+    for (const char *name; (name = strsep(&names, ","));) {
+        const char *cell = strsep(&cells, ","), *quote = strcmp(cell, "@N") == 0 ? "" : "\"";
+        members = line_of("%s, \"%s\": %s%s%s", members, name, quote, cell, quote);
+    }
+    return line_of("{%s}", members + 2);
+}
+
 static void expect_table(const struct table_case *table, const char *path) {
     expect(line_of("%s in %s", table->header, path),
            judge(path, (keel_dataset_options){.target = table->target, .ignore = table->ignore}),
@@ -128,6 +138,8 @@ static void a_table_is_for_what_its_columns_hold_however_it_is_saved(void **stat
                      replace_commas(table->row, *separator));
             expect_table(table, path);
         }
+        add_rows("t", "", as_json(table));
+        expect_table(table, "t");
     }
     add_rows("t.data", "", "@N @N  @C");
     EXPECT("t.data", TABLE, 0);
@@ -163,6 +175,16 @@ static void every_layout_of_conversations_is_known(void **state) {
         add_rows("list/train.json", "[\n", line_of("%s,", records[i]));
         expect(records[i], keel_judge_data(context, "list", NULL), CHATS, 0);
     }
+}
+
+static void json_that_could_be_conversations_or_a_table_is_left_open(void **state) {
+    add_rows("t.jsonl", "", "{\"question\": \"@L\", \"answer\": \"@C\"}");
+    EXPECT("t.jsonl", TEXTS, CHATS);
+    expect("target", judge("t.jsonl", (keel_dataset_options){.target = "answer"}), TEXTS, 0);
+    add_rows("t.jsonl", "", "{\"prompt\": \"@L\", \"response\": \"@L\", \"label\": \"@C\"}");
+    EXPECT("t.jsonl", TEXTS, CHATS);
+    add_rows("t.jsonl", "", "{\"age\": @N, \"question\": \"@C\", \"response\": \"@C\"}");
+    EXPECT("t.jsonl", TABLE, 0);
 }
 
 static void data_for_other_recipes_is_no_table(void **state) {
@@ -288,7 +310,9 @@ static void judging_survives_refused_memory(void **state) {
 
 RUN_TESTS(TEST(a_table_is_for_what_its_columns_hold_however_it_is_saved),
           TEST(options_that_name_columns_are_evidence),
-          TEST(every_layout_of_conversations_is_known), TEST(data_for_other_recipes_is_no_table),
+          TEST(every_layout_of_conversations_is_known),
+          TEST(json_that_could_be_conversations_or_a_table_is_left_open),
+          TEST(data_for_other_recipes_is_no_table),
           TEST(a_folder_is_for_what_most_of_its_files_are),
           TEST(a_table_of_pictures_is_told_by_the_files_that_it_names),
           TEST(nothing_is_read_of_a_pipe), TEST(the_real_files_are_told_apart),

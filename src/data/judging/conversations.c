@@ -1,7 +1,7 @@
 /* Telling conversations from JSON that is a table. */
 #include "data/judging/judging.h"
 #include "data/messages.h"
-#include "data/table/survey.h"
+#include "data/table/string_table.h"
 #include "data/text/chat_layouts.h"
 #include "data/text/json_records.h"
 
@@ -90,7 +90,7 @@ bool keel_judge_conversations(keel_judging *self, const char *path) {
     if (2 * found.with_turns > found.records)
         return keel_give_verdict(self, KEEL_DATA_CONVERSATIONS, "holds conversations");
     if (2 * found.readable <= found.records)
-        return keel_judge_table(self, path, keel_is_named_for_records(path));
+        return keel_judge_table(self, path, keel_has_table_name(path));
     keel_allow_kind(self, KEEL_DATA_CONVERSATIONS);
     keel_allow_kind(self, KEEL_DATA_TABLE);
     keel_allow_kind(self, KEEL_DATA_LABELLED_TEXTS);

@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "data/judging/judging.h"
 #include "data/messages.h"
+#include "data/table/string_table.h"
 #include "data/text/text_dataset.h"
 #include "data/text/text_folders.h"
 #include "os/lookup.h"
@@ -33,7 +34,7 @@ static loose_files study_loose_files(const keel_vocabulary *files) {
     loose_files found = {0};
     for (int64_t i = 0; i < keel_vocabulary_count(files); i++) {
         const char *name = keel_vocabulary_text(files, i);
-        bool is_table = keel_is_named_for_records(name),
+        bool is_table = keel_has_table_name(name),
              trains = keel_names_split(name, KEEL_SPLIT_TRAIN) && !keel_has_image_name(name);
         found.training = trains ? name : found.training;
         found.table = is_table && !found.table ? name : found.table;

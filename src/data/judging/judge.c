@@ -22,20 +22,17 @@ bool keel_give_verdict(keel_judging *self, keel_data_kind kind, const char *form
     return true;
 }
 
-bool keel_is_named_for_records(const char *path) {
-    return keel_has_table_name(path) || strstr(keel_name_of(path), ".json");
-}
-
 /* Whoever gives one of these knows that the data has columns. */
 static bool speaks_of_columns(const keel_dataset_options *options) {
     return options->target || options->ignore || options->numbers || options->categories ||
            options->text || options->paths || options->task || options->header ||
-           options->decimal || options->target_gaps || options->target_spellings;
+           options->decimal || options->target_gaps || options->target_spellings ||
+           options->sheet || options->dates || options->texts || options->date_order;
 }
 
 void keel_judge_file(keel_judging *self, const char *path) {
     bool has_columns = speaks_of_columns(self->options),
-         must_be_table = has_columns || keel_is_named_for_records(path);
+         must_be_table = has_columns || keel_has_table_name(path);
     if ((!has_columns && keel_judge_conversations(self, path)) ||
         (!must_be_table && keel_judge_corpus(self, path)))
         return;
@@ -101,11 +98,12 @@ const keel_judgement *keel_judge_data(keel_context *context, const char *path,
         return NULL;
     keel_error error = {0};
     keel_memory memory = keel_memory_beside(keel_context_memory(context), &error);
-    keel_judging self = {
-        .context = context,
-        .memory = &memory,
-        .options = &options,
-        .decoding = {.encoding = options.encoding, .format_version = KEEL_RUN_FORMAT}};
+    keel_judging self = {.context = context,
+                         .memory = &memory,
+                         .options = &options,
+                         .decoding = {.encoding = options.encoding,
+                                      .sheet = options.sheet,
+                                      .format_version = KEEL_RUN_FORMAT}};
     judge_path(&self, path);
     keel_memory_trim(&memory);
     if (error.code != KEEL_OK)

@@ -41,7 +41,4 @@ bool keel_judge_conversations(keel_judging *self, const char *path);
 bool keel_judge_corpus(keel_judging *self, const char *path);
 bool keel_judge_table(keel_judging *self, const char *path, bool must_be_table);
 
-/* Whether its name ends as that of a table or of JSON does. */
-bool keel_is_named_for_records(const char *path);
-
 #endif

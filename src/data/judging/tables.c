@@ -37,13 +37,15 @@ static bool starts_with_digits(const keel_survey *survey, int64_t index) {
 static void add_column(const keel_survey *survey, int64_t index, makeup *found) {
     const keel_column_survey *column = &survey->columns[index];
     int64_t filled = column->filled, rows = survey->cells->rows.count - survey->first_row;
-    bool is_short = column->words < FEWEST_WORDS_OF_TEXT * filled, is_long = column->words >= FEWEST_WORDS_OF_LONG_TEXT * filled,
-         is_varied =
-             2 * column->distinct > filled || (is_long && column->distinct > MOST_LONG_CATEGORIES);
+    bool is_short = column->words<FEWEST_WORDS_OF_TEXT * filled,
+                                  is_long = column->words >= FEWEST_WORDS_OF_LONG_TEXT * filled,
+                                  is_varied = 2 * column->distinct>
+                        filled ||
+                    (is_long && column->distinct > MOST_LONG_CATEGORIES);
     if (2 * column->dates > filled) {
         found->dates++;
     } else if (2 * column->numbers > filled || !is_varied || 2 * filled <= rows ||
- (is_short && starts_with_digits(survey, index))) {
+               (is_short && starts_with_digits(survey, index))) {
         found->others++;
     } else if (is_short) {
         found->names++;
@@ -151,10 +153,11 @@ static bool judge_as_cut(keel_judging *self, const char *path, bool has_texts, b
                                .names = &options->target,
                                .name_count = options->target != NULL,
                                .decoding = &self->decoding,
-                               .has_texts = has_texts};
+                               .has_texts = has_texts,
+                               .only_looks = true};
     keel_records records;
     bool is_table = keel_records_open(self->memory, path, &hints, &records) &&
-                    (must_be_table || lines_up(&records.layout));
+                    (must_be_table || records.converter || lines_up(&records.layout));
     keel_survey survey = {.memory = self->memory,
                           .path = path,
                           .layout = &records.layout,
