@@ -70,7 +70,7 @@ static keel_written_date read_month(keel_date_field first, keel_date_field secon
         return year.width == 2 && second.joint == ' ' ? none : date;
     }
     if (!is_short(month) || year.value < FIRST_YEAR || year.value > LAST_YEAR ||
-        !is_one_of(second.joint, "-/m"))
+        !is_one_of(second.joint, year_is_first ? "-/m" : "-/."))
         return none;
     date.is_doubtful =
         second.joint != 'm' &&

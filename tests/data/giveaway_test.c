@@ -75,7 +75,7 @@ static void a_rare_class_of_a_long_table_is_sampled(void **state) {
     for (int row = 0; row < 25000; row++) {
         int class = row % 2000 == 7;
         ADD("%d,%d,%.48s%d\n", class, row == 8,
-            &"0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,"[row % 2 * 2], class);
+            &"0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,1,0,"[row % 2 ? 2 : 0], class);
     }
     assert_string_equal(columns_named(), "flag ");
 }

@@ -63,9 +63,9 @@ static void the_clock_time_is_taken_as_it_is_written(void **state) {
 }
 
 static void a_month_or_a_quarter_is_its_first_day(void **state) {
-    EACH(cell, "2014-10", "2014/10", "10/2014", "10-2014", "Oct-14", "Oct '14", "Oct 2014",
-         "October, 2014", "2014-Oct", "2014M10", "2014年10月", "2014Q4", "2014-Q4", "Q4 2014",
-         "4Q14", "Q4/14")
+    EACH(cell, "2014-10", "2014/10", "10/2014", "10-2014", "10.2014", "Oct-14", "Oct '14",
+         "Oct 2014", "October, 2014", "2014-Oct", "2014M10", "2014年10月", "2014Q4", "2014-Q4",
+         "Q4 2014", "4Q14", "Q4/14")
         check_date(*cell, open_format, DAY - 12 * 86400);
 }
 
