@@ -287,7 +287,8 @@ static bool finish_clock(cursor *self) {
     if (self->half && self->hour <= 12)
         self->hour = self->hour % 12 + (self->half == 'p' ? 12 : 0);
     found->clock += self->hour * KEEL_SECONDS_IN_HOUR;
-    return found->has_clock ? found->clock <= KEEL_SECONDS_IN_DAY : !self->half;
+    /* A day may end with 24:00, or with a leap second. */
+    return found->has_clock ? found->clock < KEEL_SECONDS_IN_DAY + 1 : !self->half;
 }
 
 bool keel_split_date(keel_span cell, keel_date_fields *fields) {

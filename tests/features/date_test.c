@@ -74,6 +74,7 @@ static void a_time_alone_counts_from_midnight(void **state) {
     EACH(cell, "15:00", "15:00:00.000", "3:00 PM", "3pm", "3 p.m.", "15h00", "15:00:00+02:00")
         check_date(*cell, times, 15 * 3600);
     check_date("12:30 AM", times, 1800);
+    check_date("23:59:60.5", times, 86400.5);
     check_date("12:30 PM", times, 45000);
     check_refused("2014-10-13", times, "not a time of day");
     check_refused("15:00", open_format, "not a date");
