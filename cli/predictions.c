@@ -98,13 +98,14 @@ static void print_kept_cell(const printer *self, int64_t column) {
     keel_print_text(self->kept->cells[self->row * self->kept->column_count + column], self->syntax);
 }
 
-static void print_probabilities(printer *self) {
+void keel_print_probabilities(const keel_predictor_info *model, const void *floats) {
     fputs(", \"probabilities\": {", stdout);
-    for (int64_t i = 0; i < self->model->class_count; i++, self->at += sizeof(float)) {
+    for (int64_t i = 0; i < model->class_count; i++) {
         float probability;
-        memcpy(&probability, self->at, sizeof probability);
+        memcpy(&probability, (const char *)floats + (size_t)i * sizeof probability,
+               sizeof probability);
         fputs(i > 0 ? ", " : "", stdout);
-        keel_print_text(self->model->class_names[i], KEEL_SYNTAX_JSON);
+        keel_print_text(model->class_names[i], KEEL_SYNTAX_JSON);
         fputs(": ", stdout);
         keel_print_number(probability, KEEL_F32, KEEL_SYNTAX_JSON);
     }
@@ -118,7 +119,8 @@ static void print_json_row(printer *self) {
         print_class(self);
         fputs(", \"probability\": ", stdout);
         print_doubles(self, 1);
-        print_probabilities(self);
+        keel_print_probabilities(model, self->at);
+        self->at += (size_t)model->class_count * sizeof(float);
     } else {
         fputs(model->output_count > 1 ? "[" : "", stdout);
         print_doubles(self, model->output_count);

@@ -24,4 +24,8 @@ bool keel_add_predictions(keel_predictions *self, keel_tensor *results);
 void keel_print_predictions(const keel_predictions *predictions);
 void keel_predictions_clear(keel_predictions *self);
 
+/* Prints a comma and the JSON member "probabilities", from a float for each class. Those need not
+ * be aligned. */
+void keel_print_probabilities(const keel_predictor_info *model, const void *floats);
+
 #endif

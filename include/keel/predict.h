@@ -202,6 +202,8 @@ typedef struct keel_tagging {
     int64_t sentence_count;
     const int64_t *sentence_ends; /* the position after each one's last word */
     const int64_t *starts, *ends; /* each word's bytes in the text of keel_tag_text; else NULL */
+    /* [word_count, class_count], from keel_tag_file if its options ask for them; else NULL. */
+    const float *all_probabilities;
 } keel_tagging;
 
 /* Tags a C string of UTF-8 with an encoder's head of tags, as one sentence of the words that its

@@ -26,6 +26,7 @@ typedef struct keel_tagging_options {
     int64_t word_column;   /* from 1; 0, the default, for the run's or the format's own */
     int64_t plain;         /* nonzero for a sentence on each line, whatever the file looks like */
     int64_t probabilities; /* nonzero, the default, to work them out */
+    int64_t all_probabilities; /* nonzero for those of every tag too; default 0 */
 } keel_tagging_options;
 
 KEEL_API void keel_tagging_options_init(keel_tagging_options *options, size_t size);

@@ -82,6 +82,8 @@ void keel_evaluate_arrays(keel_evaluator *evaluator, const keel_data_reader *rea
                             reader->name, evaluator->data.path);
         return;
     }
+    if (!keel_refuse_columns(evaluator))
+        return;
     evaluator->result.unit = are_images ? "picture" : "row";
     evaluator->data.image_files = &self.files;
     keel_loader *all = reader->load_more(&evaluator->data, evaluator->path, KEEL_FOR_TEST);

@@ -133,6 +133,17 @@ bool keel_score_batch(keel_evaluator *self, const keel_scored_batch *given) {
     return keel_tell_rows(self, self->result.unit, self->lines.count, self->total);
 }
 
+bool keel_refuse_columns(const keel_evaluator *self) {
+    const keel_dataset_options *options = &self->data.options;
+    const char *flag = options->target  ? "--target"
+                       : options->text  ? "--text"
+                       : options->paths ? "--paths"
+                                        : NULL;
+    return !flag ? keel_sound(self->memory)
+                 : KEEL_BAD_DATA(self->memory, "%s: is not read as a table, so %s does not apply",
+                                 self->path, flag);
+}
+
 /* A Hugging Face folder has no description, and its config names the classes. */
 static void describe_training_data(keel_evaluator *self) {
     keel_dataset *data = &self->data;
@@ -143,7 +154,8 @@ static void describe_training_data(keel_evaluator *self) {
     data->description = keel_read_description(self->memory, self->predictor);
     data->options.test = self->path;
     data->options.run_format = model->format_version;
-    data->decoding.encoding = data->options.encoding;
+    data->decoding =
+        (keel_decoding){.encoding = data->options.encoding, .sheet = data->options.sheet};
     keel_recall_decoding(data->description, model->format_version, &data->decoding);
     data->regressed_values = model->class_count > 0 ? 0 : model->output_count;
     data->unknown_labels = &self->labels;

@@ -63,6 +63,9 @@ keel_scorer *keel_new_scorer_for(const keel_evaluator *self);
 /* Tells the caller how far it is. False if that stops it, or after an error. */
 bool keel_tell_rows(keel_evaluator *self, const char *task, int64_t done, int64_t total);
 
+/* For data that is no table: raises an error if the options name a column. */
+bool keel_refuse_columns(const keel_evaluator *self);
+
 /* The name of the training data's column of that kind; or NULL. */
 const char *keel_column_of_kind(const json_t *description, const char *kind);
 

@@ -108,7 +108,8 @@ void keel_evaluate_texts(keel_evaluator *evaluator) {
     self.rows.input_count =
         json_integer_value(keel_described(data->description, "inputs", "texts"));
     if (keel_sound(data->memory) && keel_finds_folder(data->memory, path.text)) {
-        keel_read_labelled_folder(data, path.text, &self.rows);
+        if (keel_refuse_columns(evaluator))
+            keel_read_labelled_folder(data, path.text, &self.rows);
     } else if (keel_sound(data->memory)) {
         choose_columns(evaluator, &rule.named, &trained);
         keel_read_labelled_table(data, path.text, &rule, &self.rows);
@@ -133,7 +134,11 @@ void keel_evaluate_pictures(keel_evaluator *evaluator) {
     keel_text trained = {0};
     evaluator->result.unit = "picture";
     self.stream->rules = *keel_encoder_describe(evaluator->model->encoder)->picture_rules;
-    choose_columns(evaluator, &data->options.paths, &trained);
+    keel_path path = keel_find_labelled_split(data, KEEL_SPLIT_TEST);
+    if (keel_finds_folder(data->memory, path.text))
+        keel_refuse_columns(evaluator);
+    else
+        choose_columns(evaluator, &data->options.paths, &trained);
     if (keel_read_test_pictures(data, self.stream, &self.rows) && keel_check_stream(self.stream))
         score_rows(&self);
     data->options.paths = NULL;

@@ -36,10 +36,10 @@ static const char *true_tag(const scored_words *self, int64_t word) {
     return keel_vocabulary_text(&self->corpus->tags, self->corpus->tokens.items[word].tag);
 }
 
-static void score_words(scored_words *self, const keel_vocabulary *tags,
-                        keel_tensor *probabilities) {
+static void score_words(scored_words *self, const keel_vocabulary *tags) {
     keel_evaluator *evaluator = self->evaluator;
-    int64_t total = evaluator->total = self->tagging->word_count;
+    int64_t total = evaluator->total = self->tagging->word_count,
+            width = evaluator->model->class_count;
     int64_t answers[WORDS_AT_ONCE], lines[WORDS_AT_ONCE];
     double targets[WORDS_AT_ONCE];
     for (; self->first < total && keel_sound(evaluator->memory); self->first += WORDS_AT_ONCE) {
@@ -56,8 +56,10 @@ static void score_words(scored_words *self, const keel_vocabulary *tags,
             lines[i] = self->corpus->tokens.items[word].line + 1;
         }
         keel_scope scope = keel_scope_begin(evaluator->context);
-        keel_score_batch(evaluator, &(keel_scored_batch){.predictions = keel_slice(
-                                                             probabilities, 0, self->first, end, 1),
+        keel_tensor *probabilities = keel_from_data(
+            evaluator->context, self->tagging->all_probabilities + self->first * width, KEEL_F32,
+            KEEL_SHAPE(end - self->first, width));
+        keel_score_batch(evaluator, &(keel_scored_batch){.predictions = probabilities,
                                                          .targets = targets,
                                                          .answers = answers,
                                                          .lines = lines,
@@ -118,7 +120,7 @@ void keel_evaluate_sentences(keel_evaluator *evaluator) {
         keel_tag_scored_file(tagger, evaluator->path, &evaluator->data.options, &scored)) {
         scored_words self = {
             .evaluator = evaluator, .corpus = scored.corpus, .tagging = scored.tagging};
-        score_words(&self, scored.tags, scored.probabilities);
+        score_words(&self, scored.tags);
         if (keel_tags_mark_spans(scored.tags)) {
             score_spans(&self, &evaluator->entities);
             evaluator->result.entities = &evaluator->entities;

@@ -21,8 +21,7 @@ enum {
 typedef struct tagged_corpus {
     keel_corpus corpus;
     const char **words, **tags;
-    float *probabilities;
-    float *all; /* the caller's room for those of all tags, by word; or NULL */
+    float *probabilities, *all_probabilities;
     keel_tagging result;
     int64_t next_line, next_word, next_sentence; /* for keel_next_tagged_line */
 } tagged_corpus;
@@ -45,6 +44,7 @@ static void forget_last(keel_tagger *self) {
     keel_free(self->memory, self->last.words);
     keel_free(self->memory, self->last.tags);
     keel_free(self->memory, self->last.probabilities);
+    keel_free(self->memory, self->last.all_probabilities);
     self->last = (tagged_corpus){0};
 }
 
@@ -143,8 +143,8 @@ static void tag_batch(keel_tagger *self, keel_module *crf, keel_tensor *features
             last->tags[word] = self->model->class_names[tags[place]];
             if (probabilities)
                 last->probabilities[word] = probabilities[place * width + tags[place]];
-            if (probabilities && last->all)
-                memcpy(last->all + word * width, probabilities + place * width,
+            if (probabilities && last->all_probabilities)
+                memcpy(last->all_probabilities + word * width, probabilities + place * width,
                        (size_t)width * sizeof *probabilities);
         }
     }
@@ -191,8 +191,8 @@ static void tag_with_encoder(keel_tagger *self) {
     const int64_t *tags = keel_data(keel_argmax(all, KEEL_AXES(1), false));
     for (int64_t word = 0; tags && word < last->corpus.tokens.count; word++)
         last->tags[word] = self->model->class_names[tags[word]];
-    if (last->all)
-        keel_read(all, last->all, KEEL_F32, keel_numel(all));
+    if (last->all_probabilities)
+        keel_read(all, last->all_probabilities, KEEL_F32, keel_numel(all));
     if (last->probabilities)
         keel_read(keel_max(all, KEEL_AXES(1), false), last->probabilities, KEEL_F32,
                   last->corpus.tokens.count);
@@ -215,14 +215,17 @@ static void run_model(keel_tagger *self) {
     keel_scope_end(scope);
 }
 
-static const keel_tagging *tag_corpus(keel_tagger *self, bool with_probabilities) {
+static const keel_tagging *tag_corpus(keel_tagger *self, bool with_probabilities, bool with_all) {
     keel_memory *memory = self->memory;
     tagged_corpus *last = &self->last;
     const keel_corpus *corpus = &last->corpus;
     size_t count = (size_t)corpus->tokens.count;
     if (count > 0 && keel_sound(memory)) {
         last->tags = keel_allocate_zeroed(memory, count, sizeof *last->tags);
-        if (with_probabilities)
+        if (with_all)
+            last->all_probabilities = keel_allocate_zeroed(
+                memory, count, (size_t)self->model->class_count * sizeof(float));
+        if (with_probabilities || with_all)
             last->probabilities = keel_allocate_zeroed(memory, count, sizeof *last->probabilities);
         last->words = keel_allocate_zeroed(memory, count, sizeof *last->words);
         for (size_t i = 0; last->words && i < count; i++)
@@ -238,7 +241,8 @@ static const keel_tagging *tag_corpus(keel_tagger *self, bool with_probabilities
                                   .tags = last->tags,
                                   .probabilities = last->probabilities,
                                   .sentence_count = corpus->ends.count,
-                                  .sentence_ends = corpus->ends.items};
+                                  .sentence_ends = corpus->ends.items,
+                                  .all_probabilities = last->all_probabilities};
     return &last->result;
 }
 
@@ -259,7 +263,7 @@ const keel_tagging *keel_tag_words(keel_tagger *tagger, int64_t count, const cha
     keel_corpus_of_words(tagger->memory, count, words, &corpus);
     forget_last(tagger);
     tagger->last.corpus = corpus;
-    return tag_corpus(tagger, true);
+    return tag_corpus(tagger, true, false);
 }
 
 static const keel_tagging_options defaults = {.probabilities = true};
@@ -304,7 +308,7 @@ const keel_tagging *keel_tag_file(keel_tagger *tagger, const char *path,
         note_on_layout(corpus);
     corpus->path = NULL;
     corpus->settings.decoding = NULL;
-    return tag_corpus(tagger, given.probabilities != 0);
+    return tag_corpus(tagger, given.probabilities != 0, given.all_probabilities != 0);
 }
 
 bool keel_tag_scored_file(keel_tagger *tagger, const char *path,
@@ -327,12 +331,7 @@ bool keel_tag_scored_file(keel_tagger *tagger, const char *path,
     corpus->path = NULL;
     corpus->settings.decoding = NULL;
     *scored = (keel_scored_tagging){
-        .corpus = corpus,
-        .tags = &tagger->tags,
-        .probabilities = keel_zeros(tagger->object.context, KEEL_F32,
-                                    KEEL_SHAPE(corpus->tokens.count, tagger->model->class_count))};
-    tagger->last.all = (float *)keel_data(scored->probabilities);
-    scored->tagging = tag_corpus(tagger, true);
+        .corpus = corpus, .tagging = tag_corpus(tagger, true, true), .tags = &tagger->tags};
     return scored->tagging != NULL;
 }
 
