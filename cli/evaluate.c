@@ -2,6 +2,8 @@
 #include "answers.h"
 #include "commands.h"
 #include "evaluate_printing.h"
+#include "page/destination.h"
+#include "page/page.h"
 
 #include <jansson.h>
 #include <limits.h>
@@ -15,6 +17,7 @@
 typedef struct request {
     keel_answer_request asked;
     int64_t seed, importance_rows;
+    const char *html;
 } request;
 
 #define FIELD(name) offsetof(request, name)
@@ -22,6 +25,8 @@ typedef struct request {
 static const keel_flag flags[] = {
     {"--data", "PATH", KEEL_FLAG_PATH, FIELD(asked.data),
      "a file or folder with targets, of the kind that the model trained on"},
+    {"--html", "FILE", KEEL_FLAG_PATH, FIELD(html),
+     "also write a page with charts and the worst mistakes"},
     {"--target", "COLUMN", KEEL_FLAG_TEXT, FIELD(asked.options.target),
      "the table's column of targets; default: that of training"},
     {"--importance-rows", "N", KEEL_FLAG_WHOLE, FIELD(importance_rows),
@@ -53,8 +58,9 @@ static bool is_same_file(const char *path, const char *other) {
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-/* What only the flags of a run tell: its data, and for a tagger of keel 1.0 its column of tags. */
-static void consult_run(keel_context *context, keel_answer_request *asked) {
+/* What only the flags of a run tell: its data, and for a tagger of keel 1.0 its column of tags.
+ * True if the data is what the run trained on. */
+static bool consult_run(keel_context *context, keel_answer_request *asked) {
     char path[PATH_MAX];
     const char *data = "", *tag_column = NULL;
     json_t *described_column = NULL;
@@ -64,11 +70,14 @@ static void consult_run(keel_context *context, keel_answer_request *asked) {
                 &tag_column, "description", "inputs", "tag_column", &described_column);
     if (tag_column && !described_column && asked->options.tag_column == 0)
         asked->options.tag_column = strtoll(tag_column, NULL, 10);
-    if (is_same_file(data, asked->data) && keel_kind_of_data(context, data) != KEEL_DATA_ARRAYS)
+    bool was_trained_on =
+        is_same_file(data, asked->data) && keel_kind_of_data(context, data) != KEEL_DATA_ARRAYS;
+    if (was_trained_on)
         keel_note(context,
                   "%s: is what the model trained on, so new data will score worse than this",
                   asked->data);
     json_decref(run);
+    return was_trained_on;
 }
 
 static void evaluate(keel_context *context, keel_predictor *predictor, request *self) {
@@ -76,15 +85,17 @@ static void evaluate(keel_context *context, keel_predictor *predictor, request *
     const keel_predictor_info *model = keel_predictor_describe(predictor);
     if (!keel_check_predicts(context, asked->model, model))
         return;
-    consult_run(context, asked);
+    const keel_page_subject subject = {
+        .model = asked->model, .data = asked->data, .was_trained_on = consult_run(context, asked)};
     keel_evaluation_options options;
     keel_evaluation_options_init(&options, sizeof options);
     options.reading = &asked->options;
     options.importance_rows = self->importance_rows;
     options.seed = (uint64_t)self->seed;
+    options.mistakes = self->html ? KEEL_PAGE_MISTAKES : 0;
     options.progress = show_progress;
     const keel_evaluation *evaluation = keel_evaluate_file(predictor, asked->data, &options);
-    if (evaluation)
+    if (evaluation && (!self->html || keel_write_page(context, self->html, evaluation, subject)))
         (asked->json ? keel_print_evaluation_as_json : keel_print_evaluation)(evaluation);
 }
 
@@ -94,7 +105,12 @@ static int run(const keel_arguments *arguments) {
     if (!self->asked.model || !self->asked.data)
         return keel_usage_error(COMMAND, "%s is needed",
                                 self->asked.model ? "--data PATH" : "a run's folder or a model");
+    if (self->html && (keel_page_would_replace(self->html, &self->asked.data, 1) ||
+                       keel_lies_in_subfolder(self->html, self->asked.data)))
+        return keel_usage_error(COMMAND, KEEL_NO_PAGE, self->html);
     keel_context *context = keel_command_context(&self->asked.device, 0);
+    if (self->html)
+        keel_try_page_destination(context, self->html);
     keel_predictor *predictor = keel_open_requested_model(context, &self->asked);
     if (predictor)
         evaluate(context, predictor, self);

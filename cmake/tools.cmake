@@ -8,7 +8,7 @@ add_library(keel_commands OBJECT ${sources})
 keel_configure(keel_commands)
 target_include_directories(keel_commands PUBLIC ${keel_SOURCE_DIR}/cli)
 target_link_libraries(keel_commands PUBLIC keel::app_static keel::data_static
-  ZLIB::ZLIB Jansson::Jansson PCRE2::8BIT PkgConfig::keel_data SQLite::SQLite3)
+  ZLIB::ZLIB Jansson::Jansson PCRE2::8BIT Utf8proc::Utf8proc PkgConfig::keel_data SQLite::SQLite3)
 
 add_executable(keel_cli ${keel_SOURCE_DIR}/cli/main.c)
 keel_configure(keel_cli)

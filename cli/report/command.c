@@ -3,11 +3,11 @@
 #include "data/table/layout.h"
 #include "encoding_flag.h"
 #include "os/writer.h"
+#include "page/destination.h"
 #include "report/views.h"
 #include "tensor/object.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 
 #define COMMAND "keel report"
 
@@ -118,19 +118,6 @@ static void report_on_files(keel_memory *memory, const request *self, keel_regex
     keel_free(memory, reports);
 }
 
-/* As with `--html *.log`, where the first log would be taken for the page. */
-static bool would_overwrite_input(const request *self) {
-    struct stat page, file;
-    if (!self->html || stat(self->html, &page) != 0)
-        return false;
-    for (int64_t i = 0; i < self->files->operand_count; i++)
-        if (stat(self->files->operands[i], &file) == 0 && file.st_dev == page.st_dev &&
-            file.st_ino == page.st_ino)
-            return true;
-    return S_ISREG(page.st_mode) && page.st_size > 0 && !keel_has_ending(self->html, ".html") &&
-           !keel_has_ending(self->html, ".htm");
-}
-
 static int run(const keel_arguments *arguments) {
     request *self = arguments->user;
     self->files = arguments;
@@ -138,9 +125,9 @@ static int run(const keel_arguments *arguments) {
         return keel_usage_error(COMMAND, "a file or a run's folder is needed");
     if (self->json && (self->csv || self->points))
         return keel_usage_error(COMMAND, "--json does not go with --csv or --points");
-    if (would_overwrite_input(self))
-        return keel_usage_error(COMMAND, "--html would replace %s, which is no page to write",
-                                self->html);
+    if (self->html &&
+        keel_page_would_replace(self->html, arguments->operands, arguments->operand_count))
+        return keel_usage_error(COMMAND, KEEL_NO_PAGE, self->html);
     keel_context *context = keel_context_new(NULL);
     keel_print_notes(context);
     keel_regex match = {0};

@@ -2,6 +2,7 @@
 
 #include "base/escape.h"
 #include "base/integer.h"
+#include "page/html.h"
 #include "report/statistics.h"
 
 #include <math.h>
@@ -13,12 +14,7 @@ enum {
     SPARKLINE_BLOCKS = 24
 };
 
-/* The policy holds the page to its word: it runs nothing and fetches nothing. */
-static const char html_start[] =
-    "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-    "<meta http-equiv=\"Content-Security-Policy\" "
-    "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+static const char html_start[] = KEEL_HTML_HEAD
     "<title>keel report</title>\n<style>\n"
     "body { font: 14px/1.45 system-ui, sans-serif; color: #222; background: white;\n"
     "  max-width: 1300px; margin: 2em auto; padding: 0 1em; }\n"

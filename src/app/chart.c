@@ -16,75 +16,46 @@ enum {
     AXIS_HEIGHT = 54,
     CHARACTER_WIDTH = 9, /* of a bold one, and generous */
     LONGEST_LABEL = 70,
-    MOST_STRETCHES = 700,
-    MOST_DOTS = 30,
-    MOST_TICKS = 12
+    MOST_DOTS = 30
 };
-
-#define LARGEST 1e300         /* so that no difference overflows */
-#define LOGARITHMIC_RATIO 1e4 /* of the highest value to the lowest */
 
 /* The palette of Okabe and Ito, which the colour-blind can tell apart. Later lines are dashed. */
 static const char *const colours[] = {"#0072B2", "#D55E00", "#009E73",
                                       "#CC79A7", "#E69F00", "#56B4E9"};
 static const char *const dashes[] = {"none", "6 3", "2 3"};
 
-typedef struct axis {
-    double low, high, tick;
-    bool is_logarithmic; /* the three are then powers of ten */
-} axis;
-
 typedef struct drawing {
     keel_memory *memory;
     keel_text *svg;
-    axis x, y;
+    keel_axis x, y;
     int64_t top; /* of what is drawn next */
 } drawing;
 
 #define PRINT(self, ...) keel_text_append((self)->memory, (self)->svg, __VA_ARGS__)
 
-static double bounded(double value) {
-    return fmin(fmax(value, -LARGEST), LARGEST);
-}
-
-/* Ticks fall on 1, 2 or 5 times a power of ten, and the axis ends on ticks. */
-static axis fit_axis(double low, double high, double smallest_tick) {
-    bool is_flat = high - low <= 1e-4 * fabs(high) + 1e-30;
-    if (is_flat && fabs(high) < 1e-29)
-        high = low + 1;
-    else if (is_flat)
-        low = high - 0.1 * fabs(high);
-    double rough = (high - low) / 6, power = pow(10, floor(log10(rough))), lead = rough / power;
-    double tick = fmax(power * (lead <= 1 ? 1 : lead <= 2 ? 2 : lead <= 5 ? 5 : 10), smallest_tick);
-    return (axis){floor(low / tick) * tick, ceil(high / tick) * tick, tick};
-}
-
-static double across(const drawing *self, double x) {
-    return PLOT_LEFT + PLOT_WIDTH * (bounded(x) - self->x.low) / (self->x.high - self->x.low);
-}
-
-static double level(const drawing *self, double on_axis) {
-    return (double)self->top +
-           PLOT_HEIGHT * ((self->y.high - on_axis) / (self->y.high - self->y.low));
-}
-
-static double down(const drawing *self, double y) {
-    return level(self, self->y.is_logarithmic ? log10(bounded(y)) : bounded(y));
+static keel_frame frame_of(const drawing *self) {
+    return (keel_frame){.x = self->x,
+                        .y = self->y,
+                        .left = PLOT_LEFT,
+                        .top = (double)self->top,
+                        .width = PLOT_WIDTH,
+                        .height = PLOT_HEIGHT};
 }
 
 static void draw_axes(const drawing *self, const char *counted) {
-    for (int i = 0; i <= MOST_TICKS && self->y.low + (i - 0.5) * self->y.tick < self->y.high; i++) {
-        double y = (round(self->y.low / self->y.tick) + i) * self->y.tick + 0.0;
+    const keel_frame frame = frame_of(self);
+    for (int i = 0; i < keel_tick_count(self->y); i++) {
+        double y = keel_tick_value(self->y, i);
         PRINT(self,
               "<path d=\"M%d %.1fh%d\" stroke=\"#ddd\"/>"
               "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%g</text>\n",
-              PLOT_LEFT, level(self, y), PLOT_WIDTH, PLOT_LEFT - 8, level(self, y) + 4,
-              self->y.is_logarithmic ? pow(10, y) : y);
+              PLOT_LEFT, keel_down(&frame, y), PLOT_WIDTH, PLOT_LEFT - 8, keel_down(&frame, y) + 4,
+              y);
     }
-    for (int i = 0; i <= MOST_TICKS && self->x.low + (i - 0.5) * self->x.tick < self->x.high; i++) {
-        double x = (round(self->x.low / self->x.tick) + i) * self->x.tick + 0.0;
+    for (int i = 0; i < keel_tick_count(self->x); i++) {
+        double x = keel_tick_value(self->x, i);
         PRINT(self, "<text x=\"%.1f\" y=\"%" PRId64 "\" text-anchor=\"middle\">%.8g</text>\n",
-              across(self, x), self->top + PLOT_HEIGHT + 18, x);
+              keel_across(&frame, x), self->top + PLOT_HEIGHT + 18, x);
     }
     PRINT(self, "<text x=\"%d\" y=\"%" PRId64 "\" text-anchor=\"middle\">",
           PLOT_LEFT + PLOT_WIDTH / 2, self->top + PLOT_HEIGHT + 36);
@@ -98,44 +69,28 @@ static void draw_stroke(const drawing *self, int64_t number) {
           dashes[number / KEEL_COUNT(colours) % KEEL_COUNT(dashes)]);
 }
 
-/* Of a long series, each stretch keeps its lowest and highest point, so that a spike still shows.
- */
 static void draw_line(const drawing *self, const keel_points *line, int64_t number) {
-    const keel_point *points = line->items;
-    int64_t count = line->count, stride = keel_divide_up(count, MOST_STRETCHES);
-    bool goes_on = false;
+    const keel_frame frame = frame_of(self);
     PRINT(self, "<path stroke-linejoin=\"round\" d=\"");
-    for (int64_t first = 0; first < count; first += stride) {
-        int64_t lowest = -1, highest = -1;
-        for (int64_t i = first; i < keel_smaller(first + stride, count); i++) {
-            if (!isfinite(points[i].y))
-                continue;
-            lowest = lowest < 0 || points[i].y < points[lowest].y ? i : lowest;
-            highest = highest < 0 || points[i].y > points[highest].y ? i : highest;
-        }
-        const int64_t kept[] = {keel_smaller(lowest, highest), keel_larger(lowest, highest)};
-        for (int i = 0; lowest >= 0 && i <= (lowest != highest); i++)
-            PRINT(self, "%c%.1f %.1f", goes_on || i > 0 ? 'L' : 'M',
-                  across(self, points[kept[i]].x), down(self, points[kept[i]].y));
-        goes_on = lowest >= 0;
-    }
+    keel_append_line(self->memory, self->svg, &frame, line);
     draw_stroke(self, number);
 }
 
 /* A short series gets dots. A cross at the top marks the first value that is not finite. */
 static void draw_marks(const drawing *self, const keel_points *line, int64_t number) {
     const char *colour = colours[number % KEEL_COUNT(colours)];
+    const keel_frame frame = frame_of(self);
     bool crossed = false;
     for (int64_t i = 0; i < line->count; i++) {
         keel_point point = line->items[i];
         if (isfinite(point.y) && line->count <= MOST_DOTS)
             PRINT(self, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"2.5\" fill=\"%s\"/>\n",
-                  across(self, point.x), down(self, point.y), colour);
+                  keel_across(&frame, point.x), keel_down(&frame, point.y), colour);
         if (!isfinite(point.y) && !crossed)
             PRINT(self,
                   "<path d=\"M%.1f %" PRId64 "l8 8m0 -8l-8 8\" stroke=\"%s\" stroke-width=\"2\">"
                   "<title>not finite at %.15g</title></path>\n",
-                  across(self, point.x) - 4, self->top - 4, colour, point.x);
+                  keel_across(&frame, point.x) - 4, self->top - 4, colour, point.x);
         crossed |= !isfinite(point.y);
     }
 }
@@ -190,28 +145,23 @@ static void draw_legend(drawing *self, const keel_series *series, int64_t count)
     self->top += 12;
 }
 
-/* A run that blows up would flatten all that came before, so a wide range is logarithmic. */
-static void fit_values(drawing *self, const keel_series *series, int64_t count) {
+keel_axis keel_fit_values(const keel_series *series, int64_t count) {
     double low = INFINITY, high = -INFINITY;
     for (int64_t i = 0; i < count; i++) {
         int64_t points = shares_chart(series, i) ? series[i].points.count : 0;
         for (int64_t j = 0; j < points; j++) {
             double y = series[i].points.items[j].y;
-            low = isfinite(y) ? fmin(low, bounded(y)) : low;
-            high = isfinite(y) ? fmax(high, bounded(y)) : high;
+            low = isfinite(y) ? fmin(low, y) : low;
+            high = isfinite(y) ? fmax(high, y) : high;
         }
     }
-    bool is_logarithmic = low > 0 && high > LOGARITHMIC_RATIO * low;
-    self->y = is_logarithmic ? fit_axis(log10(low), log10(high), 1)
-              : low <= high  ? fit_axis(low, high, 0)
-                             : fit_axis(0, 1, 0);
-    self->y.is_logarithmic = is_logarithmic;
+    return keel_fit_wide_axis(low, high);
 }
 
 /* Draws the chart of the first series, with the later ones that share it. */
 static void draw_chart(drawing *self, const keel_series *series, int64_t count) {
     draw_legend(self, series, count);
-    fit_values(self, series, count);
+    self->y = keel_fit_values(series, count);
     draw_axes(self, series->across);
     for (int64_t i = 0, drawn = 0; i < count; i++) {
         if (!shares_chart(series, i))
@@ -222,40 +172,39 @@ static void draw_chart(drawing *self, const keel_series *series, int64_t count) 
     self->top += PLOT_HEIGHT + AXIS_HEIGHT;
 }
 
-static bool starts_chart(const keel_series *series, int64_t index) {
+bool keel_starts_chart(const keel_series *series, int64_t index) {
     for (int64_t i = 0; i < index; i++)
         if (strcmp(series[i].chart, series[index].chart) == 0)
             return false;
     return true;
 }
 
-/* All charts share it. It starts at 0, unless the points lie far from there. */
-static axis fit_places(const keel_series *series, int64_t count) {
+keel_axis keel_fit_places(const keel_series *series, int64_t count) {
     double first = INFINITY, last = 0, smallest_tick = 1;
     for (int64_t i = 0; i < count; i++) {
         for (int64_t j = 0; j < series[i].points.count; j++) {
-            double x = bounded(series[i].points.items[j].x);
+            double x = series[i].points.items[j].x;
             first = fmin(first, x);
             last = fmax(last, x);
             smallest_tick = x == floor(x) ? smallest_tick : 0;
         }
     }
-    return fit_axis(first < 0 || (first < last && first > last / 2) ? first : 0, last,
-                    smallest_tick);
+    return keel_fit_axis(first < 0 || (first < last && first > last / 2) ? first : 0, last,
+                         smallest_tick);
 }
 
 bool keel_append_charts(keel_memory *memory, keel_text *svg, const char *title,
                         const keel_series *series, int64_t count) {
     /* The height is known only once the legends are laid out. */
     keel_text body = {0};
-    drawing self = {memory, &body, fit_places(series, count), .top = title ? TITLE_HEIGHT : 0};
+    drawing self = {memory, &body, keel_fit_places(series, count), .top = title ? TITLE_HEIGHT : 0};
     PRINT(&self, "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n");
     if (title) {
         PRINT(&self, "<text x=\"%d\" y=\"26\" font-size=\"16\">", PLOT_LEFT);
         end_label(&self, title);
     }
     for (int64_t i = 0; i < count; i++)
-        if (starts_chart(series, i))
+        if (keel_starts_chart(series, i))
             draw_chart(&self, series + i, count - i);
     bool drawn = memory->error->code == KEEL_OK &&
                  keel_text_append(memory, svg,

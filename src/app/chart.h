@@ -2,13 +2,7 @@
 #ifndef KEEL_APP_CHART_H
 #define KEEL_APP_CHART_H
 
-#include "base/text.h"
-
-typedef struct keel_point {
-    double x, y; /* x is finite; where y is not, the line has a gap */
-} keel_point;
-
-typedef KEEL_ARRAY(keel_point) keel_points;
+#include "app/axis.h"
 
 typedef struct keel_series {
     const char *name;
@@ -18,6 +12,15 @@ typedef struct keel_series {
     const char *across; /* what x counts; or NULL, for steps */
     const char *title;  /* or NULL */
 } keel_series;
+
+/* Whether no earlier series shares that one's chart. */
+bool keel_starts_chart(const keel_series *series, int64_t index);
+
+/* The x axis for all the series. It starts at 0, unless the points lie far from there. */
+keel_axis keel_fit_places(const keel_series *series, int64_t count);
+
+/* The y axis for the first series, and the later ones that share its chart. */
+keel_axis keel_fit_values(const keel_series *series, int64_t count);
 
 /* Appends one SVG document, with the charts one below the other. `title` may be NULL. */
 bool keel_append_charts(keel_memory *memory, keel_text *svg, const char *title,

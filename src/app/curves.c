@@ -1,23 +1,15 @@
-/* curves.svg: the losses in one chart, and a chart for each other metric. */
-#include "app/chart.h"
-#include "app/log.h"
-#include "base/vocabulary.h"
+#include "app/curves.h"
+
 #include "formats/run_files.h"
 #include "os/contents.h"
 #include "os/writer.h"
-
-typedef struct curves {
-    keel_memory *memory;
-    keel_vocabulary names;
-    KEEL_ARRAY(keel_series) series; /* by the name's number */
-} curves;
 
 static bool is_drawn(const char *key) {
     return strcmp(key, "loss") == 0 || strncmp(key, "valid_", strlen("valid_")) == 0 ||
            (keel_has_ending(key, "_loss") && strcmp(key, "train_loss") != 0);
 }
 
-static void add_line(curves *self, json_t *line) {
+static void add_line(keel_curves *self, json_t *line) {
     double step = json_number_value(json_object_get(line, "step"));
     const char *key;
     json_t *value;
@@ -34,7 +26,7 @@ static void add_line(curves *self, json_t *line) {
     }
 }
 
-static void read_log(curves *self, const char *path) {
+static void read_log(keel_curves *self, const char *path) {
     keel_contents *contents = keel_contents_open(self->memory, path, SIZE_MAX);
     for (size_t at = 0; contents && at < contents->size;) {
         const char *start = (const char *)contents->data + at,
@@ -48,22 +40,32 @@ static void read_log(curves *self, const char *path) {
     keel_contents_release(contents);
 }
 
-bool keel_draw_curves(keel_memory *memory, const char *folder, const char *title) {
-    curves self = {memory};
+keel_curves keel_read_curves(keel_memory *memory, const char *folder) {
+    keel_curves self = {memory};
     read_log(&self, KEEL_PATH(folder, KEEL_RUN_METRICS));
     for (int64_t i = 0; i < self.series.count; i++) {
         keel_series *series = &self.series.items[i];
         series->name = keel_vocabulary_text(&self.names, i);
         series->chart = keel_has_ending(series->name, "loss") ? "loss" : series->name;
     }
+    return self;
+}
+
+void keel_curves_free(keel_curves *curves) {
+    for (int64_t i = 0; i < curves->series.count; i++)
+        keel_free(curves->memory, curves->series.items[i].points.items);
+    keel_free(curves->memory, curves->series.items);
+    keel_vocabulary_free(curves->memory, &curves->names);
+}
+
+bool keel_draw_curves(keel_memory *memory, const char *folder, const char *title) {
+    keel_curves curves = keel_read_curves(memory, folder);
     keel_text svg = {0};
-    bool drawn = keel_append_charts(memory, &svg, title, self.series.items, self.series.count) &&
-                 keel_write_file(memory->error, KEEL_PATH(folder, KEEL_RUN_CURVES), svg.items,
-                                 (size_t)svg.count);
-    for (int64_t i = 0; i < self.series.count; i++)
-        keel_free(memory, self.series.items[i].points.items);
-    keel_free(memory, self.series.items);
+    bool drawn =
+        keel_append_charts(memory, &svg, title, curves.series.items, curves.series.count) &&
+        keel_write_file(memory->error, KEEL_PATH(folder, KEEL_RUN_CURVES), svg.items,
+                        (size_t)svg.count);
     keel_free(memory, svg.items);
-    keel_vocabulary_free(memory, &self.names);
+    keel_curves_free(&curves);
     return drawn;
 }

@@ -38,7 +38,4 @@ bool keel_log_step(keel_run_log *log, const keel_progress *progress, bool evalua
 bool keel_log_evaluation(keel_run_log *log, const keel_trainer *trainer);
 bool keel_log_sync(keel_run_log *log);
 
-/* Draws the folder's curves.svg from its log. */
-bool keel_draw_curves(keel_memory *memory, const char *folder, const char *title);
-
 #endif

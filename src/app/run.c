@@ -1,4 +1,5 @@
 /* keel_app_main, from the flags to the exit code. */
+#include "app/curves.h"
 #include "app/launcher.h"
 #include "app/runner.h"
 #include "app/signals.h"

@@ -1,4 +1,5 @@
 /* What a run writes while it trains, and when. */
+#include "app/curves.h"
 #include "app/launcher.h"
 #include "app/runner.h"
 #include "app/signals.h"

@@ -19,6 +19,7 @@ declare -A insides=(
     [cli]=''
     [cli/devices]='src/base/ src/os/ src/app/ src/devices/opencl/platforms cli/'
     [cli/watch]='src/base/ src/os/ src/app/ src/data/hub/curl cli/'
+    [cli/page]="$copied src/tensor/object src/app/"
     [cli/report]="$copied src/tensor/object src/app/ src/data/ src/text/regex cli/"
     [bench]='src/base/ src/os/ src/app/'
     [examples]=''
@@ -80,7 +81,7 @@ judge() { # The facts. It prints each that breaks a rule.
         $2 == "needs" && $3 ~ /^keel_(submit|record)/ && folder ~ /^src.(ops|nn)$/ { print $0 ", and not keel_apply" }
         $2 == "includes" && $3 !~ allowed[folder] { print }
         $2 == "needs" && $3 in home && home[$3] !~ allowed[folder] && !(kind[folder] == "client" && $3 in public) &&
-            !(folder ~ /^(src\/data|cli\/report)$/ && $3 ~ /^keel_(context_memory|dictionary_add_npy_contents)$/) { print $0, "of", home[$3] }
+            !(folder ~ /^(src\/data|cli\/(page|report))$/ && $3 ~ /^keel_(context_memory|dictionary_add_npy_contents)$/) { print $0, "of", home[$3] }
     ' <(rules) "$1" "$1"
 }
 
