@@ -15,13 +15,14 @@ enum {
 
 void keel_tell_unlisted_apart(keel_table *table) {
     for (keel_column *column = table->columns; column < table->columns + table->width; column++) {
-        if (!keel_is_used(column) || !column->texts.overflowed)
+        if (!keel_is_used(column) || column->kind == KEEL_COLUMN_NUMBER ||
+            !column->texts.overflowed)
             continue;
         int64_t row = 0;
         for (keel_cell_cursor at = keel_cells_of(table, column); keel_next_cell(&at); row++) {
             keel_cell *cell = keel_cell_at(table, column, row);
             /* With its two top bits clear it is no box. */
-            if (cell->bits == keel_box(KEEL_CELL_UNLISTED).bits)
+            if (column->texts.is_closed || cell->bits == keel_box(KEEL_CELL_UNLISTED).bits)
                 cell->bits = (uint32_t)keel_hash(at.cell) >> 2;
         }
     }

@@ -16,7 +16,7 @@ static bool has_several_words(const char *text) {
     for (; *text; text++) {
         if ((unsigned char)*text >= 0x80)
             return true;
-        has_letter |= keel_is_letter(text[0]) && keel_is_letter(text[1]);
+        has_letter |= keel_is_letter(text[1]) && (keel_is_letter(text[0]) || *text == ' ');
         has_space |= *text == ' ';
     }
     return has_letter && has_space;

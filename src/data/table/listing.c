@@ -64,7 +64,15 @@ void keel_sketch_key(keel_memory *memory, keel_listing *listing, keel_span key) 
 int64_t keel_count_unlisted(const keel_listing *listing) {
     if (listing->sketched == SKETCH_BITS)
         return INT64_MAX / 4;
-    return (int64_t)ceil(-SKETCH_BITS * log1p(-(double)listing->sketched / SKETCH_BITS));
+    int64_t count = (int64_t)ceil(-SKETCH_BITS * log1p(-(double)listing->sketched / SKETCH_BITS));
+    return listing->is_closed ? keel_larger(count - keel_vocabulary_count(&listing->keys), 0)
+                              : count;
+}
+
+void keel_close_listing(keel_memory *memory, keel_listing *listing) {
+    for (int64_t i = 0; i < keel_vocabulary_count(&listing->keys); i++)
+        keel_sketch_key(memory, listing, keel_vocabulary_span(&listing->keys, i));
+    listing->is_closed = true;
 }
 
 void keel_list_again(keel_table *table, keel_column *column) {

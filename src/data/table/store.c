@@ -33,7 +33,7 @@ static double read_number(keel_table *table, keel_column *column, keel_span cell
 
 static keel_cell read_unusual(keel_table *table, keel_column *column, keel_span cell,
                               const keel_scanner *scanner) {
-    int64_t text = keel_vocabulary_find(&column->texts.keys, cell);
+    int64_t text = column->texts.is_closed ? -1 : keel_vocabulary_find(&column->texts.keys, cell);
     if (text >= 0)
         return keel_box(text);
     cell = table->is_of_format_1 ? keel_trim(cell)
@@ -53,7 +53,12 @@ static keel_cell read_unusual(keel_table *table, keel_column *column, keel_span 
     if (!isnan(value) && !column->lists_numbers &&
         (table->is_of_format_1 || !(is_tiny || keel_is_code(cell))))
         return plain;
-    text = keel_list_text(table, column, cell, value, scanner->line);
+    if (!column->texts.is_closed || (isnan(value) && keel_cell_absence(cell) != KEEL_PRESENT))
+        text = keel_list_text(table, column, cell, value, scanner->line);
+    /* Where four cells in five have differed, the search mostly misses, and misses the cache. */
+    if (column->keeps_cells && column->texts.overflowed && !column->texts.is_closed &&
+        4 * table->rows < 5 * column->texts.present)
+        keel_close_listing(table->memory, &column->texts);
     column->lists_numbers &= !column->texts.overflowed;
     if (text == KEEL_CELL_UNLISTED && !isnan(value))
         return plain;

@@ -84,6 +84,7 @@ typedef struct keel_listing {
     int64_t present; /* the keys that are no gaps */
     bool is_roomy;   /* it takes KEEL_MOST_LISTED_VALUES */
     bool overflowed;
+    bool is_closed;  /* its keys are in the sketch too, and no more are looked up */
     uint8_t *sketch; /* a bit for each hash of a key beyond the limits */
     int64_t sketched;
 } keel_listing;
@@ -221,6 +222,7 @@ void keel_listing_clear(keel_memory *memory, keel_listing *listing);
 /* Counts a key that found no room; and estimates how many different ones did not. */
 void keel_sketch_key(keel_memory *memory, keel_listing *listing, keel_span key);
 int64_t keel_count_unlisted(const keel_listing *listing);
+void keel_close_listing(keel_memory *memory, keel_listing *listing);
 
 /* Lists a column anew from the cells that it keeps, numbers too, and with room for
  * KEEL_MOST_LISTED_VALUES. So a first reading need not pay for that room. It acts only once. */
