@@ -206,6 +206,18 @@ static void a_damaged_description_is_refused(void **state) {
     }
 }
 
+static void a_flagged_column_may_be_empty(void **state) {
+    write_text("t.csv", "a,b,c,d,e,y\n,,,,1,p\n,NA,,,2,q\n");
+    keel_dataset_options options = defaults();
+    options.texts = "a";
+    options.numbers = "b";
+    options.categories = "c";
+    options.ignore = "d,e";
+    keel_tensor *rows = keel_encode_rows(predictor_for(open_with(options)), 3,
+                                         STRINGS("a", "b", "c"), 1, STRINGS("", "0", "new"), NULL);
+    assert_values(rows, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1);
+}
+
 static void a_pipe_keeps_the_spellings_of_numbers_before_its_first_word(void **state) {
     int ends[2];
     assert_false(pipe(ends));
@@ -227,4 +239,5 @@ RUN_TESTS(TEST(numbers_are_scaled_as_by_pandas), TEST(whole_numbers_that_recur_a
           TEST(a_category_has_more_values_than_a_target_may),
           TEST(the_hashes_of_texts_never_change), TEST(words_are_text_and_serial_numbers_are_not),
           TEST(dates_give_a_trend_and_cycles), TEST(a_damaged_description_is_refused),
+          TEST(a_flagged_column_may_be_empty),
           TEST(a_pipe_keeps_the_spellings_of_numbers_before_its_first_word))

@@ -11,19 +11,18 @@ enum {
 
 bool keel_add_cell_text(keel_memory *memory, keel_cell_texts *texts, keel_span cell) {
     int64_t length = (int64_t)strnlen(cell.text, cell.length), count = texts->pieces.count;
-    keel_text *piece = count > 0 ? &texts->pieces.items[count - 1] : NULL;
-    if (!piece || piece->count + length >= piece->capacity) {
+    if (count == 0 ||
+        texts->pieces.items[count - 1].count + length >= texts->pieces.items[count - 1].capacity) {
         int64_t size =
             keel_larger(((int64_t)FIRST_PIECE << keel_smaller(count, MOST_DOUBLINGS)) - HEADER_ROOM,
                         length + 1);
-        char *items = KEEL_RESERVE(memory, &texts->pieces, count + 1)
-                          ? keel_allocate(memory, (size_t)size)
-                          : NULL;
-        if (!items)
+        keel_text fresh = {.items = keel_allocate(memory, (size_t)size), .capacity = size};
+        if (!fresh.items || !KEEL_PUSH(memory, &texts->pieces, fresh)) {
+            keel_free(memory, fresh.items);
             return false;
-        piece = &texts->pieces.items[texts->pieces.count++];
-        *piece = (keel_text){.items = items, .capacity = size};
+        }
     }
+    keel_text *piece = &texts->pieces.items[texts->pieces.count - 1];
     memcpy(piece->items + piece->count, cell.text, (size_t)length);
     piece->count += length;
     piece->items[piece->count++] = '\0';

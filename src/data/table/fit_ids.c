@@ -24,9 +24,10 @@ static int64_t room_of_column(const keel_table *table) {
     int64_t large = 0;
     for (const keel_column *column = table->columns; column < table->columns + table->width;
          column++)
-        large += column->kind == KEEL_COLUMN_CATEGORY
-                     ? column->values.count > KEEL_MOST_VALUES_KEPT_WHOLE
-                     : column->kind == KEEL_COLUMN_NUMBER && keel_has_code_name(column->name);
+        if (column->kind == KEEL_COLUMN_CATEGORY
+                ? column->values.count > KEEL_MOST_VALUES_KEPT_WHOLE
+                : column->kind == KEEL_COLUMN_NUMBER && keel_has_code_name(column->name))
+            large++;
     return KEEL_MOST_BYTES_OF_IDS / keel_larger(large, 1);
 }
 

@@ -153,7 +153,7 @@ static int64_t count_codes(keel_table *table, keel_column *column, int64_t most,
             others = -1;
         else if (index < 0)
             others++;
-        else
+        else if (index < codes->count)
             codes->items[index].count++;
     }
     keel_vocabulary_free(table->memory, &seen);

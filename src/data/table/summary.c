@@ -80,6 +80,8 @@ static void note_on_column(const keel_table *table, const keel_column *column,
                       tail);
     else if (!keel_is_used(column))
         keel_add_note(table->memory, "%s, left out", lead);
+    else if (column->stats.missing == table->rows)
+        keel_add_note(table->memory, "%s%s", lead, tail);
     else if (column->kind == KEEL_COLUMN_TEXT)
         keel_add_note(table->memory, "%s, as up to %" PRId64 " words and parts of words%s", lead,
                       (int64_t)json_integer_value(keel_described(described, "text", "slots")),
