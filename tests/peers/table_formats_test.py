@@ -121,6 +121,10 @@ class Workbooks(Formats):
             book.create_chartsheet("Chart", 0).add_chart(openpyxl.chart.BarChart())
             book.active = 2
 
+        def show_times(book, sheet):
+            for cell in sheet["E"]:
+                cell.number_format = "YYYY-MM-DD HH:MM:SS"
+
         def total(book, sheet):
             sheet.append(["Total", "=SUM(B2:B61)"])
 
@@ -140,6 +144,7 @@ class Workbooks(Formats):
             "/dev/stdin",
             "plain.xlsx --decimal comma",
             write_book("framed.xlsm", [NAMES, *ROWS], 4, 2, decorate),
+            write_book("midnight.xlsx", [NAMES, *ROWS], change=show_times),
             write_book("total.xlsx", [NAMES, *ROWS], change=total),
             rewrite(
                 "shared.xlsx",

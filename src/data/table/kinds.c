@@ -115,7 +115,7 @@ bool keel_has_stray_texts(const keel_column_stats *stats, int64_t distinct_numbe
            (stats->numbers > stats->texts && stats->distinct_texts <= FEW_ODD_TEXTS);
 }
 
-/* As in 72.5 kg: many numbers, with the same word after each. */
+/* As in 72.5 kg: many numbers, with the same word after each. Dates may all be at midnight. */
 static bool has_units(const keel_column *column) {
     const char *unit = NULL;
     for (int64_t i = 0, studied = 0; i < column->values.count && studied < TEXTS_TO_STUDY; i++) {
@@ -124,7 +124,8 @@ static bool has_units(const keel_column *column) {
         studied += isnan(column->values.items[i].number);
         if (!keel_is_word(&column->values.items[i]))
             continue;
-        if (rest == text || !*rest || (unit && strcmp(unit, rest) != 0))
+        if (rest == text || !*rest || (unit && strcmp(unit, rest) != 0) ||
+            keel_looks_like_date(text))
             return false;
         unit = rest;
     }
