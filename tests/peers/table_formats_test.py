@@ -324,6 +324,15 @@ class Json(Formats):
         for way in "late.jsonl", "/dev/stdin":
             self.assertEqual(self.result(way, text), self.result("late.csv"))
 
+    def test_only_a_key_that_training_lacked_at_times_may_be_in_no_record(self):
+        records = [{"a": i / 7, "b": i % 5 / 3, "y": i % 2} for i in range(40)]
+        self.result(write_lines("a.jsonl", records + [{"a": 1.5, "y": 0}] * 9))
+        empty = self.keel("predict run --data " + write_lines("b.jsonl", [{"a": 1, "b": None}]))
+        self.assertEqual(
+            self.keel("predict run --data " + write_lines("b.jsonl", [{"A": 1}])), empty
+        )
+        self.refused("predict run --data " + write_lines("b.jsonl", [{"b": 1}]), '"a"')
+
     def test_nested_values_and_long_numbers(self):
         records = [
             {"x": 1, "id": 2**70 + 1, "home": None, "at": [1.5, 2], "tags": ["é", "b"]},

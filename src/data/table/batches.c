@@ -82,6 +82,7 @@ bool keel_table_batches_open(keel_memory *memory, const char *path,
     hints.kinds = batches->kinds ? batches->kinds : model->column_kinds;
     hints.name_count = model->column_count;
     hints.has_model = true;
+    hints.described = keel_described(description, "inputs", "columns");
     hints.model_had_header = model_had_header;
     for (int subset = 0; subset < KEEL_COUNT(hints.widths); subset++)
         for (int64_t i = 0; i < model->column_count; i++)

@@ -178,10 +178,11 @@ static bool keep_only_target(keel_table *table, int64_t target) {
 
 bool keel_set_up_columns(keel_table *table, const keel_layout *layout, int64_t only_target) {
     if (layout->width < 2)
-        return KEEL_BAD_DATA(table->memory,
-                             "%s: has only one column: no comma, semicolon, tab, bar or space "
-                             "separates the cells of its rows",
-                             table->path);
+        return KEEL_BAD_DATA(
+            table->memory, "%s: has only one column%s", table->path,
+            layout->sample.is_packed
+                ? ""
+                : ": no comma, semicolon, tab, bar or space separates the cells of its rows");
     table->columns =
         keel_allocate_zeroed(table->memory, (size_t)layout->width, sizeof *table->columns);
     if (!table->columns)

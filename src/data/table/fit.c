@@ -83,6 +83,8 @@ json_t *keel_fit_column(keel_table *table, const keel_dataset *dataset, keel_col
                         const bool *trains) {
     json_t *described = json_pack("{so ss}", "name", keel_json_string(column->name), "kind",
                                   keel_column_kind_name(column->kind));
+    if (table->makes_features && column->stats.missing > 0 && column != table->target)
+        keel_json_set(table->memory->error, described, "has_gaps", json_true());
     if (!keel_is_used(column))
         return described;
     json_t *fitted = column->kind == KEEL_COLUMN_CATEGORY ? fit_category(table, column, trains)

@@ -33,10 +33,11 @@ static bool read_cells(reading *self) {
 static bool choose_columns(keel_survey *survey, const keel_dataset_options *options,
                            const keel_input_rule *rule) {
     if (survey->layout->width < 2)
-        return KEEL_BAD_DATA(survey->memory,
-                             "%s: has only one column, and so no labels: no comma, semicolon, tab "
-                             "or bar separates the cells of its rows",
-                             survey->path);
+        return KEEL_BAD_DATA(
+            survey->memory, "%s: has only one column, and so no labels%s", survey->path,
+            survey->layout->sample.is_packed
+                ? ""
+                : ": no comma, semicolon, tab or bar separates the cells of its rows");
     return keel_survey_by_options(survey, options) && rule->choose(survey, rule->named) &&
            keel_choose_target(survey);
 }

@@ -14,7 +14,8 @@ typedef struct keel_layout_hints {
     int64_t name_count;
     /* For a model that exists already, `names` has all its columns. */
     bool has_model, model_had_header;
-    int64_t widths[3]; /* that a table without a header may have for it */
+    const json_t *described; /* those columns, as its description has them */
+    int64_t widths[3];       /* that a table without a header may have for it */
     keel_decoding *decoding;
     /* For predicting: each row is owed a prediction, and the model has these kinds, by name. */
     bool owes_rows;

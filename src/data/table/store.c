@@ -169,8 +169,7 @@ bool keel_read_rows(keel_table *table, keel_records *records) {
                                  table->rows * table->slots * (int64_t)sizeof(keel_cell) +
                                      table->kept_bytes);
         if (table->file_size > 0 &&
-            !keel_tell_table_progress(table, "reading", keel_text_file_share(records->file, 0),
-                                      false))
+            !keel_tell_table_progress(table, "reading", keel_records_share(records), false))
             break;
     }
     keel_tell_table_progress(table, "reading", 1, true);
