@@ -8,6 +8,7 @@
 
 #include <keel/pictures.h>
 #include <keel/text_file.h>
+#include <keel/texts.h>
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -252,6 +253,29 @@ static void loading_text_survives_refused_memory(void **state) {
         (shortage){.name = "text", .attempt = load_some_text, .result = last_digest});
 }
 
+static void a_workbook_gives_texts_from_a_gzipped_copy_too(void **state) {
+    keel_dataset_options options;
+    keel_dataset_options_init(&options, sizeof options);
+    options.text = "2";
+    add_file(write_xlsx().text, "held", true);
+    const keel_text_rows *rows = keel_texts_next(keel_open_texts(context, "held", NULL, &options));
+    assert_non_null(rows);
+    assert_int_equal(rows->count, 4);
+    assert_string_equal(rows->texts[3], "yes");
+}
+
+static void stray_quotes_between_tabs_join_rows_only_for_format_1(void **state) {
+    keel_dataset_options options;
+    keel_dataset_options_init(&options, sizeof options);
+    write_text("a.tsv", "x\tname\ty\n1.5\ta\t0\n2\t\"b\t1\n3\tc\t0\n4\td\"\t1\n5\ta\t0\n6\ta\t1\n");
+    for (options.run_format = 1; options.run_format <= 2; options.run_format++) {
+        keel_dataset *data = keel_open_dataset(context, scratch_path("a.tsv"), &options);
+        assert_non_null(data);
+        assert_int_equal(keel_dataset_describe(data)->rows_before_split,
+                         options.run_format == 1 ? 4 : 6);
+    }
+}
+
 static keel_path table;
 
 static void open_table(void) {
@@ -272,5 +296,7 @@ static void workbooks_and_json_survive_refused_memory(void **state) {
 RUN_TESTS(TEST(text_comes_whole_as_utf8), TEST(what_is_no_text_is_refused),
           TEST(each_kind_reads_the_same_from_memory_as_from_disk),
           TEST(a_kind_that_is_named_is_the_one_that_is_read),
+          TEST(a_workbook_gives_texts_from_a_gzipped_copy_too),
+          TEST(stray_quotes_between_tabs_join_rows_only_for_format_1),
           cmocka_unit_test(workbooks_and_json_survive_refused_memory),
           cmocka_unit_test(loading_text_survives_refused_memory))

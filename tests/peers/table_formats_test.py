@@ -373,14 +373,6 @@ class Json(Formats):
 
 
 class Others(Formats):
-    def test_stray_quotes_join_no_rows_of_a_tsv(self):
-        names = ["a", '"b', "c", 'd"', "e", "f"] * 4
-        Path("a.tsv").write_text(
-            "x\tname\ty\n" + "".join(f"{i / 7}\t{name}\t{i % 2}\n" for i, name in enumerate(names))
-        )
-        self.result("a.tsv")
-        self.assertIn("24 rows of 3 columns", self.remarks)
-
     def test_other_formats_are_refused_with_a_way_to_convert_them(self):
         document = io.BytesIO()
         with zipfile.ZipFile(document, "w") as archive:
