@@ -115,7 +115,7 @@ static void add_matrix(keel_html *html, const keel_evaluation *evaluation, const
     const char *const *names = evaluation->class_names;
     bool is_roomy = self->count <= FEW_CLASSES, is_turned = false;
     for (int64_t i = 0; i < self->count; i++)
-        is_turned |= strlen(names[self->classes[i]]) > (is_roomy ? LONGEST_UPRIGHT : 2);
+        is_turned |= strlen(names[self->classes[i]]) > (is_roomy ? LONGEST_UPRIGHT : 3);
     KEEL_HTML(html,
               "<div class=\"wide\"><table id=\"confusion\" class=\"matrix%s%s\"><thead>\n"
               "<tr><th rowspan=\"2\" class=\"side\">True class</th><th colspan=\"%" PRId64

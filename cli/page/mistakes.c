@@ -19,7 +19,7 @@ static void add_class(keel_html *html, const keel_evaluation *evaluation, const 
                       int64_t number, double probability) {
     KEEL_HTML(html, "<dt>%s</dt><dd><b>", role);
     keel_add_class_name(html, evaluation, number);
-    KEEL_HTML(html, "</b> <small>%s</small></dd>", keel_html_share(probability).text);
+    KEEL_HTML(html, "</b> <small>(%s)</small></dd>", keel_html_share(probability).text);
 }
 
 /* Of several values, the one that is furthest off. */
@@ -35,9 +35,9 @@ static void add_values(keel_html *html, const keel_scores *scores, int64_t row) 
         KEEL_HTML(html, "<dt>value</dt><dd>%s</dd>", keel_html_count(worst + 1).text);
     KEEL_HTML(html,
               "<dt>true</dt><dd><b>%s</b></dd><dt>predicted</dt><dd><b>%s</b></dd>"
-              "<dt>error</dt><dd>%s%s</dd>",
+              "<dt>too %s</dt><dd>by %s</dd>",
               keel_html_closely(targets[worst], error).text,
-              keel_html_closely(predictions[worst], error).text, error > 0 ? "+" : "&minus;",
+              keel_html_closely(predictions[worst], error).text, error > 0 ? "high" : "low",
               keel_html_number(fabs(error)).text);
 }
 

@@ -4,8 +4,16 @@
 #include "tensor/object.h"
 
 enum {
-    MOST_SIDE_BY_SIDE = 4 /* classes, whose two tables then fit beside each other */
+    FEW_CLASSES = 4,
+    SHORT_NAME = 16 /* bytes */
 };
+
+static bool tables_fit_side_by_side(const keel_evaluation *evaluation) {
+    bool fit = evaluation->scores->class_count <= FEW_CLASSES;
+    for (int64_t i = 0; fit && i < evaluation->scores->class_count; i++)
+        fit = strlen(evaluation->class_names[i]) <= SHORT_NAME;
+    return fit;
+}
 
 static void add_heading(keel_html *html, const keel_evaluation *evaluation,
                         keel_page_subject subject) {
@@ -44,7 +52,7 @@ bool keel_write_page(keel_context *context, const char *file, const keel_evaluat
     keel_add_summary(&html, evaluation, subject.was_trained_on);
     if (evaluation->scores->class_count > 0) {
         KEEL_HTML(&html, "<div%s>\n",
-                  evaluation->scores->class_count <= MOST_SIDE_BY_SIDE ? " class=\"beside\"" : "");
+                  tables_fit_side_by_side(evaluation) ? " class=\"beside\"" : "");
         keel_add_confusion(&html, evaluation);
         keel_add_classes(&html, evaluation);
         KEEL_HTML(&html, "</div>\n");

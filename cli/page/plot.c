@@ -29,7 +29,7 @@ keel_scale keel_scale_between(double low, double high, const char *label) {
     double span = high - low, origin = 0;
     if (span > 0 && span < 1e-3 * fabs(high)) {
         double unit = pow(10, ceil(log10(span)));
-        origin = floor(low / unit) * unit;
+        origin = round((low + span / 2) / unit) * unit;
     }
     /* A constant gets room on both sides. */
     double margin = span == 0 ? 0.1 * fabs(high) + (high == 0) : 0;

@@ -7,7 +7,7 @@
 
 enum {
     BINS = 10,
-    STEPS = 170 /* along each axis of a curve, which then has too few points to be thinned again */
+    STEPS = 170 /* along an axis; an ROC curve then has too few points to be thinned again */
 };
 
 /* Each row's probability, the highest first, with the number 1 if it came true and else 0. */
