@@ -18,14 +18,12 @@ typedef struct forecasts {
 
 static forecasts gather(keel_memory *memory, const keel_scores *scores) {
     forecasts self = {0};
-    if (!KEEL_RESERVE(memory, &self.rows, scores->rows))
-        return self;
     for (int64_t i = 0; i < scores->rows; i++) {
         if (scores->positives && scores->classes[i] > 1)
             continue;
         bool is_hit = scores->classes[i] == (scores->positives ? 1 : scores->answers[i]);
-        self.rows.items[self.rows.count++] =
-            (keel_ranked){(scores->positives ? scores->positives : scores->confidences)[i], is_hit};
+        double probability = (scores->positives ? scores->positives : scores->confidences)[i];
+        (void)KEEL_PUSH(memory, &self.rows, (keel_ranked){probability, is_hit});
         self.hits += is_hit;
     }
     keel_sort_falling(&self.rows);

@@ -27,7 +27,14 @@ static json_t *assert_scores_as_training(const char *run, const char *recipe, co
     static const char *const keys[] = {"accuracy", "balanced_accuracy", "rmse", "mae", "r2"};
     json_t *trained = json_incref(run_json(line_of(
         "keel train %s --data %s --test %s --out %s --json" QUICKLY, recipe, data, data, run)));
-    json_t *scores = run_json(line_of("keel evaluate %s --data %s --threads 1 --json", run, data));
+    json_t *scores = run_json(
+        line_of("keel evaluate %s --data %s --threads 1 --json --html page.html", run, data));
+    char *page = read_file(scratch_path("page.html"), &(size_t){0});
+    assert_holds(page, "id=\"verdict\"");
+    assert_true(strstr(page, "id=\"confusion\"") || strstr(page, "id=\"residuals\""));
+    assert_true(json_number_value(json_object_get(scores, "accuracy")) == 1 ||
+                strstr(page, "id=\"mistakes\""));
+    free(page);
     int compared = 0;
     for (int i = 0; i < COUNT(keys); i++) {
         if (!json_object_get(scores, keys[i]))
