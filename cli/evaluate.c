@@ -5,6 +5,7 @@
 #include "page/destination.h"
 #include "page/page.h"
 
+#include <dirent.h>
 #include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
@@ -54,8 +55,22 @@ static bool show_progress(const char *task, int64_t done, int64_t total, bool is
 
 static bool is_same_file(const char *path, const char *other) {
     struct stat first, second;
-    return stat(path, &first) == 0 && stat(other, &second) == 0 && S_ISREG(first.st_mode) &&
+    return stat(path, &first) == 0 && stat(other, &second) == 0 && !S_ISFIFO(first.st_mode) &&
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+/* A folder or an npz may have a split of its own for testing, which is then what is scored. */
+static bool may_hold_other_split(keel_context *context, const char *path) {
+    static const char *const words[] = {"test", "val", "dev", "t10k"};
+    DIR *folder = opendir(path);
+    if (!folder)
+        return keel_kind_of_data(context, path) == KEEL_DATA_ARRAYS && !strcasestr(path, ".npy");
+    bool may = false;
+    for (const struct dirent *entry; !may && (entry = readdir(folder));)
+        for (int i = 0; i < COUNT(words); i++)
+            may |= strcasestr(entry->d_name, words[i]) != NULL;
+    closedir(folder);
+    return may;
 }
 
 /* What only the flags of a run tell: its data, and for a tagger of keel 1.0 its column of tags.
@@ -70,8 +85,7 @@ static bool consult_run(keel_context *context, keel_answer_request *asked) {
                 &tag_column, "description", "inputs", "tag_column", &described_column);
     if (tag_column && !described_column && asked->options.tag_column == 0)
         asked->options.tag_column = strtoll(tag_column, NULL, 10);
-    bool was_trained_on =
-        is_same_file(data, asked->data) && keel_kind_of_data(context, data) != KEEL_DATA_ARRAYS;
+    bool was_trained_on = is_same_file(data, asked->data) && !may_hold_other_split(context, data);
     if (was_trained_on)
         keel_note(context,
                   "%s: is what the model trained on, so new data will score worse than this",

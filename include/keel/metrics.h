@@ -18,7 +18,8 @@ typedef struct keel_scorer_options {
     int64_t class_count;   /* of the model; 0, the default, for values */
     int64_t output_count;  /* the values in a row, if there are no classes; default 1 */
     /* What the baseline knows of the training data: the rows of each class, or the mean of each
-     * value. With NULL it takes those of the rows that are scored. */
+     * value. With NULL it takes those of the rows that are scored, but for any class that the model
+     * lacks. */
     const double *prior;
 } keel_scorer_options;
 

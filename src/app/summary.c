@@ -56,11 +56,9 @@ void keel_keep_scores(keel_runner *runner) {
 
 /* In the trainer's terms: its loss leaves out the classes that the model lacks, each row of which
  * costs a scorer the most that any can; and its RMSE is over all values together. */
-static keel_figures as_in_training(const keel_scores *scores, bool is_baseline) {
-    keel_figures figures = *(is_baseline ? scores->baseline : scores->model);
+static keel_figures as_in_training(const keel_scores *scores, keel_figures figures) {
     double rows = (double)scores->rows, unknown = 0;
-    for (int64_t i = scores->known_count;
-         i < scores->class_count && (!is_baseline || scores->has_prior); i++)
+    for (int64_t i = scores->known_count; i < scores->class_count; i++)
         unknown += (double)scores->counts[i];
     if (scores->output_count > 1)
         figures.rmse = sqrt(figures.loss);
@@ -73,7 +71,8 @@ static keel_figures as_in_training(const keel_scores *scores, bool is_baseline) 
 static void add_scores(keel_runner *runner, const keel_scores *scores, const char *prefix,
                        bool replaces_metrics, json_t *figures) {
     for (int is_baseline = 0; scores && is_baseline < 2; is_baseline++) {
-        keel_figures own = as_in_training(scores, is_baseline);
+        keel_figures own =
+            as_in_training(scores, *(is_baseline ? scores->baseline : scores->model));
         for (int i = 0; i < KEEL_COUNT(measures); i++) {
             const struct measure *measure = &measures[i];
             char name[NAME_SIZE];

@@ -61,9 +61,9 @@ static double area_under_curve(keel_memory *memory, const keel_scores *scores) {
 }
 
 static double prior_count(const keel_scorer *self, int64_t class) {
-    return !self->prior                       ? (double)self->scores.counts[class]
-           : class < self->scores.known_count ? self->prior[class]
-                                              : 0;
+    if (class >= self->scores.known_count)
+        return 0;
+    return self->prior ? self->prior[class] : (double)self->scores.counts[class];
 }
 
 /* `tallies` has room for two zeroed rows of the classes. */
@@ -79,7 +79,7 @@ static void score_commonest_class(keel_scorer *self, int64_t *tallies) {
     if (scores->rows == 0)
         return;
     for (int64_t i = 0; i < scores->class_count; i++)
-        loss += (double)scores->counts[i] * surprise(prior_count(self, i) / total);
+        loss += (double)scores->counts[i] * surprise(total > 0 ? prior_count(self, i) / total : 0);
     answer_counts[commonest] = scores->rows;
     hits[commonest] = scores->counts[commonest];
     sum_up_answers(scores, answer_counts, hits, &self->baseline);

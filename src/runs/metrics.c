@@ -213,7 +213,8 @@ bool keel_add_packed_rows(keel_scorer *scorer, const double *packed, int64_t row
 bool keel_scorer_add(keel_scorer *scorer, keel_tensor *predictions, keel_tensor *targets,
                      keel_tensor *answers) {
     keel_context *context = scorer ? scorer->object.context : NULL;
-    if (!keel_check_not_tracing(context, "scorer_add", "Score the step's results after it."))
+    if (!scorer ||
+        !keel_check_not_tracing(context, "scorer_add", "Score the step's results after it."))
         return false;
     int64_t known = scorer->scores.known_count, width = scorer->scores.output_count;
     if (answers && known == 0)

@@ -97,6 +97,7 @@ static void every_recipe_scores_as_its_training_did(void **state) {
     assert_scores_as_training("stars", "text --from bert --tune all --target stars",
                               "messages.csv");
     check_classifier("image", "image --from vit --tune all", "pictures.csv");
+    assert_holds(run_remarks("keel evaluate cnn --data pictures"), "is what the model trained on");
     double accuracy = number(run_json("keel evaluate image --data pictures --json"), "accuracy");
     assert_close(number(run_json("keel evaluate image --data pictures.csv --json"), "accuracy"),
                  accuracy, 0);

@@ -77,7 +77,8 @@ class Metrics(LibraryCase):
         weights = self.random.integers(0, 4, (rows, known)) + np.eye(known)[truth % known]
         probabilities = weights / weights.sum(1, keepdims=True)
         answers = self.random.integers(0, known, rows) if has_answers else None
-        trained = self.random.integers(0, known, 6) if has_prior else truth
+        trained = self.random.integers(0, known, 6) if has_prior else truth[truth < known]
+        trained = trained if len(trained) else np.zeros(1, int)
         prior = np.bincount(trained, minlength=known) if has_prior else None
         scores = self.score(self.scorer(known, prior=prior), probabilities, truth, answers)
         self.assert_figures(

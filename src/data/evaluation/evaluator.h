@@ -93,11 +93,11 @@ void keel_offer_rows(const keel_evaluator *self, keel_row_sample *sample, keel_t
 void keel_measure_importance(keel_evaluator *self, const keel_row_sample *sample);
 
 /* The kinds of data: in table.c, arrays.c, labelled.c and sentences.c. */
-void keel_evaluate_table(keel_evaluator *self);
-void keel_evaluate_arrays(keel_evaluator *self, const keel_data_reader *reader);
-void keel_evaluate_stories(keel_evaluator *self);
-void keel_evaluate_texts(keel_evaluator *self);
-void keel_evaluate_pictures(keel_evaluator *self);
-void keel_evaluate_sentences(keel_evaluator *self);
+void keel_evaluate_table(keel_evaluator *evaluator);
+void keel_evaluate_arrays(keel_evaluator *evaluator, const keel_data_reader *reader);
+void keel_evaluate_stories(keel_evaluator *evaluator);
+void keel_evaluate_texts(keel_evaluator *evaluator);
+void keel_evaluate_pictures(keel_evaluator *evaluator);
+void keel_evaluate_sentences(keel_evaluator *evaluator);
 
 #endif

@@ -57,7 +57,7 @@ static keel_tensor *predict(scored_rows *self, int64_t count) {
 
 static void score_rows(scored_rows *self) {
     keel_evaluator *evaluator = self->evaluator;
-    int64_t total = evaluator->total = self->rows.rows.count, lines[ROWS_AT_ONCE];
+    int64_t total = evaluator->total = self->rows.rows.count, lines[ROWS_AT_ONCE] = {0};
     double targets[ROWS_AT_ONCE];
     evaluator->result.skipped = self->rows.skipped;
     while (self->first < total && keel_sound(evaluator->memory)) {
