@@ -48,8 +48,10 @@ static keel_points trace(keel_memory *memory, const forecasts *self, bool is_roc
                                ? (keel_point){(taken - hits) / (count - all_hits), hits / all_hits}
                                : (keel_point){taken / count, hits / taken};
         const keel_point *kept = line.count > 1 ? &line.items[line.count - 2] : NULL;
-        line.count -= kept && point.x - kept->x + fabs(point.y - kept->y) <= 1.0 / STEPS;
-        (void)KEEL_PUSH(memory, &line, point);
+        if (kept && point.x - kept->x + fabs(point.y - kept->y) <= 1.0 / STEPS)
+            line.items[line.count - 1] = point;
+        else
+            (void)KEEL_PUSH(memory, &line, point);
     }
     return line;
 }

@@ -23,7 +23,7 @@ static const char text[] =
     "p { margin: .3rem 0; }\n"
     "bdi { display: inline-block; max-width: 100%; overflow-wrap: anywhere;\n"
     "  vertical-align: top; }\n"
-    "p bdi, ul bdi, figcaption bdi { display: inline; }\n"
+    "p bdi, s bdi, ul bdi, figcaption bdi { display: inline; }\n"
     "i, small, dt, footer, figcaption, summary, header p, .how { color: var(--soft); }\n"
     "small, figcaption, footer, .how { font-size: .875rem; }\n"
     ".how { max-width: 46rem; margin-bottom: .8rem; break-after: avoid; }\n"
@@ -104,7 +104,7 @@ static const char charts[] =
 
 static const char mistakes[] =
     ".mistakes { list-style: none; margin: 0; padding: 0; font-size: .875rem; }\n"
-    ".mistakes li { display: grid; grid-template-columns: 18rem minmax(0, 1fr); gap: .3rem "
+    ".mistakes li { display: grid; grid-template-columns: 14rem minmax(0, 1fr); gap: .3rem "
     "1.5rem;\n"
     "  padding: .7rem 0; border-top: 1px solid var(--rule); }\n"
     "@media (min-width: 50rem) { ol li:has(.prose) { grid-template-columns: 2fr 3fr; } }\n"
