@@ -36,8 +36,11 @@ static keel_points trace(keel_memory *memory, const forecasts *self, bool is_roc
     keel_points line = {0};
     const keel_ranked *rows = self->rows.items;
     const double count = (double)self->rows.count, all_hits = (double)self->hits;
+    line.items = keel_allocate(memory, (size_t)(self->rows.count + 1) * sizeof *line.items);
+    if (!line.items)
+        return line;
     if (is_roc)
-        (void)KEEL_PUSH(memory, &line, (keel_point){0, 0});
+        line.items[line.count++] = (keel_point){0, 0};
     double hits = 0;
     for (int64_t i = 0; i < self->rows.count; i++) {
         hits += (double)rows[i].number;
@@ -51,7 +54,7 @@ static keel_points trace(keel_memory *memory, const forecasts *self, bool is_roc
         if (kept && point.x - kept->x + fabs(point.y - kept->y) <= 1.0 / STEPS)
             line.items[line.count - 1] = point;
         else
-            (void)KEEL_PUSH(memory, &line, point);
+            line.items[line.count++] = point;
     }
     return line;
 }
