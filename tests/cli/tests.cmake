@@ -25,3 +25,4 @@ endforeach()
 
 target_link_libraries(test_cli_app PRIVATE keel::app_static)
 target_link_libraries(test_cli_command PRIVATE keel::app_static)
+target_link_libraries(test_cli_summary PRIVATE keel::app_static)
