@@ -11,7 +11,7 @@ trap 'rm -rf "$work"' EXIT
 order=(base os tensor devices graph ops autograd nn formats features loaders text models encoders observe runs train generate)
 
 # Any other may use the public API, and only these folders and files of the insides.
-copied='src/base/ src/os/ src/features/(categories|cell|ngrams|picture[.]|resize|spelling|scale) src/formats/(npy_header|run_files)'
+copied='src/base/ src/os/ src/features/(categories|cell|date|ngrams|picture[.]|resize|spelling|scale) src/formats/(npy_header|run_files)'
 declare -A insides=(
     [src/data]="$copied src/tensor/object"
     [src/app]=$copied
