@@ -1,5 +1,6 @@
-/* exp, log, tanh and erf for the vector sets, to a few units in the last place. The polynomials
- * are minimax fits of the relative error, with the highest power first. Denormals are flushed. */
+/* exp, log, sin, cos, tanh and erf for the vector sets, to a few units in the last place. The
+ * polynomials have the highest power first, and but for sin and cos are minimax fits of the
+ * relative error. Denormals are flushed. */
 #ifndef KEEL_DEVICES_CPU_KERNELS_APPROXIMATIONS_H
 #define KEEL_DEVICES_CPU_KERNELS_APPROXIMATIONS_H
 
@@ -73,6 +74,37 @@ INLINE vec vec_log1p(vec x) {
     vec u = x + 1, kept = u - 1;
     vec ratio = vec_select(vec_equal(kept, x), vec_splat(1), x / kept);
     return vec_select(vec_equal(kept, vec_splat(0)), x, vec_log(u) * ratio);
+}
+
+/* sin(x + quarters pi / 2). x = n pi / 2 + r with |r| <= pi / 4, where Taylor's series are short.
+ * pi / 2 in three floats is exact enough for the r of any x below the limit. */
+INLINE vec turned_sine(vec x, uint32_t quarters) {
+    static const float odd[] = {1.f / 362880, -1.f / 5040, 1.f / 120, -1.f / 6},
+                       even[] = {-1.f / 3628800, 1.f / 40320, -1.f / 720, 1.f / 24, -1.f / 2, 1};
+    const float limit = 0x1p15f;
+    vec size = vec_abs(x), shifted = vec_fma(size, vec_splat((float)M_2_PI), vec_splat(0x1.8p23f)),
+        n = shifted - 0x1.8p23f;
+    vec r = vec_fma(n, vec_splat(-0x1.921fb6p0f), size);
+    r = vec_fma(n, vec_splat(0x1.ee59dap-50f), vec_fma(n, vec_splat(0x1.777a5cp-25f), r));
+    vec square = r * r;
+    vec_bits quadrant = (vec_bits)shifted + quarters, is_odd = -(quadrant & 1),
+             sign = (quadrant << 30 ^ (quarters ? (vec_bits){0} : (vec_bits)x)) & 0x80000000;
+    vec result = (vec)((((vec_bits)POLYNOMIAL(square, even) & is_odd) |
+                        ((vec_bits)vec_fma(POLYNOMIAL(square, odd) * square, r, r) & ~is_odd)) ^
+                       sign);
+    if (vec_any(vec_less(vec_splat(limit), size)))
+        for (int lane = 0; lane < LANES; lane++)
+            if (size[lane] > limit)
+                result[lane] = quarters ? cosf(x[lane]) : sinf(x[lane]);
+    return result;
+}
+
+INLINE vec vec_sin(vec x) {
+    return turned_sine(x, 0);
+}
+
+INLINE vec vec_cos(vec x) {
+    return turned_sine(x, 1);
 }
 
 INLINE vec vec_tanh(vec x) {

@@ -48,14 +48,6 @@ INLINE vec gelu_tanh_slope(vec x) {
     return vec_fma(gate * (1 - gate), x * inner_slope, gate);
 }
 
-static real lane_sin(real x, real unused) {
-    return sin(x);
-}
-
-static real lane_cos(real x, real unused) {
-    return cos(x);
-}
-
 static real lane_pow(real base, real exponent) {
     return pow(base, exponent);
 }
@@ -101,8 +93,8 @@ FORMULA(exp, vec_exp(a))
 FORMULA(expm1, vec_expm1(a))
 FORMULA(log, vec_log(a))
 FORMULA(log1p, vec_log1p(a))
-FORMULA(sin, by_lane(lane_sin, a, a))
-FORMULA(cos, by_lane(lane_cos, a, a))
+FORMULA(sin, vec_sin(a))
+FORMULA(cos, vec_cos(a))
 FORMULA(erf, vec_erf(a))
 FORMULA(floor, vec_floor(a))
 FORMULA(ceil, vec_ceil(a))

@@ -143,6 +143,12 @@ INLINE vec vec_log(vec x) {
 INLINE vec vec_log1p(vec x) {
     return log1p(x);
 }
+INLINE vec vec_sin(vec x) {
+    return sin(x);
+}
+INLINE vec vec_cos(vec x) {
+    return cos(x);
+}
 INLINE vec vec_tanh(vec x) {
     return tanh(x);
 }
