@@ -85,6 +85,14 @@ KEEL_API double keel_optimizer_learning_rate(keel_optimizer *optimizer, int grou
  * `max_norm`. 0 turns that off. keel_grad still shows them unclipped. */
 KEEL_API void keel_optimizer_set_clip_norm(keel_optimizer *optimizer, double max_norm);
 
+/* Makes each step end by moving the parameters of `average`, a second module that is built alike,
+ * toward the new weights: by 1 / (1 + span * t) of the way, after t earlier steps. So the average
+ * is over about the latest share `span` of the run. 1 gives the mean of all steps, as PyTorch's
+ * AveragedModel does, and 0 a copy. Buffers, and parameters that the step passes over, stay as they
+ * are. The optimizer keeps the averages alive, but a checkpoint needs their module. */
+KEEL_API void keel_optimizer_keep_average(keel_optimizer *optimizer, keel_module *average,
+                                          double span);
+
 /* A schedule multiplies every group's learning rate by a factor of t, the number of steps taken so
  * far. Warm-up gives (t + 1) / steps for its steps. The decay, of which the last one set holds,
  * starts after it, with u = t - warm-up steps:

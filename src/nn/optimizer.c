@@ -8,6 +8,7 @@ static void clear_optimizer(keel_object *object) {
     keel_memory *memory = &object->context->memory;
     for (int64_t i = 0; i < optimizer->count; i++) {
         keel_release(optimizer->parameters[i]);
+        keel_release(optimizer->slots[i].average);
         for (int state = 0; state < KEEL_SLOT_STATES; state++)
             keel_release(optimizer->slots[i].state[state]);
     }

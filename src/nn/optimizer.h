@@ -22,6 +22,7 @@ typedef struct keel_slot {
     /* During a step in which this rank has no gradient for it, a bool in place of the update's
      * `skip`, which also holds if no rank has one. */
     keel_tensor *skip;
+    keel_tensor *average; /* of keel_optimizer_keep_average; or NULL */
 } keel_slot;
 
 typedef struct keel_group {
@@ -41,6 +42,7 @@ typedef struct keel_update {
     keel_tensor *gradient_factors[2];
     keel_tensor
         *skip; /* a bool that, if it holds, leaves the weight and its state alone; or NULL */
+    keel_tensor *old_share, *new_share; /* of the average and the weight in the next average */
 } keel_update;
 
 typedef struct keel_rule {
@@ -82,7 +84,7 @@ struct keel_optimizer {
     KEEL_ARRAY(keel_group) groups;
     keel_schedule schedule;
     keel_tensor *steps; /* i64: the schedule's position */
-    double clip_norm;
+    double clip_norm, average_span;
     keel_scaler scaler;
     keel_data_parallel data_parallel;
 };
@@ -114,6 +116,10 @@ keel_tensor *keel_unless_skipped(const keel_update *update, keel_tensor *old, ke
  * be NULL. */
 void keel_clipping_factors(const keel_optimizer *optimizer, keel_tensor *unscale,
                            keel_tensor **factors);
+
+/* The two stages of a step for an optimizer's averages. The first does nothing if it has none. */
+void keel_find_average_shares(const keel_optimizer *optimizer, keel_update *update);
+void keel_commit_average(const keel_update *update);
 
 /* The schedule's factor for the next step, or NULL if it is always 1. */
 keel_tensor *keel_schedule_factor(const keel_optimizer *optimizer);

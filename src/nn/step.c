@@ -197,6 +197,7 @@ static void compute(step *self) {
     }
     self->update = (keel_update){.optimizer = optimizer, .skip = scaling ? self->overflow : NULL};
     find_gradient_factors(optimizer, scaling, self->update.gradient_factors);
+    keel_find_average_shares(optimizer, &self->update);
     self->next_steps = keel_add(optimizer->steps, keel_integer_literal(context, 1));
     if (scaling)
         self->next_scaler = keel_scaler_next(&optimizer->scaler, self->overflow);
@@ -206,6 +207,8 @@ static void compute(step *self) {
 static void commit(const step *self) {
     keel_optimizer *optimizer = self->optimizer;
     for_each_parameter(optimizer, self->update, optimizer->rule->commit);
+    if (self->update.new_share)
+        for_each_parameter(optimizer, self->update, keel_commit_average);
     keel_copy(optimizer->steps, self->next_steps);
     if (optimizer->scaler.was_used)
         keel_scaler_commit(&optimizer->scaler, &self->next_scaler);
