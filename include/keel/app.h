@@ -75,6 +75,9 @@ typedef struct keel_training {
     void (*before_steps)(struct keel_training *training);
     /* Of that fit. The first counts in "train_s", and with no steps the second is "train_loss". */
     double fitting_seconds, fitted_loss;
+    /* If it is positive, a run that keeps its best weights ends early: at an evaluation that comes
+     * so many steps after the best one, or more, and is worse by over 1%. */
+    int64_t patience;
 } keel_training;
 
 typedef struct keel_recipe {

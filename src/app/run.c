@@ -247,9 +247,15 @@ static void train(keel_runner *runner) {
     if (training->before_steps && options.steps > 0 && keel_trainer_progress(trainer)->step == 0 &&
         keel_runner_ok(runner))
         training->before_steps(&runner->training);
-    if (options.steps > 0 || !training->is_fitted)
+    runner->gave_up =
+        keel_agree_on(runner, runner->gave_up && keel_is_out_of_patience(runner), true);
+    if (!runner->gave_up && (options.steps > 0 || !training->is_fitted))
         keel_train(trainer, training->train_data, &options);
     keel_progress_bar_clear(&runner->bar);
+    if (runner->gave_up && keel_trainer_progress(trainer)->step < options.steps)
+        keel_print_on_rank_0("the held-out rows have gained nothing since step %" PRId64
+                             ", so training ends early\n",
+                             runner->best_step);
     if (check_signals(runner) && training->valid_data)
         check_last_weights(runner);
     if (!runner->stop_signal && !keel_keeps_best(runner))

@@ -37,7 +37,8 @@ typedef struct keel_runner {
     double plan[2]; /* the learning rate and the total steps, which the checkpoint holds too */
     json_t *best;   /* the validation metrics of the weights in best/; or NULL */
     int64_t best_step;
-    json_t *scores;       /* of the last weights, keel_score_held_out and the test split; or NULL */
+    int64_t gave_up; /* nonzero if the latest evaluation ended the run; the checkpoint holds it */
+    json_t *scores;  /* of the last weights, keel_score_held_out and the test split; or NULL */
     bool has_own_scores;  /* from that call */
     bool has_copied_best; /* from there to the run's own folder */
     int64_t saved_step;
@@ -117,6 +118,11 @@ bool keel_find_best(keel_runner *runner);
 bool keel_note_evaluation(keel_runner *runner);
 bool keel_save_weights(keel_runner *runner);
 bool keel_take_saved_weights(keel_runner *runner);
+
+/* On rank 0: whether the training's patience has run out, and whether the weights that have just
+ * been scored are clearly worse than the best too. */
+bool keel_is_out_of_patience(const keel_runner *runner);
+bool keel_is_past_best(const keel_runner *runner);
 
 /* summary.c. The first has the trainer keep scores. The second adds those of its latest evaluation
  * to an object, with the names that the result gives them; the third to the runner's own. */

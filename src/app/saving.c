@@ -35,6 +35,8 @@ static bool register_state(keel_runner *runner, const json_t *record) {
         keel_require_frozen(&runner->training);
     keel_checkpoint_require(checkpoint, "app.recipe", runner->recipe.name);
     keel_checkpoint_require(checkpoint, "app.data", keel_json_text(data, "checksum"));
+    if (runner->training.patience > 0)
+        keel_checkpoint_add_values(checkpoint, "app.gave_up", &runner->gave_up, KEEL_I64, 1);
     keel_checkpoint_add_values(checkpoint, KEEL_PLAN_NAME, runner->plan, KEEL_F64, 2);
     return keel_checkpoint_add_values(checkpoint, "app.log", runner->log.state, KEEL_F64,
                                       KEEL_LOG_VALUES);
@@ -190,7 +192,8 @@ bool keel_on_event(keel_trainer *trainer, keel_train_event event, const keel_pro
         if (event == KEEL_EVENT_STEP ? !after_step(self, progress)
                                      : !after_evaluation(self, trainer))
             return false;
+        self->gave_up = event == KEEL_EVENT_EVALUATED && keel_is_past_best(self);
     }
     self->stop_signal = keel_noted_signal();
-    return self->stop_signal == 0;
+    return self->stop_signal == 0 && !self->gave_up;
 }

@@ -12,6 +12,7 @@
 
 #define VALIDATION "valid_"
 #define STEP "step"
+#define WORSE 0.01
 #define COPIED_BYTES ((size_t)1 << 20)
 
 bool keel_is_validation_metric(const char *name) {
@@ -160,6 +161,20 @@ bool keel_note_evaluation(keel_runner *runner) {
     /* The score is stored last, so that a resume never takes the model for newer than it is. */
     return keel_runner_ok(runner) && (!training->save_model || save_model(runner, true)) &&
            export_weights(runner, weights_in(runner, true).text, runner->best);
+}
+
+bool keel_is_out_of_patience(const keel_runner *runner) {
+    const keel_training *training = &runner->training;
+    const keel_progress *progress = keel_trainer_progress(training->trainer);
+    return training->patience > 0 && keel_keeps_best(runner) &&
+           progress->step - runner->best_step >= training->patience;
+}
+
+bool keel_is_past_best(const keel_runner *runner) {
+    const keel_training *training = &runner->training;
+    double lowest = json_number_value(json_object_get(runner->best, training->judged_by));
+    return keel_is_out_of_patience(runner) &&
+           keel_metric(training->trainer, training->judged_by) > lowest + WORSE * fabs(lowest);
 }
 
 bool keel_save_weights(keel_runner *runner) {
