@@ -17,12 +17,7 @@ typedef struct mlp {
 
 static const keel_flag flags[] = {
     {"--hidden", "N,N", KEEL_FLAG_COUNTS, FIELD(hidden), "the widths of the hidden layers"},
-    {"--target", "COLUMN", KEEL_FLAG_TEXT, FIELD(data.target),
-     "a name, or a number from 1; default the last"},
-    {"--ignore", "A,B", KEEL_FLAG_TEXT, FIELD(data.ignore), "columns to leave out"},
-    {"--numbers", "A,B", KEEL_FLAG_TEXT, FIELD(data.numbers), "columns to take as numbers"},
-    {"--categories", "A,B", KEEL_FLAG_TEXT, FIELD(data.categories),
-     "columns to take as categories"},
+    KEEL_COLUMN_FLAGS(FIELD(data)),
     KEEL_TABLE_FLAGS(FIELD(data)),
     KEEL_ENCODING_FLAG(FIELD(data.encoding)),
     {"--image-size", "PIXELS", KEEL_FLAG_COUNT, FIELD(data.image_size),

@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+void keel_table_recipe(keel_recipe *recipe);
 void keel_mlp_recipe(keel_recipe *recipe);
 void keel_cnn_recipe(keel_recipe *recipe);
 void keel_image_recipe(keel_recipe *recipe);

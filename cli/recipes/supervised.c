@@ -10,23 +10,19 @@ static keel_tensor *run_model(const keel_supervised *task, keel_module *model, k
                                    : inputs);
 }
 
-static keel_tensor *classify(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
-                             void *user) {
-    const keel_supervised *task = user;
-    keel_tensor *logits = run_model(task, model, batch[0]);
-    keel_tensor *correct = keel_eq(keel_argmax(logits, KEEL_AXES(-1), false), batch[1]);
+static keel_tensor *classify(keel_trainer *trainer, keel_tensor *logits, keel_tensor *classes) {
+    keel_tensor *correct = keel_eq(keel_argmax(logits, KEEL_AXES(-1), false), classes);
     keel_report_metric(trainer, "accuracy", keel_mean(correct, KEEL_ALL_AXES, false));
-    keel_report_logits(trainer, logits, batch[1]);
-    return keel_cross_entropy(logits, batch[1]);
+    keel_report_logits(trainer, logits, classes);
+    return keel_cross_entropy(logits, classes);
 }
 
 /* The loss is on the scaled targets, and the metric in their own units. The largest deviation comes
  * in after the root, since the square of a target may be beyond an f32. */
-static keel_tensor *regress(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
-                            void *user) {
-    const keel_supervised *task = user;
-    keel_tensor *outputs = run_model(task, model, batch[0]);
-    keel_tensor *targets = keel_prepare_targets(task->predictor, batch[1]);
+static keel_tensor *regress(keel_trainer *trainer, const keel_supervised *task,
+                            keel_tensor *outputs, keel_tensor *values) {
+    const keel_module *model = keel_trainer_model(trainer);
+    keel_tensor *targets = keel_prepare_targets(task->predictor, values);
     /* A validation row may lie so far from the training rows that its square is beyond an f32. */
     if (task->scores_in_f64 && !keel_is_training(model)) {
         outputs = keel_cast(outputs, KEEL_F64);
@@ -36,10 +32,21 @@ static keel_tensor *regress(keel_trainer *trainer, keel_module *model, keel_tens
     keel_report_metric(trainer, "_squared_error",
                        keel_mean(keel_mul(errors, errors), KEEL_ALL_AXES, false));
     if (!keel_is_training(model)) {
-        keel_tensor *own = keel_cast(batch[1], keel_tensor_dtype(errors));
+        keel_tensor *own = keel_cast(values, keel_tensor_dtype(errors));
         keel_report_predictions(trainer, keel_add(own, keel_mul_scalar(errors, task->unit)), own);
     }
     return keel_mse_loss(outputs, targets);
+}
+
+keel_tensor *keel_score_outputs(keel_trainer *trainer, const keel_supervised *task,
+                                keel_tensor *outputs, keel_tensor *targets) {
+    return task->deviation ? regress(trainer, task, outputs, targets)
+                           : classify(trainer, outputs, targets);
+}
+
+static keel_tensor *find_loss(keel_trainer *trainer, keel_module *model, keel_tensor *const *batch,
+                              void *user) {
+    return keel_score_outputs(trainer, user, run_model(user, model, batch[0]), batch[1]);
 }
 
 static double root_mean_square(const keel_trainer *trainer, void *user) {
@@ -60,6 +67,14 @@ static void scale_errors(keel_context *context, const keel_dataset_info *data,
     task->scores_in_f64 = strncmp(keel_context_device(context), "opencl", 6) != 0;
 }
 
+void keel_ready_scores(keel_training *training, const keel_dataset *data, keel_supervised *task) {
+    const keel_dataset_info *info = keel_dataset_describe(data);
+    if (info && info->deviations) {
+        scale_errors(training->context, info, task);
+        keel_derive_metric(training->trainer, "rmse", root_mean_square, task);
+    }
+}
+
 void keel_train_supervised(keel_training *training, keel_dataset *data, json_t *model,
                            keel_supervised *task) {
     const keel_dataset_info *info = keel_dataset_describe(data);
@@ -70,10 +85,7 @@ void keel_train_supervised(keel_training *training, keel_dataset *data, json_t *
     keel_suit_small_set(training, info->rows_before_split);
     keel_use_dataset(training, data);
     keel_module *module = keel_predictor_describe(task->predictor)->module;
-    training->trainer = keel_trainer_new(module, keel_usual_optimizer(training, module),
-                                         info->deviations ? regress : classify, task);
-    if (info->deviations) {
-        scale_errors(training->context, info, task);
-        keel_derive_metric(training->trainer, "rmse", root_mean_square, task);
-    }
+    training->trainer =
+        keel_trainer_new(module, keel_usual_optimizer(training, module), find_loss, task);
+    keel_ready_scores(training, data, task);
 }

@@ -21,4 +21,10 @@ typedef struct keel_supervised {
 void keel_train_supervised(keel_training *training, keel_dataset *data, json_t *model,
                            keel_supervised *task);
 
+/* For a recipe that makes its own trainer. It calls the first once it has that and the task's
+ * predictor. The second gives the loss of a batch's outputs, and reports those metrics. */
+void keel_ready_scores(keel_training *training, const keel_dataset *data, keel_supervised *task);
+keel_tensor *keel_score_outputs(keel_trainer *trainer, const keel_supervised *task,
+                                keel_tensor *outputs, keel_tensor *targets);
+
 #endif

@@ -23,6 +23,18 @@
                         "the table's decimal mark"),                                               \
         KEEL_SHEET_FLAG((offset) + offsetof(keel_dataset_options, sheet))
 
+#define KEEL_COLUMN_FLAG(offset, name, value, field, help)                                         \
+    { name, value, KEEL_FLAG_TEXT, (offset) + offsetof(keel_dataset_options, field), help }
+
+/* And of a recipe whose inputs are all the other columns. */
+#define KEEL_COLUMN_FLAGS(offset)                                                                  \
+    KEEL_COLUMN_FLAG(offset, "--target", "COLUMN", target,                                         \
+                     "a name, or a number from 1; default the last"),                              \
+        KEEL_COLUMN_FLAG(offset, "--ignore", "A,B", ignore, "columns to leave out"),               \
+        KEEL_COLUMN_FLAG(offset, "--numbers", "A,B", numbers, "columns to take as numbers"),       \
+        KEEL_COLUMN_FLAG(offset, "--categories", "A,B", categories,                                \
+                         "columns to take as categories")
+
 #define KEEL_DATE_ORDER_FLAG(offset)                                                               \
     KEEL_TABLE_FLAG(offset, "--date-order", "auto|dmy|mdy|ymd", date_order,                        \
                     "of day, month and year, in dates such as 10/11/12")

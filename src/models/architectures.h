@@ -46,6 +46,7 @@ static inline double keel_blueprint_real(const keel_blueprint *blueprint, const 
     return json_number_value(json_object_get(blueprint->model, key));
 }
 
+keel_module *keel_build_table(const keel_blueprint *blueprint);
 keel_module *keel_build_mlp(const keel_blueprint *blueprint);
 keel_module *keel_build_cnn(const keel_blueprint *blueprint);
 keel_module *keel_build_dcgan(const keel_blueprint *blueprint);

@@ -39,7 +39,7 @@ enum {
     KEEL_MOST_SLOTS = 64,
     /* Buckets are a power of two, one or more for each n-gram in those texts. */
     KEEL_FEWEST_BUCKETS = 1 << 6,
-    KEEL_MOST_BUCKETS = 1 << 16
+    KEEL_MOST_BUCKETS = 1 << 14
 };
 
 /* Whether a row is among about one in `stride`, by no pattern that a table could share. */
