@@ -17,10 +17,11 @@
 
 enum {
     MOST_FLAGS = 160,
-    CHOICES = 4 /* the first of the jobs */
+    CHOICES = 4
 };
 
-/* The others need more thought than keel can give for a person, so it only names them. */
+/* keel chooses among the first four. The others have settings to think about, so it only names
+ * them. */
 static const struct job {
     keel_data_kind kind;
     const char *recipe, *other;
@@ -41,7 +42,7 @@ typedef struct choosing {
     const keel_arguments *arguments;
     char **words; /* as they were typed, up to a NULL */
     keel_context *context;
-    int chosen;
+    keel_recipe *chosen;
 } choosing;
 
 #define FIELD(name) offsetof(choosing, name)
@@ -64,12 +65,11 @@ static const keel_flag telling_flags[] = {
     {0},
 };
 
-/* Its place; or -1. */
-static int find_recipe(const char *name, keel_recipe *recipe) {
+static bool find_recipe(const char *name, keel_recipe *recipe) {
     for (int i = 0; keel_recipe_at(i, recipe); i++)
         if (strcmp(recipe->name, name) == 0)
-            return i;
-    return -1;
+            return true;
+    return false;
 }
 
 static bool has_flag(const keel_flag *flags, const char *name) {
@@ -93,7 +93,7 @@ const keel_flag *keel_flags_of_choices(void) {
     static keel_flag table[MOST_FLAGS + 1];
     keel_recipe recipe;
     for (int i = 0; i < CHOICES; i++)
-        if (find_recipe(jobs[i].recipe, &recipe) >= 0)
+        if (find_recipe(jobs[i].recipe, &recipe))
             add_flags(table, recipe.flags);
     return table;
 }
@@ -115,7 +115,7 @@ static void list_every_flag(choosing *self) {
 /* A flag that was given, and that the recipe does not take; or NULL. */
 static const char *find_foreign_flag(const choosing *self, const char *name) {
     keel_recipe recipe;
-    const keel_flag *own = find_recipe(name, &recipe) >= 0 ? recipe.flags : NULL;
+    const keel_flag *own = find_recipe(name, &recipe) ? recipe.flags : NULL;
     for (const keel_flag *flag = self->flags; flag->name; flag++)
         if (keel_has_flag(self->arguments, flag->name) && !has_flag(own, flag->name) &&
             !has_flag(keel_shared_flags(), flag->name))
@@ -155,13 +155,6 @@ static int ask_for_recipe(const choosing *self, const char *reason, const char *
                             recipes[1] ? " that you mean" : "", commands);
 }
 
-static int settle_on(choosing *self, const char *name) {
-    keel_recipe recipe;
-    self->chosen = find_recipe(name, &recipe);
-    return self->chosen >= 0 ? KEEL_EXIT_DONE
-                             : keel_usage_error(COMMAND, "there is no recipe \"%s\"", name);
-}
-
 static const struct job *job_of(int64_t kind) {
     const struct job *job = jobs;
     while (job->kind != kind && job + 1 < jobs + COUNT(jobs))
@@ -180,15 +173,19 @@ static int refuse_flag(const choosing *self, const keel_judgement *judged, const
                             self->path, judged->reason, remark, job->recipe);
 }
 
+/* It leaves out the one of two recipes that would refuse the flags. */
+static int offer_recipes(const choosing *self, const struct job *job, const char *reason) {
+    bool offers_other = job->other && !find_foreign_flag(self, job->other),
+         offers_own = !offers_other || !find_foreign_flag(self, job->recipe);
+    const char *names[] = {job->recipe, offers_other ? job->other : NULL, NULL};
+    return ask_for_recipe(self, reason, "", names + !offers_own);
+}
+
 /* The data may leave a choice among recipes, which the flags then narrow. */
 static int choose_by_data(choosing *self, const keel_judgement *judged) {
     const struct job *likeliest = job_of(judged->kind);
-    if (likeliest >= jobs + CHOICES) {
-        bool offers_other = likeliest->other && !find_foreign_flag(self, likeliest->other),
-             offers_own = !offers_other || !find_foreign_flag(self, likeliest->recipe);
-        const char *names[] = {likeliest->recipe, offers_other ? likeliest->other : NULL, NULL};
-        return ask_for_recipe(self, judged->reason, "", names + !offers_own);
-    }
+    if (likeliest >= jobs + CHOICES)
+        return offer_recipes(self, likeliest, judged->reason);
     const char *foreign = find_foreign_flag(self, likeliest->recipe), *left[CHOICES + 1] = {0};
     bool has_likely = !foreign || (judged->rival != KEEL_DATA_AUTO &&
                                    !find_foreign_flag(self, job_of(judged->rival)->recipe));
@@ -211,19 +208,18 @@ static int choose_by_data(choosing *self, const keel_judgement *judged) {
                           : ask_for_recipe(self, judged->reason, remark, left);
     keel_note(self->context, "the recipe is %s: %s %s%s", left[0], self->path, judged->reason,
               remark);
-    return settle_on(self, left[0]);
+    return find_recipe(left[0], self->chosen) ? KEEL_EXIT_DONE : KEEL_EXIT_FAILED;
 }
 
 static int choose_by_run(choosing *self) {
     const keel_run_info *run = keel_read_run_info(self->context, self->out);
-    keel_recipe recipe;
-    if (run && find_recipe(run->recipe, &recipe) < 0)
+    if (run && !find_recipe(run->recipe, self->chosen))
         keel_set_errorf(self->context, KEEL_ERROR_STATE,
                         "%s: cannot resume: it is no run of a recipe of " COMMAND, self->out);
     if (!run || !keel_ok(self->context))
         return KEEL_EXIT_FAILED;
     keel_note(self->context, "the recipe is %s: %s was started with it", run->recipe, self->out);
-    return settle_on(self, run->recipe);
+    return KEEL_EXIT_DONE;
 }
 
 static bool holds_run(const char *folder) {
@@ -256,8 +252,8 @@ static int choose(const keel_arguments *arguments) {
     return keel_end_command(COMMAND, self->context) == KEEL_EXIT_DONE ? status : KEEL_EXIT_FAILED;
 }
 
-int keel_choose_recipe(int argc, char **argv, int *status) {
-    choosing self = {.words = argv + 1, .chosen = -1};
+int keel_choose_recipe(int argc, char **argv, keel_recipe *recipe) {
+    choosing self = {.words = argv + 1, .chosen = recipe};
     keel_dataset_options_init(&self.data, sizeof self.data);
     list_every_flag(&self);
     keel_command command;
@@ -266,6 +262,5 @@ int keel_choose_recipe(int argc, char **argv, int *status) {
     command.flags = self.flags;
     command.user = &self;
     command.run = choose;
-    *status = keel_command_main(&command, argc, argv);
-    return *status == KEEL_EXIT_DONE ? self.chosen : -1;
+    return keel_command_main(&command, argc, argv);
 }

@@ -4,10 +4,10 @@
 
 #include <keel/app.h>
 
-/* Takes the arguments that follow "keel train", as main would. Returns the recipe's place for
- * keel_recipe_at, after saying which it is and why; or else -1 and the exit code, after saying what
- * is wrong. */
-int keel_choose_recipe(int argc, char **argv, int *status);
+/* Takes the arguments that follow "keel train", as main would, but no --help. It fills in the
+ * recipe and says why; or else says what is wrong, and returns another exit code than
+ * KEEL_EXIT_DONE. */
+int keel_choose_recipe(int argc, char **argv, keel_recipe *recipe);
 
 /* The own flags of the recipes that it chooses among, each name once, for a shell's completion. */
 const keel_flag *keel_flags_of_choices(void);

@@ -47,9 +47,7 @@ static int print_help(const keel_command *command) {
     return KEEL_EXIT_DONE;
 }
 
-static int run_recipe(int index, int argc, char **argv) {
-    keel_recipe recipe;
-    keel_recipe_at(index, &recipe);
+static int run_recipe(keel_recipe recipe, int argc, char **argv) {
     char name[64];
     snprintf(name, sizeof name, COMMAND " %s", recipe.name);
     recipe.command = name;
@@ -61,7 +59,7 @@ static int run_typed_recipe(int argc, char **argv) {
     keel_recipe recipe;
     for (int i = 0; keel_recipe_at(i, &recipe); i++) {
         if (strcmp(argv[0], recipe.name) == 0)
-            return run_recipe(i, argc, argv);
+            return run_recipe(recipe, argc, argv);
         closest = keel_closer_word(argv[0], closest, recipe.name);
     }
     if (strpbrk(argv[0], "./"))
@@ -75,8 +73,9 @@ static int run_chosen_recipe(const keel_command *command, int argc, char **argv)
     for (int i = 1; i < argc; i++)
         if (keel_asks_for_help(argv[i]))
             return print_help(command);
-    int status, index = keel_choose_recipe(argc, argv, &status);
-    return index >= 0 ? run_recipe(index, argc, argv) : status;
+    keel_recipe recipe;
+    int status = keel_choose_recipe(argc, argv, &recipe);
+    return status == KEEL_EXIT_DONE ? run_recipe(recipe, argc, argv) : status;
 }
 
 /* "--resume RUN" is short for "--resume --out RUN". Returns the count of `words`. */

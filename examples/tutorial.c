@@ -6,7 +6,8 @@
 
 enum {
     ROWS = 2,
-    COLUMNS = 4
+    COLUMNS = 4,
+    CLASSES = 2
 };
 
 static const char *const names[COLUMNS] = {"ordered", "carrier", "distance_km", "note"};
@@ -20,14 +21,14 @@ int main(int argc, char **argv) {
     keel_predictor *run = keel_open_run(context, argc > 1 ? argv[1] : "runs/orders");
 
     keel_scope scope = keel_scope_begin(context);
-    float probabilities[ROWS][2];
+    float probabilities[ROWS][CLASSES];
     bool ok = keel_read(keel_predict_rows(run, COLUMNS, names, ROWS, cells, NULL), probabilities,
-                        KEEL_F32, ROWS * 2);
+                        KEEL_F32, (int64_t)ROWS * CLASSES);
     keel_scope_end(scope);
 
     if (ok) {
         int yes = strcmp(keel_predictor_describe(run)->class_names[1], "yes") == 0;
-        for (int row = 0; row < ROWS; row++)
+        for (int64_t row = 0; row < ROWS; row++)
             printf("%s: late with probability %.3f\n", cells[row * COLUMNS],
                    probabilities[row][yes]);
     } else {

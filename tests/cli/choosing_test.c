@@ -28,6 +28,8 @@ static void expect_the_typed_run(const char *recipe, const char *flags, const ch
 }
 
 static void each_job_gives_the_run_of_its_recipe(void **state) {
+    write_garden("garden.csv", &(spelling){0});
+    expect_the_typed_run("table", "--data garden.csv", "garden.csv is a table of 7 columns");
     write_tiny_bert("bert", "Model");
     write_messages("messages.csv");
     expect_the_typed_run("text", "--from bert --data=messages.csv",
@@ -63,6 +65,8 @@ static void flags_narrow_the_choice(void **state) {
     write_messages("messages.csv");
     expect_choice("--data garden.csv --text note", "text", "as --text says");
     expect_choice("--data garden.csv --max-length 9", "text", "table takes no --max-length");
+    expect_choice("--data messages.csv --seconds 9", "table", "text takes no --seconds");
+    expect_choice("--data /dev/null", "table", "is a pipe");
     expect_choice("--data /dev/null --context 9", "chat", "is a pipe");
     assert_refused("keel train --data /dev/null --from x", 2,
                    "keel train text --data /dev/null --from x\n  keel train image --data");

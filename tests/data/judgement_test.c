@@ -110,7 +110,8 @@ static const struct table_case {
 static const char *replace_commas(const char *text, char separator) {
     char *copy = (char *)line_of("%s", text);
     for (char *at = copy; *at; at++)
-        *at = *at == ',' ? separator : *at;
+        if (*at == ',')
+            *at = separator;
     return copy;
 }
 

@@ -249,6 +249,17 @@ class Workbooks(Formats):
             QUICK + "two.xlsx --sheet 3", 'no sheet "3" for --sheet; it has "Cover", "Data"'
         )
 
+    def test_the_sheet_that_is_named_chooses_the_recipe(self):
+        def add_texts(book, _):
+            sheet = book.create_sheet("Texts")
+            for row in [["said", "label"], *([f"we lost card {i}x", i % 2] for i in range(20))]:
+                sheet.append(row)
+
+        write_book("both.xlsx", [NAMES, *ROWS], change=add_texts)
+        for flags, recipe in (("", "table"), (" --sheet Texts", "text")):
+            self.run_keel("train --epochs 0 --data both.xlsx" + flags, 2)
+            self.assertIn(f"the recipe is {recipe}: ", self.remarks)
+
     def test_errors_name_the_sheet_and_the_cell(self):
         def spoil(value):
             return write_book("bad.xlsx", [NAMES, *ROWS], 4, 2, lambda _, s: s.cell(14, 4, value))
