@@ -48,7 +48,7 @@ static void print_order(long number) {
     double distance = 5 * pow(200, draw(&state));
 
     /* Orders wait over the weekend, and in the rush of December. */
-    double risk = -5 + carrier->risk + item->risk + wish->risk + 0.7 * log(distance) +
+    double risk = -6.5 + carrier->risk + item->risk + wish->risk + 0.7 * log(distance) +
                   (day->tm_wday >= 5 ? 2 : 0) + (day->tm_mon == 11 ? 3 : 0);
 
     char date[16];
