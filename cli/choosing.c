@@ -165,10 +165,11 @@ static const struct job *job_of(int64_t kind) {
 /* The likeliest recipe lacks a flag that was given, and so does each other choice. */
 static int refuse_flag(const choosing *self, const keel_judgement *judged, const char *remark) {
     const struct job *job = job_of(judged->kind);
-    const char *simpler = judged->kind == KEEL_DATA_PICTURES ? "cnn" : "mlp";
-    if ((judged->kind == KEEL_DATA_TABLE || judged->kind == KEEL_DATA_PICTURES) &&
-        !find_foreign_flag(self, simpler))
-        return ask_for_recipe(self, judged->reason, remark, (const char *[]){simpler, NULL});
+    static const char *const of_pictures[] = {"cnn", "mlp"};
+    for (int i = 0; judged->kind == KEEL_DATA_PICTURES && i < COUNT(of_pictures); i++)
+        if (!find_foreign_flag(self, of_pictures[i]))
+            return ask_for_recipe(self, judged->reason, remark,
+                                  (const char *[]){of_pictures[i], NULL});
     return keel_usage_error(COMMAND, "%s %s%s. '" COMMAND " %s --help' lists its flags.",
                             self->path, judged->reason, remark, job->recipe);
 }

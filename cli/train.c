@@ -10,9 +10,9 @@
 #define COMMAND "keel train"
 
 static void (*const recipes[])(keel_recipe *recipe) = {
-    keel_table_recipe,  keel_mlp_recipe,   keel_cnn_recipe,   keel_lstm_recipe,
-    keel_tagger_recipe, keel_memnn_recipe, keel_dcgan_recipe, keel_gpt_recipe,
-    keel_chat_recipe,   keel_text_recipe,  keel_image_recipe};
+    keel_table_recipe, keel_text_recipe,  keel_image_recipe, keel_chat_recipe,
+    keel_mlp_recipe,   keel_cnn_recipe,   keel_lstm_recipe,  keel_tagger_recipe,
+    keel_memnn_recipe, keel_dcgan_recipe, keel_gpt_recipe};
 
 bool keel_recipe_at(int index, keel_recipe *recipe) {
     if (index >= COUNT(recipes))

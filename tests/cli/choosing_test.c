@@ -71,8 +71,9 @@ static void flags_narrow_the_choice(void **state) {
     assert_refused("keel train --data /dev/null --from x", 2,
                    "keel train text --data /dev/null --from x\n  keel train image --data");
     assert_refused("keel train --data messages.csv --context 9", 2, "text takes no --context");
-    assert_refused("keel train --data garden.csv --hidden 9", 2,
-                   "\n  keel train mlp --data garden.csv --hidden 9\n");
+    write_pictures("photos", 3);
+    assert_refused("keel train --data photos --hidden 9", 2,
+                   "\n  keel train mlp --data photos --hidden 9\n");
 }
 
 static void text_leaves_out_the_columns_that_are_ignored(void **state) {
