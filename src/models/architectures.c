@@ -4,7 +4,7 @@
 #define LARGEST_SIZE (1 << 24)
 
 static const keel_architecture architectures[] = {
-    {"table", KEEL_TAKES_FLAT_ROWS, keel_build_table},
+    {"table", KEEL_TAKES_FLAT_ROWS, keel_build_table, .pads_rows = true},
     {"mlp", KEEL_TAKES_FLAT_ROWS, keel_build_mlp},
     {"cnn", KEEL_TAKES_SHAPED_ROWS, keel_build_cnn},
     {"dcgan", KEEL_TAKES_ITS_OWN, keel_build_dcgan},

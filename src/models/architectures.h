@@ -25,10 +25,16 @@ static inline bool keel_takes_rows(keel_input_kind input_kind) {
     return input_kind == KEEL_TAKES_FLAT_ROWS || input_kind == KEEL_TAKES_SHAPED_ROWS;
 }
 
+/* Products of fewer rows add up in another order, so a shorter batch is padded to this. */
+enum {
+    KEEL_FEWEST_ROWS = 5
+};
+
 typedef struct keel_architecture {
     const char *name;
     keel_input_kind input_kind;
     keel_module *(*build)(const keel_blueprint *blueprint);
+    bool pads_rows; /* by itself, only where it must */
 } keel_architecture;
 
 /* NULL if this keel has none of that name. */

@@ -39,13 +39,17 @@ static keel_tensor *run_networks(keel_module *self, int count, keel_tensor *cons
     keel_tensor *dropout = inputs[1], *rows = keel_expand(keel_transpose(inputs[0], 0, 1),
                                                           KEEL_SHAPE(own->networks, -1, -1));
     keel_tensor *x = keel_transpose(keel_forward(keel_find_module(self, "inputs"), rows), 1, 2);
+    int64_t batch = keel_size(x, 1);
+    if (!dropout && batch < KEEL_FEWEST_ROWS)
+        x = keel_pad(x, 1, 0, KEEL_FEWEST_ROWS - batch, 0);
     const keel_module *layers = keel_find_module(self, "layers");
     for (int64_t i = 0; layers && i < layers->members.count; i++) {
         keel_tensor *y = keel_silu(keel_forward(layers->members.items[i].child, x));
         y = dropout ? drop(y, dropout) : y;
         x = i > 0 && keel_size(x, 2) == keel_size(y, 2) ? keel_add(x, y) : y;
     }
-    x = keel_cast(keel_forward(keel_find_module(self, "head"), x), KEEL_F32);
+    x = keel_cast(keel_slice(keel_forward(keel_find_module(self, "head"), x), 1, 0, batch, 1),
+                  KEEL_F32);
     if (!own->classifies && !dropout) {
         keel_tensor *range = keel_find_tensor(self, "range");
         x = keel_minimum(keel_maximum(x, keel_select(range, 0, 0)), keel_select(range, 0, 1));

@@ -2,8 +2,8 @@
  *
  * A feature has only a few values in a row, too few to fill a vector. So here the batch is the last
  * axis, and the first product reads the result transposed. */
-#include "models/table.h"
 #include "base/number.h"
+#include "models/table.h"
 #include "nn/module.h"
 
 #include <math.h>
@@ -22,16 +22,20 @@ typedef struct inputs {
 } inputs;
 
 /* Mixtures of cos(2 pi frequency x + phase), with all three learned. They let a network bend its
- * answer sharply along one number, as a tree does. */
+ * answer sharply along one number, as a tree does. A prediction may be for one row, so there the
+ * waves are the last axis in memory. */
 static keel_tensor *embed_numbers(keel_module *self, keel_tensor *columns) {
+    int last = keel_is_training(self) ? 3 : 2;
     keel_tensor *frequency = keel_find_tensor(self, "frequency"),
                 *numbers = keel_slice(columns, 1, 0, keel_size(frequency, 1), 1);
-    keel_tensor *waves = keel_cos(
-        keel_add(keel_mul(keel_unsqueeze(numbers, 2), keel_mul_scalar(frequency, 2 * M_PI)),
-                 keel_find_tensor(self, "phase")));
-    return keel_flatten(keel_add(keel_matmul(keel_find_tensor(self, "mixture"), waves),
-                                 keel_find_tensor(self, "offset")),
-                        1, 2);
+    keel_tensor *angles = keel_mul(keel_unsqueeze(keel_mul_scalar(numbers, 2 * M_PI), 5 - last),
+                                   keel_unsqueeze(frequency, last));
+    keel_tensor *waves =
+        keel_cos(keel_add(angles, keel_unsqueeze(keel_find_tensor(self, "phase"), last)));
+    return keel_flatten(
+        keel_add(keel_matmul(keel_find_tensor(self, "mixture"), keel_transpose(waves, last, 3)),
+                 keel_find_tensor(self, "offset")),
+        1, 2);
 }
 
 /* A category of two values has one input, which is 1 or -1. */
@@ -100,10 +104,10 @@ static int64_t add_numbers(const keel_blueprint *blueprint, keel_module *parent,
         keel_add_module(parent, "numbers", keel_module_new(context, embed_numbers, 0));
     keel_add_parameter(own, "frequency",
                        keel_normal(context, 0, keel_blueprint_real(blueprint, "frequency"),
-                                   KEEL_F32, KEEL_SHAPE(networks, count, waves, 1)));
+                                   KEEL_F32, KEEL_SHAPE(networks, count, waves)));
     keel_add_parameter(
         own, "phase",
-        keel_uniform(context, -M_PI, M_PI, KEEL_F32, KEEL_SHAPE(networks, count, waves, 1)));
+        keel_uniform(context, -M_PI, M_PI, KEEL_F32, KEEL_SHAPE(networks, count, waves)));
     keel_add_parameter(own, "mixture",
                        keel_uniform(context, -bound, bound, KEEL_F32,
                                     KEEL_SHAPE(networks, count, WAVE_MIXTURES, waves)));

@@ -4,8 +4,6 @@
 #include "runs/predictor.h"
 
 enum {
-    /* Products of fewer rows add up in another order, so a shorter batch is padded to this. */
-    FEWEST_ROWS = 5,
     MOST_ROWS = 256
 };
 
@@ -91,8 +89,8 @@ static keel_tensor *predict_some(keel_predictor *predictor, keel_tensor *inputs)
     const char *device = predictor->inputs.device;
     int64_t rows = keel_size(inputs, 0);
     inputs = keel_to_device(inputs, device);
-    if (rows < FEWEST_ROWS)
-        inputs = keel_pad(inputs, 0, 0, FEWEST_ROWS - rows, 0);
+    if (rows < KEEL_FEWEST_ROWS && !predictor->pads_rows)
+        inputs = keel_pad(inputs, 0, 0, KEEL_FEWEST_ROWS - rows, 0);
     keel_tensor *outputs =
         keel_to_device(run_model(predictor, keel_prepare_inputs(predictor, inputs)), device);
     const keel_scaling *scaling = &predictor->targets;

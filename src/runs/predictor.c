@@ -115,6 +115,7 @@ static void build_described(keel_predictor *predictor, const char *source, bool 
         return;
     }
     predictor->input_kind = architecture->input_kind;
+    predictor->pads_rows = architecture->pads_rows;
     if (!read_transforms(predictor, source))
         return;
     bool skipped_init = keel_set_skip_init(context, skips_init);

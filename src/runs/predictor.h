@@ -26,6 +26,7 @@ struct keel_predictor {
     keel_model_builder builder;
     keel_text description_text; /* once it has been asked for */
     keel_input_kind input_kind;
+    bool pads_rows; /* as its architecture does */
     keel_transform inputs;
     keel_scaling targets; /* for regression */
     KEEL_ARRAY(const char *) classes;

@@ -212,16 +212,17 @@ static bool has_rows_of_vectors(const keel_gemm *gemm, const keel_panel *block) 
 }
 
 /* Over few rows, packing a block that the microkernel can read as it lies costs more than it saves,
- * unless its rows are so spaced that they crowd into a few sets of the cache. */
-static bool reads_block_directly(const keel_gemm *gemm, const keel_panel *block) {
+ * unless it is read again, and its rows are so spaced that they crowd into a few sets of the cache.
+ */
+static bool reads_block_directly(const keel_gemm *gemm, const keel_panel *block, int64_t rows) {
     return gemm->resident && gemm->right_bytes > 0 && has_rows_of_vectors(gemm, block) &&
-           block->depth_stride % CROWDED_STRIDE != 0;
+           (block->depth_stride % CROWDED_STRIDE != 0 || rows <= gemm->kernels->rows);
 }
 
 static void run_block(nest *at) {
     const keel_gemm *gemm = at->gemm;
     at->block = part_of(at->b, at->columns, at->depth);
-    bool in_place = reads_block_directly(gemm, &at->block);
+    bool in_place = reads_block_directly(gemm, &at->block, at->rows.end - at->rows.begin);
     if (gemm->right_bytes > 0 && !in_place)
         gemm->kernels->pack_right(at->right, &at->block);
     at->strip = (keel_strip){
