@@ -34,21 +34,48 @@ keel_encoding keel_encoding_named(const char *name) {
     return encoding;
 }
 
-/* Lines of ASCII tell nothing, so it is spared them. */
+/* Whether it has more beyond ASCII than the euros, pounds and no-break spaces that Windows writes
+ * beside a number. */
+static bool has_letters(keel_span line) {
+    for (size_t at = keel_count_ascii(line); at < line.length; at++)
+        if (line.text[at] & 0x80 && (!strchr("\x80\xA0\xA3", line.text[at]) ||
+                                     (at > 0 && keel_is_letter(line.text[at - 1])) ||
+                                     (at + 1 < line.length && keel_is_letter(line.text[at + 1]))))
+            return true;
+    return false;
+}
+
+/* In ISO 8859 the byte of Windows's euro sign is a control character, which no text has. */
+static const char *with_euro(const char *name) {
+    static const char *const pages[][2] = {
+        {"ISO-8859-2", "WINDOWS-1250"},  {"ISO-8859-4", "WINDOWS-1257"},
+        {"ISO-8859-6", "WINDOWS-1256"},  {"ISO-8859-7", "WINDOWS-1253"},
+        {"ISO-8859-8", "WINDOWS-1255"},  {"ISO-8859-9", "WINDOWS-1254"},
+        {"ISO-8859-13", "WINDOWS-1257"}, {"ISO-8859-16", "WINDOWS-1250"}};
+    for (int i = 0; i < KEEL_COUNT(pages); i++)
+        if (strcmp(name, pages[i][0]) == 0)
+            return pages[i][1];
+    return keel_strncasecmp(name, "ISO-8859", 8) == 0 ? "WINDOWS-1252" : name;
+}
+
+/* Other lines than those tell nothing, and a column of prices would outvote the words. */
 keel_encoding keel_detect_encoding(keel_span bytes) {
     uchardet_t detector = uchardet_new();
     const char *end = bytes.text + bytes.length;
-    for (size_t given = 0; bytes.text < end && given < MOST_EVIDENCE; bytes.text += bytes.length) {
+    bool has_euro = memchr(bytes.text, 0x80, bytes.length);
+    size_t given = 0;
+    for (; bytes.text < end && given < MOST_EVIDENCE; bytes.text += bytes.length) {
         size_t most = end - bytes.text < MOST_EVIDENCE ? (size_t)(end - bytes.text) : MOST_EVIDENCE;
         const char *stop = memchr(bytes.text, '\n', most);
         bytes.length = stop ? (size_t)(stop + 1 - bytes.text) : most;
-        if (keel_count_ascii(bytes) < bytes.length) {
+        if (has_letters(bytes)) {
             uchardet_handle_data(detector, bytes.text, bytes.length);
             given += bytes.length;
         }
     }
     uchardet_data_end(detector);
-    const char *answer = uchardet_get_charset(detector);
+    const char *answer = given > 0 ? uchardet_get_charset(detector) : "WINDOWS-1252";
+    answer = has_euro ? with_euro(answer) : answer;
     keel_encoding encoding = keel_encoding_named(*answer ? answer : KEEL_UTF_8);
     uchardet_delete(detector);
     return encoding;

@@ -60,6 +60,21 @@ static void table_in_any_encoding_gives_the_result_of_utf8(void **state) {
     }
 }
 
+static void signs_of_money_do_not_mislead_the_guess(void **state) {
+    static const char *const cases[][3] = {{"CP1252", "Größe", "1.%03d,50 €"},
+                                           {"CP1252", "price", "£%d.50"},
+                                           {"CP1252", "durée", "1\u00A0%03d,50\u00A0€"},
+                                           {"CP1250", "wysokość ciała", "%d,50 €"}};
+    for (int i = 0; i < COUNT(cases); i++) {
+        char table[4096];
+        int length = sprintf(table, "%s;y", cases[i][1]);
+        for (int row = 0; row < 40; row++)
+            length += sprintf(table + length, "\n%s;%d", line_of(cases[i][2], row), row % 2);
+        write_as("money.csv", cases[i][0], table);
+        assert_holds(run_remarks(TRAIN "money.csv"), line_of("%s  number", cases[i][1]));
+    }
+}
+
 static void encoding_is_shown_with_a_word_and_can_be_corrected(void **state) {
     write_table("towns.csv", "CP1251", russian);
     assert_holds(run_remarks(TRAIN "towns.csv"),
@@ -126,6 +141,7 @@ static void stray_byte_does_not_make_utf8_another_encoding(void **state) {
 }
 
 RUN_TESTS(TEST(table_in_any_encoding_gives_the_result_of_utf8),
+          TEST(signs_of_money_do_not_mislead_the_guess),
           TEST(encoding_is_shown_with_a_word_and_can_be_corrected),
           TEST(run_reads_later_files_as_it_read_its_data),
           TEST(zero_bytes_are_refused_by_the_flag_that_reads_them),
