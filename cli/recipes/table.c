@@ -10,6 +10,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -42,6 +43,7 @@ typedef struct table {
     keel_supervised task; /* its predictor has the averages */
     keel_predictor *trained;
     bool classifies;
+    char use_of_rows[128];
 } table;
 
 #define FIELD(name) offsetof(table, name)
@@ -233,15 +235,23 @@ static void check_flags(keel_training *training, const table *self) {
         keel_refuse_flags(training, "--networks takes up to 100");
 }
 
-static void note_plan(const keel_training *training, const keel_table_folds *folds) {
-    const char *plural = folds->networks == 1 ? "" : "s";
-    if (folds->count == 0)
-        keel_note(training->context, "%" PRId64 " network%s, trained on every row", folds->networks,
-                  plural);
-    else
-        keel_note(training->context,
-                  "%" PRId64 " network%s, each with its own one of %" PRId64 " folds held out",
-                  folds->networks, plural, folds->count);
+/* A loader's row is one for each network, so its count is not the table's. */
+static void note_plan(keel_training *training, table *self) {
+    const keel_table_folds *folds = &self->folds;
+    if (folds->count == 0 || folds->networks == 1) {
+        keel_note(training->context, "the model is %" PRId64 " network%s", folds->networks,
+                  folds->networks == 1 ? "" : "s");
+        return;
+    }
+    keel_note(training->context,
+              "the model is %" PRId64 " networks; each holds out a different 1 row in %" PRId64
+              ", and trains on the rest",
+              folds->networks, folds->count);
+    snprintf(self->use_of_rows, sizeof self->use_of_rows,
+             "%" PRId64 " rows to train on, %" PRId64
+             " of them scored by the network that holds them out",
+             keel_size(folds->rows, 0), folds->starts[folds->networks]);
+    training->use_of_rows = self->use_of_rows;
 }
 
 static void build(keel_training *training) {
@@ -255,7 +265,7 @@ static void build(keel_training *training) {
     keel_plan_table(training, data, &self->size);
     if (!keel_deal_table(training, data, self->size.networks, &self->folds))
         return;
-    note_plan(training, &self->folds);
+    note_plan(training, self);
     if (self->size.seconds > 0 && !keel_flag_settled(training, "--epochs"))
         use_seconds(training, self, data, began);
     /* A run whose length was asked for goes to its end. */

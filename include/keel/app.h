@@ -78,6 +78,9 @@ typedef struct keel_training {
     /* If it is positive, a run that keeps its best weights ends early: at an evaluation that comes
      * so many steps after the best one, or more, and is worse by over 1%. */
     int64_t patience;
+    /* Says how the rows are used, where the loaders' counts would mislead; or NULL. It is printed
+     * in place of "900 rows to train on, 100 held out", and must last as long as the run. */
+    const char *use_of_rows;
 } keel_training;
 
 typedef struct keel_recipe {

@@ -106,12 +106,15 @@ static void print_setup(const keel_runner *runner) {
     char ranks[48] = "";
     if (keel_rank_count(training->context) > 1)
         snprintf(ranks, sizeof ranks, "%" PRId64 " ranks of ", keel_rank_count(training->context));
+    char rows[80];
+    snprintf(rows, sizeof rows, "%" PRId64 " rows to train on, %" PRId64 " held out",
+             keel_loader_row_count(training->train_data),
+             keel_loader_row_count(training->valid_data));
     keel_print_on_rank_0(
-        "%s: %" PRId64 " parameters%s; %" PRId64 " rows to train on, %" PRId64
-        " held out; %s, %s, %s%d thread%s\nthe run is in %s\n",
+        "%s: %" PRId64 " parameters%s; %s; %s, %s, %s%d thread%s\nthe run is in %s\n",
         runner->recipe.name, weights,
         training->stores_adapter || frozen > 0 ? " beside the frozen ones" : "",
-        keel_loader_row_count(training->train_data), keel_loader_row_count(training->valid_data),
+        training->use_of_rows ? training->use_of_rows : rows,
         keel_context_device(training->context), keel_context_isa(training->context), ranks, threads,
         threads == 1 ? "" : "s", runner->folder.path.text);
 }

@@ -123,7 +123,16 @@ static void rows_that_chance_makes_equal_are_split_like_any(void **state) {
     }
 }
 
-RUN_TESTS(TEST(shifting_and_scaling_the_numbers_changes_only_the_units),
+static void an_ensemble_counts_the_rows_of_all_its_networks(void **state) {
+    write_repeats(1000, 2, "0.%03d,", 1000, 5);
+    const char *said = run_remarks("keel train table --data table.csv --networks 3 --hidden 4 "
+                                   "--steps 1 --threads 1");
+    assert_holds(said, "1000 rows to train on, 300 of them scored");
+    assert_holds(said, "5 values: 0, 1, 2, 3, 4; for an amount, such as a rating, give --task");
+}
+
+RUN_TESTS(TEST(an_ensemble_counts_the_rows_of_all_its_networks),
+          TEST(shifting_and_scaling_the_numbers_changes_only_the_units),
           TEST(a_far_held_out_row_has_its_real_error),
           TEST(the_library_gives_f64_only_where_an_f32_is_too_coarse),
           TEST(copies_of_a_detailed_row_stay_on_one_side),

@@ -10,6 +10,7 @@
 enum {
     MOST_COLUMNS_SHOWN = 60,
     MOST_LONE_SHOWN = 5,
+    MOST_PLAIN_CLASSES = 3, /* more numbers than this may as well be an amount */
     WIDEST_NAME = 30,
     USUAL_DIGITS = 6,
     MOST_DIGITS = 17
@@ -70,6 +71,9 @@ static void note_on_column(const keel_table *table, const keel_column *column,
                     column->lone_values);
     if (column->kind == KEEL_COLUMN_CATEGORY && column->texts.overflowed && table->makes_features)
         keel_format(tail + strlen(tail), sizeof tail - strlen(tail), "; too many to list all");
+    if (is_target && table->task == KEEL_TASK_AUTO && column->stats.texts == 0 &&
+        !column->holds_codes && json_array_size(classes) > MOST_PLAIN_CLASSES)
+        keel_format(tail, sizeof tail, "; for an amount, such as a rating, give --task regress");
     int digits = digits_to_show(&column->stats);
     if (is_target ? classes != NULL : column->kind == KEEL_COLUMN_CATEGORY)
         keel_note_on_classes(table->memory, lead,
