@@ -1,5 +1,6 @@
 #include "features/cell.h"
 
+#include "base/ascii.h"
 #include "base/escape.h"
 #include "features/spelling.h"
 
@@ -211,6 +212,15 @@ keel_absence keel_cell_absence(keel_span trimmed) {
     return strstr(spellings[KEEL_MISSING], word)         ? KEEL_MISSING
            : strstr(spellings[KEEL_MAYBE_MISSING], word) ? KEEL_MAYBE_MISSING
                                                          : KEEL_PRESENT;
+}
+
+bool keel_is_awaited(keel_span trimmed) {
+    static const char *const words[] = {"tbd", "tba", "tbc", "pending", NULL};
+    for (const char *const *word = words; *word; word++)
+        if (strlen(*word) == trimmed.length &&
+            keel_strncasecmp(trimmed.text, *word, trimmed.length) == 0)
+            return true;
+    return false;
 }
 
 bool keel_is_always_gap(keel_span trimmed) {

@@ -39,6 +39,10 @@ typedef enum keel_absence {
 /* What a cell is among numbers. */
 keel_absence keel_cell_absence(keel_span trimmed);
 
+/* Whether it is what people write for a number that is still to come, such as TBD. Only the inputs
+ * of rows of features take that for missing. */
+bool keel_is_awaited(keel_span trimmed);
+
 /* Whether it is a missing value among words too: empty, or what only a program writes, such as
  * #N/A. */
 bool keel_is_always_gap(keel_span trimmed);

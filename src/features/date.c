@@ -98,10 +98,18 @@ double keel_date_seconds(keel_written_date date, keel_date_format format) {
                : NAN;
 }
 
+bool keel_is_date_word(keel_span cell) {
+    for (size_t i = 0; i < cell.length; i++)
+        if ((unsigned)(cell.text[i] - '0') < 10)
+            return false;
+    return true;
+}
+
 const char *keel_read_date(keel_span cell, keel_date_format format, double *seconds) {
     keel_written_date date = keel_scan_date(cell);
     *seconds = keel_date_seconds(date, format);
-    if (!isnan(*seconds) || date.form == KEEL_FORM_GAP)
+    if (!isnan(*seconds) || date.form == KEEL_FORM_GAP ||
+        (format.has_words && keel_is_date_word(cell)))
         return NULL;
     if (format.is_time)
         return "not a time of day";

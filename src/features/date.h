@@ -39,6 +39,7 @@ typedef struct keel_date_format {
     keel_date_unit unit;
     int first_year; /* of the hundred that two digits can name; 0 for 1969 */
     bool is_time;   /* of day, with no date */
+    bool has_words; /* such as "never" in place of a date; they are gaps */
 } keel_date_format;
 
 typedef enum keel_date_form {
@@ -66,6 +67,9 @@ typedef struct keel_written_date {
 
 /* The cell need not be trimmed or terminated. */
 keel_written_date keel_scan_date(keel_span cell);
+
+/* Whether a cell that is no date stands in for one, as "TBD" does. One with a digit is a slip. */
+bool keel_is_date_word(keel_span cell);
 
 /* The day that a month's or a day's parts name, if they name one. While the order is open, they
  * must name only one. */

@@ -122,10 +122,10 @@ json_t *keel_describe_dates(const keel_date_transform *transform) {
             return NULL;
         }
     }
-    return json_pack("{ss ss si sb sf sf so}", "order", keel_date_order_name(format->order), "unit",
-                     unit_names[format->unit], "first_year", format->first_year, "time_only",
-                     format->is_time, "least", transform->least, "most", transform->most, "cycles",
-                     names);
+    return json_pack("{ss ss si sb sb sf sf so}", "order", keel_date_order_name(format->order),
+                     "unit", unit_names[format->unit], "first_year", format->first_year,
+                     "time_only", format->is_time, "words", format->has_words, "least",
+                     transform->least, "most", transform->most, "cycles", names);
 }
 
 bool keel_read_date_transform(const json_t *described, keel_date_transform *transform) {
@@ -133,7 +133,8 @@ bool keel_read_date_transform(const json_t *described, keel_date_transform *tran
     json_int_t first_year = json_integer_value(json_object_get(described, "first_year"));
     *transform = (keel_date_transform){
         .format = {.first_year = (int)first_year,
-                   .is_time = json_is_true(json_object_get(described, "time_only"))},
+                   .is_time = json_is_true(json_object_get(described, "time_only")),
+                   .has_words = json_is_true(json_object_get(described, "words"))},
         .least = json_number_value(json_object_get(described, "least")),
         .most = json_number_value(json_object_get(described, "most"))};
     keel_date_format *format = &transform->format;

@@ -51,7 +51,8 @@ static double encode(encoder *self, const keel_used_column *column, int64_t row,
     }
     if (isfinite((float)value))
         return value;
-    if (keel_cell_absence(cell) == KEEL_PRESENT)
+    if (keel_cell_absence(cell) == KEEL_PRESENT &&
+        !(column->features.counts.numbers > 0 && keel_is_awaited(cell)))
         refuse(self, row, position, isnan(value) ? "not a number" : KEEL_TOO_LARGE);
     return NAN;
 }

@@ -92,13 +92,25 @@ static void contradictions_and_slips_name_their_lines(void **state) {
     assert_fails(open_cells("1/2/2014|13/10/2014|3/4/2014|10/14/2014"), KEEL_ERROR_FORMAT,
                  "a.tsv:5: column \"when\": \"10/14/2014\" has its day and month in another order "
                  "than \"13/10/2014\" in line 3");
-    const char *slips[] = {"2015-02-29", "soon", "7", "12:30"};
+    const char *slips[] = {"2015-02-29", "in 2 days", "7", "12:30"};
     for (int i = 0; i < COUNT(slips); i++) {
         char cells[1024], expected[64];
         snprintf(cells, sizeof cells, "%.900s%s", spell_days("%F|", 20, 1), slips[i]);
         snprintf(expected, sizeof expected, ":22: column \"when\": \"%s\" is not a date", slips[i]);
         assert_fails(open_cells(cells), KEEL_ERROR_FORMAT, expected);
     }
+}
+
+static void many_days_in_eight_digits_are_dates(void **state) {
+    check_dates(spell_days("%Y%m%d|", 100, 1), "auto", DAY, DAY + 99 * 86400);
+    assert_string_equal(keel_json_text(column_of(spell_days("%Y%d%m|", 100, 1)), "kind"), "number");
+    options.numbers = "when";
+    assert_string_equal(keel_json_text(column_of(spell_days("%Y%m%d|", 100, 1)), "kind"), "number");
+}
+
+static void a_day_that_means_never_does_not_set_the_scale(void **state) {
+    const json_t *column = column_of(spell_days("%F|9999-12-31|", 101, 1));
+    assert_close(json_number_value(json_object_get(column, "scale")), 50 * 86400, 0.05);
 }
 
 static void two_digit_years_lie_together(void **state) {
@@ -162,11 +174,55 @@ static void predicting_reads_dates_as_training_did(void **state) {
     assert_fails(encode(predictor, "13/10/14"), KEEL_ERROR_FORMAT, "with the month first");
 }
 
+static keel_predictor *predictor_of(const char *cells) {
+    return keel_predictor_new_with(context, keel_dataset_transforms(open_cells(cells)), no_model,
+                                   NULL);
+}
+
+static void a_few_words_among_dates_are_gaps(void **state) {
+    check_dates(spell_days("never|%F|TBD|tbd|", 100, 1), "auto", DAY, DAY + 99 * 86400);
+    char cells[1024];
+    snprintf(cells, sizeof cells, "%.900sTBD", spell_days("%F|", 12, 1));
+    keel_predictor *predictor = predictor_of(cells);
+    assert_same(encode(predictor, "open"), encode(predictor, ""), 0);
+    assert_fails(encode(predictor, "2015-02-29"), KEEL_ERROR_FORMAT, "not a date");
+    assert_fails(encode(predictor_of(spell_days("%F|", 12, 1)), "open"), KEEL_ERROR_FORMAT,
+                 "not a date");
+    const char *others[] = {"%Y-01-01|rolling|", "%F|%A|%B|"};
+    for (int i = 0; i < COUNT(others); i++)
+        assert_string_equal(keel_json_text(column_of(spell_days(others[i], 100, 3)), "kind"),
+                            "category");
+}
+
+static void a_value_to_come_is_a_gap_among_numbers_and_a_value_among_words(void **state) {
+    keel_predictor *predictor = predictor_of("1.5|2.5|TBD|4.5|7|8|Pending");
+    assert_same(encode(predictor, "tba"), encode(predictor, ""), 0);
+    assert_fails(encode(predictor, "forty"), KEEL_ERROR_FORMAT, "not a number");
+    assert_int_equal(
+        json_array_size(json_object_get(column_of("done|pending|TBD|done|TBD|pending"), "values")),
+        3);
+}
+
+static void a_target_is_not_taken_for_what_it_is_not(void **state) {
+    options.target = "when";
+    assert_fails(open_cells(spell_days("%F|%F|%F|", 50, 1)), KEEL_ERROR_FORMAT, "holds dates");
+    assert_fails(open_cells("2.5|2.5|2.5"), KEEL_ERROR_FORMAT, "has only the one value \"2.5\"");
+    assert_int_equal(keel_dataset_describe(open_cells("120|95|310|95|180|240"))->class_count, 0);
+    assert_int_equal(keel_dataset_describe(open_cells("1|2|3|4|5|1|2|3|4|5"))->class_count, 5);
+    options.task = KEEL_TASK_CLASSIFY;
+    assert_int_equal(keel_dataset_describe(open_cells(spell_days("%F|", 50, 1)))->class_count, 50);
+}
+
 #define DATE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 RUN_TESTS(DATE_TEST(one_row_anywhere_settles_the_order),
           DATE_TEST(an_order_that_no_row_settles_needs_the_flag),
           DATE_TEST(contradictions_and_slips_name_their_lines),
+          DATE_TEST(many_days_in_eight_digits_are_dates),
+          DATE_TEST(a_day_that_means_never_does_not_set_the_scale),
+          DATE_TEST(a_few_words_among_dates_are_gaps),
+          DATE_TEST(a_value_to_come_is_a_gap_among_numbers_and_a_value_among_words),
+          DATE_TEST(a_target_is_not_taken_for_what_it_is_not),
           DATE_TEST(two_digit_years_lie_together),
           DATE_TEST(versions_seasons_and_scores_are_no_dates),
           DATE_TEST(numbers_are_dates_under_the_flag),

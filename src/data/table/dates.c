@@ -1,5 +1,6 @@
 #include "data/table/dates.h"
 
+#include "base/ascii.h"
 #include "base/integer.h"
 #include "data/messages.h"
 #include "features/cell.h"
@@ -13,7 +14,9 @@ enum {
      */
     DAYS_BEYOND_DOUBT = 20,
     MONTHS_BEYOND_DOUBT = 7,
-    ENDLESS_SERIAL = 2958465 /* 9999-12-31 */
+    ENDLESS_SERIAL = 2958465, /* 9999-12-31 */
+    FIRST_DAY_IN_DIGITS = 19000101,
+    LAST_DAY_IN_DIGITS = 99991231
 };
 
 /* By the largest number of a column. Serials end in 2099, and seconds start in 1973. */
@@ -76,9 +79,37 @@ static void survey_orders(keel_date_survey *survey, keel_written_date date, keel
         call_witness(&survey->either_way, cell, line);
 }
 
+/* False if the survey has enough others. */
+static bool survey_word(keel_date_survey *survey, keel_span cell, int64_t line) {
+    keel_witness own = {0};
+    call_witness(&own, cell, line);
+    for (keel_witness *word = survey->words; word < survey->words + KEEL_MOST_DATE_WORDS; word++) {
+        call_witness(word, cell, line);
+        if (keel_strcasecmp(word->text, own.text) == 0)
+            return true;
+    }
+    return false;
+}
+
+static uint64_t bit_of_date(keel_written_date date) {
+    double parts[] = {date.parts[0], date.parts[1], date.parts[2],
+                      date.form == KEEL_FORM_NUMBER ? date.value : 0};
+    return 1ull << keel_hash((keel_span){(const char *)parts, sizeof parts}) % 64;
+}
+
+static bool has_many_dates(const keel_date_survey *survey) {
+    return __builtin_popcountll(survey->variety) >= DAYS_BEYOND_DOUBT;
+}
+
 keel_written_date keel_survey_date(keel_date_survey *survey, keel_span cell, int64_t line,
                                    int64_t count) {
     keel_written_date date = keel_scan_date(cell);
+    if (date.form == KEEL_FORM_NONE && keel_is_date_word(cell) && survey_word(survey, cell, line)) {
+        survey->worded += count;
+        return date;
+    }
+    if (date.form >= KEEL_FORM_NUMBER && !has_many_dates(survey))
+        survey->variety |= bit_of_date(date);
     survey->cells[date.form] += count;
     survey->doubtful += date.is_doubtful ? count : 0;
     call_witness(&survey->first[date.form], cell, line);
@@ -110,10 +141,14 @@ static bool is_beyond_doubt(const keel_date_survey *survey, int64_t dates) {
 }
 
 /* Among days, a few other cells are slips. Among times and months, they show that these are rather
- * durations, scores or ranges. */
+ * durations, scores or ranges. A few days and many words are a category. */
 bool keel_holds_dates(const keel_date_survey *survey) {
     int64_t dates = count_from(survey, KEEL_FORM_MONTH),
-            present = count_from(survey, KEEL_FORM_NUMBER) + survey->cells[KEEL_FORM_NONE];
+            present = count_from(survey, KEEL_FORM_NUMBER) + survey->cells[KEEL_FORM_NONE] +
+                      (has_many_dates(survey) ? 0 : survey->worded);
+    if (survey->cells[KEEL_FORM_NUMBER] == present)
+        return has_many_dates(survey) && !is_there(&survey->not_digits) &&
+               survey->magnitude >= FIRST_DAY_IN_DIGITS && survey->magnitude <= LAST_DAY_IN_DIGITS;
     if (dates == 0)
         return present > 0 && survey->cells[KEEL_FORM_TIME] == present;
     bool has_days = 2 * count_from(survey, KEEL_FORM_DAY) > dates;
@@ -236,7 +271,10 @@ bool keel_settle_dates(keel_memory *memory, const char *path, const char *column
                        const keel_date_survey *survey, int64_t order, keel_date_format *format) {
     settling self = {.memory = memory, .path = path, .column = column, .survey = survey};
     int64_t times = survey->cells[KEEL_FORM_TIME];
-    *format = (keel_date_format){.is_time = 2 * times > count_from(survey, KEEL_FORM_NUMBER)};
+    *format = (keel_date_format){.is_time = 2 * times > count_from(survey, KEEL_FORM_NUMBER),
+                                 .has_words = survey->worded > 0};
+    if (format->has_words && count_from(survey, KEEL_FORM_NUMBER) == 0)
+        return refuse(&self, survey->words, "is not a date, and nor is any other cell.");
     for (keel_date_form form = 0; form < KEEL_FORMS; form++) {
         if (survey->cells[form] == 0 || form == KEEL_FORM_GAP ||
             (form != KEEL_FORM_NONE && format->is_time == (form == KEEL_FORM_TIME)))
@@ -274,4 +312,6 @@ void keel_summarize_dates(const keel_date_transform *transform, char *text, size
     for (int64_t i = 0; keel_date_cycle_name(transform, i); i++)
         keel_format(text + strlen(text), size - strlen(text), ", %s",
                     keel_date_cycle_name(transform, i));
+    if (format->has_words)
+        keel_format(text + strlen(text), size - strlen(text), "; words count as missing");
 }

@@ -17,6 +17,10 @@ typedef struct keel_date_reading {
     bool years[100];      /* that are written with two digits */
 } keel_date_reading;
 
+enum {
+    KEEL_MOST_DATE_WORDS = 5
+};
+
 /* It starts as zeros, and owns no memory. */
 typedef struct keel_date_survey {
     int64_t cells[KEEL_FORMS], doubtful;
@@ -24,6 +28,11 @@ typedef struct keel_date_survey {
     keel_date_reading readings[KEEL_ORDERS];
     keel_witness either_way; /* a cell that the order matters to */
     uint32_t months;         /* a bit for each that a doubtful cell with no day has */
+    uint64_t variety;        /* a bit for each date, by its hash */
+    /* The first few words that stand in for dates, and how many cells have one of them. `cells`
+     * leaves those out. */
+    keel_witness words[KEEL_MOST_DATE_WORDS];
+    int64_t worded;
     /* Of the cells that are numbers. */
     keel_witness not_digits, largest;
     double magnitude;
@@ -33,11 +42,12 @@ typedef struct keel_date_survey {
 keel_written_date keel_survey_date(keel_date_survey *survey, keel_span cell, int64_t line,
                                    int64_t count);
 
-/* Whether the cells so far are dates with no flag to say so. Numbers never are. */
+/* Whether the cells so far are dates with no flag to say so. Numbers are only if they are
+ * many different ones like 20141013. */
 bool keel_holds_dates(const keel_date_survey *survey);
 
 /* For a column that holds dates or that --dates names. `order` is the option `date_order`. After it
- * keel_date_seconds is NaN only for gaps. It raises an error for a cell that is no date, for rows
+ * keel_read_date takes every cell. It raises an error for a cell that is no date, for rows
  * that contradict each other or the flag, and for an order that nothing settles. */
 bool keel_settle_dates(keel_memory *memory, const char *path, const char *column,
                        const keel_date_survey *survey, int64_t order, keel_date_format *format);

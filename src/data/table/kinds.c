@@ -233,7 +233,8 @@ static void make_category(keel_table *table, keel_column *column) {
 static keel_column_kind find_kind_of_features(keel_table *table, keel_column *column) {
     const keel_column_stats *stats = &column->stats;
     bool varies = stats->distinct_texts > 1 || stats->numbers + stats->missing > 0;
-    if (stats->texts > 0 && varies && keel_find_dates(table, column))
+    bool has_eight_digits = stats->is_whole && stats->most >= 1e7 && stats->most <= 1e8;
+    if ((stats->texts > 0 || has_eight_digits) && varies && keel_find_dates(table, column))
         return KEEL_COLUMN_DATE;
     /* An estimate of the distinct texts is not enough where they may have two rows each. */
     if (column->texts.overflowed && (stats->texts > 0 || column->holds_codes) &&

@@ -32,6 +32,8 @@ int64_t keel_list_key(const keel_table *table, keel_listing *listing, keel_span 
 int64_t keel_list_text(const keel_table *table, keel_column *column, keel_span text, double number,
                        int64_t line) {
     keel_absence absence = isnan(number) ? keel_cell_absence(text) : KEEL_PRESENT;
+    if (table->makes_features && column->kind != KEEL_COLUMN_TARGET && keel_is_awaited(text))
+        absence = KEEL_MAYBE_MISSING;
     if (!KEEL_RESERVE(table->memory, &column->values, column->values.count + 1))
         return KEEL_CELL_UNLISTED;
     int64_t listed = keel_list_key(table, &column->texts, text, absence != KEEL_PRESENT);

@@ -1,9 +1,14 @@
 /* A table's target: whether it is classified or regressed, and its values. */
 #include "data/messages.h"
 #include "data/scaling.h"
+#include "data/table/dates.h"
 #include "data/table/table.h"
 
 #include <inttypes.h>
+
+enum {
+    FEWEST_AMOUNTS = 5
+};
 
 static bool is_classified(const keel_table *table) {
     const keel_column *target = table->target;
@@ -14,8 +19,19 @@ static bool is_classified(const keel_table *table) {
         return true;
     if (table->is_of_format_1)
         return keel_has_few_numbers_in_format_1(table);
-    return stats->is_whole && !target->texts.overflowed &&
-           keel_count_numbers(table, target, table->rows) <= KEEL_FEW_VALUES;
+    if (!stats->is_whole || target->texts.overflowed)
+        return false;
+    /* A small table has few values, whatever they are. Classes recur. */
+    int64_t distinct = keel_count_numbers(table, target, table->rows);
+    return distinct <= KEEL_FEW_VALUES &&
+           !(table->makes_features && distinct >= FEWEST_AMOUNTS && 2 * distinct > stats->numbers);
+}
+
+static bool refuse_constant(const keel_table *table, const char *value) {
+    return KEEL_BAD_DATA(
+        table->memory,
+        "%s: the target column \"%s\" has only the one value \"%s\"; --target names another",
+        table->path, table->target->name, value);
 }
 
 bool keel_decide_task(keel_table *table) {
@@ -44,8 +60,9 @@ bool keel_decide_task(keel_table *table) {
         keel_add_note(table->memory, "%s: left out %" PRId64 " row%s with no \"%s\"", table->path,
                       dropped, keel_plural(dropped), target->name);
     keel_count_cells(table, target);
-    if (!classifies)
-        keel_check_size(table, target);
+    if (!classifies && keel_check_size(table, target) && table->makes_features &&
+        stats->least == stats->most)
+        return refuse_constant(table, keel_shortest((float)stats->least).text);
     return classifies;
 }
 
@@ -67,6 +84,14 @@ static bool refuse_many(const keel_table *table, int64_t count) {
                          table->path, target->name, count, table->rows, advice);
 }
 
+static bool are_dates(const json_t *classes) {
+    keel_date_survey survey = {0};
+    for (size_t i = 0; i < json_array_size(classes); i++)
+        keel_survey_date(&survey, keel_span_of(json_string_value(json_array_get(classes, i))), 0,
+                         1);
+    return keel_holds_dates(&survey);
+}
+
 bool keel_list_table_classes(keel_table *table, json_t *outputs) {
     keel_column *target = table->target;
     if (target->texts.overflowed)
@@ -79,6 +104,13 @@ bool keel_list_table_classes(keel_table *table, json_t *outputs) {
         !keel_sound(table->memory))
         return false;
     int64_t count = (int64_t)json_array_size(classes);
+    if (table->task == KEEL_TASK_AUTO && count > KEEL_FEW_VALUES && table->makes_features &&
+        are_dates(classes))
+        return KEEL_BAD_DATA(table->memory,
+                             "%s: the target column \"%s\" holds dates; --target names another. To "
+                             "predict a date, add a column of the days until it, and predict that. "
+                             "--task classify takes each date for a class.",
+                             table->path, target->name);
     if (table->task == KEEL_TASK_AUTO && count > KEEL_FEW_VALUES && 2 * count > table->rows)
         return refuse_many(table, count);
     keel_note_on_lone_texts(table, target, classes);
@@ -87,11 +119,7 @@ bool keel_list_table_classes(keel_table *table, json_t *outputs) {
         if (target->values.items[i].count > 0)
             keel_count_class(counts, (int64_t)target->values.items[i].code,
                              target->values.items[i].count);
-    return count > 1 ||
-           KEEL_BAD_DATA(
-               table->memory,
-               "%s: the target column \"%s\" has only the one value \"%s\"; --target names another",
-               table->path, target->name, json_string_value(json_array_get(classes, 0)));
+    return count > 1 || refuse_constant(table, json_string_value(json_array_get(classes, 0)));
 }
 
 static keel_tensor *number_classes(const keel_table *table, keel_context *context) {
