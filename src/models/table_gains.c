@@ -8,8 +8,10 @@
 
 /* An n-gram has half of the full gain if it occurs so often. */
 #define HALF_GAIN_OCCURRENCES 300.0
-/* Added to a category's signal, since it may matter only together with another column. */
+/* Added to a category's signal, since it may matter only together with another column. One of more
+ * ids than the second has more to learn by heart, and gets less. */
 #define LEAST_SIGNAL 5e-4
+#define FEW_IDS 16.0
 
 /* A row's target is a vector with one entry that is not 0: a 1 at its class, or its value. */
 typedef struct training_rows {
@@ -22,7 +24,7 @@ typedef struct training_rows {
 typedef struct group {
     const int64_t *rows;
     int64_t count;
-    double *sum, square; /* of their targets, and its squared length */
+    double *mean; /* of their targets */
 } group;
 
 static bool read_id(const training_rows *data, int64_t row, int64_t place, int64_t least,
@@ -58,51 +60,58 @@ static double value_of(const training_rows *data, int64_t row) {
     return data->classes ? 1 : (double)data->values[row];
 }
 
-/* The dot product of the sum of its targets with a vector. */
-static double dot(const training_rows *data, const group *own, const double *vector) {
+/* Of two groups' means. */
+static double dot(const training_rows *data, const group *own, const group *other) {
     double total = 0;
     for (int64_t i = 0; i < own->count; i++)
-        total += value_of(data, own->rows[i]) * vector[entry_of(data, own->rows[i])];
-    return total;
+        total += value_of(data, own->rows[i]) * other->mean[entry_of(data, own->rows[i])];
+    return total / (double)own->count;
 }
 
-/* The variance of the ids' own effects on the target, over that of the noise; less one standard
- * error. It compares each id with the next and not with the mean of all, since a trend along the
- * ids of a code is in the column's number already. `order` has the rows by id, up to their `ends`.
- */
+/* Makes `own` the group of those rows, and returns their squared distances from its mean. */
+static double gather(const training_rows *data, const int64_t *rows, int64_t count, group *own) {
+    for (int64_t i = 0; i < own->count; i++)
+        own->mean[entry_of(data, own->rows[i])] = 0;
+    *own = (group){.rows = rows, .count = count, .mean = own->mean};
+    double squares = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double value = value_of(data, rows[i]);
+        own->mean[entry_of(data, rows[i])] += value / (double)count;
+        squares += value * value;
+    }
+    return squares - (double)count * dot(data, own, own);
+}
+
+/* The variance of the ids' own effects on the target, over that of the noise; less two standard
+ * errors. It compares each id with the mean of its two neighbours and not with that of all, since a
+ * trend along the ids of a code is in the column's number already. `order` has the rows by id, up
+ * to their `ends`, and `means` has room for three. */
 static double find_signal(const training_rows *data, const int64_t *order, const int64_t *ends,
-                          int64_t size, double *sums) {
-    group last = {.sum = sums}, next = {.sum = sums + data->class_count};
-    double within = 0, between = 0, groups = 0, inverse_counts = 0;
+                          int64_t size, double *means) {
+    group a = {.mean = means}, b = {.mean = means + data->class_count},
+          c = {.mean = means + 2 * data->class_count};
+    double within = 0, bends = 0, weights = 0, groups = 0;
     for (int64_t id = 0, first = 0; id < size; first = ends[id++]) {
         if (ends[id] == first)
             continue;
-        for (int64_t i = 0; i < next.count; i++)
-            next.sum[entry_of(data, next.rows[i])] = 0;
-        next = (group){.rows = order + first, .count = ends[id] - first, .sum = next.sum};
-        for (int64_t i = 0; i < next.count; i++) {
-            double value = value_of(data, next.rows[i]);
-            next.sum[entry_of(data, next.rows[i])] += value;
-            within += value * value;
-        }
-        next.square = dot(data, &next, next.sum);
-        double n = (double)next.count, m = (double)last.count;
-        within -= next.square / n;
-        if (last.count > 0)
-            between += (next.square / (n * n) + last.square / (m * m) -
-                        2 * dot(data, &next, last.sum) / (n * m)) /
-                       (1 / n + 1 / m);
-        groups++;
-        inverse_counts += 1 / n;
-        group spare = last;
-        last = next;
-        next = spare;
+        group oldest = a;
+        a = b;
+        b = c;
+        c = oldest;
+        within += gather(data, order + first, ends[id] - first, &c);
+        if (++groups < 3)
+            continue;
+        /* That of b - (a + c) / 2 is the noise's variance over this, and 1.5 times the effects'. */
+        double weight = 1 / (1 / (double)b.count + 0.25 / (double)a.count + 0.25 / (double)c.count);
+        bends += weight * (dot(data, &b, &b) - dot(data, &a, &b) - dot(data, &c, &b) +
+                           (dot(data, &a, &a) + dot(data, &c, &c)) / 4 + dot(data, &a, &c) / 2);
+        weights += weight;
     }
-    if (groups < 2 || groups == (double)data->count || between <= 0)
+    if (groups < 3 || groups == (double)data->count || bends <= 0)
         return 0;
-    double noise = fmax(within / ((double)data->count - groups), 1e-12 * between),
-           ratio = between / (groups - 1) / noise;
-    return fmax(ratio - 1 - sqrt(3 / (groups - 1)), 0) * inverse_counts / groups;
+    double triples = groups - 2,
+           noise = fmax(within / ((double)data->count - groups), 1e-12 * bends);
+    return fmax(bends / noise - triples - 2 * sqrt(4 * triples), 0) / (1.5 * weights);
 }
 
 /* The share of an id's mean target that is no noise, as empirical Bayes has it. */
@@ -110,8 +119,8 @@ static void fit_category(const training_rows *data, int64_t place, int64_t size,
     keel_memory *memory = &data->context->memory;
     int64_t *ends = keel_allocate_zeroed(memory, (size_t)size + 1, sizeof *ends),
             *order = keel_allocate_zeroed(memory, (size_t)data->count, sizeof *order), id;
-    double *sums = keel_allocate_zeroed(memory, 2 * (size_t)data->class_count, sizeof *sums);
-    bool is_sound = ends && order && sums;
+    double *means = keel_allocate_zeroed(memory, 3 * (size_t)data->class_count, sizeof *means);
+    bool is_sound = ends && order && means;
     for (int64_t row = 0; is_sound && row < data->count; row++)
         if ((is_sound = read_id(data, row, place, 0, size, &id)))
             ends[id + 1]++;
@@ -122,13 +131,14 @@ static void fit_category(const training_rows *data, int64_t place, int64_t size,
         }
         for (int64_t row = 0; row < data->count; row++)
             order[ends[(int64_t)data->features[row * data->width + place]]++] = row;
-        double signal = find_signal(data, order, ends, size, sums) + LEAST_SIGNAL;
+        double few = fmin(FEW_IDS / (double)size, 1),
+               signal = find_signal(data, order, ends, size, means) + LEAST_SIGNAL * few * few;
         for (id = 0; id < size; id++)
             gains[id] = gains[id] * signal / (gains[id] * signal + 1);
     }
     keel_free(memory, ends);
     keel_free(memory, order);
-    keel_free(memory, sums);
+    keel_free(memory, means);
 }
 
 static void fit_categories(const training_rows *data, keel_module *large, int64_t ids,
