@@ -121,5 +121,6 @@ const char *keel_read_date(keel_span cell, keel_date_format format, double *seco
         return "not a date with the month first, as in the training data";
     if (format.order == KEEL_ORDER_YMD && date.form != KEEL_FORM_YEAR_LAST)
         return "not a date with the year first, as in the training data";
-    return "a date whose order the training data did not settle; write it as 2014-10-13";
+    return "a date whose order the training data did not settle; write it as 2014-10-13, or "
+           "train with --date-order";
 }

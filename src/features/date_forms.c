@@ -203,7 +203,7 @@ keel_written_date keel_scan_date(keel_span cell) {
     if (date.form == KEEL_FORM_TIME || (date.form != KEEL_FORM_NONE && names_a_day(date)))
         return date;
     double number = keel_any_number(cell);
-    if (number == 0 || keel_cell_absence(cell) != KEEL_PRESENT)
+    if (number == 0 || keel_cell_absence(cell) != KEEL_PRESENT || keel_is_awaited(cell))
         return (keel_written_date){.form = KEEL_FORM_GAP};
     return isfinite(number) ? (keel_written_date){.form = KEEL_FORM_NUMBER, .value = number} : none;
 }

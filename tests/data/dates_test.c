@@ -182,7 +182,7 @@ static keel_predictor *predictor_of(const char *cells) {
 static void a_few_words_among_dates_are_gaps(void **state) {
     check_dates(spell_days("never|%F|TBD|tbd|", 100, 1), "auto", DAY, DAY + 99 * 86400);
     char cells[1024];
-    snprintf(cells, sizeof cells, "%.900sTBD", spell_days("%F|", 12, 1));
+    snprintf(cells, sizeof cells, "%.900snever", spell_days("%F|", 12, 1));
     keel_predictor *predictor = predictor_of(cells);
     assert_same(encode(predictor, "open"), encode(predictor, ""), 0);
     assert_fails(encode(predictor, "2015-02-29"), KEEL_ERROR_FORMAT, "not a date");
@@ -201,6 +201,44 @@ static void a_value_to_come_is_a_gap_among_numbers_and_a_value_among_words(void 
     assert_int_equal(
         json_array_size(json_object_get(column_of("done|pending|TBD|done|TBD|pending"), "values")),
         3);
+}
+
+static keel_tensor *read_file_for(keel_predictor *predictor, const char *rows) {
+    static char text[1 << 20];
+    snprintf(text, sizeof text, "when,x\n%s", rows);
+    keel_inputs *inputs = keel_open_inputs(predictor, write_text("new.csv", text), NULL);
+    keel_tensor *first = keel_add_scalar(keel_inputs_next(inputs), 0);
+    while (keel_inputs_next(inputs))
+        continue;
+    keel_inputs_free(inputs);
+    return keel_ok(context) ? first : NULL;
+}
+
+static void a_later_file_may_settle_its_own_order(void **state) {
+    keel_predictor *predictor = predictor_of(spell_days("%F %H:%M|", 400, -61));
+    keel_tensor *expected = read_file_for(predictor, "1955-03-02 15:04,1\n1955-03-13,2\n,3\n");
+    assert_same(read_file_for(predictor, "02.03.1955 15:04,1\n13.03.1955,2\nTBD,3\n"), expected, 0);
+    assert_same(read_file_for(predictor, "3/2/55 3:04 PM,1\n3/13/55,2\nTotal,3\n"), expected, 0);
+    assert_fails(read_file_for(predictor, "3/2/1955,1\n"), KEEL_ERROR_FORMAT, "did not settle");
+    assert_fails(read_file_for(predictor, "3/2/1955,1\n13/2/1955,1\n2/13/1955,1\n"),
+                 KEEL_ERROR_FORMAT, "did not settle");
+    assert_fails(read_file_for(predictor, "24/03/05,1\n"), KEEL_ERROR_FORMAT, "did not settle");
+    static char rows[1 << 19];
+    int length = 0;
+    for (int row = 0; row <= 40000; row++)
+        length += sprintf(rows + length, "%s/1955,1\n", row < 40000 ? "13/2" : "2/13");
+    assert_fails(read_file_for(predictor, rows), KEEL_ERROR_FORMAT,
+                 "new.csv:40002: column \"when\": \"2/13/1955\" has its day and month in another");
+}
+
+static void an_identifier_that_many_rows_lack_tells_who_has_one(void **state) {
+    assert_string_equal(keel_json_text(column_of(spell_days("C%j|", 100, 1)), "kind"),
+                        "identifier");
+    keel_predictor *predictor = predictor_of(spell_days("C%j||", 100, 1));
+    assert_same(encode(predictor, "C300"), encode(predictor, "D1"), 0);
+    assert_true(
+        keel_item(keel_sum(keel_abs(keel_sub(encode(predictor, "D1"), encode(predictor, ""))),
+                           KEEL_ALL_AXES, false)) > 0);
 }
 
 static void a_target_is_not_taken_for_what_it_is_not(void **state) {
@@ -222,6 +260,8 @@ RUN_TESTS(DATE_TEST(one_row_anywhere_settles_the_order),
           DATE_TEST(a_day_that_means_never_does_not_set_the_scale),
           DATE_TEST(a_few_words_among_dates_are_gaps),
           DATE_TEST(a_value_to_come_is_a_gap_among_numbers_and_a_value_among_words),
+          DATE_TEST(a_later_file_may_settle_its_own_order),
+          DATE_TEST(an_identifier_that_many_rows_lack_tells_who_has_one),
           DATE_TEST(a_target_is_not_taken_for_what_it_is_not),
           DATE_TEST(two_digit_years_lie_together),
           DATE_TEST(versions_seasons_and_scores_are_no_dates),

@@ -106,6 +106,10 @@ bool keel_table_batches_open(keel_memory *memory, const char *path,
         if (has_kind(model, i, "target"))
             batches->target =
                 keel_find_name(batches->names, batches->width, model->column_names[i]);
+    int64_t first = keel_find_name(model->column_names, model->column_count, batches->names[0]);
+    batches->starts_with_value =
+        first >= 0 && (has_kind(model, first, "number") || has_kind(model, first, "date"));
+    keel_find_unordered_dates(batches, model, hints.described);
     keel_rows_options_init(&batches->options, sizeof batches->options);
     batches->options.source = path;
     batches->options.unseen = keel_allocate_zeroed(memory, (size_t)batches->width, sizeof(int64_t));
@@ -133,6 +137,8 @@ void keel_table_batches_close(keel_table_batches *batches) {
     keel_free(memory, batches->lines.items);
     keel_free(memory, batches->characters.items);
     keel_free(memory, batches->marks.items);
+    keel_free(memory, batches->dates.items);
+    keel_free(memory, batches->unordered.items);
     keel_records_close(&batches->records);
 }
 
@@ -154,5 +160,11 @@ bool keel_next_table_batch(keel_table_batches *batches) {
     for (int64_t i = 0; i < batches->rows * batches->width && keel_sound(memory);
          i++, text += strlen(text) + 1)
         (void)KEEL_PUSH(memory, &batches->cells, text);
+    /* A total is owed a prediction too, and its name is no number or date. */
+    for (int64_t i = 0; batches->starts_with_value && i < batches->cells.count; i += batches->width)
+        if (batches->records.owes_rows &&
+            keel_is_named_like_total(keel_span_of(batches->cells.items[i])))
+            batches->cells.items[i] = "";
+    keel_order_dates(batches);
     return batches->rows > 0 && keel_sound(memory);
 }

@@ -19,7 +19,9 @@ typedef struct keel_table_batches {
     int64_t rows; /* in this batch */
     KEEL_ARRAY(const char *) cells;
     KEEL_ARRAY(int64_t) lines;
-    keel_text characters, marks;
+    keel_text characters, marks, dates;
+    KEEL_ARRAY(struct keel_unordered_dates) unordered;
+    bool starts_with_value; /* the model takes a number or a date from the first column */
 } keel_table_batches;
 
 /* Fills the struct, which must be closed even after a failure. Columns are matched by name, or by
@@ -34,6 +36,12 @@ void keel_note_on_unseen(const keel_table_batches *batches);
 
 /* False at the end, or after an error. */
 bool keel_next_table_batch(keel_table_batches *batches);
+
+/* batch_dates.c. The first finds the columns of dates whose order training left open, by the
+ * model's described `columns`. The second settles those by the rows so far, where they allow. */
+void keel_find_unordered_dates(keel_table_batches *batches, const keel_predictor_info *model,
+                               const json_t *columns);
+void keel_order_dates(keel_table_batches *batches);
 
 /* held_out.c. The class's position, KEEL_UNKNOWN_CLASS, or if the finder has no classes the number,
  * in a cell of the column that is the model's target. False if it has none, or after an error. */

@@ -187,6 +187,16 @@ static bool year_may_be_first(const keel_date_survey *survey, keel_date_order ot
            first.end - first.begin < last.end - last.begin;
 }
 
+keel_date_order keel_evident_order(const keel_date_survey *survey) {
+    bool day = allows(survey, KEEL_ORDER_DMY), month = allows(survey, KEEL_ORDER_MDY);
+    keel_date_order order = day ? KEEL_ORDER_DMY : KEEL_ORDER_MDY;
+    /* A few dates do not show by their spread where the year is. */
+    bool is_few_and_open = !has_many_dates(survey) && allows(survey, KEEL_ORDER_YMD) &&
+                           survey->cells[KEEL_FORM_ANY_ORDER] > 0;
+    return day == month || is_few_and_open || year_may_be_first(survey, order) ? KEEL_ORDER_OPEN
+                                                                               : order;
+}
+
 typedef struct settling {
     keel_memory *memory;
     const char *path, *column;

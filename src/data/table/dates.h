@@ -46,6 +46,9 @@ keel_written_date keel_survey_date(keel_date_survey *survey, keel_span cell, int
  * many different ones like 20141013. */
 bool keel_holds_dates(const keel_date_survey *survey);
 
+/* The one order that the cells so far allow; or KEEL_ORDER_OPEN. */
+keel_date_order keel_evident_order(const keel_date_survey *survey);
+
 /* For a column that holds dates or that --dates names. `order` is the option `date_order`. After it
  * keel_read_date takes every cell. It raises an error for a cell that is no date, for rows
  * that contradict each other or the flag, and for an order that nothing settles. */

@@ -39,6 +39,12 @@ void keel_fit_date_column(keel_table *table, keel_column *column, json_t *descri
         column->stats.missing += isnan(*next) != 0;
     }
     column->date = keel_fit_dates(column->date.format, seconds, NULL, table->rows);
+    /* A later file may have two digits where this one has four. */
+    if (column->date.format.first_year == 0 && column->date.most < ENDLESS) {
+        double middle = (column->date.least + column->date.most) / 2;
+        column->date.format.first_year =
+            (int)fmin(fmax(keel_day_at((int)(middle / KEEL_SECONDS_IN_DAY)).year - 50, 1901), 2000);
+    }
     keel_json_set(table->memory->error, described, "date", keel_describe_dates(&column->date));
     /* Those would crowd all the real dates into one point of the scale. */
     for (int64_t row = 0; column->date.least < ENDLESS && row < table->rows; row++)

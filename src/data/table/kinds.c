@@ -244,6 +244,10 @@ static keel_column_kind find_kind_of_features(keel_table *table, keel_column *co
     keel_column_kind kind = find_kind(table, column);
     if (kind == KEEL_COLUMN_CONSTANT && stats->numbers > 0 && keel_numbers_differ(table, column))
         return KEEL_COLUMN_NUMBER;
+    /* Its values share the id of the rare, and tell who has one at all. */
+    if (kind == KEEL_COLUMN_IDENTIFIER && stats->texts > KEEL_FEW_VALUES &&
+        10 * stats->missing >= table->rows)
+        return KEEL_COLUMN_CATEGORY;
     return kind == KEEL_COLUMN_IDENTIFIER && stats->texts == 0 && !column->holds_codes &&
                    keel_has_identifier_name(column->name) && keel_identifiers_recur(table, column)
                ? KEEL_COLUMN_NUMBER

@@ -47,6 +47,8 @@ bool keel_settle_packed_cells(keel_records *records);
  * starts with "PATH:LINE: ". Closing does so too. */
 void keel_place_error(const keel_records *records);
 
+bool keel_is_named_like_total(keel_span cell);
+
 /* As keel_text_file_share. */
 double keel_records_share(const keel_records *records);
 

@@ -62,7 +62,7 @@ static bool is_comment(const keel_records *records) {
            !is_empty_from(scanner, records->layout.width);
 }
 
-static bool is_named_like_total(keel_span cell) {
+bool keel_is_named_like_total(keel_span cell) {
     static const char *const names[] = {"total", "totals", "grand total", "sum", "summe", "gesamt"};
     if (cell.length == 0 || (unsigned)(*cell.text - '0') < 10)
         return false;
@@ -118,7 +118,7 @@ static bool data_follows(const keel_records *records) {
 
 static bool may_be_total(const keel_records *records) {
     return !records->owes_rows && !records->has_value_like_total &&
-           is_named_like_total(records->scanner.cells.items[0]);
+           keel_is_named_like_total(records->scanner.cells.items[0]);
 }
 
 bool keel_needs_to_see_more(const keel_records *records) {
