@@ -88,8 +88,9 @@ KEEL_API void keel_optimizer_set_clip_norm(keel_optimizer *optimizer, double max
 /* Makes each step end by moving the parameters of `average`, a second module that is built alike,
  * toward the new weights: by 1 / (1 + span * t) of the way, after t earlier steps. So the average
  * is over about the latest share `span` of the run. 1 gives the mean of all steps, as PyTorch's
- * AveragedModel does, and 0 a copy. Buffers, and parameters that the step passes over, stay as they
- * are. The optimizer keeps the averages alive, but a checkpoint needs their module. */
+ * AveragedModel does, and 0 a copy. Buffers, and parameters with no gradient, stay as they are. A
+ * step that loss scaling skips counts the old weights again. The averages must be f32 or f64. The
+ * optimizer keeps them alive, but a checkpoint needs their module. */
 KEEL_API void keel_optimizer_keep_average(keel_optimizer *optimizer, keel_module *average,
                                           double span);
 

@@ -15,6 +15,20 @@ static bool is_twin(const keel_optimizer *optimizer, const keel_members *paramet
     return is_alike;
 }
 
+/* A step must not fail once it has begun to change the weights. And half precision would round a
+ * small move away. */
+static bool can_move(keel_context *context, const char *call, const keel_members *parameters) {
+    for (int64_t i = 0; i < parameters->count; i++) {
+        const keel_tensor *average = parameters->items[i].tensor;
+        if (average->view.dtype != KEEL_F32 && average->view.dtype != KEEL_F64)
+            return KEEL_REFUSE(context, KEEL_ERROR_DTYPE, "%s: averages must be f32 or f64, not %s",
+                               call, keel_dtype_name(average->view.dtype));
+        if (!keel_check_computed(context, call, average->view.storage))
+            return false;
+    }
+    return true;
+}
+
 void keel_optimizer_keep_average(keel_optimizer *optimizer, keel_module *average, double span) {
     const char *call = "keep_average";
     keel_context *context = keel_usable_optimizer(optimizer);
@@ -30,6 +44,8 @@ void keel_optimizer_keep_average(keel_optimizer *optimizer, keel_module *average
                    call);
         return;
     }
+    if (!can_move(context, call, parameters))
+        return;
     for (int64_t i = 0; i < optimizer->count; i++)
         keel_replace(&optimizer->slots[i].average, parameters->items[i].tensor);
     optimizer->average_span = span;

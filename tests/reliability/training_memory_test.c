@@ -53,6 +53,25 @@ static void a_captured_step_that_fails_can_be_taken_again(void **state) {
     check_step("captured in f16", false, KEEL_F16);
 }
 
+static keel_module *average;
+
+static void prepare_average(void) {
+    prepare_step();
+    average = keel_linear(context, 2, 2);
+    keel_optimizer_keep_average(job.optimizer, average, 0.5);
+    take_step();
+}
+
+static uint64_t averages(void) {
+    return digest_weights(weights(), average);
+}
+
+static void a_step_that_fails_leaves_the_average_alone(void **state) {
+    precision = KEEL_F32;
+    eager = true;
+    refuse_each_request((shortage){"average", prepare_average, take_step, averages, averages});
+}
+
 static keel_trainer *trainer;
 static keel_loader *loader;
 static int64_t parts;
@@ -105,4 +124,5 @@ static void a_trainer_that_fails_goes_on_and_takes_each_batch_once(void **state)
 
 RUN_TESTS(cmocka_unit_test(an_eager_step_that_fails_can_be_taken_again),
           cmocka_unit_test(a_captured_step_that_fails_can_be_taken_again),
+          cmocka_unit_test(a_step_that_fails_leaves_the_average_alone),
           cmocka_unit_test(a_trainer_that_fails_goes_on_and_takes_each_batch_once))
