@@ -50,6 +50,21 @@ static void products_match_plain_loops(void **state) {
     }
 }
 
+/* Such an operand is packed, unless one tile of the microkernel has all the rows. */
+static void few_rows_meet_an_operand_with_a_stride_of_128(void **state) {
+    for (const char *const *isa = instruction_sets(); *isa; isa++) {
+        test_allocator allocator = {0};
+        keel_context *where = open_context(&allocator, *isa, 2);
+        for (int64_t rows = 5; rows <= 15; rows++) {
+            keel_dtype dtype = rows % 2 ? KEEL_BF16 : KEEL_F64;
+            check_product(where, KEEL_F32, (int64_t[]){rows, 128, 37}, 0);
+            check_product(where, KEEL_F32, (int64_t[]){rows, 256, 130}, 1);
+            check_product(where, dtype, (int64_t[]){rows, 128, 9}, 0);
+        }
+        close_context(&allocator, where);
+    }
+}
+
 static void check_reduction(const int64_t *shape, unsigned axes) {
     keel_scope scope = keel_scope_begin(context);
     keel_tensor *x = keel_cast(keel_randint(context, -9999, 9999, 3, shape), KEEL_F64);
@@ -92,4 +107,5 @@ static void reductions_match_plain_loops(void **state) {
             check_reduction(shapes[shape], axes);
 }
 
-RUN_TESTS(TEST(products_match_plain_loops), TEST(reductions_match_plain_loops))
+RUN_TESTS(TEST(products_match_plain_loops), TEST(few_rows_meet_an_operand_with_a_stride_of_128),
+          TEST(reductions_match_plain_loops))

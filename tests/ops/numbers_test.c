@@ -161,6 +161,45 @@ static void functions_are_within_four_units_in_the_last_place(void **state) {
     check_accuracy("log1p", keel_log1p, log1p, x);
     check_accuracy("tanh", keel_tanh, tanh, x);
     check_accuracy("erf", keel_erf, erf, x);
+    check_accuracy("sin", keel_sin, sin, x);
+    check_accuracy("cos", keel_cos, cos, x);
+}
+
+/* The vector sets reduce angles of up to 2^15 by themselves, and leave the rest to the C library.
+ */
+static void sin_and_cos_are_as_exact_beside_their_zeros_and_their_limit(void **state) {
+    static float angles[3 * 21000];
+    for (int i = 0; i < COUNT(angles); i += 3) {
+        angles[i] = (float)(M_PI / 6 * i);
+        angles[i + 1] = -nextafterf(angles[i], 0);
+        angles[i + 2] = nextafterf(angles[i], INFINITY);
+    }
+    keel_tensor *parts[] = {keel_from_data(context, angles, KEEL_F32, KEEL_SHAPE(COUNT(angles))),
+                            keel_linspace(context, 0x1p15 - 0.25, 0x1p15 + 0.25, 257, KEEL_F32)};
+    for (int i = 0; i < COUNT(parts); i++) {
+        check_accuracy("sin", keel_sin, sin, parts[i]);
+        check_accuracy("cos", keel_cos, cos, parts[i]);
+    }
+    keel_tensor *zeros = FLOATS(0, -0.0);
+    assert_values(keel_reciprocal(keel_sin(zeros)), INFINITY, -INFINITY);
+    check_values(HERE, keel_cos(zeros), 0, VALUES(1, 1));
+}
+
+static void a_far_angle_changes_no_sine_beside_it(void **state) {
+    static const double intruders[] = {32769, -1e30, INFINITY, -INFINITY, NAN};
+    keel_tensor *x = keel_linspace(context, -40, 50, 35, KEEL_F32);
+    for (int64_t position = 0; position < 35; position++) {
+        for (int i = 0; i < 2 * COUNT(intruders); i++) {
+            keel_tensor *(*function)(keel_tensor *) = i % 2 ? keel_cos : keel_sin;
+            keel_tensor *far = FLOATS(intruders[i / 2]), *changed = keel_clone(x),
+                        *expected = function(x);
+            keel_assign(keel_slice(changed, 0, position, position + 1, 1), far);
+            keel_assign(keel_slice(expected, 0, position, position + 1, 1), function(far));
+            assert_same(function(changed), expected, 0);
+        }
+    }
+    assert_values(keel_sin(FLOATS(NAN, INFINITY, -INFINITY)), NAN, NAN, NAN);
+    assert_values(keel_cos(FLOATS(NAN, INFINITY, -INFINITY)), NAN, NAN, NAN);
 }
 
 /* Every finite value, and the points at and beside the middle of each pair of neighbours. */
@@ -209,4 +248,6 @@ RUN_TESTS_ON_EVERY_SET(
     TEST(a_mean_fits_where_its_sum_does_not), TEST(samples_are_as_even_far_from_zero),
     TEST(activations_are_finite_and_right_far_out), TEST(nan_comes_through_at_every_position),
     TEST(functions_are_within_four_units_in_the_last_place),
-    TEST(half_precision_rounds_to_nearest_even), TEST(denormals_are_flushed_inside_kernels_only))
+    TEST(sin_and_cos_are_as_exact_beside_their_zeros_and_their_limit),
+    TEST(a_far_angle_changes_no_sine_beside_it), TEST(half_precision_rounds_to_nearest_even),
+    TEST(denormals_are_flushed_inside_kernels_only))
