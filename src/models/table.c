@@ -59,6 +59,10 @@ static keel_tensor *run_networks(keel_module *self, int count, keel_tensor *cons
 
 static keel_tensor *run_ensemble(keel_module *self, keel_tensor *rows) {
     const ensemble *own = keel_module_state(self);
+    if (keel_rank(rows) != 2 || keel_size(rows, 1) != own->features)
+        return KEEL_FAIL(rows->context, KEEL_ERROR_SHAPE,
+                         "a table's model takes [batch, %" PRId64 "], not %s", own->features,
+                         KEEL_SHOW(&rows->view.shape));
     keel_tensor *outputs = run_networks(self, 2, (keel_tensor *[]){keel_unsqueeze(rows, 1), NULL});
     /* A running sum adds in one order, however many rows there are. */
     keel_tensor *mean =
@@ -85,6 +89,10 @@ keel_tensor *keel_table_outputs(keel_module *model, keel_tensor *rows, keel_tens
         return KEEL_FAIL(rows->context, KEEL_ERROR_SHAPE,
                          "table_outputs: takes [batch, 1 or %" PRId64 ", %" PRId64 "], not %s",
                          own->networks, own->features, KEEL_SHOW(&rows->view.shape));
+    if (dropout && keel_rank(dropout) != 0)
+        return KEEL_FAIL(rows->context, KEEL_ERROR_SHAPE,
+                         "table_outputs: the dropout must have the shape [], not %s",
+                         KEEL_SHOW(&dropout->view.shape));
     return keel_forward_with(model, run_networks, 2, (keel_tensor *[]){rows, dropout});
 }
 

@@ -194,6 +194,10 @@ void keel_fit_table_gains(keel_module *model, keel_tensor *rows, keel_tensor *ta
                        "suit_table_model: class %" PRId64 " is out of range for %" PRId64
                        " classes",
                        data.classes[row], data.class_count);
+    for (int64_t row = 0; data.values && row < data.count && keel_usable(context); row++)
+        if (!isfinite(data.values[row]))
+            keel_raise(context, KEEL_ERROR_ARGUMENT,
+                       "suit_table_model: the target of row %" PRId64 " is not finite", row);
     keel_visit_table_lookups(model, fit_lookup, &data);
     context->device = device;
 }

@@ -89,6 +89,9 @@ static void every_recipe_scores_as_its_training_did(void **state) {
     write_tiny_vit("vit", "Model");
     check_classifier("mlp", "mlp --hidden 4", "garden.csv");
     assert_scores_as_training("values", "mlp --hidden 4 --target weight --keep-last", "garden.csv");
+    check_classifier("table", "table --hidden 4 --networks 2", "garden.csv");
+    assert_scores_as_training("heights", "table --hidden 4 --networks 2 --target height",
+                              "garden.csv");
     check_classifier("cnn", "cnn --channels 2,2,2 --image-size 8", "pictures");
     check_classifier("memnn", "memnn --width 4", STORED "memnn/data.txt");
     check_classifier("crf", "tagger --width 4 --lr 0.1 --tag-column 2", "tags.txt");

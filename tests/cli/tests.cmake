@@ -19,6 +19,11 @@ target_include_directories(test_cli_watch_notices PRIVATE ${keel_SOURCE_DIR}/cli
 target_sources(test_cli_watch_samples PRIVATE ${keel_SOURCE_DIR}/cli/devices/processes.c)
 target_include_directories(test_cli_watch_samples PRIVATE ${keel_SOURCE_DIR}/cli)
 
+target_sources(test_cli_table_folds PRIVATE
+  ${keel_SOURCE_DIR}/cli/recipes/table_folds.c ${keel_SOURCE_DIR}/cli/recipes/recipes.c)
+target_include_directories(test_cli_table_folds PRIVATE ${keel_SOURCE_DIR}/cli)
+target_link_libraries(test_cli_table_folds PRIVATE keel::app_static keel::data_static)
+
 foreach(name devices watch watch_notices watch_samples)
   add_dependencies(test_cli_${name} keel_cli mock_nvml subject)
 endforeach()

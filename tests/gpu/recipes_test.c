@@ -2,6 +2,7 @@
 #include "support/command.h"
 #include "support/devices.h"
 #include "support/files.h"
+#include "support/garden.h"
 #include "support/pictures.h"
 #include "support/samples.h"
 #include "support/tiny_encoders.h"
@@ -13,9 +14,11 @@ static const char *const recipes[] = {
     "tagger --data tagged.txt --width 8",
     "memnn --data stories.txt --width 8",
     "dcgan --data bars --batch 16 --channels 4",
-    "gpt --data counting.txt --layers 1 --heads 2 --width 16 --context 12 --dropout 0.1"};
+    "gpt --data counting.txt --layers 1 --heads 2 --width 16 --context 12 --dropout 0.1",
+    "table --data garden.csv --networks 2 --hidden 8,8 --texts note"};
 
 static void write_data(void) {
+    write_garden("garden.csv", &(spelling){0});
     write_bars("bars");
     write_counting("counting.txt");
     write_tagged("tagged.txt", 40, 6, 100, 4);

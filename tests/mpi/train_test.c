@@ -92,6 +92,15 @@ static void two_ranks_train_adapters(void **state) {
     run_well("keel generate adapted --max-tokens 2");
 }
 
+/* Rank 0 alone knows when the held-out rows have stopped gaining, as they soon do on noise. */
+static void two_ranks_end_a_table_run_early_together(void **state) {
+    write_garden("garden.csv", &(spelling){0});
+    const char *line = "mpirun 2 keel train table --data garden.csv --target weight --networks 2 "
+                       "--hidden 16 --batch 61 --out early --resume";
+    for (int round = 0; round < 2; round++)
+        assert_holds(run_remarks(line), "so training ends early");
+}
+
 static void the_other_recipes_learn(void **state) {
     write_data();
     assert_true(number(run_json("mpirun 3 keel train cnn --data bars --channels 8,8,8,8 --batch 16 "
@@ -144,6 +153,6 @@ static void a_run_resumes_on_another_number_of_ranks(void **state) {
 
 RUN_TESTS(TEST(ranks_give_the_losses_of_one_process), TEST(two_ranks_train_adapters),
           TEST(two_ranks_train_on_texts), TEST(two_ranks_train_on_pictures),
-          TEST(the_other_recipes_learn), TEST(the_examples_learn),
-          TEST(rank_0_alone_speaks_and_logs_the_waiting),
+          TEST(two_ranks_end_a_table_run_early_together), TEST(the_other_recipes_learn),
+          TEST(the_examples_learn), TEST(rank_0_alone_speaks_and_logs_the_waiting),
           TEST(a_run_resumes_on_another_number_of_ranks))

@@ -41,6 +41,7 @@ while read -r name; do
     echo "$name"
     cc "${compile[@]}" -DRECIPE="keel_${name}_recipe" main.c ./*.o "${link[@]}" -o "$name"
     flags=(--data "$source/tests/fixtures/runs/1.0/$name"/data* --steps 2 --batch 2 --threads 1)
+    [ "$name" != table ] || flags=(--data "$source/tests/fixtures/runs/1.0/mlp/data.csv" --steps 2 --threads 1)
     [ "$name" != chat ] || flags=(--data chats.jsonl --from talker --steps 2 --threads 1)
     [ "$name" != text ] || flags=(--data texts.csv --from bert --steps 2 --threads 1)
     [ "$name" != image ] || flags=(--data pictures --from vit --steps 2 --threads 1)

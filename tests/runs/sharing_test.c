@@ -1,5 +1,6 @@
 /* Threads that predict at once from one copy of the weights. */
 #include "support/shortage.h"
+#include "support/table_model.h"
 #include "support/tiny_encoders.h"
 
 #include <pthread.h>
@@ -127,4 +128,12 @@ static void threads_share_the_older_runs_and_a_model_of_ones_own(void **state) {
     }
 }
 
-RUN_TESTS(TEST(threads_share_encoders), TEST(threads_share_the_older_runs_and_a_model_of_ones_own))
+static void threads_share_the_model_of_a_table(void **state) {
+    keel_predictor *table = new_table_model(TABLE_VALUES, TABLE_SIZES(2, "4"));
+    keel_tensor *rows = table_rows(40);
+    assert_true(keel_suit_table_model(module_of(table), rows, keel_slice(rows, 1, 0, 1, 1)));
+    check_sharing(table, use_rows);
+}
+
+RUN_TESTS(TEST(threads_share_encoders), TEST(threads_share_the_model_of_a_table),
+          TEST(threads_share_the_older_runs_and_a_model_of_ones_own))
