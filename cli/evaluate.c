@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define COMMAND "keel evaluate"
 
@@ -53,12 +52,6 @@ static bool show_progress(const char *task, int64_t done, int64_t total, bool is
     return true;
 }
 
-static bool is_same_file(const char *path, const char *other) {
-    struct stat first, second;
-    return stat(path, &first) == 0 && stat(other, &second) == 0 && !S_ISFIFO(first.st_mode) &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
 /* A folder or an npz may have a split of its own for testing, which is then what is scored. */
 static bool may_hold_other_split(keel_context *context, const char *path) {
     static const char *const words[] = {"test", "val", "dev", "t10k"};
@@ -85,7 +78,8 @@ static bool consult_run(keel_context *context, keel_answer_request *asked) {
                 &tag_column, "description", "inputs", "tag_column", &described_column);
     if (tag_column && !described_column && asked->options.tag_column == 0)
         asked->options.tag_column = strtoll(tag_column, NULL, 10);
-    bool was_trained_on = is_same_file(data, asked->data) && !may_hold_other_split(context, data);
+    bool was_trained_on =
+        keel_is_same_file(data, asked->data) && !may_hold_other_split(context, data);
     if (was_trained_on)
         keel_note(context,
                   "%s: is what the model trained on, so new data will score worse than this",

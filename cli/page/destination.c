@@ -7,17 +7,17 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static bool is_same_file(const char *first, const char *second) {
+bool keel_is_same_file(const char *first, const char *second) {
     struct stat one, other;
-    return stat(first, &one) == 0 && stat(second, &other) == 0 && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
+    return stat(first, &one) == 0 && stat(second, &other) == 0 && !S_ISFIFO(one.st_mode) &&
+           one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
 bool keel_lies_in_subfolder(const char *file, const char *folder) {
     keel_path above = keel_absolute_path(keel_folder_of(file).text);
     for (char *slash; keel_exists(file) && (slash = strrchr(above.text, '/'));) {
         *slash = '\0';
-        if (is_same_file(above.text, folder))
+        if (keel_is_same_file(above.text, folder))
             return true;
     }
     return false;
@@ -29,7 +29,7 @@ bool keel_page_would_replace(const char *file, const char *const *inputs, int64_
     if (stat(file, &status) != 0)
         return false;
     for (int64_t i = 0; i < input_count; i++)
-        if (is_same_file(file, inputs[i]))
+        if (keel_is_same_file(file, inputs[i]))
             return true;
     return S_ISREG(status.st_mode) && status.st_size > 0 && !keel_has_ending(file, ".html") &&
            !keel_has_ending(file, ".htm");

@@ -7,6 +7,9 @@
 /* The message of the usage error, for the page's path. */
 #define KEEL_NO_PAGE "--html would replace %s, which is no page to write"
 
+/* Whether two paths lead to one file or folder. A pipe never holds the same data twice. */
+bool keel_is_same_file(const char *first, const char *second);
+
 /* Whether `file` is one of the inputs under any name, or has content and not the name of a page. */
 bool keel_page_would_replace(const char *file, const char *const *inputs, int64_t input_count);
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     STEPS_FOR_SMALL_SET = 1000,
@@ -121,6 +122,12 @@ void keel_suit_small_set(keel_training *training, int64_t rows) {
 void keel_report_logits(keel_trainer *trainer, keel_tensor *logits, keel_tensor *classes) {
     if (!keel_is_training(keel_trainer_model(trainer)))
         keel_report_predictions(trainer, keel_softmax(keel_cast(logits, KEEL_F32), -1), classes);
+}
+
+double keel_clock_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 double keel_perplexity(const keel_trainer *trainer, void *user) {

@@ -50,6 +50,9 @@ void keel_suit_small_set(keel_training *training, int64_t rows);
 /* keel_report_predictions for a classifier's logits. It does nothing in a training step. */
 void keel_report_logits(keel_trainer *trainer, keel_tensor *logits, keel_tensor *classes);
 
+/* Of a clock that never goes back. */
+double keel_clock_seconds(void);
+
 /* For keel_derive_metric. */
 double keel_perplexity(const keel_trainer *trainer, void *user);
 

@@ -12,7 +12,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     MOST_NETWORKS = 100
@@ -207,19 +206,14 @@ static keel_trainer *new_trainer(keel_training *training, table *self, const kee
     return trainer;
 }
 
-static double clock_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 /* Reading the data counts, but leaves training a quarter of the time at least. */
 static void use_seconds(keel_training *training, table *self, const keel_dataset *data,
                         double began) {
     keel_optimizer *optimizer;
     keel_trainer *trial = new_trainer(training, self, data, &optimizer);
     double seconds = self->size.seconds;
-    keel_fit_into_seconds(training, trial, fmax(seconds - (clock_seconds() - began), seconds / 4));
+    keel_fit_into_seconds(training, trial,
+                          fmax(seconds - (keel_clock_seconds() - began), seconds / 4));
     keel_trainer_free(trial);
     keel_optimizer_free(optimizer);
     keel_predictor_free(self->trained);
@@ -256,7 +250,7 @@ static void note_plan(keel_training *training, table *self) {
 
 static void build(keel_training *training) {
     table *self = training->user;
-    double began = clock_seconds();
+    double began = keel_clock_seconds();
     check_flags(training, self);
     keel_dataset *data = keel_open_training_data(training, self->data);
     if (!data)

@@ -13,15 +13,12 @@ typedef struct keel_table_folds {
     const int64_t *order, *starts;
 } keel_table_folds;
 
-/* How many folds so many rows get. */
-int64_t keel_count_table_folds(int64_t rows, int64_t networks);
-
 /* Fills `folds` with tensors of the context's, and sets the training's loaders, which read it.
  *
- * A batch to train on is rows [batch, networks, features], each for its own network, with their
- * targets end to end. A validation batch is the same, or with --valid has 1 in place of `networks`.
- * Folds differ in size, so it has a third tensor: the places of the rows that count, which alone
- * have targets. A test batch is the data set's own. */
+ * A batch to train on is rows [batch, networks, features], each for its own network, and their
+ * targets [batch, networks]. A validation batch has such rows, or with --valid 1 in place of
+ * `networks`. Folds differ in size, so it has a third tensor: the places of the rows that count,
+ * which alone have targets. A test batch is the data set's own. */
 bool keel_deal_table(keel_training *training, keel_dataset *data, int64_t networks,
                      keel_table_folds *folds);
 

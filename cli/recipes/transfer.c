@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -212,12 +211,6 @@ static void save_model(keel_training *training, const char *folder) {
     keel_save_encoder(self->encoder, folder, KEEL_F32);
 }
 
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 void keel_transfer_learn(keel_training *training, const keel_dataset *data,
                          const keel_transfer_task *task) {
     keel_transfer *self = training->user;
@@ -239,10 +232,10 @@ void keel_transfer_learn(keel_training *training, const keel_dataset *data,
         keel_fit_in_memory(training, &(keel_fitting){.recompute = &self->recompute,
                                                      .set_recompute = set_recompute,
                                                      .find_flags = find_flags});
-    double start = seconds_now();
+    double start = keel_clock_seconds();
     if (!self->has_new_head && !training->resumed && keel_ok(training->context))
         keel_fit_head(training);
-    training->fitting_seconds = seconds_now() - start;
+    training->fitting_seconds = keel_clock_seconds() - start;
     training->is_fitted = !self->has_new_head;
     training->save_model = save_model;
     training->before_steps = self->has_new_head ? NULL : keel_calm_head;

@@ -2,9 +2,9 @@
  */
 #include "base/heap.h"
 #include "base/integer.h"
+#include "base/sorted.h"
 #include "data/dataset.h"
 #include "data/messages.h"
-#include "data/sorted.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,8 +1,8 @@
 #include "data/rarity.h"
 
 #include "base/integer.h"
+#include "base/sorted.h"
 #include "data/messages.h"
-#include "data/sorted.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 /* The figures of a scorer's rows, and of the baseline on them. */
+#include "base/sorted.h"
 #include "runs/metrics.h"
 
 #include <float.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 static double surprise(double probability) {
@@ -31,11 +31,6 @@ static void sum_up_answers(const keel_scores *scores, const int64_t *answer_coun
     figures->f1 = f1s / (double)involved;
 }
 
-static int compare_doubles(const void *first, const void *second) {
-    double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
-}
-
 /* The share of the pairs of a row of class 0 and one of class 1 that are in order. A tie is half.
  */
 static double area_under_curve(keel_memory *memory, const keel_scores *scores) {
@@ -47,8 +42,8 @@ static double area_under_curve(keel_memory *memory, const keel_scores *scores) {
     for (int64_t row = 0; row < scores->rows; row++)
         if (scores->classes[row] < 2)
             *ends[scores->classes[row]]++ = scores->positives[row];
-    qsort(lows, (size_t)low_count, sizeof *lows, compare_doubles);
-    qsort(highs, (size_t)high_count, sizeof *highs, compare_doubles);
+    keel_sort_doubles(lows, low_count);
+    keel_sort_doubles(highs, high_count);
     for (int64_t i = 0, below = 0, not_above = 0; i < high_count; i++) {
         while (below < low_count && lows[below] < highs[i])
             below++;

@@ -1,5 +1,6 @@
 /* Making ready to read a table's columns, by its flags and its first rows. */
 #include "base/nearest.h"
+#include "base/sorted.h"
 #include "data/messages.h"
 #include "data/table/table.h"
 #include "features/spelling.h"
@@ -120,7 +121,7 @@ static bool apply_flags(keel_table *table, const keel_layout *layout) {
 static double find_origin(double *numbers, int64_t count) {
     if (count == 0)
         return NAN;
-    qsort(numbers, (size_t)count, sizeof *numbers, keel_rising);
+    keel_sort_doubles(numbers, count);
     double median = numbers[count / 2], spread = numbers[count - 1 - count / ROWS_PER_OUTLIER] -
                                                  numbers[count / ROWS_PER_OUTLIER];
     return fabs(median) > FAR_FROM_ZERO * spread ? median : 0;

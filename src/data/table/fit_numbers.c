@@ -1,4 +1,5 @@
 /* Fitting the features of a column of numbers: its scale, its rank, and its codes. */
+#include "base/sorted.h"
 #include "data/messages.h"
 #include "data/table/features.h"
 #include "features/spelling.h"
@@ -54,7 +55,7 @@ static double quartile_range(const reals *sorted) {
 static void fit_scale(keel_error *error, reals *sample, double range, json_t *described) {
     double median = 0, scale = 1;
     if (sample->count > 0) {
-        qsort(sample->items, (size_t)sample->count, sizeof *sample->items, keel_rising);
+        keel_sort_doubles(sample->items, sample->count);
         median = quantile(sample->items, sample->count, 0.5);
         double spread = quartile_range(sample),
                half = fmax(range, sample->items[sample->count - 1] - sample->items[0]) / 2;
@@ -100,7 +101,7 @@ static int64_t find_knots(reals *sorted, double median, double knots[KEEL_RANK_S
         if (knot != knots[count - 1])
             knots[count++] = knot;
     }
-    qsort(knots, (size_t)count, sizeof *knots, keel_rising);
+    keel_sort_doubles(knots, count);
     return count;
 }
 
@@ -212,7 +213,7 @@ static json_t *describe_ids(const keel_id_choice *choice, bool has_gaps, double 
 static void describe_codes(keel_table *table, const keel_column *column, code_list *codes,
                            int64_t others, json_t *described) {
     keel_error *error = table->memory->error;
-    qsort(codes->items, (size_t)codes->count, sizeof *codes->items, keel_rising);
+    qsort(codes->items, (size_t)codes->count, sizeof *codes->items, keel_compare_doubles);
     json_t *numbers = json_array();
     keel_id_choice choice = {
         .values = numbers,

@@ -3,8 +3,8 @@
  * Each row of a sample is guessed from the other rows with its value in one column, so a value that
  * stands once, as an identifier does, tells nothing. Regression targets count by their ranks, so a
  * few large ones cannot decide. */
+#include "base/sorted.h"
 #include "data/messages.h"
-#include "data/sorted.h"
 #include "data/table/features.h"
 
 /* Of the mistakes of always guessing the commonest class, or of the variance of the ranks. */

@@ -154,12 +154,6 @@ static inline keel_cell_cursor keel_cells_of(const keel_table *table, keel_colum
     return (keel_cell_cursor){.texts = &column->cells, .lines = &table->lines};
 }
 
-/* Compares two doubles, for qsort. */
-static inline int keel_rising(const void *first, const void *second) {
-    double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
-}
-
 static inline keel_cell *keel_cell_at(const keel_table *table, const keel_column *column,
                                       int64_t row) {
     return table->chunks.items[row / table->chunk_rows] + column->slot * table->chunk_rows +

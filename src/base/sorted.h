@@ -1,6 +1,6 @@
 /* Sorted samples of a column's values, none of which is NaN. */
-#ifndef KEEL_DATA_SORTED_H
-#define KEEL_DATA_SORTED_H
+#ifndef KEEL_BASE_SORTED_H
+#define KEEL_BASE_SORTED_H
 
 #include <stdbool.h>
 #include <stdint.h>
