@@ -146,18 +146,14 @@ KEEL_API int64_t keel_total_steps(const keel_training *training);
 /* Stores the text of a JSON object in run.json, as "description". With one that keel_predictor_new
  * takes, keel_open_run opens the run.
  *
- * A resume whose description differs is refused, with two exceptions, both only inside its members
- * "inputs" and "outputs". Keys may be added there. And keys named "mean" or "deviation" may have
- * other values there, since their last digits depend on the processor. */
+ * A resume whose description differs is refused, with three exceptions, all only inside its members
+ * "inputs" and "outputs". Keys may be added there. Keys named "counts" are not compared. And keys
+ * named "mean" or "deviation" may have other values, since their last digits depend on the
+ * processor.
+ *
+ * If it has "outputs", and the loss function calls keel_report_predictions, the run ends with its
+ * scores beside a baseline's. */
 KEEL_API bool keel_describe_run(keel_training *training, const char *description);
-
-/* A run ends with its scores beside a baseline's, if its description has "outputs" and its loss
- * function calls keel_report_predictions. This is for held-out predictions that come from
- * elsewhere, as from folds: all of them at once, as keel_scorer_add takes them. They then give the
- * result its valid_ figures, but for the loss of values. Only rank 0 need call it, and may do so
- * after the build function too. */
-KEEL_API bool keel_score_held_out(keel_training *training, keel_tensor *predictions,
-                                  keel_tensor *targets);
 
 KEEL_END_DECLARATIONS
 

@@ -38,8 +38,7 @@ static json_t *gather_figures(const keel_runner *runner) {
             json_object_set_new(figures, name, isfinite(metric) ? json_real(metric) : json_null());
     }
     json_object_foreach(runner->scores, name, value) {
-        if (!keel_is_validation_metric(name) || runner->has_own_scores ||
-            (!best && !runner->stop_signal))
+        if (!keel_is_validation_metric(name) || (!best && !runner->stop_signal))
             json_object_set(figures, name, value);
     }
     return figures;

@@ -38,8 +38,7 @@ typedef struct keel_runner {
     json_t *best;   /* the validation metrics of the weights in best/; or NULL */
     int64_t best_step;
     int64_t gave_up; /* nonzero if the latest evaluation ended the run; the checkpoint holds it */
-    json_t *scores;  /* of the last weights, keel_score_held_out and the test split; or NULL */
-    bool has_own_scores;  /* from that call */
+    json_t *scores;  /* of the last weights and the test split; or NULL */
     bool has_copied_best; /* from there to the run's own folder */
     int64_t saved_step;
     double next_save, next_curves; /* on the clock */

@@ -35,23 +35,19 @@ static double *field_of(keel_figures *figures, const struct measure *measure) {
     return (double *)((char *)figures + measure->offset);
 }
 
-/* False if the description has no outputs. The caller frees the prior. */
-static bool describe_scorer(keel_runner *runner, keel_scorer_options *options) {
-    const json_t *outputs = json_object_get(runner->description, "outputs");
-    keel_scorer_options_init(options, sizeof *options);
-    options->class_count = (int64_t)json_array_size(json_object_get(outputs, "classes"));
-    options->output_count = options->class_count > 0
-                                ? options->class_count
-                                : (int64_t)json_array_size(json_object_get(outputs, "mean"));
-    options->prior = keel_read_prior(&runner->memory, runner->description, options->output_count);
-    return options->output_count > 0;
-}
-
 void keel_keep_scores(keel_runner *runner) {
+    const json_t *outputs = json_object_get(runner->description, "outputs");
     keel_scorer_options options;
-    if (describe_scorer(runner, &options))
+    keel_scorer_options_init(&options, sizeof options);
+    options.class_count = (int64_t)json_array_size(json_object_get(outputs, "classes"));
+    options.output_count = options.class_count > 0
+                               ? options.class_count
+                               : (int64_t)json_array_size(json_object_get(outputs, "mean"));
+    double *prior = keel_read_prior(&runner->memory, runner->description, options.output_count);
+    options.prior = prior;
+    if (options.output_count > 0)
         keel_trainer_keep_scores(runner->training.trainer, &options);
-    keel_free(&runner->memory, (double *)options.prior);
+    keel_free(&runner->memory, prior);
 }
 
 /* In the trainer's terms: its loss leaves out the classes that the model lacks, each row of which
@@ -68,8 +64,8 @@ static keel_figures as_in_training(const keel_scores *scores, keel_figures figur
     return figures;
 }
 
-static void add_scores(keel_runner *runner, const keel_scores *scores, const char *prefix,
-                       bool replaces_metrics, json_t *figures) {
+void keel_add_scores(keel_runner *runner, const char *prefix, json_t *figures) {
+    const keel_scores *scores = keel_trainer_scores(runner->training.trainer);
     for (int is_baseline = 0; scores && is_baseline < 2; is_baseline++) {
         keel_figures own =
             as_in_training(scores, *(is_baseline ? scores->baseline : scores->model));
@@ -79,43 +75,19 @@ static void add_scores(keel_runner *runner, const keel_scores *scores, const cha
             keel_format(name, sizeof name, "%s_%s%s", prefix, is_baseline ? BASELINE : "",
                         measure->key);
             if (!isnan(*field_of(&own, measure)) &&
-                (replaces_metrics || isnan(keel_metric(runner->training.trainer, name))))
+                isnan(keel_metric(runner->training.trainer, name)))
                 keel_json_set(&runner->error, figures, name,
                               keel_json_number(*field_of(&own, measure)));
         }
     }
 }
 
-void keel_add_scores(keel_runner *runner, const char *prefix, json_t *figures) {
-    add_scores(runner, keel_trainer_scores(runner->training.trainer), prefix, false, figures);
-}
-
-static json_t *own_scores(keel_runner *runner) {
+void keel_note_scores(keel_runner *runner, const char *prefix) {
+    if (!keel_runner_is_rank_0(runner))
+        return;
     if (!runner->scores)
         runner->scores = json_object();
-    return runner->scores;
-}
-
-void keel_note_scores(keel_runner *runner, const char *prefix) {
-    if (keel_runner_is_rank_0(runner) && (!runner->has_own_scores || strcmp(prefix, "valid") != 0))
-        keel_add_scores(runner, prefix, own_scores(runner));
-}
-
-bool keel_score_held_out(keel_training *training, keel_tensor *predictions, keel_tensor *targets) {
-    keel_runner *runner = (keel_runner *)training;
-    keel_scorer_options options;
-    if (!runner || !keel_runner_ok(runner))
-        return false;
-    if (!describe_scorer(runner, &options))
-        keel_set_error(training->context, KEEL_ERROR_STATE,
-                       "score_held_out: the run's description has no \"outputs\"");
-    keel_scorer *scorer = keel_scorer_new(training->context, &options);
-    keel_free(&runner->memory, (double *)options.prior);
-    keel_scorer_add(scorer, predictions, targets, NULL);
-    add_scores(runner, keel_scorer_scores(scorer), "valid", true, own_scores(runner));
-    keel_scorer_free(scorer);
-    runner->has_own_scores = true;
-    return keel_runner_ok(runner);
+    keel_add_scores(runner, prefix, runner->scores);
 }
 
 bool keel_is_score(const char *name) {
