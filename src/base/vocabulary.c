@@ -16,34 +16,49 @@ keel_span keel_vocabulary_span(const keel_vocabulary *vocabulary, int64_t number
                        (size_t)(end - 1 - vocabulary->starts.items[number])};
 }
 
-/* The slot that holds the string, or the empty one where it belongs. */
-static int32_t *slot_for(const keel_vocabulary *vocabulary, keel_span text) {
-    for (uint64_t at = keel_hash(text);; at++) {
-        int32_t *slot = &vocabulary->slots[at & (uint64_t)(vocabulary->slot_count - 1)];
-        if (*slot == 0 || keel_span_equal(keel_vocabulary_span(vocabulary, *slot - 1), text))
-            return slot;
-    }
+/* The table is at most half full, so a number fits in the bits of a slot's index. A slot's other
+ * bits are those of the string's hash, which spare a search the look at most other strings. */
+static uint32_t index_bits(const keel_vocabulary *vocabulary) {
+    return (uint32_t)(vocabulary->slot_count - 1);
+}
+
+static int64_t find_hashed(const keel_vocabulary *vocabulary, keel_span text, uint32_t hash) {
+    uint32_t mask = index_bits(vocabulary);
+    for (uint32_t at = hash, slot; vocabulary->slots && (slot = vocabulary->slots[at & mask]); at++)
+        if ((slot ^ hash) <= mask &&
+            keel_span_equal(keel_vocabulary_span(vocabulary, (slot & mask) - 1), text))
+            return (slot & mask) - 1;
+    return -1;
+}
+
+static void take_slot(keel_vocabulary *vocabulary, int64_t number, uint32_t hash) {
+    uint32_t mask = index_bits(vocabulary), at = hash;
+    while (vocabulary->slots[at & mask])
+        at++;
+    vocabulary->slots[at & mask] = (hash & ~mask) | (uint32_t)(number + 1);
 }
 
 int64_t keel_vocabulary_find(const keel_vocabulary *vocabulary, keel_span text) {
-    return vocabulary->slots ? *slot_for(vocabulary, text) - 1 : -1;
+    return vocabulary->slots ? find_hashed(vocabulary, text, (uint32_t)keel_hash(text)) : -1;
 }
 
 static bool widen(keel_memory *memory, keel_vocabulary *vocabulary) {
     int64_t slot_count = keel_larger(2 * vocabulary->slot_count, FEWEST_SLOTS);
-    int32_t *slots = keel_allocate_zeroed(memory, (size_t)slot_count, sizeof *slots);
+    uint32_t *slots = keel_allocate_zeroed(memory, (size_t)slot_count, sizeof *slots);
     if (!slots)
         return false;
     keel_free(memory, vocabulary->slots);
     vocabulary->slots = slots;
     vocabulary->slot_count = slot_count;
-    for (int32_t number = 0; number < vocabulary->starts.count; number++)
-        *slot_for(vocabulary, keel_vocabulary_span(vocabulary, number)) = number + 1;
+    for (int64_t number = 0; number < vocabulary->starts.count; number++)
+        take_slot(vocabulary, number,
+                  (uint32_t)keel_hash(keel_vocabulary_span(vocabulary, number)));
     return true;
 }
 
 int64_t keel_vocabulary_add(keel_memory *memory, keel_vocabulary *vocabulary, keel_span text) {
-    int64_t known = keel_vocabulary_find(vocabulary, text), number = vocabulary->starts.count,
+    uint32_t hash = (uint32_t)keel_hash(text);
+    int64_t known = find_hashed(vocabulary, text, hash), number = vocabulary->starts.count,
             start = vocabulary->characters.count;
     if (known >= 0)
         return known;
@@ -56,7 +71,7 @@ int64_t keel_vocabulary_add(keel_memory *memory, keel_vocabulary *vocabulary, ke
         return -1;
     vocabulary->characters.count++;
     vocabulary->starts.items[vocabulary->starts.count++] = start;
-    *slot_for(vocabulary, text) = (int32_t)number + 1;
+    take_slot(vocabulary, number, hash);
     return number;
 }
 

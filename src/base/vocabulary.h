@@ -8,7 +8,7 @@
 typedef struct keel_vocabulary {
     keel_text characters;       /* the strings, each with its terminator */
     KEEL_ARRAY(int64_t) starts; /* by number */
-    int32_t *slots;             /* a hash table of numbers plus 1 */
+    uint32_t *slots;            /* a hash table of numbers plus 1, under bits of their hashes */
     int64_t slot_count;
 } keel_vocabulary;
 

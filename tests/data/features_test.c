@@ -108,6 +108,14 @@ static void a_category_has_more_values_than_a_target_may(void **state) {
 }
 
 /* The ids are from a Python program that follows docs/formats.md. */
+/* Each value stands twice in a row, so the first reading lists them all, but for the numbers. */
+static void a_large_category_keeps_the_numbers_among_its_words(void **state) {
+    FILE *file = begin_table("words,mixed,y");
+    for (int row = 0; row < 140000; row++)
+        fprintf(file, row / 2 % 100 ? "w%d,m%d,%d\n" : "w%d,%d,%d\n", row / 2, row / 2, row % 2);
+    assert_has(keel_dataset_transforms(end_table(file)), "\"categories\": [70000, 70000],");
+}
+
 static void the_hashes_of_texts_never_change(void **state) {
     keel_predictor *predictor =
         predictor_of("{'name': 't', 'kind': 'text', 'text': {'slots': 12, 'buckets': 1000}}",
@@ -237,6 +245,7 @@ RUN_TESTS(TEST(numbers_are_scaled_as_by_pandas), TEST(whole_numbers_that_recur_a
           TEST(numbers_that_scaling_crowds_give_their_rank),
           TEST(rare_and_unseen_values_share_an_id_that_is_trained),
           TEST(a_category_has_more_values_than_a_target_may),
+          TEST(a_large_category_keeps_the_numbers_among_its_words),
           TEST(the_hashes_of_texts_never_change), TEST(words_are_text_and_serial_numbers_are_not),
           TEST(dates_give_a_trend_and_cycles), TEST(a_damaged_description_is_refused),
           TEST(a_flagged_column_may_be_empty),

@@ -61,8 +61,10 @@ bool keel_choose_ids(const keel_table *table, keel_id_choice *choice) {
     int64_t fewest = count > KEEL_FEW_VALUES ? KEEL_FEWEST_ROWS_OF_ID : 1, bytes = 0, most = 0;
     for (int64_t i = 0; i < count; i++)
         bytes += bytes_of(json_array_get(choice->values, (size_t)i));
-    if ((count > KEEL_MOST_IDS || (count > KEEL_FEW_VALUES && bytes > room_of_column(table))) &&
-        !keep_to_limits(table, choice, count))
+    /* Finding the room takes a look at every column, which a wide table cannot afford for each. */
+    bool lacks_room = count > KEEL_FEW_VALUES && bytes > KEEL_MOST_BYTES_OF_IDS / table->width &&
+                      bytes > room_of_column(table);
+    if ((count > KEEL_MOST_IDS || lacks_room) && !keep_to_limits(table, choice, count))
         return false;
     choice->kept = json_array();
     choice->kept_counts = json_array();

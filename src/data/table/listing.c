@@ -78,7 +78,9 @@ void keel_close_listing(keel_memory *memory, keel_listing *listing) {
 }
 
 void keel_list_again(keel_table *table, keel_column *column) {
-    if (column->texts.is_roomy)
+    const keel_listing *texts = &column->texts;
+    bool could_list_more = texts->overflowed && (!texts->is_roomy || texts->is_closed);
+    if (!could_list_more && (column->lists_numbers || column->stats.numbers == 0))
         return;
     keel_listing_clear(table->memory, &column->texts);
     column->texts.is_roomy = true;

@@ -31,6 +31,11 @@ static double read_number(keel_table *table, keel_column *column, keel_span cell
     return isnan(own) ? other : own;
 }
 
+/* Whether four of its cells in five have been new so far. */
+static bool mostly_differ(const keel_table *table, const keel_column *column) {
+    return 4 * table->rows < 5 * column->texts.present;
+}
+
 static keel_cell read_unusual(keel_table *table, keel_column *column, keel_span cell,
                               const keel_scanner *scanner) {
     int64_t text = column->texts.is_closed ? -1 : keel_vocabulary_find(&column->texts.keys, cell);
@@ -53,11 +58,14 @@ static keel_cell read_unusual(keel_table *table, keel_column *column, keel_span 
     if (!isnan(value) && !column->lists_numbers &&
         (table->is_of_format_1 || !(is_tiny || keel_is_code(cell))))
         return plain;
+    column->texts.is_roomy |= column->keeps_cells && !column->texts.overflowed &&
+                              column->texts.present == KEEL_MOST_CLASSES &&
+                              !mostly_differ(table, column);
     if (!column->texts.is_closed || (isnan(value) && keel_cell_absence(cell) != KEEL_PRESENT))
         text = keel_list_text(table, column, cell, value, scanner->line);
-    /* Where four cells in five have differed, the search mostly misses, and misses the cache. */
+    /* Where they differ, the search mostly misses, and misses the cache. */
     if (column->keeps_cells && column->texts.overflowed && !column->texts.is_closed &&
-        4 * table->rows < 5 * column->texts.present)
+        mostly_differ(table, column))
         keel_close_listing(table->memory, &column->texts);
     column->lists_numbers &= !column->texts.overflowed;
     if (text == KEEL_CELL_UNLISTED && !isnan(value))

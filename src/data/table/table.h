@@ -219,7 +219,8 @@ int64_t keel_count_unlisted(const keel_listing *listing);
 void keel_close_listing(keel_memory *memory, keel_listing *listing);
 
 /* Lists a column anew from the cells that it keeps, numbers too, and with room for
- * KEEL_MOST_LISTED_VALUES. So a first reading need not pay for that room. It acts only once. */
+ * KEEL_MOST_LISTED_VALUES. A first reading takes that room only for values that seem to recur. It
+ * does nothing if it would list no more. */
 void keel_list_again(keel_table *table, keel_column *column);
 
 /* Makes a category's numbers into texts. */
