@@ -13,6 +13,9 @@ typedef struct keel_table_folds {
     const int64_t *order, *starts;
 } keel_table_folds;
 
+/* How many folds so many rows get. */
+int64_t keel_count_table_folds(int64_t rows, int64_t networks);
+
 /* Fills `folds` with tensors of the context's, and sets the training's loaders, which read it.
  *
  * A batch to train on is rows [batch, networks, features], each for its own network, and their

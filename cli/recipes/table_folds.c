@@ -14,7 +14,7 @@ enum {
     SCORED_BATCH = 256
 };
 
-static int64_t count_folds(int64_t rows, int64_t networks) {
+int64_t keel_count_table_folds(int64_t rows, int64_t networks) {
     return MIN(MAX(MAX(networks, FEWEST_FOLDS), networks * rows / ENOUGH_HELD_OUT), MOST_FOLDS);
 }
 
@@ -143,7 +143,7 @@ bool keel_deal_table(keel_training *training, keel_dataset *data, int64_t networ
     if (training->valid)
         take_split(training, data, KEEL_SPLIT_VALID, &folds->valid_rows, &folds->valid_targets);
     else if (info)
-        folds->count = count_folds(info->rows[KEEL_SPLIT_TRAIN], networks);
+        folds->count = keel_count_table_folds(info->rows[KEEL_SPLIT_TRAIN], networks);
     line_up(training, data, folds);
     keel_set_default_device(training->context, device);
     if (keel_ok(training->context))
