@@ -127,6 +127,7 @@ static void an_ensemble_counts_the_rows_of_all_its_networks(void **state) {
     write_repeats(1000, 2, "0.%03d,", 1000, 5);
     const char *said = run_remarks("keel train table --data table.csv --networks 3 --hidden 4 "
                                    "--steps 1 --threads 1");
+    assert_holds(said, "the target is \"y\", the last column; --target");
     assert_holds(said, "1000 rows to train on, 300 of them scored");
     assert_holds(said, "5 values: 0, 1, 2, 3, 4; for an amount, such as a rating, give --task");
 }

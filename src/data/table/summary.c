@@ -117,4 +117,8 @@ void keel_note_on_columns(const keel_table *table, const json_t *description) {
     if (unlisted > 0)
         keel_add_note(table->memory, "  and %" PRId64 " more column%s of numbers", unlisted,
                       keel_plural(unlisted));
+    if (table->makes_features && !table->options->target)
+        keel_add_note(table->memory,
+                      "the target is \"%.120s\", the last column; --target names another",
+                      table->target->name);
 }
