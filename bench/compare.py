@@ -270,6 +270,8 @@ def main() -> None:
     for name in names:
         figures = f"{SECTIONS[name](bench)}\n\n{caption}\n"
         print(figures)
+        if name == "other_tables":
+            continue
         page, start, end = PAGE.read_text(), f"<!-- {name} -->\n", f"<!-- end of {name} -->"
         PAGE.write_text(page[: page.index(start)] + start + figures + page[page.index(end) :])
 

@@ -12,7 +12,7 @@
 static const keel_flag shared_flags[] = {
     {"--data", "PATH", KEEL_FLAG_PATH, FIELD(training.data), "the training data"},
     {"--valid", "PATH", KEEL_FLAG_PATH, FIELD(training.valid),
-     "the validation set, which chooses the best weights; else a tenth"},
+     "the validation set, which chooses the best weights; else some of --data"},
     {"--test", "PATH", KEEL_FLAG_PATH, FIELD(training.test), "data to score once, at the end"},
     {"--out", "RUN", KEEL_FLAG_TEXT, FIELD(out), "the run's folder; default: a new one in runs/"},
     {"--resume", NULL, KEEL_FLAG_SWITCH, FIELD(resume), "go on from the checkpoint in --out"},
