@@ -99,9 +99,11 @@ def category_gains(ids, size, targets):
     groups = [targets[ids == each] for each in np.unique(ids)]
     counts, means = np.array([len(group) for group in groups]), [g.mean(0) for g in groups]
     noise = sum(len(group) * group.var(0).sum() for group in groups) / (len(ids) - len(groups))
-    steps = (np.diff(means, axis=0) ** 2).sum(1) / (1 / counts[1:] + 1 / counts[:-1])
-    excess = steps.mean() / noise - 1 - np.sqrt(3 / len(steps))
-    strength = np.bincount(ids, minlength=size) * (max(excess, 0) * np.mean(1 / counts) + 5e-4)
+    weights = 1 / np.convolve(1 / counts, [0.25, 1, 0.25], "valid")
+    bends = weights @ ((np.diff(means, 2, axis=0) / 2) ** 2).sum(1)
+    excess = max(bends / noise - len(weights) - 4 * np.sqrt(len(weights)), 0)
+    signal = excess / (1.5 * weights.sum()) + 5e-4 * min(16 / size, 1) ** 2
+    strength = np.bincount(ids, minlength=size) * signal
     return strength / (strength + 1)
 
 
