@@ -11,20 +11,21 @@
 #define FIELD(name) offsetof(bench_settings, name)
 
 static const bench_workload *const workloads[] = {
-    &bench_gemm, &bench_small,  &bench_mlp,    &bench_cnn,    &bench_lstm, &bench_gpt2,
-    &bench_lora, &bench_member, &bench_decode, &bench_prompt, &bench_mask, &bench_predict};
+    &bench_gemm,   &bench_small,   &bench_mlp,  &bench_cnn,    &bench_lstm, &bench_gpt2,
+    &bench_resnet, &bench_resnext, &bench_vit,  &bench_bert,   &bench_lora, &bench_member,
+    &bench_decode, &bench_prompt,  &bench_mask, &bench_predict};
 
 static const keel_flag flags[] = {
     {"--dtype", KEEL_PRECISIONS, KEEL_FLAG_CHOICE, FIELD(dtype), "default f32"},
     {"--weights", KEEL_WEIGHTS_CHOICES, KEEL_FLAG_CHOICE, FIELD(weights),
      "of a language model; default: as a --model stores them, or else as --dtype"},
     {"--model", "MODEL", KEEL_FLAG_TEXT, FIELD(model),
-     "for predict, a run; for decode, prompt and lora, default a random GPT-2 or SmolLM2"},
+     "for predict, a run; in place of the model of decode, prompt, lora, vit or bert"},
     {"--data", "PATH", KEEL_FLAG_PATH, FIELD(data),
      "for predict: a table with all the columns of the run's, to take one row at a time"},
     {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "cpu, cuda[:N] or opencl[:N]; default cpu"},
     {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
-     "default: every core that the process may use"},
+     "default: one for each physical core that it may use"},
     {"--eager", NULL, KEEL_FLAG_SWITCH, FIELD(eager),
      "run a training step op by op, with no capture"},
     {"--recheck", NULL, KEEL_FLAG_SWITCH, FIELD(recheck),
@@ -37,10 +38,11 @@ static const keel_flag flags[] = {
     {"--shape", "M,N,K", KEEL_FLAG_COUNTS, FIELD(shape), "for gemm; default 2048,2048,2048"},
     {"--transpose", "nn|nt|tn|tt", KEEL_FLAG_CHOICE, FIELD(transposes),
      "for gemm: which operands are stored transposed"},
-    {"--batch", "N", KEEL_FLAG_COUNT, FIELD(batch), "for mlp, cnn and lstm"},
-    {"--width", "N", KEEL_FLAG_COUNT, FIELD(width), "of their hidden layers, or first convolution"},
+    {"--batch", "N", KEEL_FLAG_COUNT, FIELD(batch), "for mlp, cnn, lstm, resnet, resnext and vit"},
+    {"--width", "N", KEEL_FLAG_COUNT, FIELD(width),
+     "of the layers of mlp and lstm, or the first convolution of cnn"},
     {"--tokens", "ROWS,LENGTH", KEEL_FLAG_COUNTS, FIELD(tokens),
-     "for gpt2 and lora; default 4,64 and 2,256"},
+     "for gpt2, bert and lora; default 4,64, 8,128 and 2,256"},
     {"--recompute", NULL, KEEL_FLAG_SWITCH, FIELD(recompute), "for lora: run each block twice"},
     {"--tokenizer", "MODEL", KEEL_FLAG_TEXT, FIELD(tokenizer),
      "for mask; default openai-community/gpt2"},
@@ -135,6 +137,8 @@ static int run(const keel_arguments *arguments) {
         return keel_usage_error(COMMAND, "a workload is needed, such as mlp");
     if (strcmp(typed, bench_lora.name) == 0 && !keel_has_flag(arguments, "--tokens"))
         settings->tokens = (keel_number_list){2, {2, 256}};
+    if (strcmp(typed, bench_bert.name) == 0 && !keel_has_flag(arguments, "--tokens"))
+        settings->tokens = (keel_number_list){2, {8, 128}};
     if (settings->shape.count != 3)
         return keel_usage_error(COMMAND, "--shape takes three sizes, not %d",
                                 (int)settings->shape.count);
@@ -159,8 +163,10 @@ int main(int argc, char **argv) {
     keel_command command;
     keel_command_init(&command, sizeof command);
     command.name = COMMAND;
-    command.usage = "gemm|small|mlp|cnn|lstm|gpt2|lora|member|decode|prompt|mask|predict [flags]";
-    command.summary = "Prints the median time of one step of a workload.";
+    command.usage = "WORKLOAD [flags]";
+    command.summary =
+        "Prints the median time of one step of a workload: small, mlp, cnn, lstm, gpt2, resnet, "
+        "resnext, vit, bert, lora, gemm, member, decode, prompt, mask or predict.";
     command.example = COMMAND " mlp --threads 2 --json";
     command.flags = flags;
     command.user = &settings;

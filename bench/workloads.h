@@ -14,7 +14,7 @@ typedef struct bench_settings {
     const char *device, *tokenizer, *model, *data;
     int64_t threads;
     keel_number_list shape;  /* m, n and k of a product */
-    keel_number_list tokens; /* the rows of a batch of gpt2 or lora, and their length */
+    keel_number_list tokens; /* the rows of a batch of gpt2, bert or lora, and their length */
     int64_t transposes;      /* bit 1 for the left operand, bit 0 for the right */
     int64_t batch, width;    /* 0 for the workload's own */
     double seconds;
@@ -35,6 +35,7 @@ typedef struct bench_workload {
 } bench_workload;
 
 extern const bench_workload bench_gemm, bench_small, bench_mlp, bench_cnn, bench_lstm, bench_gpt2,
-    bench_lora, bench_member, bench_decode, bench_prompt, bench_mask, bench_predict;
+    bench_resnet, bench_resnext, bench_vit, bench_bert, bench_lora, bench_member, bench_decode,
+    bench_prompt, bench_mask, bench_predict;
 
 #endif

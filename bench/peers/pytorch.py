@@ -36,6 +36,43 @@ def cnn(layout: torch.memory_format, batch: int, width: int) -> Workload:
     )
 
 
+def normed(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Module:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs))
+
+
+class Residual(nn.Module):  # type: ignore[misc, unused-ignore]
+    """With groups, it is ResNeXt's bottleneck."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int, groups: int) -> None:
+        super().__init__()
+        narrow, relu = outputs // 2, nn.ReLU(inplace=True)
+        if groups == 1:
+            layers = [normed(inputs, outputs, 3, stride), relu, normed(outputs, outputs, 3)]
+        else:
+            layers = [normed(inputs, narrow, 1), relu, normed(narrow, narrow, 3, stride, groups)]
+            layers += [relu, normed(narrow, outputs, 1)]
+        self.branch = nn.Sequential(*layers)
+        self.shortcut = nn.Identity() if inputs == outputs else normed(inputs, outputs, 1, stride)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.branch(x).add_(self.shortcut(x)).relu_()
+
+
+def residual(width: int, groups: int, batch: int) -> Workload:
+    layers, channels = [normed(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)], 64
+    for stage, blocks in enumerate((3, 4, 6, 3)):
+        for i in range(blocks):
+            layers.append(Residual(channels, width << stage, 2 if stage and not i else 1, groups))
+            channels = width << stage
+    layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 10)]
+    layout = torch.channels_last
+    return nn.Sequential(*layers).to(memory_format=layout), lambda: (
+        torch.randn(batch, 3, 128, 128).to(memory_format=layout),
+        torch.randint(10, (batch,)),
+    )
+
+
 class LanguageModel(nn.Module):  # type: ignore[misc, unused-ignore]
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -113,6 +150,27 @@ def lora(rows: int, length: int) -> Workload:
     )
 
 
+class Classifier(nn.Module):  # type: ignore[misc, unused-ignore]
+    def __init__(self, kind: str, name: str) -> None:
+        super().__init__()
+        import transformers
+
+        self.model = getattr(transformers, kind).from_pretrained(name, num_labels=10).train()
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(inputs).logits
+
+
+def vit(batch: int) -> Workload:
+    model = Classifier("AutoModelForImageClassification", "facebook/dinov2-small")
+    return model, lambda: (torch.randn(batch, 3, 224, 224), torch.randint(10, (batch,)))
+
+
+def bert(rows: int, length: int) -> Workload:
+    model = Classifier("AutoModelForSequenceClassification", "google-bert/bert-base-uncased")
+    return model, lambda: (torch.randint(30522, (rows, length)), torch.randint(10, (rows,)))
+
+
 # Where there are several ways to write a workload, the fastest counts.
 WORKLOADS: dict[str, list[Callable[[argparse.Namespace], Workload]]] = {
     "small": [lambda flags: mlp(32, 64)],
@@ -123,6 +181,10 @@ WORKLOADS: dict[str, list[Callable[[argparse.Namespace], Workload]]] = {
     ],
     "lstm": [lambda flags: lstm(flags.batch or 20, flags.width or 650)],
     "gpt2": [lambda flags: gpt2(*map(int, (flags.tokens or "4,64").split(",")))],
+    "resnet": [lambda flags: residual(64, 1, flags.batch or 16)],
+    "resnext": [lambda flags: residual(256, 32, flags.batch or 8)],
+    "vit": [lambda flags: vit(flags.batch or 8)],
+    "bert": [lambda flags: bert(*map(int, (flags.tokens or "8,128").split(",")))],
     "lora": [lambda flags: lora(*map(int, (flags.tokens or "2,256").split(",")))],
 }
 
