@@ -15,7 +15,7 @@ typedef struct keel_device_request {
      "cpu, cuda[:N] or opencl[:N]; default cpu"},                                                  \
     {                                                                                              \
         "--threads", "N", KEEL_FLAG_COUNT, (offset) + offsetof(keel_device_request, threads),      \
-            "default: every core that the process may use"                                         \
+            "default: one for each physical core that it may use"                                  \
     }
 
 /* A context that prints its notes, for keel_end_command to free. */

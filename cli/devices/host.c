@@ -112,7 +112,7 @@ void keel_find_cpu(keel_inventory *inventory) {
         return;
     snprintf(unit->id, sizeof unit->id, "cpu");
     read_model(unit);
-    unit->cores = keel_usable_cores();
+    unit->cores = keel_usable_processors();
     keel_usage memory = keel_host_memory();
     unit->memory_total = memory.total;
     unit->memory_used = memory.used;

@@ -10,8 +10,8 @@ typedef struct keel_context_options {
     uint32_t size, marker; /* set by the init function */
     /* Seeds every random fill, initial weight and dropout mask. Default 0. */
     uint64_t seed;
-    /* CPU threads, the caller's included, up to 1024. The default, 0, takes every core that the
-     * affinity mask and the cgroup quota allow. */
+    /* CPU threads, the caller's included, up to 1024. The default, 0, takes one for each physical
+     * core that the affinity mask and the cgroup quota allow. */
     int64_t threads;
     /* The default device. NULL means "cpu"; device.h has the other names. */
     const char *device;

@@ -30,7 +30,7 @@ static const keel_flag shared_flags[] = {
     {"--gradient-dtype", "f32|bf16", KEEL_FLAG_CHOICE, FIELD(gradient_dtype),
      "in which gradients travel between ranks; default f32"},
     {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
-     "default: every core that the process may use"},
+     "default: one for each physical core that it may use"},
     {"--eager", NULL, KEEL_FLAG_SWITCH, FIELD(eager), "run op by op, with no capture"},
     {"--save-every", "STEPS", KEEL_FLAG_COUNT, FIELD(save_every), "save a checkpoint this often"},
     {"--save-seconds", "X", KEEL_FLAG_RATE, FIELD(save_seconds),

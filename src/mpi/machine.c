@@ -5,19 +5,20 @@
 
 #include <sched.h>
 
-/* A core counts in equal parts for the ranks that may run on it. So a rank that the launcher has
- * bound to cores of its own keeps them all. */
+/* A physical core counts in equal parts for the ranks that may run on it. So a rank that the
+ * launcher has bound to cores of its own keeps them all. */
 static bool count_cores(keel_mpi_link *link, MPI_Comm machine, int neighbours) {
     cpu_set_t allowed;
     bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    int users[CPU_SETSIZE];
-    for (size_t core = 0; core < CPU_SETSIZE; core++)
-        users[core] = is_known && CPU_ISSET(core, &allowed);
-    if (!KEEL_MPI(link, MPI_Allreduce, MPI_IN_PLACE, users, CPU_SETSIZE, MPI_INT, MPI_SUM, machine))
+    int own[CPU_SETSIZE] = {0}, users[CPU_SETSIZE];
+    for (int processor = 0; is_known && processor < CPU_SETSIZE; processor++)
+        if (CPU_ISSET((size_t)processor, &allowed))
+            own[keel_first_sibling(KEEL_PROCESSORS_FOLDER, processor)] = 1;
+    if (!KEEL_MPI(link, MPI_Allreduce, own, users, CPU_SETSIZE, MPI_INT, MPI_SUM, machine))
         return false;
     double share = is_known ? 0 : (double)keel_usable_cores() / neighbours;
-    for (size_t core = 0; is_known && core < CPU_SETSIZE; core++)
-        share += CPU_ISSET(core, &allowed) ? 1.0 / users[core] : 0;
+    for (size_t core = 0; core < CPU_SETSIZE; core++)
+        share += own[core] ? 1.0 / users[core] : 0;
     int64_t cores = (int64_t)(share + 1e-6),
             quota = keel_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup");
     link->communicator.cores =

@@ -24,32 +24,33 @@ typedef struct host_job {
     bool interleaves;
 } host_job;
 
-static int parts_for(const keel_context *context, int64_t values) {
-    return (int)keel_larger(
-        keel_smaller(values / VALUES_FOR_A_THREAD, keel_pool_threads(context->pool)), 1);
+static keel_shares shares_for(const keel_context *context, int64_t values, int64_t tasks,
+                              int64_t unit) {
+    int64_t most = keel_smaller(keel_pool_threads(context->pool), keel_divide_up(tasks, unit));
+    int threads = (int)keel_larger(keel_smaller(values / VALUES_FOR_A_THREAD, most), 1);
+    return (keel_shares){.tasks = tasks, .unit = unit, .pieces = threads, .threads = threads};
 }
 
 /* The pool's threads flush denormals, so the caller's must too. */
-static void run_on_host(keel_context *context, int parts, keel_job function, host_job *job) {
+static void run_on_host(keel_context *context, keel_shares shares, keel_job function,
+                        host_job *job) {
     uint64_t mode = keel_flush_denormals();
-    keel_pool_run(context->pool, parts, function, job);
+    keel_pool_run(context->pool, shares, function, job);
     keel_restore_float_mode(mode);
 }
 
-static void pack_part(void *argument, int part, int parts) {
+static void pack_part(void *argument, keel_range share, int thread) {
     host_job *job = argument;
     const keel_block_format *format = job->format;
-    keel_range share = keel_share(job->count, 1, part, parts);
     const float *values = (const float *)job->values + share.begin * format->values;
     if (!keel_pack_blocks(format, job->blocks + share.begin * format->bytes, values,
                           (share.end - share.begin) * format->values))
         atomic_store(&job->has_failed, true);
 }
 
-static void unpack_part(void *argument, int part, int parts) {
+static void unpack_part(void *argument, keel_range share, int thread) {
     const host_job *job = argument;
     const keel_block_format *format = job->format;
-    keel_range share = keel_share(job->count, 1, part, parts);
     keel_unpack_blocks(format, (float *)job->values + share.begin * format->values,
                        job->blocks + share.begin * format->bytes,
                        (share.end - share.begin) * format->values);
@@ -111,7 +112,7 @@ keel_tensor *keel_quantize_as(const char *subject, keel_tensor *x, keel_quantiza
                     .values = (char *)keel_data(on_host(x, KEEL_F32))};
     atomic_init(&job.has_failed, false);
     if (keel_usable(context))
-        run_on_host(context, parts_for(context, keel_numel(x)), pack_part, &job);
+        run_on_host(context, shares_for(context, keel_numel(x), job.count, 1), pack_part, &job);
     if (atomic_load(&job.has_failed))
         keel_raise(context, KEEL_ERROR_ARGUMENT, "%s: a value is NaN, infinite or too large for %s",
                    subject, traits->name);
@@ -140,15 +141,15 @@ keel_tensor *keel_dequantize(keel_tensor *blocks, keel_quantization format) {
                     .count = keel_numel(blocks) / traits->bytes,
                     .values = (char *)keel_data(values)};
     if (keel_usable(context))
-        run_on_host(context, parts_for(context, keel_numel(values)), unpack_part, &job);
+        run_on_host(context, shares_for(context, keel_numel(values), job.count, 1), unpack_part,
+                    &job);
     return keel_scope_escape(scope, keel_to_device(values, keel_tensor_device(blocks)));
 }
 
 /* A group has the same bytes in both layouts, so each is rearranged from a copy of it. */
-static void rearrange_part(void *argument, int part, int parts) {
+static void rearrange_part(void *argument, keel_range share, int thread) {
     const host_job *job = argument;
-    keel_range share = keel_share(job->count, KEEL_GROUP_ROWS, part, parts);
-    uint8_t *copy = job->scratch + job->row_bytes * KEEL_GROUP_ROWS * part;
+    uint8_t *copy = job->scratch + job->row_bytes * KEEL_GROUP_ROWS * thread;
     for (int64_t row = share.begin; row < share.end; row++) {
         keel_group_row woven = keel_find_block_row(job->blocks, job->count, job->row_bytes, row),
                        plain = {.group = job->blocks + row * job->row_bytes, .height = 1};
@@ -172,16 +173,16 @@ static keel_tensor *rearranged(keel_tensor *blocks, const keel_block_format *for
     int64_t rows = keel_size(blocks, 0), row_bytes = 1;
     for (int axis = 1; axis < keel_rank(blocks); axis++)
         row_bytes *= keel_size(blocks, axis);
-    int parts = parts_for(context, rows * row_bytes);
-    host_job job = {
-        .format = format,
-        .blocks = (uint8_t *)keel_data(blocks),
-        .count = rows,
-        .row_bytes = row_bytes,
-        .scratch = keel_allocate(&context->memory, (size_t)(row_bytes * KEEL_GROUP_ROWS * parts)),
-        .interleaves = interleaves};
+    keel_shares shares = shares_for(context, rows * row_bytes, rows, KEEL_GROUP_ROWS);
+    host_job job = {.format = format,
+                    .blocks = (uint8_t *)keel_data(blocks),
+                    .count = rows,
+                    .row_bytes = row_bytes,
+                    .scratch = keel_allocate(
+                        &context->memory, (size_t)(row_bytes * KEEL_GROUP_ROWS * shares.threads)),
+                    .interleaves = interleaves};
     if (keel_usable(context))
-        run_on_host(context, parts, rearrange_part, &job);
+        run_on_host(context, shares, rearrange_part, &job);
     keel_free(&context->memory, job.scratch);
     blocks->view =
         keel_view_row_major(blocks->view.storage, KEEL_U8,

@@ -6,6 +6,7 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -32,12 +33,30 @@ int keel_cgroup_cores(const char *membership, const char *mount) {
     return cores;
 }
 
-int keel_usable_cores(void) {
+int keel_usable_processors(void) {
     cpu_set_t allowed;
     int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                     ? CPU_COUNT(&allowed)
                     : (int)sysconf(_SC_NPROCESSORS_ONLN);
     return tighter(cores > 0 ? cores : 1, keel_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
+}
+
+int keel_first_sibling(const char *folder, int processor) {
+    char name[64], *end;
+    snprintf(name, sizeof name, "cpu%d/topology/thread_siblings_list", processor);
+    keel_system_line line = keel_read_system_line(folder, name, "");
+    long first = strtol(line.text, &end, 10);
+    return end != line.text && first >= 0 && first < processor ? (int)first : processor;
+}
+
+int keel_usable_cores(void) {
+    cpu_set_t allowed, cores;
+    CPU_ZERO(&cores);
+    bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    for (int processor = 0; is_known && processor < CPU_SETSIZE; processor++)
+        if (CPU_ISSET((size_t)processor, &allowed))
+            CPU_SET((size_t)keel_first_sibling(KEEL_PROCESSORS_FOLDER, processor), &cores);
+    return tighter(keel_usable_processors(), CPU_COUNT(&cores));
 }
 
 int64_t keel_second_level_cache(void) {

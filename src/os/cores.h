@@ -6,7 +6,15 @@
 #include <stdint.h>
 
 /* The smaller of the affinity mask's count and the cgroup quota. */
+int keel_usable_processors(void);
+
+/* The same, where the hardware threads of one physical core count once. */
 int keel_usable_cores(void);
+
+/* The lowest processor that shares that one's physical core, by the topology under `folder`, such
+ * as KEEL_PROCESSORS_FOLDER. It is the processor itself where that says nothing. */
+#define KEEL_PROCESSORS_FOLDER "/sys/devices/system/cpu"
+int keel_first_sibling(const char *folder, int processor);
 
 /* The tightest CPU quota, in cores rounded up, of the cgroup that the file `membership` names and
  * of its ancestors under the folder `mount`. 0 if there is none. Both cgroup versions are read. */

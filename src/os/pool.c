@@ -1,3 +1,6 @@
+/* Each thread has a counter over its share of the pieces, which any thread may draw from: the owner
+ * from the front, and others from the back. One counter for all would move a cache line between
+ * cores for every piece, and give a thread other data in every job. */
 #include "os/pool.h"
 
 #include "base/float_mode.h"
@@ -12,39 +15,109 @@
 /* Long enough to bridge the serial work between two kernels, short enough to leave an idle host
  * program its cores. */
 #define SPIN_SECONDS 200e-6
-/* A worker that ends its part early waits this long for the others before those seconds start. The
- * next job follows the last part at once, and waking a core can take longer than that job does. */
+/* A worker that runs out of pieces waits this long for the others before those seconds start. The
+ * next job follows the last piece at once, and waking a core can take longer than that job does. */
 #define STRAGGLER_SECONDS 5e-3
-#define SPINS_PER_CHECK 128
 
 enum {
-    IDLE,
-    POSTED,
-    TAKEN,
-    QUIT
+    SPINS_PER_CHECK = 128,
+    MOST_PIECES_AT_ONCE = 16,
+    WOKEN_BY_EACH = 4, /* so the wake-up of 64 threads is three steps deep */
+    PIECE_BITS = 25
 };
 
-/* The state and the job share a cache line, so a hand-over moves one line each way. */
-typedef struct worker {
-    _Alignas(KEEL_ALIGNMENT) atomic_int state;
-    atomic_bool asleep;
-    bool started;
-    int part, parts;
+/* The pieces of a share that no thread has taken, and how many threads may help with them. */
+typedef struct counter {
+    int begin, end, helpers;
+} counter;
+
+/* What a hand-over touches shares one cache line. A thread reads the job only while it holds a
+ * piece, so the job cannot end, or be replaced, meanwhile. */
+typedef struct seat {
+    _Alignas(KEEL_ALIGNMENT) _Atomic uint64_t untaken; /* a counter */
+    atomic_int unfinished;
+    atomic_bool asleep, quits;
     keel_job job;
     void *argument;
-    const atomic_bool *is_busy; /* the pool's */
+    keel_shares shares;
+
+    keel_pool *pool;
+    bool started;
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-} worker;
+} seat;
 
 struct keel_pool {
     keel_memory *memory;
     int threads;
-    pid_t process;       /* where the workers run; 0 before they start */
-    atomic_bool is_busy; /* a job has parts that have not ended */
-    worker workers[];
+    pid_t process; /* where the workers run; 0 before they start */
+    atomic_int sleepers;
+    _Alignas(KEEL_ALIGNMENT) atomic_bool is_busy; /* a job has pieces that have not ended */
+    seat seats[];                                 /* the first is the caller's */
 };
+
+static uint64_t as_word(counter pieces) {
+    return ((uint64_t)pieces.helpers << PIECE_BITS | (uint64_t)pieces.end) << PIECE_BITS |
+           (uint64_t)pieces.begin;
+}
+
+static counter as_counter(uint64_t word) {
+    const uint64_t field = (1u << PIECE_BITS) - 1;
+    return (counter){(int)(word & field), (int)(word >> PIECE_BITS & field),
+                     (int)(word >> 2 * PIECE_BITS)};
+}
+
+/* Half of what is left, so that the last pieces go one by one and the threads end together. The
+ * range is empty if there is nothing for that thread. */
+static keel_range take(seat *owner, int thread, bool is_own) {
+    for (uint64_t word = atomic_load(&owner->untaken);;) {
+        counter left = as_counter(word);
+        if (left.begin == left.end || (!is_own && thread >= left.helpers))
+            return (keel_range){0, 0};
+        int count =
+            (int)keel_smaller(keel_larger((left.end - left.begin) / 2, 1), MOST_PIECES_AT_ONCE);
+        int first = is_own ? left.begin : left.end - count;
+        left.begin += is_own ? count : 0;
+        left.end -= is_own ? 0 : count;
+        if (atomic_compare_exchange_weak(&owner->untaken, &word, as_word(left)))
+            return (keel_range){first, first + count};
+    }
+}
+
+static void run_pieces(seat *owner, keel_range pieces, int thread) {
+    const keel_shares *shares = &owner->shares;
+    keel_range tasks = keel_share(shares->tasks, shares->unit, pieces.begin, shares->pieces);
+    if (pieces.end > pieces.begin + 1)
+        tasks.end = keel_share(shares->tasks, shares->unit, pieces.end - 1, shares->pieces).end;
+    owner->job(owner->argument, tasks, thread);
+    atomic_fetch_sub_explicit(&owner->unfinished, (int)(pieces.end - pieces.begin),
+                              memory_order_release);
+}
+
+static void wake(seat *sleeper) {
+    pthread_mutex_lock(&sleeper->lock);
+    atomic_store(&sleeper->asleep, false);
+    pthread_cond_signal(&sleeper->wake);
+    pthread_mutex_unlock(&sleeper->lock);
+}
+
+static void wake_followers(keel_pool *pool, int thread, int threads) {
+    for (int i = thread * WOKEN_BY_EACH + 1; i <= (thread + 1) * WOKEN_BY_EACH && i < threads; i++)
+        if (atomic_load(&pool->seats[i].asleep))
+            wake(&pool->seats[i]);
+}
+
+/* Returns whether there was anything to help with. */
+static bool help_others(keel_pool *pool, int thread, int threads) {
+    bool has_helped = false;
+    for (int i = 1; i < threads; i++) {
+        seat *owner = &pool->seats[(thread + i) % threads];
+        for (keel_range pieces; (pieces = take(owner, thread, false)).end > 0; has_helped = true)
+            run_pieces(owner, pieces, thread);
+    }
+    return has_helped;
+}
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -54,12 +127,13 @@ static void relax(void) {
 #endif
 }
 
-static bool is_wanted(worker *self) {
-    int state = atomic_load(&self->state);
-    return state == POSTED || state == QUIT;
+static bool is_wanted(seat *self) {
+    counter left = as_counter(atomic_load(&self->untaken));
+    return left.begin < left.end || atomic_load(&self->quits);
 }
 
-static void await_job(worker *self) {
+static void await_job(seat *self) {
+    keel_pool *pool = self->pool;
     double start = keel_seconds(), deadline = start + SPIN_SECONDS;
     for (double now = start; now < deadline;) {
         for (int spin = 0; spin < SPINS_PER_CHECK; spin++) {
@@ -69,66 +143,61 @@ static void await_job(worker *self) {
         }
         sched_yield();
         now = keel_seconds();
-        if (atomic_load_explicit(self->is_busy, memory_order_relaxed) &&
+        if (atomic_load_explicit(&pool->is_busy, memory_order_relaxed) &&
             now < start + STRAGGLER_SECONDS)
             deadline = now + SPIN_SECONDS;
     }
 
-    /* The poster stores the state and then loads `asleep`, and this thread does the reverse, so at
-     * least one of them sees the other. It wakes on any signal: even if the caller has taken the
-     * part back by then, the next job is probably near. */
+    /* A waker looks for sleepers after the job is posted, and this thread does the reverse, so at
+     * least one of them sees the other. It wakes on any signal: even if others have taken its
+     * pieces by then, the next job is probably near. */
     pthread_mutex_lock(&self->lock);
+    atomic_fetch_add(&pool->sleepers, 1);
     atomic_store(&self->asleep, true);
     while (atomic_load(&self->asleep) && !is_wanted(self))
         pthread_cond_wait(&self->wake, &self->lock);
     atomic_store(&self->asleep, false);
+    atomic_fetch_sub(&pool->sleepers, 1);
     pthread_mutex_unlock(&self->lock);
 }
 
-static bool run_if_posted(worker *slot) {
-    int expected = POSTED;
-    if (atomic_load_explicit(&slot->state, memory_order_relaxed) != POSTED ||
-        !atomic_compare_exchange_strong(&slot->state, &expected, TAKEN))
-        return false;
-    slot->job(slot->argument, slot->part, slot->parts);
-    atomic_store_explicit(&slot->state, IDLE, memory_order_release);
-    return true;
-}
-
 static void *work(void *argument) {
-    worker *self = argument;
+    seat *self = argument;
+    keel_pool *pool = self->pool;
+    int thread = (int)(self - pool->seats);
     keel_flush_denormals();
-    while (atomic_load(&self->state) != QUIT) {
+    while (!atomic_load(&self->quits)) {
         await_job(self);
-        run_if_posted(self);
+        keel_shares shares = {0};
+        for (keel_range pieces; (pieces = take(self, thread, true)).end > 0;) {
+            shares = self->shares;
+            if (atomic_load(&pool->sleepers) > 0)
+                wake_followers(pool, thread, shares.threads);
+            run_pieces(self, pieces, thread);
+        }
+        if (shares.pieces > shares.threads)
+            help_others(pool, thread, shares.threads);
     }
     return NULL;
 }
 
 /* Also called in the child of a fork, where the old threads and their locks are gone. */
 static void start_workers(keel_pool *pool) {
+    atomic_store(&pool->sleepers, 0);
+    for (seat *each = pool->seats + 1; each < pool->seats + pool->threads; each++) {
+        each->pool = pool;
+        atomic_store(&each->asleep, false);
+        pthread_mutex_init(&each->lock, NULL);
+        pthread_cond_init(&each->wake, NULL);
+    }
     /* Workers inherit this mask, so the host's signal handlers never run on them. */
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    for (int i = 0; i < pool->threads - 1; i++) {
-        worker *slot = &pool->workers[i];
-        slot->part = i + 1;
-        slot->is_busy = &pool->is_busy;
-        atomic_store(&slot->asleep, false);
-        pthread_mutex_init(&slot->lock, NULL);
-        pthread_cond_init(&slot->wake, NULL);
-        slot->started = pthread_create(&slot->thread, NULL, work, slot) == 0;
-    }
+    for (seat *each = pool->seats + 1; each < pool->seats + pool->threads; each++)
+        each->started = pthread_create(&each->thread, NULL, work, each) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     pool->process = getpid();
-}
-
-static void wake(worker *slot) {
-    pthread_mutex_lock(&slot->lock);
-    atomic_store(&slot->asleep, false);
-    pthread_cond_signal(&slot->wake);
-    pthread_mutex_unlock(&slot->lock);
 }
 
 /* getpid is a system call, so it is asked only on paths that are slow anyway. */
@@ -139,7 +208,7 @@ static void restart_after_fork(keel_pool *pool) {
 
 keel_pool *keel_pool_new(keel_memory *memory, int threads) {
     keel_pool *pool =
-        keel_allocate_zeroed(memory, 1, sizeof *pool + (size_t)(threads - 1) * sizeof(worker));
+        keel_allocate_zeroed(memory, 1, sizeof *pool + (size_t)threads * sizeof(seat));
     if (pool) {
         pool->memory = memory;
         pool->threads = threads;
@@ -150,14 +219,16 @@ keel_pool *keel_pool_new(keel_memory *memory, int threads) {
 void keel_pool_free(keel_pool *pool) {
     if (!pool)
         return;
-    for (int i = 0; i < pool->threads - 1 && pool->process == getpid(); i++) {
-        worker *slot = &pool->workers[i];
-        atomic_store(&slot->state, QUIT);
-        wake(slot);
-        if (slot->started)
-            pthread_join(slot->thread, NULL);
-        pthread_cond_destroy(&slot->wake);
-        pthread_mutex_destroy(&slot->lock);
+    int threads = pool->process == getpid() ? pool->threads : 0;
+    for (int i = 1; i < threads; i++) {
+        atomic_store(&pool->seats[i].quits, true);
+        wake(&pool->seats[i]);
+    }
+    for (int i = 1; i < threads; i++) {
+        if (pool->seats[i].started)
+            pthread_join(pool->seats[i].thread, NULL);
+        pthread_cond_destroy(&pool->seats[i].wake);
+        pthread_mutex_destroy(&pool->seats[i].lock);
     }
     keel_free(pool->memory, pool);
 }
@@ -166,35 +237,51 @@ int keel_pool_threads(const keel_pool *pool) {
     return pool->threads;
 }
 
-void keel_pool_run(keel_pool *pool, int parts, keel_job job, void *argument) {
-    if (parts > 1 && pool->process == 0)
-        start_workers(pool);
-    atomic_store_explicit(&pool->is_busy, parts > 1, memory_order_relaxed);
-    for (int i = 0; i < parts - 1; i++) {
-        worker *slot = &pool->workers[i];
-        slot->job = job;
-        slot->argument = argument;
-        slot->parts = parts;
-        atomic_store(&slot->state, POSTED);
-        if (atomic_load(&slot->asleep)) {
-            restart_after_fork(pool);
-            wake(slot);
-        }
+/* From the last seat back, so that a thread that finds its pieces knows that its followers have
+ * theirs. With one piece each, looking at every seat would cost the workers more than it gains. */
+static void post(keel_pool *pool, keel_shares shares, keel_job job, void *argument) {
+    for (int thread = shares.threads - 1; thread >= 0; thread--) {
+        seat *each = &pool->seats[thread];
+        keel_range share = keel_share(shares.pieces, 1, thread, shares.threads);
+        counter pieces = {(int)share.begin, (int)share.end,
+                          shares.pieces > shares.threads ? shares.threads : 1};
+        each->job = job;
+        each->argument = argument;
+        each->shares = shares;
+        atomic_store_explicit(&each->unfinished, pieces.end - pieces.begin, memory_order_relaxed);
+        atomic_store_explicit(&each->untaken, as_word(pieces), memory_order_release);
     }
-    job(argument, 0, parts);
+}
 
-    bool took_over = false;
-    for (int i = 0; i < parts - 1; i++)
-        took_over |= run_if_posted(&pool->workers[i]);
-    for (int i = 0; i < parts - 1; i++) {
-        atomic_int *state = &pool->workers[i].state;
-        for (unsigned spin = 1; atomic_load_explicit(state, memory_order_acquire) != IDLE; spin++) {
-            relax();
-            if (spin % (8 * SPINS_PER_CHECK) == 0)
-                sched_yield();
-        }
+static void await_end(seat *owner) {
+    for (unsigned spin = 1; atomic_load_explicit(&owner->unfinished, memory_order_acquire) > 0;
+         spin++) {
+        relax();
+        if (spin % (8 * SPINS_PER_CHECK) == 0)
+            sched_yield();
     }
+}
+
+void keel_pool_run(keel_pool *pool, keel_shares shares, keel_job job, void *argument) {
+    if (shares.threads == 1) {
+        job(argument, (keel_range){0, shares.tasks}, 0);
+        return;
+    }
+    if (pool->process == 0)
+        start_workers(pool);
+    atomic_store_explicit(&pool->is_busy, true, memory_order_relaxed);
+    post(pool, shares, job, argument);
+    keel_range pieces = take(pool->seats, 0, true);
+    if (atomic_load(&pool->sleepers) > 0) {
+        restart_after_fork(pool);
+        wake_followers(pool, 0, shares.threads);
+    }
+    for (; pieces.end > 0; pieces = take(pool->seats, 0, true))
+        run_pieces(pool->seats, pieces, 0);
+    bool has_helped = help_others(pool, 0, shares.threads);
+    for (int thread = 0; thread < shares.threads; thread++)
+        await_end(&pool->seats[thread]);
     atomic_store_explicit(&pool->is_busy, false, memory_order_relaxed);
-    if (took_over)
+    if (has_helped)
         restart_after_fork(pool);
 }

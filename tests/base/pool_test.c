@@ -13,43 +13,95 @@
 #include <unistd.h>
 
 enum {
-    THREADS = 5
+    THREADS = 5,
+    MANY_THREADS = 64,
+    MOST_TASKS = 3000
 };
 
 static keel_error error;
 static keel_memory memory = {keel_system_allocate, keel_system_release, NULL, &error};
 
-static void count_part(void *counts, int part, int parts) {
-    ((int *)counts)[part] += parts;
+typedef struct tally {
+    keel_shares shares;
+    int runs[MOST_TASKS];
+    atomic_bool in_use[MANY_THREADS], is_wrong;
+} tally;
+
+static void count_tasks(void *argument, keel_range tasks, int thread) {
+    tally *self = argument;
+    if (thread >= self->shares.threads || atomic_exchange(&self->in_use[thread], true) ||
+        tasks.begin % self->shares.unit != 0 || tasks.begin >= tasks.end)
+        self->is_wrong = true;
+    for (int64_t task = tasks.begin; task < tasks.end; task++)
+        self->runs[task]++;
+    if (tasks.begin % 7 == 0)
+        sched_yield();
+    self->in_use[thread] = false;
 }
 
-static void every_part_runs_once_whether_workers_spin_or_sleep(void **state) {
-    keel_pool *pool = keel_pool_new(&memory, THREADS);
+static bool runs_each_task_once(keel_pool *pool, keel_shares shares) {
+    tally self = {.shares = shares};
+    keel_pool_run(pool, shares, count_tasks, &self);
+    for (int64_t task = 0; task < MOST_TASKS; task++)
+        self.is_wrong |= self.runs[task] != (task < shares.tasks);
+    return !self.is_wrong;
+}
+
+static void every_task_runs_once_whether_workers_spin_or_sleep(void **state) {
     uint64_t seed = 1;
-    int counts[THREADS] = {0}, expected[THREADS] = {0};
-    for (int job = 0; job < 5000; job++) {
-        int parts = 1 + (int)draw(&seed, THREADS);
-        keel_pool_run(pool, parts, count_part, counts);
-        for (int part = 0; part < parts; part++)
-            expected[part] += parts;
-        assert_memory_equal(counts, expected, sizeof counts);
-        if (job % 100 == 0)
-            usleep((useconds_t)draw(&seed, 1000));
+    for (int threads = THREADS; threads <= MANY_THREADS; threads += MANY_THREADS - THREADS) {
+        keel_pool *pool = keel_pool_new(&memory, threads);
+        for (int job = 0; job < 4000 / threads; job++) {
+            keel_shares shares = {.threads = 1 + (int)draw(&seed, threads), .unit = 1 + job % 5};
+            shares.pieces = shares.threads + (job % 3 ? (int)draw(&seed, 200) : 0);
+            shares.tasks = shares.pieces * shares.unit + (int64_t)draw(&seed, 1000);
+            assert_true(runs_each_task_once(pool, shares));
+            if (job % 20 == 0)
+                usleep((useconds_t)draw(&seed, 1000));
+        }
+        keel_pool_free(pool);
+    }
+    keel_memory_trim(&memory);
+}
+
+/* Whoever has task `stuck` goes on only when all the tasks that it does not hold are done. */
+typedef struct holdup {
+    int64_t stuck, tasks;
+    atomic_llong done;
+    int64_t held;
+} holdup;
+
+static void hold_up(void *argument, keel_range tasks, int thread) {
+    holdup *self = argument;
+    self->done += tasks.end - tasks.begin;
+    if (tasks.begin > self->stuck || tasks.end <= self->stuck)
+        return;
+    self->held = tasks.end - tasks.begin;
+    while (self->done < self->tasks)
+        sched_yield();
+}
+
+static void others_take_the_pieces_of_a_thread_that_is_held_up(void **state) {
+    keel_pool *pool = keel_pool_new(&memory, 2);
+    for (int64_t stuck = 0; stuck <= 100; stuck += 100) {
+        holdup self = {.stuck = stuck, .tasks = 200};
+        keel_pool_run(pool, (keel_shares){200, 1, 200, 2}, hold_up, &self);
+        assert_in_range(self.held, 1, 50);
     }
     keel_pool_free(pool);
     keel_memory_trim(&memory);
 }
 
-/* It can end only if all of its parts run at the same time. */
-static void meet(void *arrived, int part, int parts) {
-    atomic_fetch_add((atomic_int *)arrived, 1);
-    while (atomic_load((atomic_int *)arrived) < parts)
+/* It can end only if all of its tasks run at the same time. */
+static void meet(void *missing, keel_range tasks, int thread) {
+    atomic_fetch_sub((atomic_int *)missing, 1);
+    while (atomic_load((atomic_int *)missing) > 0)
         sched_yield();
 }
 
 static void run_meeting(keel_pool *pool) {
-    atomic_int arrived = 0;
-    keel_pool_run(pool, THREADS, meet, &arrived);
+    atomic_int missing = keel_pool_threads(pool);
+    keel_pool_run(pool, keel_task_each(keel_pool_threads(pool)), meet, &missing);
 }
 
 static long voluntary_switches(void) {
@@ -59,12 +111,12 @@ static long voluntary_switches(void) {
 }
 
 static void idle_workers_sleep_and_wake_for_the_next_job(void **state) {
-    keel_pool *pool = keel_pool_new(&memory, THREADS);
+    keel_pool *pool = keel_pool_new(&memory, MANY_THREADS);
     for (int round = 0; round < 3; round++) {
         long before = voluntary_switches(), naps = 0;
         run_meeting(pool);
         /* Each nap is one switch, and so is each worker that goes to sleep. */
-        while (voluntary_switches() - before - naps < THREADS - 1) {
+        while (voluntary_switches() - before - naps < MANY_THREADS - 1) {
             assert_true(naps++ < 10000);
             usleep(1000);
         }
@@ -88,11 +140,10 @@ static void the_child_of_a_fork_computes_on_threads_of_its_own(void **state) {
         pid_t child = fork();
         if (child == 0) {
             alarm(60);
-            int counts[THREADS] = {0};
-            keel_pool_run(pool, THREADS, count_part, counts);
+            bool ok = runs_each_task_once(pool, keel_task_each(THREADS));
             run_meeting(pool);
             keel_pool_free(pool);
-            _exit(counts[THREADS - 1] != THREADS);
+            _exit(!ok);
         }
         int status = -1;
         waitpid(child, &status, 0);
@@ -128,6 +179,16 @@ static void a_container_quota_limits_the_cores(void **state) {
     assert_int_equal(quota_of("0::/only/the/host/has/this\n"), 1);
 }
 
+static void the_threads_of_one_core_have_the_same_first_sibling(void **state) {
+    write_text("cpu1/topology/thread_siblings_list", "0-1\n");
+    write_text("cpu2/topology/thread_siblings_list", "2,34\n");
+    write_text("cpu34/topology/thread_siblings_list", "2,34\n");
+    assert_int_equal(keel_first_sibling(scratch_folder(), 1), 0);
+    assert_int_equal(keel_first_sibling(scratch_folder(), 2), 2);
+    assert_int_equal(keel_first_sibling(scratch_folder(), 34), 2);
+    assert_int_equal(keel_first_sibling(scratch_folder(), 7), 7);
+}
+
 static void the_affinity_mask_limits_the_cores(void **state) {
     cpu_set_t all, one;
     sched_getaffinity(0, sizeof all, &all);
@@ -140,7 +201,9 @@ static void the_affinity_mask_limits_the_cores(void **state) {
     keel_context_free(confined);
 }
 
-RUN_TESTS(TEST(every_part_runs_once_whether_workers_spin_or_sleep),
+RUN_TESTS(TEST(every_task_runs_once_whether_workers_spin_or_sleep),
+          TEST(others_take_the_pieces_of_a_thread_that_is_held_up),
+          TEST(the_threads_of_one_core_have_the_same_first_sibling),
           TEST(idle_workers_sleep_and_wake_for_the_next_job),
           TEST(the_child_of_a_fork_computes_on_threads_of_its_own),
           TEST(a_container_quota_limits_the_cores), TEST(the_affinity_mask_limits_the_cores))

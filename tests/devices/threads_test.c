@@ -59,7 +59,7 @@ static void contexts_side_by_side_give_the_same_bits_at_any_thread_count(void **
     static run runs[CONTEXTS];
     pthread_t hosts[CONTEXTS];
     for (int i = 0; i < CONTEXTS; i++) {
-        runs[i].threads = 1 + i * i;
+        runs[i].threads = (i + 1) * (i + 1) * (i + 1);
         assert_int_equal(pthread_create(&hosts[i], NULL, train, &runs[i]), 0);
     }
     for (int i = 0; i < CONTEXTS; i++) {

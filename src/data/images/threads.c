@@ -22,9 +22,9 @@ typedef struct work {
     failure *failures; /* one for each thread */
 } work;
 
-static void work_through(void *argument, int part, int parts) {
+static void work_through(void *argument, keel_range tasks, int thread) {
     work *self = argument;
-    failure *own = &self->failures[part];
+    failure *own = &self->failures[tasks.begin];
     keel_memory memory = {.allocate = keel_system_allocate,
                           .release = keel_system_release,
                           .error = &own->error,
@@ -53,7 +53,7 @@ bool keel_for_each_image(keel_context *context, int64_t begin, int64_t end, keel
     keel_pool *pool = self.failures ? keel_pool_new(memory, threads) : NULL;
     const failure *first = NULL;
     if (pool) {
-        keel_pool_run(pool, threads, work_through, &self);
+        keel_pool_run(pool, keel_task_each(threads), work_through, &self);
         keel_pool_free(pool);
         for (const failure *each = self.failures; each < self.failures + threads; each++)
             if (each->error.code != KEEL_OK && (!first || each->index < first->index))

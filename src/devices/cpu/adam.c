@@ -20,13 +20,12 @@ static char *element(const keel_view *view, int64_t index) {
     return keel_cpu_address(view) + index * keel_element_bytes(view->dtype);
 }
 
-static void run_part(void *argument, int part, int parts) {
+static void run_part(void *argument, keel_range range, int thread) {
     const adam_job *job = argument;
     const keel_view *outputs = job->launch->outputs,
                     *gradient = &job->launch->inputs[ADAM_GRADIENT];
     keel_dtype dtype = outputs[ADAM_WEIGHT].dtype;
     const keel_kernels *kernels = keel_cpu_kernels(job->cpu, dtype);
-    keel_range range = keel_share(keel_shape_count(&gradient->shape), KEEL_MAX_LANES, part, parts);
     int64_t chunk = keel_is_half(dtype) ? CHUNK : range.end;
     for (int64_t first = range.begin; first < range.end; first += chunk) {
         int64_t count = keel_smaller(chunk, range.end - first);
@@ -62,6 +61,6 @@ void keel_cpu_adam(keel_cpu *cpu, const keel_launch *launch) {
         .root_correction = 1 / sqrt(1 - pow(settings->beta2, steps)),
     };
     int64_t count = keel_shape_count(&launch->inputs[ADAM_GRADIENT].shape);
-    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, count * COST_PER_VALUE, count), run_part,
-                  &(adam_job){cpu, launch, step});
+    keel_cpu_run(cpu, count * COST_PER_VALUE, count, KEEL_MAX_LANES, run_part,
+                 &(adam_job){cpu, launch, step});
 }

@@ -11,8 +11,8 @@
 
 #include <string.h>
 
-static keel_query_block start_block(const keel_attention_job *job, int part) {
-    char *scratch = job->scratch + part * job->scratch_bytes,
+static keel_query_block start_block(const keel_attention_job *job, int thread) {
+    char *scratch = job->scratch + thread * job->scratch_bytes,
          *words = scratch + 2 * job->scores_bytes;
     return (keel_query_block){job,
                               .scores = scratch,
@@ -49,10 +49,9 @@ static void move_to_queries(keel_query_block *at, keel_range queries) {
     at->stride = stride_for(at->keys.end - at->keys.begin);
 }
 
-static void one_query_part(void *argument, int part, int parts) {
+static void one_query_part(void *argument, keel_range heads, int thread) {
     const keel_attention_job *job = argument;
-    keel_query_block at = start_block(job, part);
-    keel_range heads = keel_share(job->batch * job->heads, 1, part, parts);
+    keel_query_block at = start_block(job, thread);
     for (int64_t head = heads.begin; head < heads.end; head += 1 + at.more_heads) {
         int64_t end = keel_smaller(keel_round_up(head + 1, job->group), heads.end);
         at.more_heads = keel_smaller(end - head, KEEL_THIN_ROWS) - 1;
@@ -88,11 +87,9 @@ static void run_stretch(keel_query_block *at, keel_range queries, keel_range sha
     }
 }
 
-static void stretches_part(void *argument, int part, int parts) {
+static void stretches_part(void *argument, keel_range share, int thread) {
     const keel_attention_job *job = argument;
-    keel_query_block at = start_block(job, part);
-    keel_range share =
-        keel_share(job->sights[job->batch * job->queries].work_before * job->heads, 1, part, parts);
+    keel_query_block at = start_block(job, thread);
     for (int64_t row = 0; row < job->batch; row++) {
         move_to_row(&at, row);
         for (int64_t first = 0, end = 1; first < job->queries; first = end++) {
@@ -149,15 +146,18 @@ void keel_cpu_attention(keel_cpu *cpu, const keel_launch *launch) {
     int64_t pieces = launch->inputs[ATTENTION_POSITIONS].storage ? job.queries
                      : forward ? keel_divide_up(job.queries, KEEL_QUERY_BLOCK)
                                : 1;
-    int parts = keel_cpu_parts(
+    keel_shares shares = keel_cpu_share(
         cpu, heads * (job.queries + KEEL_MAX_LANES) * (job.past + job.keys) / 4 * job.width,
-        (forward ? heads : heads / job.group) * pieces);
-    job.scratch = keel_cpu_scratch(cpu, parts * job.scratch_bytes +
+        (forward ? heads : heads / job.group) * pieces, 1);
+    job.scratch = keel_cpu_scratch(cpu, shares.threads * job.scratch_bytes +
                                             (count + 1) * (int64_t)sizeof(keel_sight));
     if (!job.scratch)
         return;
-    keel_sight *sights = (keel_sight *)(job.scratch + parts * job.scratch_bytes);
+    keel_sight *sights = (keel_sight *)(job.scratch + shares.threads * job.scratch_bytes);
     keel_find_sights(sights, launch, job.past);
     job.sights = sights;
-    keel_pool_run(cpu->pool, parts, has_one_query ? one_query_part : stretches_part, &job);
+    /* Heads that share their keys stay together. */
+    shares.pieces = has_one_query ? shares.threads : shares.pieces;
+    shares.tasks = has_one_query ? heads : sights[count].work_before * job.heads;
+    keel_pool_run(cpu->pool, shares, has_one_query ? one_query_part : stretches_part, &job);
 }

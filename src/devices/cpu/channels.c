@@ -23,7 +23,7 @@ static char *element_at(const keel_view *view, int64_t index) {
     return view->storage ? keel_cpu_address(view) + index * keel_element_bytes(view->dtype) : NULL;
 }
 
-static void pool_part(void *argument, int part, int parts) {
+static void pool_part(void *argument, keel_range images, int thread) {
     const channels_job *job = argument;
     const keel_launch *launch = job->launch;
     bool backward = launch->kernel == KEEL_KERNEL_POOL_GRADIENT;
@@ -31,12 +31,9 @@ static void pool_part(void *argument, int part, int parts) {
                     *small = backward ? from : to;
     int64_t from_count = keel_shape_count(&from->shape) / job->rows,
             to_count = keel_shape_count(&to->shape) / job->rows;
-    char *from_stage = job->scratch + part * job->scratch_bytes,
+    char *from_stage = job->scratch + thread * job->scratch_bytes,
          *to_stage = from_stage + from_count * keel_element_bytes(job->dtype);
-    keel_range images = keel_share(job->rows, 1, part, parts);
-    for (int64_t i = images.begin; i < images.end; i++) {
-        int64_t image =
-            backward ? i : images.begin + images.end - 1 - i; /* as for the sums below */
+    for (int64_t image = images.begin; image < images.end; image++) {
         char *source = keel_cpu_as_reals(job->cpu, element_at(from, image * from_count),
                                          from->dtype, from_count, from_stage);
         char *result = to->dtype == job->dtype ? element_at(to, image * to_count) : to_stage;
@@ -64,23 +61,21 @@ void keel_cpu_pool(keel_cpu *cpu, const keel_launch *launch) {
     channels_job job = {cpu, launch, keel_compute_dtype(from->dtype), from->shape.sizes[0],
                         from->shape.sizes[3]};
     int64_t values = keel_shape_count(&from->shape) + keel_shape_count(&to->shape);
-    int parts = keel_cpu_parts(cpu, 2 * values, job.rows);
+    keel_shares shares = keel_cpu_share(cpu, 2 * values, job.rows, 1);
     job.scratch_bytes = keel_round_up(from->dtype == job.dtype && to->dtype == job.dtype
                                           ? 1
                                           : values / job.rows * keel_element_bytes(job.dtype),
                                       KEEL_ALIGNMENT);
-    job.scratch = keel_cpu_scratch(cpu, parts * job.scratch_bytes);
+    job.scratch = keel_cpu_scratch(cpu, shares.threads * job.scratch_bytes);
     if (job.scratch)
-        keel_pool_run(cpu->pool, parts, pool_part, &job);
+        keel_pool_run(cpu->pool, shares, pool_part, &job);
 }
 
-static void sum_part(void *argument, int part, int parts) {
+static void sum_part(void *argument, keel_range slices, int thread) {
     const channels_job *job = argument;
     const keel_view *inputs = job->launch->inputs;
-    char *stage = job->scratch + part * job->scratch_bytes;
-    keel_range slices = keel_share(job->slices, 1, part, parts);
-    /* From the end, which the kernel before has left in the cache, to where the next begins. */
-    for (int64_t slice = slices.end - 1; slice >= slices.begin; slice--) {
+    char *stage = job->scratch + thread * job->scratch_bytes;
+    for (int64_t slice = slices.begin; slice < slices.end; slice++) {
         keel_range rows = keel_share(job->rows, job->block_rows, slice, job->slices);
         double *totals = memset(job->totals + slice * 2 * job->channels, 0,
                                 (size_t)job->channels * 2 * sizeof *totals);
@@ -109,13 +104,14 @@ void keel_cpu_channel_sums(keel_cpu *cpu, const keel_launch *launch) {
     job.scratch_bytes =
         2 * keel_round_up(job.block_rows * job.channels * keel_element_bytes(job.dtype),
                           KEEL_ALIGNMENT);
-    int parts = keel_cpu_parts(cpu, job.rows * job.channels, job.slices);
-    job.scratch = keel_cpu_scratch(cpu, parts * job.scratch_bytes + job.slices * 2 * job.channels *
-                                                                        (int64_t)sizeof(double));
+    keel_shares shares = keel_cpu_share(cpu, job.rows * job.channels, job.slices, 1);
+    job.scratch =
+        keel_cpu_scratch(cpu, shares.threads * job.scratch_bytes +
+                                  job.slices * 2 * job.channels * (int64_t)sizeof(double));
     if (!job.scratch)
         return;
-    job.totals = (double *)(job.scratch + parts * job.scratch_bytes);
-    keel_pool_run(cpu->pool, parts, sum_part, &job);
+    job.totals = (double *)(job.scratch + shares.threads * job.scratch_bytes);
+    keel_pool_run(cpu->pool, shares, sum_part, &job);
     for (int64_t slice = 1; slice < job.slices; slice++)
         for (int64_t i = 0; i < 2 * job.channels; i++)
             job.totals[i] += job.totals[slice * 2 * job.channels + i];

@@ -70,8 +70,8 @@ static char *small_at(const worker *self, int64_t group) {
                job->outputs * keel_element_bytes(job->small->dtype);
 }
 
-static worker worker_for(const convolution_job *job, int part) {
-    worker self = {job, job->scratch + part * job->scratch_bytes, .image = -1};
+static worker worker_for(const convolution_job *job, int thread) {
+    worker self = {job, job->scratch + thread * job->scratch_bytes, .image = -1};
     self.patches = self.image_stage + job->image_bytes;
     self.sums = self.patches + job->patch_bytes;
     self.scratch = self.sums + job->sums_bytes;
@@ -144,14 +144,13 @@ static keel_panel right_panel(const convolution_job *job, int64_t count) {
                         1,    job->patch_stride};
 }
 
-static void pack_part(void *argument, int part, int parts) {
+static void pack_part(void *argument, keel_range columns, int thread) {
     const convolution_job *job = argument;
     keel_panel b = right_panel(job, 0);
     for (int64_t group = 0; group < job->groups; group++) {
         b.data = keel_cpu_address(job->weight) +
                  group * job->outputs * job->depth * keel_element_bytes(b.dtype);
-        keel_gemm_pack(&job->gemm, &b, keel_share(b.width, job->gemm.kernels->columns, part, parts),
-                       job->shared + group * job->shared_bytes);
+        keel_gemm_pack(&job->gemm, &b, columns, job->shared + group * job->shared_bytes);
     }
 }
 
@@ -179,11 +178,10 @@ void keel_spread_bias(const char *bias, char *sums, int64_t row_bytes, int64_t c
                (size_t)(keel_smaller(done, count - done) * row_bytes));
 }
 
-static void convolve_part(void *argument, int part, int parts) {
+static void convolve_part(void *argument, keel_range tasks, int thread) {
     const convolution_job *job = argument;
-    worker self = worker_for(job, part);
+    worker self = worker_for(job, thread);
     int64_t channels = job->groups * job->outputs;
-    keel_range tasks = keel_share(job->stacks * job->blocks * job->bands, 1, part, parts);
     for (int64_t task = tasks.begin; task < tasks.end; task++) {
         int64_t count = go_to_block(&self, task / job->bands), bytes = job->bytes;
         keel_range band =
@@ -209,10 +207,9 @@ static void convolve_part(void *argument, int part, int parts) {
 }
 
 /* Patches overlap, so an image belongs to one thread. */
-static void transpose_part(void *argument, int part, int parts) {
+static void transpose_part(void *argument, keel_range stacks, int thread) {
     const convolution_job *job = argument;
-    worker self = worker_for(job, part);
-    keel_range stacks = keel_share(job->stacks, 1, part, parts);
+    worker self = worker_for(job, thread);
     for (int64_t stack = stacks.begin; stack < stacks.end; stack++) {
         go_to_block(&self, stack * job->blocks);
         int64_t values = stack_size(job, self.image) * image_values(job),
@@ -235,12 +232,11 @@ static void transpose_part(void *argument, int part, int parts) {
 
 /* The slices follow from the shapes alone, so the order of the sum does too. Threads beyond their
  * number share out the outputs. */
-static void weights_part(void *argument, int part, int parts) {
+static void weights_part(void *argument, keel_range tasks, int thread) {
     const convolution_job *job = argument;
-    worker self = worker_for(job, part);
-    int64_t stride = job->patch_stride, bands = keel_divide_up(parts, job->slices);
+    worker self = worker_for(job, thread);
+    int64_t stride = job->patch_stride, bands = job->bands;
     memset(self.patches, 0, (size_t)job->patch_bytes);
-    keel_range tasks = keel_share(job->slices * bands, 1, part, parts);
     for (int64_t task = tasks.begin; task < tasks.end; task++) {
         keel_range blocks = keel_share(job->stacks * job->blocks, 1, task / bands, job->slices);
         keel_range rows = keel_share(job->outputs, job->gemm.kernels->rows, task % bands, bands);
@@ -261,9 +257,8 @@ static void weights_part(void *argument, int part, int parts) {
     }
 }
 
-static void add_slices(void *argument, int part, int parts) {
+static void add_slices(void *argument, keel_range rows, int thread) {
     const convolution_job *job = argument;
-    keel_range rows = keel_share(job->groups * job->outputs, 1, part, parts);
     for (int64_t row = rows.begin; row < rows.end; row++) {
         char *total = job->shared + row * job->patch_stride * job->bytes;
         for (int64_t slice = 1; slice < job->slices; slice++)
@@ -291,8 +286,8 @@ static void choose_blocks(convolution_job *job) {
     if (job->kernel != KEEL_KERNEL_CONVOLVE_WEIGHTS)
         stacks = keel_round_up(
             stacks,
-            keel_cpu_parts(job->cpu, job->images * job->positions * job->outputs * job->depth,
-                           job->images));
+            keel_cpu_threads(job->cpu, job->images * job->positions * job->outputs * job->depth,
+                             job->images));
     job->stack = keel_divide_up(job->images, stacks);
     job->stacks = keel_divide_up(job->images, job->stack);
     int64_t positions = job->stack * job->positions;
@@ -371,22 +366,23 @@ void keel_cpu_convolve(keel_cpu *cpu, const keel_launch *launch) {
         : transposed
             ? job.stacks
             : blocks * (has_bands ? keel_divide_up(job.outputs, job.gemm.kernels->columns) : 1);
-    int parts = keel_cpu_parts(
-        cpu, job.images * job.positions * (weights / 8 + job.groups * job.depth), limit);
-    job.bands = keel_divide_up(parts, blocks);
-    job.shared = keel_cpu_scratch(cpu, shared + parts * job.scratch_bytes);
+    int64_t work = job.images * job.positions * (weights / 8 + job.groups * job.depth),
+            tasks = for_weights  ? job.slices
+                    : transposed ? job.stacks
+                                 : blocks;
+    job.bands = keel_divide_up(keel_cpu_threads(cpu, work, limit), tasks);
+    keel_shares shares = keel_cpu_share(cpu, work, tasks * job.bands, 1);
+    job.shared = keel_cpu_scratch(cpu, shared + shares.threads * job.scratch_bytes);
     if (!job.shared)
         return;
     job.scratch = job.shared + shared;
     if (job.gemm.packed)
-        keel_pool_run(cpu->pool, keel_cpu_parts(cpu, weights, b.width), pack_part, &job);
-    keel_pool_run(cpu->pool, parts,
+        keel_cpu_run(cpu, weights, b.width, job.gemm.kernels->columns, pack_part, &job);
+    keel_pool_run(cpu->pool, shares,
                   for_weights  ? weights_part
                   : transposed ? transpose_part
                                : convolve_part,
                   &job);
     if (for_weights)
-        keel_pool_run(cpu->pool,
-                      keel_cpu_parts(cpu, weights * job.slices, job.groups * job.outputs),
-                      add_slices, &job);
+        keel_cpu_run(cpu, weights * job.slices, job.groups * job.outputs, 1, add_slices, &job);
 }

@@ -131,6 +131,21 @@ int keel_cpu_list_operands(const keel_launch *launch, const keel_view **views, c
     return count;
 }
 
+keel_shares keel_cpu_share(const keel_cpu *cpu, int64_t work, int64_t tasks, int64_t unit) {
+    const int64_t piece_work = 1 << 18; /* about 50 microseconds */
+    int64_t units = keel_divide_up(tasks, unit);
+    int threads = keel_cpu_threads(cpu, work, units);
+    if (threads == 1)
+        return (keel_shares){tasks, unit, 1, 1};
+    int64_t each = keel_larger(keel_smaller(work / piece_work, KEEL_MAX_PIECES) / threads, 1);
+    return (keel_shares){tasks, unit, (int)keel_smaller(each * threads, units), threads};
+}
+
+void keel_cpu_run(const keel_cpu *cpu, int64_t work, int64_t tasks, int64_t unit, keel_job job,
+                  void *argument) {
+    keel_pool_run(cpu->pool, keel_cpu_share(cpu, work, tasks, unit), job, argument);
+}
+
 char *keel_cpu_scratch(keel_cpu *cpu, int64_t bytes) {
     if (bytes <= cpu->scratch_bytes && cpu->scratch)
         return cpu->scratch;

@@ -54,12 +54,19 @@ static inline double keel_cpu_number(const keel_view *view, int64_t index, doubl
 /* Lists the launch's inputs and then its outputs, with their addresses, and returns their count. */
 int keel_cpu_list_operands(const keel_launch *launch, const keel_view **views, char **addresses);
 
-/* How many parts to cut work into, at most `limit`. The unit is one cheap operation on one element.
- * Handing a part to another core costs about as much as thirty thousand of those. */
-static inline int keel_cpu_parts(const keel_cpu *cpu, int64_t work, int64_t limit) {
+/* How many threads that much work is worth, at most `limit`. Its unit is one cheap operation on one
+ * element. Handing work to another core costs about as much as thirty thousand of those. */
+static inline int keel_cpu_threads(const keel_cpu *cpu, int64_t work, int64_t limit) {
     return (int)keel_larger(
         1, keel_smaller(keel_smaller(work / 32768, limit), keel_pool_threads(cpu->pool)));
 }
+
+/* That work as tasks of equal size, which go in multiples of `unit`. */
+keel_shares keel_cpu_share(const keel_cpu *cpu, int64_t work, int64_t tasks, int64_t unit);
+
+/* Splits and runs a job that needs no scratch for each thread. */
+void keel_cpu_run(const keel_cpu *cpu, int64_t work, int64_t tasks, int64_t unit, keel_job job,
+                  void *argument);
 
 /* Memory for the current launch alone. It only ever grows. NULL, with the status set, on failure.
  */

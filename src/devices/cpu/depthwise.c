@@ -111,9 +111,8 @@ static void run_image(const depthwise_job *job, int64_t image, keel_range channe
         move_slab(job, result, true);
 }
 
-static void run_part(void *argument, int part, int parts) {
+static void run_part(void *argument, keel_range tasks, int thread) {
     const depthwise_job *job = argument;
-    keel_range tasks = keel_share(job->slices * job->slabs, 1, part, parts);
     for (int64_t task = tasks.begin; task < tasks.end; task++) {
         int64_t slice = task / job->slabs;
         keel_range images = keel_share(job->images, 1, slice, job->slices),
@@ -123,7 +122,7 @@ static void run_part(void *argument, int part, int parts) {
                                             ? slice * job->taps * job->channels * job->bytes
                                             : 0);
         for (int64_t image = images.begin; image < images.end; image++)
-            run_image(job, image, channels, weights, job->scratch + part * job->scratch_bytes);
+            run_image(job, image, channels, weights, job->scratch + thread * job->scratch_bytes);
     }
 }
 
@@ -160,8 +159,8 @@ void keel_cpu_convolve_depthwise(keel_cpu *cpu, const keel_launch *launch) {
     job.taps = settings->window.kernel[0] * settings->window.kernel[1];
     job.slices = for_weights ? keel_smaller(job.images, MOST_SLICES) : job.images;
     int64_t vectors = keel_divide_up(job.channels, KEEL_MAX_LANES);
-    int parts = keel_cpu_parts(cpu, keel_shape_count(&job.operands.small->shape) * job.taps,
-                               job.slices * vectors);
+    int parts = keel_cpu_threads(cpu, keel_shape_count(&job.operands.small->shape) * job.taps,
+                                 job.slices * vectors);
     job.slabs = keel_smaller(keel_divide_up(parts, job.slices), vectors);
     int64_t pixel_bytes = keel_divide_up(vectors, job.slabs) * KEEL_MAX_LANES * job.bytes;
     int64_t weight_bytes = keel_round_up(
@@ -177,7 +176,8 @@ void keel_cpu_convolve_depthwise(keel_cpu *cpu, const keel_launch *launch) {
     for (int64_t channel = 0; channel < job.channels && !for_weights; channel++)
         read_rounded(&job, job.weights + channel * job.bytes, job.channels,
                      weights_of_channel(&job, channel), job.operands.weight->dtype, job.taps);
-    keel_pool_run(cpu->pool, parts, run_part, &job);
+    keel_pool_run(cpu->pool, (keel_shares){job.slices * job.slabs, 1, parts, parts}, run_part,
+                  &job);
     if (for_weights)
         write_weights(&job);
 }

@@ -11,6 +11,13 @@ enum {
     OPERANDS
 };
 
+/* The axes that threads share out. */
+typedef enum shared_axes {
+    SHARE_OUTER,
+    SHARE_INDEXED,
+    SHARE_RUN
+} shared_axes;
+
 typedef struct index_job {
     const keel_cpu *cpu;
     keel_dtype dtype;
@@ -23,7 +30,7 @@ typedef struct index_job {
     char *bases[OPERANDS];
     void (*move)(const struct index_job *job, char *const *pointers, const keel_axis *axis,
                  int64_t count);
-    bool scatters;
+    shared_axes shared;
 } index_job;
 
 bool keel_cpu_check_indices(keel_cpu *cpu, const keel_launch *launch, const keel_view *indices,
@@ -121,22 +128,33 @@ static void run_slab(const index_job *job, char *const *corner, keel_range posit
     }
 }
 
-/* A scatter is never cut along the indexed axis: two threads could then add to one element. */
-static void run_part(void *argument, int part, int parts) {
+static void run_part(void *argument, keel_range tasks, int thread) {
     const index_job *job = argument;
-    keel_range outer = {0, keel_walk_count(&job->outer)}, positions = {0, job->indexed.size},
-               run = {0, job->run.size};
-    if (outer.end >= parts)
-        outer = keel_share(outer.end, 1, part, parts);
-    else if (job->scatters)
-        run = keel_share(run.end, KEEL_MAX_LANES, part, parts);
-    else
-        positions = keel_share(positions.end, 1, part, parts);
+    keel_range outer = job->shared == SHARE_OUTER ? tasks
+                                                  : (keel_range){0, keel_walk_count(&job->outer)},
+               positions =
+                   job->shared == SHARE_INDEXED ? tasks : (keel_range){0, job->indexed.size},
+               run = job->shared == SHARE_RUN ? tasks : (keel_range){0, job->run.size};
     for (int64_t slab = outer.begin; slab < outer.end; slab++) {
         char *corner[OPERANDS];
         keel_walk_seek(&job->outer, slab, job->bases, corner);
         run_slab(job, corner, positions, run);
     }
+}
+
+/* A scatter is never cut along the indexed axis: two threads could then add to one element. */
+static keel_shares choose_axes(index_job *job, int64_t work, bool scatters) {
+    int64_t slabs = keel_walk_count(&job->outer);
+    job->shared = slabs >= keel_cpu_threads(job->cpu, work, INT64_MAX) ? SHARE_OUTER
+                  : scatters                                           ? SHARE_RUN
+                                                                       : SHARE_INDEXED;
+    if (job->shared != SHARE_RUN)
+        return keel_cpu_share(job->cpu, work,
+                              job->shared == SHARE_OUTER ? slabs : job->indexed.size, 1);
+    /* Each piece goes through all the indices. */
+    keel_shares shares = keel_cpu_share(job->cpu, work, job->run.size, KEEL_MAX_LANES);
+    shares.pieces = shares.threads;
+    return shares;
 }
 
 void keel_cpu_index(keel_cpu *cpu, const keel_launch *launch) {
@@ -155,7 +173,6 @@ void keel_cpu_index(keel_cpu *cpu, const keel_launch *launch) {
     job.bytes = keel_element_bytes(table->dtype);
     job.jump = table->strides[axis] * job.bytes;
     job.move = scatters ? scatter_run : gather_run;
-    job.scatters = scatters;
     keel_view anchored = *table;
     anchored.strides[axis] = 0;
     const keel_view *views[OPERANDS] = {values, index, &anchored};
@@ -166,7 +183,7 @@ void keel_cpu_index(keel_cpu *cpu, const keel_launch *launch) {
     keel_walk_init(&job.outer, &index->shape, (1u << axis) - 1, OPERANDS, views);
     keel_walk_init(&job.inner, &index->shape, ~0u << (axis + 1), OPERANDS, views);
     keel_walk_pop(&job.inner, &job.run);
-    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, count * job.bytes / 4, count), run_part, &job);
+    keel_pool_run(cpu->pool, choose_axes(&job, count * job.bytes / 4, scatters), run_part, &job);
 }
 
 void keel_cpu_check_alone(keel_cpu *cpu, const keel_launch *launch) {

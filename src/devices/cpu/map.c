@@ -7,19 +7,16 @@ typedef struct map_job {
     keel_routine routine;
     keel_walk planes; /* the axes outside the routine's rows and columns */
     char *bases[KEEL_MAX_OPERANDS];
+    int64_t rows; /* of all the planes */
+    bool by_rows; /* they are the tasks, and not the columns */
 } map_job;
 
-static void run_part(void *argument, int part, int parts) {
+static void run_part(void *argument, keel_range tasks, int thread) {
     const map_job *job = argument;
     const keel_routine *routine = &job->routine;
     int64_t plane_rows = routine->rows.size;
-    keel_range rows = {0, keel_walk_count(&job->planes) * plane_rows},
-               columns = {0, routine->columns.size};
-    if (routine->short_rows || rows.end >= (int64_t)8 * parts)
-        rows = keel_share(rows.end, 1, part, parts);
-    else
-        columns = keel_share(columns.end, KEEL_SHORT_ROW, part, parts);
-
+    keel_range rows = job->by_rows ? tasks : (keel_range){0, job->rows},
+               columns = job->by_rows ? (keel_range){0, routine->columns.size} : tasks;
     keel_registers registers;
     keel_routine_start(routine, &registers);
     for (int64_t row = rows.begin; row < rows.end;) {
@@ -33,10 +30,8 @@ static void run_part(void *argument, int part, int parts) {
     }
 }
 
-static void clear_part(void *argument, int part, int parts) {
+static void clear_part(void *argument, keel_range bytes, int thread) {
     const keel_view *view = argument;
-    keel_range bytes = keel_share(keel_shape_count(&view->shape) * keel_element_bytes(view->dtype),
-                                  KEEL_CACHE_LINE, part, parts);
     memset(keel_cpu_address(view) + bytes.begin, 0, (size_t)(bytes.end - bytes.begin));
 }
 
@@ -47,7 +42,8 @@ static bool clear_directly(keel_cpu *cpu, const keel_launch *launch) {
         first->constant.integer != 0 || !keel_view_is_contiguous(launch->outputs))
         return false;
     int64_t count = keel_shape_count(&launch->domain);
-    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, count / 2, count), clear_part, launch->outputs);
+    keel_cpu_run(cpu, count / 2, count * keel_element_bytes(launch->outputs->dtype),
+                 KEEL_CACHE_LINE, clear_part, launch->outputs);
     return true;
 }
 
@@ -61,6 +57,9 @@ void keel_cpu_map(keel_cpu *cpu, const keel_launch *launch) {
     keel_walk_pop(&job.planes, &routine->columns);
     keel_walk_pop(&job.planes, &routine->rows);
     keel_routine_prepare(routine, launch);
-    int64_t count = keel_shape_count(&launch->domain);
-    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, count * routine->cost / 2, count), run_part, &job);
+    int64_t count = keel_shape_count(&launch->domain), work = count * routine->cost / 2;
+    job.rows = keel_walk_count(&job.planes) * routine->rows.size;
+    job.by_rows = routine->short_rows || job.rows >= 8L * keel_cpu_threads(cpu, work, count);
+    keel_cpu_run(cpu, work, job.by_rows ? job.rows : routine->columns.size,
+                 job.by_rows ? 1 : KEEL_SHORT_ROW, run_part, &job);
 }

@@ -33,7 +33,7 @@ static void finish_and_fetch(void *user, char *sums, int64_t stride, keel_range 
     keel_finisher_fetch(user, (keel_range){rows.end, end}, columns);
 }
 
-static void run_part(void *argument, int part, int parts) {
+static void run_part(void *argument, keel_range tasks, int thread) {
     matmul_job *job = argument;
     bool nonfinite = false;
     const keel_launch *launch = job->launch;
@@ -42,7 +42,6 @@ static void run_part(void *argument, int part, int parts) {
     bool is_large = keel_shape_count(&launch->domain) * keel_element_bytes(job->gemm.dtype) >
                     job->cpu->cache_bytes / 2;
     int64_t grid = job->row_parts * job->column_parts;
-    keel_range tasks = keel_share(keel_walk_count(&job->batch) * grid, 1, part, parts);
     for (int64_t task = tasks.begin; task < tasks.end; task++) {
         keel_walk_seek(&job->batch, task / grid, job->bases, own.corner);
         keel_panel a = job->a, b = job->b;
@@ -57,7 +56,7 @@ static void run_part(void *argument, int part, int parts) {
                                    is_large ? finish_and_fetch : keel_finish_sums, &own,
                                    launch->attributes.matmul.checks ? &nonfinite : NULL};
         keel_gemm_run(&job->gemm, &a, &b, rows, columns, &target,
-                      job->scratch + part * job->scratch_bytes);
+                      job->scratch + thread * job->scratch_bytes);
     }
     if (nonfinite)
         atomic_store(&job->nonfinite, true);
@@ -124,15 +123,15 @@ void keel_cpu_matmul(keel_cpu *cpu, const keel_launch *launch) {
     double work = (double)matrices * (double)(job.a.width + PACKING_COST) *
                   (double)keel_larger(job.b.width, KEEL_MAX_LANES) *
                   (double)(job.a.depth + PACKING_COST) / 8;
-    int parts = keel_cpu_parts(cpu, work < 1e18 ? (int64_t)work : INT64_MAX, results);
-    choose_grid(&job, parts);
+    int64_t cost = work < 1e18 ? (int64_t)work : INT64_MAX;
+    choose_grid(&job, keel_cpu_threads(cpu, cost, results));
     job.scratch_bytes = keel_gemm_fit(
         &job.gemm, cpu, &job.a, largest_share(job.a.width, job.gemm.kernels->rows, job.row_parts),
         largest_share(job.b.width, job.column_unit, job.column_parts));
-    parts = (int)keel_smaller(parts, matrices * job.row_parts * job.column_parts);
-    job.scratch = keel_cpu_scratch(cpu, parts * job.scratch_bytes);
+    keel_shares shares = keel_cpu_share(cpu, cost, matrices * job.row_parts * job.column_parts, 1);
+    job.scratch = keel_cpu_scratch(cpu, shares.threads * job.scratch_bytes);
     if (job.scratch)
-        keel_pool_run(cpu->pool, parts, run_part, &job);
+        keel_pool_run(cpu->pool, shares, run_part, &job);
     if (launch->attributes.matmul.checks)
         *(bool *)keel_cpu_address(&launch->outputs[1]) = atomic_load(&job.nonfinite);
 }
@@ -151,15 +150,14 @@ typedef struct pack_job {
     char *packed;
 } pack_job;
 
-static void pack_part(void *argument, int part, int parts) {
+static void pack_part(void *argument, keel_range columns, int thread) {
     const pack_job *job = argument;
-    keel_gemm_pack(&job->gemm, &job->b,
-                   keel_share(job->b.width, job->gemm.kernels->columns, part, parts), job->packed);
+    keel_gemm_pack(&job->gemm, &job->b, columns, job->packed);
 }
 
 void keel_cpu_pack(keel_cpu *cpu, const keel_launch *launch) {
     keel_panel b = panel_of(launch->inputs, launch->attributes.matmul.precision, 1, 2);
     b.data = keel_cpu_address(launch->inputs);
     pack_job job = {keel_gemm_choose(cpu, &b, false), b, keel_cpu_address(launch->outputs)};
-    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, b.width * b.depth, b.width), pack_part, &job);
+    keel_cpu_run(cpu, b.width * b.depth, b.width, job.gemm.kernels->columns, pack_part, &job);
 }

@@ -67,15 +67,14 @@ typedef struct product_job {
     keel_rounded_run *rounded;
     keel_quantized_part whole;
     int64_t panel_bytes; /* for each thread */
-    int64_t row_blocks, column_blocks;
+    int64_t threads, row_blocks, column_blocks;
     atomic_llong next_task, next_column;
 } product_job;
 
-static void round_rows(void *argument, int part, int parts) {
+static void round_rows(void *argument, keel_range share, int thread) {
     const product_job *job = argument;
     const keel_view *x = job->launch->inputs;
     int64_t run = job->loops->run, bytes = keel_element_bytes(x->dtype);
-    keel_range share = keel_share(job->whole.rows * job->whole.runs * run, run, part, parts);
     float stage[STAGED_VALUES];
     for (int64_t first = share.begin; first < share.end; first += STAGED_VALUES) {
         int64_t count = keel_smaller(STAGED_VALUES, share.end - first);
@@ -86,15 +85,16 @@ static void round_rows(void *argument, int part, int parts) {
 }
 
 /* Tasks shrink as the columns run out, so that the threads end together whatever their speeds. */
-static void multiply_thin(void *argument, int part, int parts) {
+static void multiply_thin(void *argument, keel_range tasks, int thread) {
     product_job *job = argument;
     keel_quantized_part own = job->whole;
     int64_t groups = keel_divide_up(SHORTEST_THIN_TASK, keel_larger(own.weight.bytes, 1)),
-            fewest = keel_smaller(groups * KEEL_GROUP_ROWS, keel_divide_up(own.stride, parts));
+            fewest =
+                keel_smaller(groups * KEEL_GROUP_ROWS, keel_divide_up(own.stride, job->threads));
     for (long long first = atomic_load(&job->next_column); first < own.stride;) {
         int64_t left = own.stride - first,
-                count =
-                    keel_round_up(keel_larger(left / (2 * parts - 1), fewest), KEEL_WIDEST_PANEL);
+                count = keel_round_up(keel_larger(left / (2 * job->threads - 1), fewest),
+                                      KEEL_WIDEST_PANEL);
         own.columns = (keel_range){first, first + keel_smaller(count, left)};
         own.result = job->whole.result + first;
         if (atomic_compare_exchange_weak(&job->next_column, &first, own.columns.end))
@@ -135,10 +135,10 @@ static void multiply_strip(const product_job *job, keel_finisher *finisher, keel
 }
 
 /* Tasks come from a counter, so that a slower core takes fewer. */
-static void multiply_in_tiles(void *argument, int part, int parts) {
+static void multiply_in_tiles(void *argument, keel_range tasks, int thread) {
     product_job *job = argument;
     keel_quantized_part own = job->whole;
-    own.panel = (char *)own.panel + part * job->panel_bytes;
+    own.panel = (char *)own.panel + thread * job->panel_bytes;
     keel_finisher finisher;
     keel_finisher_start(&finisher, job->cpu, job->launch, KEEL_F32);
     int64_t height = job->loops->tile_rows;
@@ -176,7 +176,7 @@ static void choose_tasks(product_job *job, int parts) {
 }
 
 static int parts_for(const keel_cpu *cpu, double work, int64_t limit) {
-    return keel_cpu_parts(cpu, work < 1e18 ? (int64_t)work : INT64_MAX, limit);
+    return keel_cpu_threads(cpu, work < 1e18 ? (int64_t)work : INT64_MAX, limit);
 }
 
 void keel_cpu_quantized_product(keel_cpu *cpu, const keel_launch *launch) {
@@ -192,6 +192,7 @@ void keel_cpu_quantized_product(keel_cpu *cpu, const keel_launch *launch) {
     product_job job = {.cpu = cpu,
                        .loops = w.loops,
                        .launch = launch,
+                       .threads = parts,
                        .whole = {.runs = runs, .rows = rows, .stride = w.rows}};
     bool finishes_thin = is_thin && launch->program.length > 0;
     if (!is_thin)
@@ -207,8 +208,9 @@ void keel_cpu_quantized_product(keel_cpu *cpu, const keel_launch *launch) {
     job.whole.panel = (char *)job.rounded + rounded_bytes;
     job.whole.result = finishes_thin ? job.whole.panel : (void *)keel_cpu_address(launch->outputs);
     memset(job.rounded + rows * runs, 0, (size_t)(padding * row_bytes));
-    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, 2 * rows * w.width, rows), round_rows, &job);
-    keel_pool_run(cpu->pool, parts, is_thin ? multiply_thin : multiply_in_tiles, &job);
+    keel_cpu_run(cpu, 2 * rows * w.width, rows * w.width, w.loops->run, round_rows, &job);
+    keel_pool_run(cpu->pool, keel_task_each(parts), is_thin ? multiply_thin : multiply_in_tiles,
+                  &job);
     if (finishes_thin)
         finish_thin(&job);
 }
@@ -220,7 +222,7 @@ typedef struct gradient_job {
     keel_panel gradient;
     float *result;
     char *scratch;
-    int64_t scratch_bytes, column_parts; /* the first is for each thread */
+    int64_t scratch_bytes, row_parts, column_parts; /* the first is for each thread */
 } gradient_job;
 
 /* Adds the product of some of the weight's rows, which it unpacks first. */
@@ -248,11 +250,11 @@ static void add_block(const gradient_job *job, keel_range rows, keel_range colum
                   (char *)(lines + (int64_t)UNPACKED_COLUMNS * UNPACKED_STRIDE));
 }
 
-static void multiply_gradient(void *argument, int part, int parts) {
+static void multiply_gradient(void *argument, keel_range tasks, int thread) {
     const gradient_job *job = argument;
-    keel_range rows = keel_share(job->gradient.width, 1, part / job->column_parts,
-                                 parts / job->column_parts),
-               share = keel_share(job->w.width, COLUMN_UNIT, part % job->column_parts,
+    keel_range rows = keel_share(job->gradient.width, 1, tasks.begin / job->column_parts,
+                                 job->row_parts),
+               share = keel_share(job->w.width, COLUMN_UNIT, tasks.begin % job->column_parts,
                                   job->column_parts);
     int64_t blocks = keel_divide_up(share.end - share.begin, UNPACKED_COLUMNS),
             layers = keel_larger(keel_divide_up(job->w.rows, UNPACKED_ROWS), 1);
@@ -260,7 +262,7 @@ static void multiply_gradient(void *argument, int part, int parts) {
         keel_range columns = keel_share(share.end - share.begin, COLUMN_UNIT, i % blocks, blocks);
         add_block(job, rows, (keel_range){share.begin + columns.begin, share.begin + columns.end},
                   keel_share(job->w.rows, KEEL_GROUP_ROWS, i / blocks, layers),
-                  job->scratch + part * job->scratch_bytes);
+                  job->scratch + thread * job->scratch_bytes);
     }
 }
 
@@ -295,13 +297,14 @@ void keel_cpu_quantized_gradient(keel_cpu *cpu, const keel_launch *launch) {
     int parts = parts_for(cpu, (double)job.w.rows * (double)job.w.width * (1 + (double)rows / 8),
                           rows * keel_divide_up(job.w.width, COLUMN_UNIT));
     job.column_parts = choose_column_parts(rows, job.w.width, parts);
+    job.row_parts = parts / job.column_parts;
     parts -= (int)(parts % job.column_parts);
     char *scratch = keel_cpu_scratch(cpu, room_for_a_group(&job.w) + parts * job.scratch_bytes);
     if (!scratch)
         return;
     job.groups = groups_of(&job.w, scratch);
     job.scratch = scratch + room_for_a_group(&job.w);
-    keel_pool_run(cpu->pool, parts, multiply_gradient, &job);
+    keel_pool_run(cpu->pool, keel_task_each(parts), multiply_gradient, &job);
 }
 
 typedef struct rows_job {
@@ -311,10 +314,9 @@ typedef struct rows_job {
     float *values;
 } rows_job;
 
-static void unpack_rows(void *argument, int part, int parts) {
+static void unpack_rows(void *argument, keel_range share, int thread) {
     const rows_job *job = argument;
     const weight *w = &job->w;
-    keel_range share = keel_share(job->count, 1, part, parts);
     uint8_t plain[KEEL_MOST_BLOCK_BYTES];
     for (int64_t i = share.begin; i < share.end; i++) {
         keel_group_row from = keel_find_block_row(w->data, w->rows, w->row_bytes, job->indices[i]);
@@ -332,6 +334,5 @@ void keel_cpu_quantized_rows(keel_cpu *cpu, const keel_launch *launch) {
                     .count = keel_shape_count(&launch->inputs->shape),
                     .values = (float *)keel_cpu_address(launch->outputs)};
     if (keel_cpu_check_indices(cpu, launch, launch->inputs, job.w.rows, NULL, "index", "entries"))
-        keel_pool_run(cpu->pool, keel_cpu_parts(cpu, 4 * job.count * job.w.width, job.count),
-                      unpack_rows, &job);
+        keel_cpu_run(cpu, 4 * job.count * job.w.width, job.count, 1, unpack_rows, &job);
 }

@@ -84,10 +84,8 @@ static void fill_chunk(const random_job *job, int64_t first, int64_t count) {
     }
 }
 
-static void run_part(void *argument, int part, int parts) {
+static void run_part(void *argument, keel_range range, int thread) {
     const random_job *job = argument;
-    keel_range range =
-        keel_share(keel_shape_count(&job->launch->outputs->shape), CHUNK, part, parts);
     for (int64_t first = range.begin; first < range.end; first += CHUNK)
         fill_chunk(job, first, keel_smaller(CHUNK, range.end - first));
 }
@@ -96,5 +94,5 @@ void keel_cpu_random(keel_cpu *cpu, const keel_launch *launch) {
     const uint64_t *state = (const uint64_t *)keel_cpu_address(launch->inputs);
     random_job job = {cpu, launch, state[0], state[1] + launch->attributes.random.stream};
     int64_t count = keel_shape_count(&launch->outputs->shape);
-    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, count * COST_PER_VALUE, count), run_part, &job);
+    keel_cpu_run(cpu, count * COST_PER_VALUE, count, CHUNK, run_part, &job);
 }

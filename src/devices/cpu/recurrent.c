@@ -22,12 +22,13 @@ typedef struct recurrent_job {
     char *data[KEEL_MAX_OPERANDS];
     keel_recurrent_settings settings;
     bool backward, by_rows, packs;
+    int parts;
     keel_dtype dtype;
     int64_t batch, time, hidden, gates, bytes;
     keel_gemm gemm;
     keel_range turns; /* to take in this round; turn 0 sets up */
     char *scratch;
-    int64_t packed_bytes, sums_bytes, stage_bytes, scratch_bytes; /* for each thread */
+    int64_t packed_bytes, sums_bytes, stage_bytes, scratch_bytes; /* for each part */
 } recurrent_job;
 
 /* One thread's share. */
@@ -237,10 +238,10 @@ static share share_of(const recurrent_job *job, int part, int parts) {
     return self;
 }
 
-static void run_part(void *argument, int part, int parts) {
+static void run_part(void *argument, keel_range tasks, int thread) {
     const recurrent_job *job = argument;
-    share self = share_of(job, part, parts);
-    self.packed = job->scratch + part * job->scratch_bytes;
+    share self = share_of(job, (int)tasks.begin, job->parts);
+    self.packed = job->scratch + tasks.begin * job->scratch_bytes;
     self.sums = self.packed + panel_count(job) * job->packed_bytes;
     self.stage = self.sums + job->sums_bytes;
     self.scratch = self.stage + job->stage_bytes;
@@ -256,12 +257,12 @@ static void run_part(void *argument, int part, int parts) {
 
 static int plan(recurrent_job *job) {
     int64_t weights = job->gates * job->hidden * job->hidden;
-    int parts = keel_cpu_parts(job->cpu, job->time * (job->batch + 8) * weights / 8, INT64_MAX);
+    int parts = keel_cpu_threads(job->cpu, job->time * (job->batch + 8) * weights / 8, INT64_MAX);
     job->by_rows = parts == 1 || (weights * job->bytes <= job->cpu->cache_bytes &&
                                   job->batch >= (int64_t)KEEL_THIN_ROWS * parts);
     if (!job->by_rows)
-        parts = keel_cpu_parts(job->cpu, (job->batch + 8) * weights / 8,
-                               keel_divide_up(job->hidden, KEEL_MAX_LANES));
+        parts = keel_cpu_threads(job->cpu, (job->batch + 8) * weights / 8,
+                                 keel_divide_up(job->hidden, KEEL_MAX_LANES));
     share largest = share_of(job, 0, parts);
     int64_t rows = largest.rows.end;
     keel_panel a = state_panel(job, 0), b = weight_panel(job, largest.units, 0);
@@ -292,11 +293,11 @@ void keel_cpu_recurrent(keel_cpu *cpu, const keel_launch *launch) {
     if (job.data[RNN_LENGTHS] && !keel_cpu_check_indices(cpu, launch, job.views[RNN_LENGTHS],
                                                          job.time, &job.time, "length", "steps"))
         return;
-    int parts = plan(&job);
-    job.scratch = keel_cpu_scratch(cpu, parts * job.scratch_bytes);
+    job.parts = plan(&job);
+    job.scratch = keel_cpu_scratch(cpu, job.parts * job.scratch_bytes);
     int64_t turns = 1 + job.time + job.backward, at_once = job.by_rows ? turns : 1;
     for (int64_t first = 0; job.scratch && first < turns; first += at_once) {
         job.turns = (keel_range){first, first + at_once};
-        keel_pool_run(cpu->pool, parts, run_part, &job);
+        keel_pool_run(cpu->pool, keel_task_each(job.parts), run_part, &job);
     }
 }

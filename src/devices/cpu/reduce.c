@@ -11,6 +11,7 @@
 enum {
     ENOUGH_TASKS = 64,
     VALUES_PER_SPLIT = 32768,
+    MOST_VALUES_PER_SPLIT = 262144,
     FETCHED_ROWS_AHEAD = 4
 };
 
@@ -131,12 +132,11 @@ static void write_tile(const reduce_job *job, char *const *corner, int64_t width
                       job->kept_axis->strides[output] / keel_element_bytes(dtype));
 }
 
-static void run_part(void *argument, int part, int parts) {
+static void run_part(void *argument, keel_range tasks, int thread) {
     const reduce_job *job = argument;
     keel_registers registers;
     keel_totals own;
     keel_routine_start(&job->routine, &registers);
-    keel_range tasks = keel_share(job->tiles * job->splits, 1, part, parts);
     for (int64_t task = tasks.begin; task < tasks.end; task++) {
         char *corner[KEEL_MAX_OPERANDS];
         int64_t width = seek_tile(job, task / job->splits, corner);
@@ -231,7 +231,9 @@ void keel_cpu_reduce(keel_cpu *cpu, const keel_launch *launch) {
     job.folder = (keel_folder){keel_cpu_kernels(cpu, dtype), launch->attributes.reduce.fold, dtype};
 
     int64_t count = keel_shape_count(&launch->domain);
-    job.splits = keel_larger(1, keel_smaller(ENOUGH_TASKS, count / VALUES_PER_SPLIT) / job.tiles);
+    int64_t tasks = keel_larger(keel_smaller(ENOUGH_TASKS, count / VALUES_PER_SPLIT),
+                                count / MOST_VALUES_PER_SPLIT);
+    job.splits = keel_larger(1, tasks / job.tiles);
     job.partials = NULL;
     if (job.splits > 1) {
         job.partials = (keel_totals *)keel_cpu_scratch(cpu, job.tiles * job.splits *
@@ -239,9 +241,7 @@ void keel_cpu_reduce(keel_cpu *cpu, const keel_launch *launch) {
         if (!job.partials)
             return;
     }
-    keel_pool_run(cpu->pool,
-                  keel_cpu_parts(cpu, count * (routine->cost + 1) / 2, job.tiles * job.splits),
-                  run_part, &job);
+    keel_cpu_run(cpu, count * (routine->cost + 1) / 2, job.tiles * job.splits, 1, run_part, &job);
     if (job.partials)
         merge_partials(&job);
 }

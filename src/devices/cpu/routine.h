@@ -35,7 +35,7 @@ typedef struct keel_routine {
     bool short_rows;
     int64_t capacity; /* values in a block; at least KEEL_SHORT_ROW */
     int64_t register_bytes;
-    int64_t cost; /* of one position, for keel_cpu_parts */
+    int64_t cost; /* of one position, for keel_cpu_threads */
 } keel_routine;
 
 /* What one thread needs to run a routine. */

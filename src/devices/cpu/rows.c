@@ -47,11 +47,10 @@ static void run_row(const rows_job *job, char *scratch, int64_t row) {
     }
 }
 
-static void run_part(void *argument, int part, int parts) {
+static void run_part(void *argument, keel_range rows, int thread) {
     const rows_job *job = argument;
-    keel_range rows = keel_share(job->rows, 1, part, parts);
     for (int64_t row = rows.begin; row < rows.end; row++)
-        run_row(job, job->scratch + part * job->scratch_bytes, row);
+        run_row(job, job->scratch + thread * job->scratch_bytes, row);
 }
 
 /* `shared` is an input that is the same for every row, or -1. */
@@ -78,11 +77,11 @@ static void run_rows(keel_cpu *cpu, const keel_launch *launch, int shared) {
                 keel_round_up(operand->width * keel_element_bytes(job.dtype), KEEL_ALIGNMENT);
         }
     }
-    int parts =
-        keel_cpu_parts(cpu, job.rows * (job.length * COST_PER_VALUE + COST_PER_ROW), job.rows);
-    job.scratch = keel_cpu_scratch(cpu, parts * job.scratch_bytes);
+    keel_shares shares =
+        keel_cpu_share(cpu, job.rows * (job.length * COST_PER_VALUE + COST_PER_ROW), job.rows, 1);
+    job.scratch = keel_cpu_scratch(cpu, shares.threads * job.scratch_bytes);
     if (job.scratch)
-        keel_pool_run(cpu->pool, parts, run_part, &job);
+        keel_pool_run(cpu->pool, shares, run_part, &job);
 }
 
 void keel_cpu_rows(keel_cpu *cpu, const keel_launch *launch) {

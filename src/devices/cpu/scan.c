@@ -39,10 +39,9 @@ static void scan_lines(const scan_job *job, char *const *corner, int64_t lines) 
         SCAN(uint64_t, uint64_t);
 }
 
-static void run_part(void *argument, int part, int parts) {
+static void run_part(void *argument, keel_range tasks, int thread) {
     const scan_job *job = argument;
     int64_t groups = keel_divide_up(job->beside.size, LINES_AT_ONCE);
-    keel_range tasks = keel_share(keel_walk_count(&job->outer) * groups, 1, part, parts);
     for (int64_t task = tasks.begin; task < tasks.end; task++) {
         int64_t first = task % groups * LINES_AT_ONCE;
         char *corner[2];
@@ -62,9 +61,8 @@ void keel_cpu_cumsum(keel_cpu *cpu, const keel_launch *launch) {
     keel_walk_pop(&job.outer, &job.along);
     keel_walk_init(&job.outer, shape, ~axis, 2, views);
     keel_walk_pop(&job.outer, &job.beside);
-    int64_t count = keel_shape_count(shape);
-    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, 4 * count, count / job.along.size), run_part,
-                  &job);
+    int64_t tasks = keel_walk_count(&job.outer) * keel_divide_up(job.beside.size, LINES_AT_ONCE);
+    keel_cpu_run(cpu, 4 * keel_shape_count(shape), tasks, 1, run_part, &job);
 }
 
 void keel_cpu_sequence(keel_cpu *cpu, const keel_launch *launch) {

@@ -30,9 +30,8 @@ KEEL_FOR_KEYS void search_some(keel_dtype dtype, const search_job *job, int64_t 
     memcpy(job->places + first, places, (size_t)count * sizeof *places);
 }
 
-static void search_part(void *argument, int part, int parts) {
+static void search_part(void *argument, keel_range range, int thread) {
     const search_job *job = argument;
-    keel_range range = keel_share(job->count, 1, part, parts);
     for (int64_t first = range.begin, count; first < range.end; first += count) {
         count = keel_smaller(keel_smaller(SEARCHES_AT_ONCE, range.end - first),
                              job->count_per_list - first % job->count_per_list);
@@ -54,7 +53,7 @@ void keel_cpu_search(keel_cpu *cpu, const keel_launch *launch) {
                       last_size(sorted),
                       keel_shape_count(&values->shape)};
     job.count_per_list = sorted->shape.rank == 1 ? job.count : last_size(values);
-    keel_pool_run(cpu->pool, keel_cpu_parts(cpu, 16 * job.count, job.count), search_part, &job);
+    keel_cpu_run(cpu, 16 * job.count, job.count, 1, search_part, &job);
 }
 
 /* A hash table of positions in a set. If the keys' range fits in it, a key's offset is its hash,
@@ -132,18 +131,16 @@ static void write_marks(const member_job *job, int64_t row, uint8_t *marks) {
     memcpy(job->results + row * job->size, marks, (size_t)job->size);
 }
 
-static void member_part(void *argument, int part, int parts) {
+static void member_part(void *argument, keel_range tasks, int thread) {
     const member_job *job = argument;
     if (job->rows == 0) {
-        KEEL_WITH_KEYS(job->dtype, look_up, job,
-                       keel_share(job->count, KEEL_CACHE_LINE, part, parts), NULL);
+        KEEL_WITH_KEYS(job->dtype, look_up, job, tasks, NULL);
         return;
     }
-    uint8_t *marks = job->marks + part * job->mark_bytes;
     int64_t length = job->count / job->rows;
-    keel_range tasks = keel_share(job->rows * job->pieces, 1, part, parts);
     for (int64_t task = tasks.begin; task < tasks.end; task++) {
         int64_t row = task / job->pieces;
+        uint8_t *marks = job->marks + (job->pieces > 1 ? task : thread) * job->mark_bytes;
         keel_range piece = keel_share(length, 1, task % job->pieces, job->pieces);
         memset(marks, 0, (size_t)job->size);
         KEEL_WITH_KEYS(job->dtype, look_up, job,
@@ -166,19 +163,20 @@ void keel_cpu_member(keel_cpu *cpu, const keel_launch *launch) {
     job.rows = launch->kernel == KEEL_KERNEL_MEMBERSHIP ? results / job.size : 0;
     while ((int64_t)1 << job.bits < SLOTS_PER_VALUE * job.size)
         job.bits++;
-    int parts =
-        keel_cpu_parts(cpu, 4 * job.count + results / 16, job.rows > 1 ? job.rows : job.count);
-    job.pieces = job.rows == 1 ? parts : 1;
+    int64_t work = 4 * job.count + results / 16;
+    job.pieces = job.rows == 1 ? keel_cpu_threads(cpu, work, job.count) : 1;
+    keel_shares shares = job.rows == 0 ? keel_cpu_share(cpu, work, job.count, KEEL_CACHE_LINE)
+                                       : keel_cpu_share(cpu, work, job.rows * job.pieces, 1);
     job.mark_bytes = job.rows > 0 ? keel_round_up(job.size + 1, KEEL_ALIGNMENT) : 0;
     int64_t slots = ((int64_t)1 << job.bits) + 1;
     job.marks = (uint8_t *)keel_cpu_scratch(
-        cpu, parts * job.mark_bytes + (slots + 2 * job.size) * (int64_t)sizeof *job.slots);
+        cpu, shares.threads * job.mark_bytes + (slots + 2 * job.size) * (int64_t)sizeof *job.slots);
     if (!job.marks)
         return;
-    job.slots = (uint32_t *)(job.marks + parts * job.mark_bytes);
+    job.slots = (uint32_t *)(job.marks + shares.threads * job.mark_bytes);
     job.copies = job.slots + slots;
     KEEL_WITH_KEYS(job.dtype, fill_table, &job);
-    keel_pool_run(cpu->pool, parts, member_part, &job);
+    keel_pool_run(cpu->pool, shares, member_part, &job);
     for (int64_t piece = 1; piece < job.pieces; piece++)
         for (int64_t i = 0; i < job.size; i++)
             job.marks[i] |= job.marks[piece * job.mark_bytes + i];

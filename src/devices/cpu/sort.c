@@ -88,10 +88,9 @@ static void write_row(const sort_job *job, int64_t row, const item *items) {
         job->indices[row * job->kept + i] = items[i].index;
 }
 
-static void sort_rows(void *argument, int part, int parts) {
+static void sort_rows(void *argument, keel_range rows, int thread) {
     const sort_job *job = argument;
-    item *items = job->items + 2 * job->length * part;
-    keel_range rows = keel_share(job->rows, 1, part, parts);
+    item *items = job->items + 2 * job->length * thread;
     for (int64_t row = rows.begin; row < rows.end; row++) {
         KEEL_WITH_KEYS(job->dtype, sort_range, job, row, (keel_range){0, job->length}, items,
                        items + job->length);
@@ -99,9 +98,9 @@ static void sort_rows(void *argument, int part, int parts) {
     }
 }
 
-static void sort_piece(void *argument, int part, int parts) {
+static void sort_piece(void *argument, keel_range tasks, int thread) {
     const sort_job *job = argument;
-    keel_range piece = keel_share(job->length, 1, part, parts);
+    keel_range piece = keel_share(job->length, 1, tasks.begin, job->pieces);
     KEEL_WITH_KEYS(job->dtype, sort_range, job, job->row, piece, job->items + piece.begin,
                    job->items + job->length + piece.begin);
 }
@@ -110,9 +109,9 @@ static int64_t start_of(const sort_job *job, int64_t piece) {
     return piece < job->pieces ? keel_share(job->length, 1, piece, job->pieces).begin : job->length;
 }
 
-static void merge_pair(void *argument, int part, int parts) {
+static void merge_pair(void *argument, keel_range tasks, int thread) {
     const sort_job *job = argument;
-    int64_t first = 2 * job->merged * part, begin = start_of(job, first),
+    int64_t first = 2 * job->merged * tasks.begin, begin = start_of(job, first),
             middle = start_of(job, first + job->merged),
             end = start_of(job, first + 2 * job->merged);
     const item *a = job->items + begin, *a_end = a + keel_smaller(middle - begin, job->kept);
@@ -137,18 +136,20 @@ void keel_cpu_sort(keel_cpu *cpu, const keel_launch *launch) {
                     .length = shape->sizes[shape->rank - 1],
                     .kept = launch->outputs->shape.sizes[shape->rank - 1]};
     job.rows = keel_shape_count(shape) / job.length;
-    job.pieces = keel_cpu_parts(cpu, job.length * COST_PER_VALUE / 8, job.length);
+    job.pieces = keel_cpu_threads(cpu, job.length * COST_PER_VALUE / 8, job.length);
     bool shares_rows = job.rows < job.pieces;
-    int parts =
-        shares_rows ? 1 : keel_cpu_parts(cpu, job.rows * job.length * COST_PER_VALUE, job.rows);
-    job.items = (item *)keel_cpu_scratch(cpu, 2 * job.length * parts * (int64_t)sizeof(item));
+    keel_shares shares =
+        keel_cpu_share(cpu, shares_rows ? 0 : job.rows * job.length * COST_PER_VALUE, job.rows, 1);
+    job.items =
+        (item *)keel_cpu_scratch(cpu, 2 * job.length * shares.threads * (int64_t)sizeof(item));
     if (job.items && !shares_rows)
-        keel_pool_run(cpu->pool, parts, sort_rows, &job);
+        keel_pool_run(cpu->pool, shares, sort_rows, &job);
     for (; job.items && shares_rows && job.row < job.rows; job.row++) {
-        keel_pool_run(cpu->pool, (int)job.pieces, sort_piece, &job);
+        keel_pool_run(cpu->pool, keel_task_each((int)job.pieces), sort_piece, &job);
         for (job.merged = 1; job.merged < job.pieces; job.merged *= 2)
-            keel_pool_run(cpu->pool, (int)keel_divide_up(job.pieces, 2 * job.merged), merge_pair,
-                          &job);
+            keel_pool_run(cpu->pool,
+                          keel_task_each((int)keel_divide_up(job.pieces, 2 * job.merged)),
+                          merge_pair, &job);
         write_row(&job, job.row, job.items);
     }
 }
