@@ -33,9 +33,10 @@ static keel_tensor *convolution_gradient(const keel_node *node, int input, keel_
     keel_tensor *other = keel_input(node, input == INPUT ? WEIGHT : INPUT);
     bool transposed = node->op == &transpose_op, swaps = input == WEIGHT && !transposed;
     const keel_op *op = input == WEIGHT ? &weight_op : transposed ? &conv_op : &transpose_op;
+    keel_dtype dtype = input == WEIGHT ? keel_compute_dtype(settings->precision) : view->dtype;
     return KEEL_APPLY(node->context, op,
                       KEEL_INPUTS(swaps ? other : gradient, swaps ? gradient : other, NULL),
-                      KEEL_ATTRIBUTES(*settings), KEEL_RESULT(view->dtype, &view->shape));
+                      KEEL_ATTRIBUTES(*settings), KEEL_RESULT(dtype, &view->shape));
 }
 
 /* The two usual ways in which an input does not fit. `channels` is what the weight asks for. */
@@ -136,8 +137,7 @@ static keel_tensor *convolve(const keel_op *op, keel_tensor *x, keel_tensor *wei
         return KEEL_APPLY(context, &pointwise_op, KEEL_INPUTS(x, weight, bias));
     keel_dtype dtype = attributes.precision =
         keel_result_dtype(context, op, keel_promote(x->view.dtype, weight->view.dtype));
-    weight = keel_contiguous(
-        keel_permute(dimensions == 1 ? keel_unsqueeze(weight, 2) : weight, KEEL_AXES(0, 2, 3, 1)));
+    weight = keel_contiguous(dimensions == 1 ? keel_unsqueeze(weight, 2) : weight);
     keel_tensor *inputs[] = {dtype == KEEL_F64 ? keel_cast(image, dtype) : image,
                              dtype == KEEL_F64 ? keel_cast(weight, dtype) : weight,
                              bias ? keel_contiguous(keel_cast(bias, keel_compute_dtype(dtype)))

@@ -71,8 +71,8 @@
     X(CUMSUM, cumsum, count(in), .name = "cumsum", .inputs = {"x"}, .outputs = {"y"}, \
       ATTRIBUTES(cumsum)) \
     /* The next five take contiguous operands: a large and a small image, each [batch, height, \
-     * width, channels]; a weight [small's channels, kernel height, kernel width, large's \
-     * channels / groups]; and an optional bias in the dtype of the sums. */ \
+     * width, channels]; a weight [small's channels, large's channels / groups, kernel height, \
+     * kernel width]; and an optional bias. That and a weight's gradient have the sums' dtype. */ \
     X(CONVOLVE, convolve, weighted_flops(&out[0], &in[1]), .name = "convolve", \
       .inputs = {"large", "weight", "bias"}, .outputs = {"small"}, \
       ATTRIBUTES(convolution), PRECISION(convolution)) \

@@ -1,388 +1,111 @@
-/* The drivers for convolution: matrix products over patches.
- *
- * A patch is what one position of the small image sees of the large one. Only a block of patches
- * exists at a time, in a thread's own cache. With P the patches, S the small image and W the
- * weights: a convolution is S = P W, its transpose adds P = S W' into the large image, and the
- * weights' gradient is S' P.
- *
- * A block is part of one image, or if images are small a stack of whole ones. Where the
- * processor multiplies pairs of bf16, a pair of channels is gathered as one word, which the product
- * reads as it is. */
-#include "devices/cpu/convolution.h"
-#include "devices/cpu/gemm.h"
-
-#include <string.h>
+/* The driver for convolution, which chooses among three ways by the shapes. */
+#include "devices/cpu/winograd.h"
 
 enum {
-    BLOCK_BYTES = 128 << 10,
-    FEWEST_PATCHES = 48,
-    MOST_PATCHES = 480,
-    LARGE_WEIGHT_BYTES = 512 << 10,
-    PATCHES_FOR_LARGE_WEIGHTS =
-        192, /* each block takes a pass over weights that the cache cannot hold */
-    MOST_SLICES = 16,
-    MOST_PARTIAL_BYTES = 16 << 20
+    AT_ONCE = 2048
 };
 
-typedef struct convolution_job {
-    const keel_cpu *cpu;
-    const keel_kernels *kernels;
-    keel_kernel kernel;
-    const keel_view *large, *small, *weight; /* the weight is [outputs, depth] */
-    const char *bias;
-    keel_dtype dtype, precision, gathered; /* the last is that of the patches */
-    keel_patches patches;
-    int64_t bytes, images, groups, depth, outputs; /* the last two within a group */
-    int64_t positions;                             /* of one small image */
-    int64_t stack, stacks;                         /* images that go together */
-    int64_t block, blocks;                         /* of a stack's positions */
-    int64_t patch_stride; /* in elements, where `patches` has it in words */
-    int64_t slices;       /* of the blocks, each with its own sum of weights */
-    int64_t bands;        /* of a convolution's outputs, for threads beyond the blocks */
-    keel_gemm gemm;
-    char *shared;         /* the packed weights, or the slices' sums */
-    int64_t shared_bytes; /* for a group or a slice */
-    char *scratch;
-    int64_t image_bytes, patch_bytes, sums_bytes, scratch_bytes; /* for each thread */
-} convolution_job;
+typedef struct slices_job {
+    keel_arithmetic add;
+    char *total;
+    const char *slices;
+    int64_t count, length, bytes;
+} slices_job;
 
-typedef struct worker {
-    const convolution_job *job;
-    char *image_stage, *patches, *sums, *scratch;
-    int64_t image;        /* the first of the current stack; or -1 */
-    char *pixels;         /* of that stack, in the patches' dtype */
-    keel_range positions; /* of the current block */
-} worker;
-
-static int64_t image_values(const convolution_job *job) {
-    return keel_shape_count(&job->large->shape) / job->images;
-}
-
-static char *large_at(const convolution_job *job, int64_t image) {
-    return keel_cpu_address(job->large) +
-           image * image_values(job) * keel_element_bytes(job->large->dtype);
-}
-
-static char *small_at(const worker *self, int64_t group) {
-    const convolution_job *job = self->job;
-    return keel_cpu_address(job->small) +
-           ((self->image * job->positions + self->positions.begin) * job->groups + group) *
-               job->outputs * keel_element_bytes(job->small->dtype);
-}
-
-static worker worker_for(const convolution_job *job, int thread) {
-    worker self = {job, job->scratch + thread * job->scratch_bytes, .image = -1};
-    self.patches = self.image_stage + job->image_bytes;
-    self.sums = self.patches + job->patch_bytes;
-    self.scratch = self.sums + job->sums_bytes;
-    return self;
-}
-
-static int64_t stack_size(const convolution_job *job, int64_t first) {
-    return keel_smaller(job->stack, job->images - first);
-}
-
-static char *pixels_of(const worker *self, int64_t image) {
-    const convolution_job *job = self->job;
-    if (job->large->dtype == job->gathered)
-        return large_at(job, image);
-    if (job->kernel != KEEL_KERNEL_CONVOLVE_TRANSPOSED)
-        keel_cpu_convert(job->cpu, self->image_stage, job->gathered, 1, large_at(job, image),
-                         job->large->dtype, 1, stack_size(job, image) * image_values(job));
-    return self->image_stage;
-}
-
-/* Returns the block's count of positions. */
-static int64_t go_to_block(worker *self, int64_t block) {
-    const convolution_job *job = self->job;
-    int64_t image = block / job->blocks * job->stack, first = block % job->blocks * job->block;
-    if (image != self->image)
-        self->pixels = pixels_of(self, image);
-    self->image = image;
-    self->positions = (keel_range){
-        first, keel_smaller(first + job->block, stack_size(job, image) * job->positions)};
-    return self->positions.end - first;
-}
-
-static void move_patches(const worker *self, int64_t group, bool scatters) {
-    const convolution_job *job = self->job;
-    keel_patches patches = job->patches;
-    for (int64_t at = self->positions.begin; at < self->positions.end; at += patches.count) {
-        patches.patches =
-            self->patches + (at - self->positions.begin) * patches.patch_stride * job->bytes;
-        patches.image =
-            self->pixels +
-            at / job->positions * image_values(job) * keel_element_bytes(job->gathered) +
-            group * patches.channels * job->bytes;
-        patches.first = at % job->positions;
-        patches.count = keel_smaller(self->positions.end - at, job->positions - patches.first);
-        job->kernels->move_patches[scatters](&patches);
+static void add_some(void *argument, keel_range values, int thread) {
+    const slices_job *job = argument;
+    for (int64_t first = values.begin; first < values.end; first += AT_ONCE) {
+        char *total = job->total + first * job->bytes;
+        for (int64_t slice = 0; slice < job->count; slice++)
+            job->add(total,
+                     (keel_stream[]){{total, 1},
+                                     {job->slices + (slice * job->length + first) * job->bytes, 1}},
+                     keel_smaller(AT_ONCE, values.end - first));
     }
 }
 
-/* The two operands of the product, for a block of that many positions, with no data yet. */
-static keel_panel left_panel(const convolution_job *job, int64_t count) {
-    int64_t small_stride = job->groups * job->outputs;
-    if (job->kernel == KEEL_KERNEL_CONVOLVE)
-        return (keel_panel){
-            NULL, job->gathered, job->precision, count, job->depth, job->patch_stride, 1};
-    if (job->kernel == KEEL_KERNEL_CONVOLVE_TRANSPOSED)
-        return (keel_panel){
-            NULL, job->small->dtype, job->precision, count, job->outputs, small_stride, 1};
-    return (keel_panel){NULL, job->small->dtype, job->precision, job->outputs, count,
-                        1,    small_stride};
+void keel_add_slices(const keel_cpu *cpu, keel_dtype dtype, char *total, const char *slices,
+                     int64_t count, int64_t length) {
+    slices_job job = {keel_cpu_kernels(cpu, dtype)->arithmetic[KEEL_CODE_ADD],
+                      total,
+                      slices,
+                      count,
+                      length,
+                      keel_element_bytes(dtype)};
+    if (count > 0)
+        keel_cpu_run(cpu, count * length, length, KEEL_MAX_LANES, add_some, &job);
 }
 
-static keel_panel right_panel(const convolution_job *job, int64_t count) {
-    if (job->kernel == KEEL_KERNEL_CONVOLVE)
-        return (keel_panel){
-            NULL, job->weight->dtype, job->precision, job->outputs, job->depth, job->depth, 1};
-    if (job->kernel == KEEL_KERNEL_CONVOLVE_TRANSPOSED)
-        return (keel_panel){NULL, job->weight->dtype, job->precision, job->depth, job->outputs,
-                            1,    job->depth};
-    return (keel_panel){NULL, job->gathered,    job->precision, job->patch_stride, count,
-                        1,    job->patch_stride};
-}
+#define TURN(type)                                                                                 \
+    for (int64_t tap = 0; tap < taps; tap++)                                                       \
+        for (int64_t input = 0; input < inputs; input++)                                           \
+            if (back)                                                                              \
+                ((type *)stored)[input * taps + tap] = ((type *)row)[tap * inputs + input];        \
+            else                                                                                   \
+                ((type *)row)[tap * inputs + input] = ((type *)stored)[input * taps + tap];
 
-static void pack_part(void *argument, keel_range columns, int thread) {
-    const convolution_job *job = argument;
-    keel_panel b = right_panel(job, 0);
-    for (int64_t group = 0; group < job->groups; group++) {
-        b.data = keel_cpu_address(job->weight) +
-                 group * job->outputs * job->depth * keel_element_bytes(b.dtype);
-        keel_gemm_pack(&job->gemm, &b, columns, job->shared + group * job->shared_bytes);
+void keel_turn_filters(const keel_view *weight, keel_range outputs, char *turned, int64_t stride,
+                       bool back) {
+    const int64_t *sizes = weight->shape.sizes, inputs = sizes[1], taps = sizes[2] * sizes[3],
+                  bytes = keel_element_bytes(weight->dtype);
+    for (int64_t output = outputs.begin; output < outputs.end; output++) {
+        char *stored = keel_cpu_address(weight) + output * inputs * taps * bytes,
+             *row = turned + output * stride * bytes;
+        if (bytes == 2)
+            TURN(uint16_t)
+        else if (bytes == 4)
+            TURN(uint32_t)
+        else
+            TURN(uint64_t)
     }
 }
 
-static void multiply_by_weights(const worker *self, int64_t group, const char *left,
-                                keel_range columns, const keel_gemm_target *target) {
-    const convolution_job *job = self->job;
-    keel_panel a = left_panel(job, self->positions.end - self->positions.begin),
-               b = right_panel(job, 0);
-    keel_gemm gemm = job->gemm;
-    a.data = left;
-    b.data = keel_cpu_address(job->weight);
-    gemm.packed = gemm.packed ? job->shared + group * job->shared_bytes : NULL;
-    keel_gemm_run(&gemm, &a, &b, (keel_range){0, a.width}, columns, target, self->scratch);
-}
-
-/* By doubling what has been written. */
-void keel_spread_bias(const char *bias, char *sums, int64_t row_bytes, int64_t count) {
-    if (!bias) {
-        memset(sums, 0, (size_t)(count * row_bytes));
-        return;
+static bool is_finite(const keel_cpu *cpu, const keel_view *result, int64_t image) {
+    int64_t length = keel_shape_count(&result->shape) / result->shape.sizes[0],
+            bytes = keel_element_bytes(result->dtype);
+    float stage[AT_ONCE];
+    for (int64_t first = 0; first < length; first += AT_ONCE) {
+        int64_t count = keel_smaller(AT_ONCE, length - first);
+        char *values = keel_cpu_address(result) + (image * length + first) * bytes;
+        if (cpu->kernels->fold(KEEL_FOLD_NONFINITE,
+                               keel_cpu_as_reals(cpu, values, result->dtype, count, (char *)stage),
+                               count) != 0)
+            return false;
     }
-    memcpy(sums, bias, (size_t)row_bytes);
-    for (int64_t done = 1; done < count; done *= 2)
-        memcpy(sums + done * row_bytes, sums,
-               (size_t)(keel_smaller(done, count - done) * row_bytes));
+    return true;
 }
 
-static void convolve_part(void *argument, keel_range tasks, int thread) {
-    const convolution_job *job = argument;
-    worker self = worker_for(job, thread);
-    int64_t channels = job->groups * job->outputs;
-    for (int64_t task = tasks.begin; task < tasks.end; task++) {
-        int64_t count = go_to_block(&self, task / job->bands), bytes = job->bytes;
-        keel_range band =
-            keel_share(job->outputs, job->gemm.kernels->columns, task % job->bands, job->bands);
-        /* A band is a piece of each row, so its sums go by way of the thread's own. */
-        char *sums =
-            job->small->dtype == job->dtype && job->bands == 1 ? small_at(&self, 0) : self.sums;
-        if (job->bias)
-            keel_spread_bias(job->bias, sums, channels * bytes, count);
-        for (int64_t group = 0; group < job->groups; group++) {
-            move_patches(&self, group, false);
-            multiply_by_weights(&self, group, self.patches, band,
-                                &(keel_gemm_target){sums + group * job->outputs * bytes, channels,
-                                                    .accumulates = job->bias != NULL});
-        }
-        int64_t length = job->bands == 1 ? count * channels : band.end - band.begin;
-        for (int64_t at = band.begin; sums == self.sums && at < count * channels;
-             at += keel_larger(length, channels))
-            keel_cpu_convert(job->cpu,
-                             small_at(&self, 0) + at * keel_element_bytes(job->small->dtype),
-                             job->small->dtype, 1, sums + at * bytes, job->dtype, 1, length);
+static keel_view some_images(keel_view view, int64_t first, int64_t end) {
+    view.offset += first * (keel_shape_count(&view.shape) / view.shape.sizes[0]);
+    view.shape.sizes[0] = end - first;
+    return view;
+}
+
+/* So NaN and infinity stand where a direct convolution puts them, and the other images keep their
+ * bits. */
+static void redo_spoilt_images(keel_cpu *cpu, const keel_launch *launch) {
+    for (int64_t first = 0, end; first < launch->outputs->shape.sizes[0]; first = end + 1) {
+        end = first;
+        while (end < launch->outputs->shape.sizes[0] && !is_finite(cpu, launch->outputs, end))
+            end++;
+        if (end == first)
+            continue;
+        keel_view inputs[] = {some_images(launch->inputs[0], first, end), launch->inputs[1],
+                              launch->inputs[2]},
+                  result = some_images(*launch->outputs, first, end);
+        keel_launch part = *launch;
+        part.inputs = inputs;
+        part.outputs = &result;
+        keel_convolve_patches(cpu, &part);
     }
-}
-
-/* Patches overlap, so an image belongs to one thread. */
-static void transpose_part(void *argument, keel_range stacks, int thread) {
-    const convolution_job *job = argument;
-    worker self = worker_for(job, thread);
-    for (int64_t stack = stacks.begin; stack < stacks.end; stack++) {
-        go_to_block(&self, stack * job->blocks);
-        int64_t values = stack_size(job, self.image) * image_values(job),
-                channels = job->patches.pixel_stride;
-        keel_spread_bias(job->bias, self.pixels, channels * job->bytes, values / channels);
-        for (int64_t block = 0; block < job->blocks; block++) {
-            go_to_block(&self, stack * job->blocks + block);
-            for (int64_t group = 0; group < job->groups; group++) {
-                multiply_by_weights(&self, group, small_at(&self, group),
-                                    (keel_range){0, job->depth},
-                                    &(keel_gemm_target){self.patches, job->patch_stride});
-                move_patches(&self, group, true);
-            }
-        }
-        if (job->large->dtype != job->dtype)
-            keel_cpu_convert(job->cpu, large_at(job, self.image), job->large->dtype, 1, self.pixels,
-                             job->dtype, 1, values);
-    }
-}
-
-/* The slices follow from the shapes alone, so the order of the sum does too. Threads beyond their
- * number share out the outputs. */
-static void weights_part(void *argument, keel_range tasks, int thread) {
-    const convolution_job *job = argument;
-    worker self = worker_for(job, thread);
-    int64_t stride = job->patch_stride, bands = job->bands;
-    memset(self.patches, 0, (size_t)job->patch_bytes);
-    for (int64_t task = tasks.begin; task < tasks.end; task++) {
-        keel_range blocks = keel_share(job->stacks * job->blocks, 1, task / bands, job->slices);
-        keel_range rows = keel_share(job->outputs, job->gemm.kernels->rows, task % bands, bands);
-        for (int64_t block = blocks.begin; block < blocks.end; block++) {
-            int64_t count = go_to_block(&self, block);
-            for (int64_t group = 0; group < job->groups; group++) {
-                keel_panel a = left_panel(job, count), b = right_panel(job, count);
-                a.data = small_at(&self, group);
-                b.data = self.patches;
-                move_patches(&self, group, false);
-                keel_gemm_run(&job->gemm, &a, &b, rows, (keel_range){0, stride},
-                              &(keel_gemm_target){job->shared + task / bands * job->shared_bytes +
-                                                      group * job->outputs * stride * job->bytes,
-                                                  stride, .accumulates = block > blocks.begin},
-                              self.scratch);
-            }
-        }
-    }
-}
-
-static void add_slices(void *argument, keel_range rows, int thread) {
-    const convolution_job *job = argument;
-    for (int64_t row = rows.begin; row < rows.end; row++) {
-        char *total = job->shared + row * job->patch_stride * job->bytes;
-        for (int64_t slice = 1; slice < job->slices; slice++)
-            job->kernels->arithmetic[KEEL_CODE_ADD](
-                total, (keel_stream[]){{total, 1}, {total + slice * job->shared_bytes, 1}},
-                job->depth);
-        keel_cpu_convert(job->cpu,
-                         keel_cpu_address(job->weight) +
-                             row * job->depth * keel_element_bytes(job->weight->dtype),
-                         job->weight->dtype, 1, total, job->dtype, 1, job->depth);
-    }
-}
-
-/* The order of the weights' sum follows the blocks, so there they do not depend on the threads. */
-static void choose_blocks(convolution_job *job) {
-    bool has_large_weights =
-        job->outputs * job->depth * keel_element_bytes(job->precision) > LARGE_WEIGHT_BYTES;
-    int64_t most =
-        keel_smaller(keel_larger(BLOCK_BYTES / (job->depth * keel_element_bytes(job->gathered)),
-                                 has_large_weights ? PATCHES_FOR_LARGE_WEIGHTS : FEWEST_PATCHES),
-                     MOST_PATCHES);
-    /* There each block reads and writes the whole gradient. */
-    most = has_large_weights && job->kernel == KEEL_KERNEL_CONVOLVE_WEIGHTS ? MOST_PATCHES : most;
-    int64_t stacks = keel_divide_up(job->images, keel_larger(most / job->positions, 1));
-    if (job->kernel != KEEL_KERNEL_CONVOLVE_WEIGHTS)
-        stacks = keel_round_up(
-            stacks,
-            keel_cpu_threads(job->cpu, job->images * job->positions * job->outputs * job->depth,
-                             job->images));
-    job->stack = keel_divide_up(job->images, stacks);
-    job->stacks = keel_divide_up(job->images, job->stack);
-    int64_t positions = job->stack * job->positions;
-    job->block = keel_round_up(keel_divide_up(positions, keel_divide_up(positions, most)), 6);
-    job->blocks = keel_divide_up(positions, job->block);
-}
-
-static convolution_job describe(const keel_cpu *cpu, const keel_launch *launch) {
-    const keel_convolution_settings *settings = &launch->attributes.convolution;
-    keel_convolution_operands operands = keel_sort_convolution(launch);
-    convolution_job job = {.cpu = cpu,
-                           .kernel = launch->kernel,
-                           .large = operands.large,
-                           .small = operands.small,
-                           .weight = operands.weight,
-                           .bias = operands.bias,
-                           .dtype = keel_compute_dtype(settings->precision),
-                           .precision = settings->precision,
-                           .groups = settings->groups};
-    const int64_t *large = job.large->shape.sizes, *small = job.small->shape.sizes;
-    job.kernels = keel_cpu_kernels(cpu, job.dtype);
-    job.bytes = keel_element_bytes(job.dtype);
-    job.images = large[0];
-    job.outputs = small[3] / job.groups;
-    job.depth = settings->window.kernel[0] * settings->window.kernel[1] * large[3] / job.groups;
-    job.positions = small[1] * small[2];
-    bool is_paired = job.precision == KEEL_BF16 && job.kernels->gemm_bf16 &&
-                     large[3] / job.groups % 2 == 0 &&
-                     job.kernel != KEEL_KERNEL_CONVOLVE_TRANSPOSED;
-    int64_t per_word = is_paired ? 2 : 1;
-    job.gathered = is_paired ? KEEL_BF16 : job.dtype;
-    job.patch_stride = keel_round_up(job.depth, KEEL_MAX_LANES);
-    job.patches = (keel_patches){settings->window,
-                                 .height = large[1],
-                                 .width = large[2],
-                                 .small_width = small[2],
-                                 .channels = large[3] / job.groups / per_word,
-                                 .pixel_stride = large[3] / per_word,
-                                 .patch_stride = job.patch_stride / per_word};
-    choose_blocks(&job);
-    job.image_bytes =
-        job.large->dtype == job.gathered
-            ? 0
-            : keel_round_up(job.stack * image_values(&job) * job.bytes, KEEL_ALIGNMENT);
-    job.patch_bytes =
-        keel_round_up(job.block * job.patches.patch_stride * job.bytes, KEEL_ALIGNMENT);
-    job.sums_bytes = keel_round_up(job.block * small[3] * job.bytes, KEEL_ALIGNMENT);
-    return job;
 }
 
 void keel_cpu_convolve(keel_cpu *cpu, const keel_launch *launch) {
-    convolution_job job = describe(cpu, launch);
-    if (job.groups > 1 && job.outputs == 1 && job.large->shape.sizes[3] == job.groups) {
-        keel_cpu_convolve_depthwise(cpu, launch);
-        return;
-    }
-    bool for_weights = job.kernel == KEEL_KERNEL_CONVOLVE_WEIGHTS,
-         transposed = job.kernel == KEEL_KERNEL_CONVOLVE_TRANSPOSED;
-    keel_panel a = left_panel(&job, job.block), b = right_panel(&job, job.block);
-    job.gemm = keel_gemm_choose(cpu, &b, false);
-    /* Weights that serve a single block are packed as it goes, and so stay in the cache. */
-    bool has_bands = !for_weights && !transposed && job.groups == 1;
-    int64_t blocks = job.stacks * job.blocks;
-    job.gemm.packed = for_weights || (has_bands && blocks == 1) ? NULL : "";
-    job.scratch_bytes = job.image_bytes + job.patch_bytes + job.sums_bytes +
-                        keel_gemm_fit(&job.gemm, cpu, &a, a.width, b.width);
-    job.shared_bytes = keel_round_up(for_weights ? job.groups * job.outputs * b.width * job.bytes
-                                                 : keel_gemm_packed_bytes(&job.gemm, &b),
-                                     KEEL_ALIGNMENT);
-    job.slices = keel_smaller(keel_smaller(blocks, MOST_SLICES),
-                              keel_larger(MOST_PARTIAL_BYTES / job.shared_bytes, 1));
-    int64_t weights = job.groups * job.outputs * job.depth,
-            shared = job.shared_bytes * (for_weights ? job.slices : job.groups);
-    int64_t limit =
-        for_weights ? job.slices * keel_divide_up(job.outputs, job.gemm.kernels->rows)
-        : transposed
-            ? job.stacks
-            : blocks * (has_bands ? keel_divide_up(job.outputs, job.gemm.kernels->columns) : 1);
-    int64_t work = job.images * job.positions * (weights / 8 + job.groups * job.depth),
-            tasks = for_weights  ? job.slices
-                    : transposed ? job.stacks
-                                 : blocks;
-    job.bands = keel_divide_up(keel_cpu_threads(cpu, work, limit), tasks);
-    keel_shares shares = keel_cpu_share(cpu, work, tasks * job.bands, 1);
-    job.shared = keel_cpu_scratch(cpu, shared + shares.threads * job.scratch_bytes);
-    if (!job.shared)
-        return;
-    job.scratch = job.shared + shared;
-    if (job.gemm.packed)
-        keel_cpu_run(cpu, weights, b.width, job.gemm.kernels->columns, pack_part, &job);
-    keel_pool_run(cpu->pool, shares,
-                  for_weights  ? weights_part
-                  : transposed ? transpose_part
-                               : convolve_part,
-                  &job);
-    if (for_weights)
-        keel_cpu_run(cpu, weights * job.slices, job.groups * job.outputs, 1, add_slices, &job);
+    bool for_weights = launch->kernel == KEEL_KERNEL_CONVOLVE_WEIGHTS;
+    if (keel_has_narrow_groups(launch))
+        keel_convolve_in_groups(cpu, launch);
+    else if (!keel_winograd_pays(launch) || (for_weights && !keel_winograd_weights(cpu, launch)))
+        keel_convolve_patches(cpu, launch);
+    else if (!for_weights && !keel_winograd_convolve(cpu, launch))
+        redo_spoilt_images(cpu, launch);
 }

@@ -4,7 +4,7 @@
 
 #include "devices/cpu/cpu.h"
 
-/* The operands of any of the three kernels. The weight is [outputs, taps, inputs of a group]. */
+/* The operands of any of the three kernels. The weight is [outputs, inputs of a group, taps]. */
 typedef struct keel_convolution_operands {
     const keel_view *large, *small, *weight;
     const char *bias; /* or NULL */
@@ -19,10 +19,20 @@ static inline keel_convolution_operands keel_sort_convolution(const keel_launch 
                                        inputs + 1, keel_cpu_address(inputs + 2)};
 }
 
-/* Starts `count` rows of sums from the bias, or with none from zero. */
-void keel_spread_bias(const char *bias, char *sums, int64_t row_bytes, int64_t count);
+/* Adds `count` adjacent slices of `length` reals to the total, in order. */
+void keel_add_slices(const keel_cpu *cpu, keel_dtype dtype, char *total, const char *slices,
+                     int64_t count, int64_t length);
 
-/* For a launch whose groups each have one input and one output. */
-void keel_cpu_convolve_depthwise(keel_cpu *cpu, const keel_launch *launch);
+/* This way suits any launch. */
+void keel_convolve_patches(keel_cpu *cpu, const keel_launch *launch);
+
+/* The second is for a launch that the first accepts. */
+bool keel_has_narrow_groups(const keel_launch *launch);
+void keel_convolve_in_groups(keel_cpu *cpu, const keel_launch *launch);
+
+/* Copies some outputs' filters from [inputs, taps] to [taps, inputs], or with `back` the other way.
+ * In the second layout, which `turned` has, the outputs are `stride` elements apart. */
+void keel_turn_filters(const keel_view *weight, keel_range outputs, char *turned, int64_t stride,
+                       bool back);
 
 #endif

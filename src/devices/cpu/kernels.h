@@ -4,7 +4,7 @@
 #ifndef KEEL_DEVICES_CPU_KERNELS_H
 #define KEEL_DEVICES_CPU_KERNELS_H
 
-#include "tensor/launch.h"
+#include "devices/cpu/image_kernels.h"
 
 /* The widest vector's lanes. */
 enum {
@@ -48,6 +48,7 @@ typedef struct keel_strip {
     const void *b; /* from pack_right */
     void *c;       /* rows of reals, `c_stride` apart */
     int64_t a_stride, c_stride;
+    int64_t a_step;   /* between the words of a row; 0 stands for 1 */
     int64_t b_stride; /* if not 0, b is not packed: it has rows of whole vectors, this far apart */
     int64_t rows, columns, words;
     bool accumulate;
@@ -133,31 +134,6 @@ typedef struct keel_brief_attention {
     keel_dtype precision;
 } keel_brief_attention;
 
-/* One image of reals. `positions` is NULL for an average. */
-typedef struct keel_pooling {
-    const keel_pool_settings *settings;
-    void *large, *small, *positions;
-    int64_t height, width, small_height, small_width, channels;
-} keel_pooling;
-
-/* The patches of some positions of a small image, over some channels of a large one. */
-typedef struct keel_patches {
-    keel_window window;
-    void *image, *patches;
-    int64_t height, width, small_width;
-    int64_t channels, pixel_stride, patch_stride;
-    int64_t first, count;
-} keel_patches;
-
-/* Some channels of one image of reals. The strides are those of a pixel, and of a tap. The kernel
- * adds to its result. */
-typedef struct keel_depthwise {
-    keel_window window;
-    void *large, *small, *weights;
-    int64_t height, width, small_height, small_width, channels;
-    int64_t large_stride, small_stride, weight_stride;
-} keel_depthwise;
-
 typedef struct keel_kernels {
     keel_arithmetic arithmetic[KEEL_OPCODE_COUNT];
 
@@ -177,7 +153,8 @@ typedef struct keel_kernels {
     void (*attend_briefly)(const keel_brief_attention *job);
     void (*pool[2])(const keel_pooling *job);         /* forward, backward */
     void (*move_patches[2])(const keel_patches *job); /* gather, scatter and add */
-    void (*depthwise)(keel_kernel kernel, const keel_depthwise *job);
+    void (*grouped[2])(const keel_grouped *job);      /* convolve, sum the weights' gradient */
+    const keel_winograd_kernels *winograd;            /* NULL for f64 */
     /* Adds both sums of KEEL_KERNEL_CHANNEL_SUMS, one after the other, to `totals`. */
     void (*channel_sums)(double *totals, const void *const *operands, int64_t rows,
                          int64_t channels);

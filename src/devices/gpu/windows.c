@@ -114,10 +114,12 @@ void keel_gpu_convolve(keel_gpu *gpu, const keel_launch *launch) {
     keel_view small = transposed   ? launch->inputs[0]
                       : of_weights ? launch->inputs[1]
                                    : *launch->outputs;
-    keel_view weight = of_weights ? *launch->outputs : launch->inputs[1];
-    keel_dtype dtype = keel_compute_dtype(settings->precision);
-    bool is_staged = of_weights && weight.dtype != dtype;
-    weight = is_staged ? keel_gpu_scratch(gpu, dtype, weight.shape) : weight;
+    /* A patch has its channels last. */
+    keel_view stored = keel_swapped(
+                  keel_swapped(of_weights ? *launch->outputs : launch->inputs[1], 1, 2), 2, 3),
+              weight = keel_gpu_scratch(gpu, stored.dtype, stored.shape);
+    if (!of_weights)
+        keel_gpu_copy(gpu, weight, &stored);
     int64_t channels = small.shape.sizes[3], values = keel_shape_count(&weight.shape) / channels;
     keel_view grouped = keel_reshaped(
         weight, (keel_shape){3, {settings->groups, channels / settings->groups, values}});
@@ -132,6 +134,6 @@ void keel_gpu_convolve(keel_gpu *gpu, const keel_launch *launch) {
         convolve_some(gpu, launch, keel_narrowed(large, 0, first, count),
                       keel_narrowed(small, 0, first, count), grouped, first > 0);
     }
-    if (is_staged)
-        keel_gpu_copy(gpu, *launch->outputs, &weight);
+    if (of_weights)
+        keel_gpu_copy(gpu, stored, &weight);
 }

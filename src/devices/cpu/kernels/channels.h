@@ -165,7 +165,7 @@ INLINE void move_patches(bool adds, const keel_patches *given) {
             int64_t y = row * window->stride[0] - window->padding[0] + tap * window->dilation[0];
             real *patch = (real *)job.patches + (done - first) * job.patch_stride +
                           tap * window->kernel[1] * job.channels;
-            real *line = y >= 0 && y < job.height
+            real *line = y >= job.rows.begin && y < job.rows.end
                              ? (real *)job.image + y * job.width * job.pixel_stride
                              : NULL;
             int64_t begin = keel_smaller(keel_larger(first, clear.begin), first + count);

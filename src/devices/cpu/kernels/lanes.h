@@ -23,6 +23,10 @@
         }                                                                                          \
     } while (0)
 
+/* A loop of a constant count, unrolled whole so that arrays which it indexes become registers. */
+#define EACH_BELOW(index, count)                                                                   \
+    _Pragma("GCC unroll 32") for (int64_t index = 0; index < (count); index++)
+
 INLINE vec load(const real *source, int64_t lanes) {
     return lanes == LANES ? vec_load(source) : vec_load_first(source, lanes);
 }
@@ -32,6 +36,18 @@ INLINE void store(real *destination, vec x, int64_t lanes) {
         vec_store(destination, x);
     else
         vec_store_first(destination, x, lanes);
+}
+
+/* The reals that lie `stride` apart. */
+INLINE vec vec_gather(const real *source, int64_t stride) {
+    union {
+        vec whole;
+        real lanes[LANES];
+    } made;
+    EACH_BELOW(lane, LANES) {
+        made.lanes[lane] = source[lane * stride];
+    }
+    return made.whole;
 }
 
 /* `x` in the first lanes, and `filler` in the rest. */

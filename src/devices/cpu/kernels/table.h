@@ -8,12 +8,15 @@
 #include "devices/cpu/kernels/brief.h"
 #include "devices/cpu/kernels/cells.h"
 #include "devices/cpu/kernels/channels.h"
-#include "devices/cpu/kernels/depthwise.h"
+#include "devices/cpu/kernels/grouped.h"
 #include "devices/cpu/kernels/pack.h"
 #include "devices/cpu/kernels/random.h"
 #include "devices/cpu/kernels/rows.h"
 #include "devices/cpu/kernels/thin.h"
 #include "devices/cpu/kernels/tile.h"
+#ifndef KEEL_VECTOR_F64
+#include "devices/cpu/kernels/winograd.h"
+#endif
 
 static const keel_gemm_kernels gemm = {
     TILE_ROWS, (TILE_VECTORS * LANES), LANES, 1, pack_left, pack_right, multiply, multiply_thin};
@@ -48,7 +51,10 @@ const keel_kernels KEEL_KERNEL_TABLE = {
     .attend_briefly = attend_briefly,
     .pool = {pool, unpool},
     .move_patches = {gather_patches, scatter_patches},
-    .depthwise = depthwise,
+    .grouped = {convolve_groups, sum_group_weights},
+#ifndef KEEL_VECTOR_F64
+    .winograd = &winograd,
+#endif
     .channel_sums = channel_sums,
     .adam = adam,
     .random_words = random_words,

@@ -55,7 +55,8 @@ INLINE void fetch_ahead(const real *row, int vectors) {
 INLINE void multiply_tile(bool paired, int rows, int vectors, const keel_strip *strip,
                           const real *b, real *c, int64_t last, vec *total) {
     const real *a = strip->a;
-    const int64_t a_stride = strip->a_stride, words = strip->words;
+    const int64_t a_stride = strip->a_stride, words = strip->words,
+                  a_step = strip->a_step ? strip->a_step : 1;
     vec sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(sums[row][column] = vec_splat(0),
              __builtin_prefetch(c + row * strip->c_stride + column * LANES, 1));
@@ -66,10 +67,10 @@ INLINE void multiply_tile(bool paired, int rows, int vectors, const keel_strip *
             look_ahead(strip->lookahead);
         const int64_t end = keel_smaller(word + stretch, words);
 #pragma GCC unroll 2
-        for (; word < end; word++, b += b_stride) {
+        for (; word < end; word++, a += a_step, b += b_stride) {
             fetch_ahead(b + FETCHED_WORDS_AHEAD * b_stride, vectors);
             EACH_SUM(sums[row][column] =
-                         multiply_add(paired, splat_word(a + row * a_stride + word),
+                         multiply_add(paired, splat_word(a + row * a_stride),
                                       vec_load(b + column * LANES), sums[row][column]));
         }
     }

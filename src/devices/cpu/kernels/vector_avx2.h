@@ -131,6 +131,13 @@ INLINE vec vec_wide_products(vec x, uint32_t factor) {
     return (vec)_mm256_mul_epu32((__m256i)x, _mm256_set1_epi64x(factor));
 }
 
+INLINE vec vec_exchange(vec x, int bits) {
+    if (__builtin_constant_p(bits) && (bits == 1 || bits == 2))
+        return bits == 1 ? _mm256_permute_ps(x, 0xB1) : _mm256_permute_ps(x, 0x4E);
+    return _mm256_permutevar8x32_ps(
+        x, _mm256_xor_si256(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(bits)));
+}
+
 /* First 4 x 4 blocks within each half of a register, then the 2 x 2 grid of halves. */
 INLINE void vec_transpose(vec rows[LANES]) {
     vec blocks[LANES];

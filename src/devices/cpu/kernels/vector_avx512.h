@@ -137,6 +137,11 @@ INLINE vec vec_wide_products(vec x, uint32_t factor) {
     return (vec)_mm512_mul_epu32((__m512i)x, _mm512_set1_epi64(factor));
 }
 
+INLINE vec vec_exchange(vec x, int bits) {
+    __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    return _mm512_permutexvar_ps(_mm512_xor_si512(lanes, _mm512_set1_epi32(bits)), x);
+}
+
 /* First 4 x 4 blocks within each quarter of a register, then the 4 x 4 grid of quarters. */
 INLINE void vec_transpose(vec rows[LANES]) {
     vec blocks[LANES];

@@ -119,6 +119,11 @@ INLINE real vec_largest(vec x) {
     return vmaxvq_f32(x);
 }
 
+INLINE vec vec_exchange(vec x, int bits) {
+    x = bits & 1 ? vrev64q_f32(x) : x;
+    return bits & 2 ? vextq_f32(x, x, 2) : x;
+}
+
 INLINE void vec_transpose(vec rows[LANES]) {
     vec low02 = vzip1q_f32(rows[0], rows[2]), high02 = vzip2q_f32(rows[0], rows[2]);
     vec low13 = vzip1q_f32(rows[1], rows[3]), high13 = vzip2q_f32(rows[1], rows[3]);

@@ -125,6 +125,11 @@ INLINE real vec_largest(vec x) {
     return x;
 }
 
+/* Lane i takes lane i ^ `bits`, which is below LANES. */
+INLINE vec vec_exchange(vec x, int bits) {
+    return x;
+}
+
 /* Transposes LANES vectors as a square matrix. */
 INLINE void vec_transpose(vec rows[LANES]) {
     (void)rows;
