@@ -198,7 +198,30 @@ static void values_near_the_largest_float_stay_finite(void **state) {
                 keel_full(context, 3e38 * 288 / 512, KEEL_F32, KEEL_SHAPE(1, 8, 8, 32)), 1e-5);
 }
 
-RUN_TESTS(TEST(depthwise_over_many_pictures_or_areas_of_one), TEST(narrow_groups_with_any_window),
+static keel_tensor *normalize_and_pool(keel_context *where, keel_dtype dtype) {
+    keel_window_options options = options_of((layout){.stride = 2, .padding = 1, .row_stride = 2});
+    keel_tensor *x = keel_set_requires_grad(drawn(where, dtype, dtype, KEEL_SHAPE(1, 21, 13, 531)),
+                                            true),
+                *y = keel_forward(keel_batch_norm(where, 531, 1e-5, 0.1), x);
+    y = keel_add(keel_apply_max_pool(y, 3, &options, NULL), keel_apply_avg_pool(y, 3, &options));
+    keel_backward_with(y, keel_detach(y));
+    return keel_grad(x);
+}
+
+static void pooling_and_batch_norm_of_one_picture_keep_their_bits_on_many_threads(void **state) {
+    for (int is_half = 0; is_half < 2; is_half++) {
+        test_allocator allocators[2] = {0};
+        keel_context *one = open_context(&allocators[0], NULL, 1),
+                     *many = open_context(&allocators[1], NULL, MANY_THREADS);
+        assert_same(normalize_and_pool(many, is_half ? KEEL_BF16 : KEEL_F32),
+                    normalize_and_pool(one, is_half ? KEEL_BF16 : KEEL_F32), 0);
+        close_context(&allocators[0], one);
+        close_context(&allocators[1], many);
+    }
+}
+
+RUN_TESTS(TEST(pooling_and_batch_norm_of_one_picture_keep_their_bits_on_many_threads),
+          TEST(depthwise_over_many_pictures_or_areas_of_one), TEST(narrow_groups_with_any_window),
           TEST(small_pictures_in_stacks), TEST(one_picture_in_bands_of_outputs_or_of_rows),
           TEST(even_and_odd_channels_in_groups), TEST(winograd_on_ragged_tiles_and_channels),
           TEST(winograd_over_many_tiles), TEST(winograd_puts_nan_and_infinity_where_they_belong),

@@ -68,7 +68,10 @@ class Layers(LibraryCase):
             channels = [groups * some(1, 3, 16, 35) for _ in range(2)]
             if some(0, 0, 0, 1):
                 groups = some(2, 16, 37)
-                channels = [groups, groups]
+                channels = [groups * some(1, 1, 2, 4, 8)] * 2
+            elif rank == 2 and some(0, 0, 1):
+                kernel, stride, dilation, extra = [3, 3], [1, 1], [1, 1], [0, 0]
+                groups, channels = 1, [some(32, 35, 80) for _ in range(2)]
             settings = {"groups": groups, "bias": bias, "dilation": dilation}
             settings |= {"output_padding": extra} if transposed else {}
             kind = getattr(nn, f"Conv{'Transpose' * transposed}{rank}d")

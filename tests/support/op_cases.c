@@ -18,6 +18,15 @@ static keel_tensor *swap_split_parts(const op_sample *sample) {
     return keel_concat(2, (keel_tensor *[]){parts[2], parts[0]}, FIRST_AXIS);
 }
 
+static keel_tensor *convolve(const op_sample *sample, int64_t stride) {
+    keel_window_options options;
+    keel_window_options_init(&options, sizeof options);
+    options.padding[0] = options.padding[1] = 1;
+    options.stride[1] = stride;
+    options.groups = keel_size(X, 3) / keel_size(Y, 1);
+    return keel_apply_conv(X, Y, Z, &options);
+}
+
 static keel_tensor *classify_as(const op_sample *sample, keel_tensor *targets,
                                 keel_reduction reduction, double smoothing) {
     keel_cross_entropy_options options;
@@ -142,6 +151,8 @@ CALL(mean_of_sequences, pool_sequences(sample, KEEL_POOL_MEAN))
 CALL(max_of_sequences, pool_sequences(sample, KEEL_POOL_MAX))
 CALL(bilinear, resize(sample, KEEL_BILINEAR, true, false))
 CALL(bicubic, resize(sample, KEEL_BICUBIC, false, true))
+CALL(conv, convolve(sample, 1))
+CALL(grouped_conv, convolve(sample, 2))
 
 #define UNARY(name) #name, ONE, .unary = keel_##name
 #define BINARY(name) #name, TWO, .binary = keel_##name
@@ -282,6 +293,8 @@ const op_case op_cases[] = {
     {OTHER(max_of_sequences, CLASSIFIED)},
     {OTHER(bilinear, FULL_AXES)},
     {OTHER(bicubic, FULL_AXES)},
+    {OTHER(conv, FILTERED)},
+    {OTHER(grouped_conv, GROUPED)},
 };
 
 const int op_case_count = COUNT(op_cases);

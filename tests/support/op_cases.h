@@ -34,7 +34,9 @@ typedef enum op_form {
     LINEAR,     /* an input, a weight and a bias */
     NORMALIZED, /* an input, and two vectors for its last axis */
     CLASSIFIED, /* logits, targets and positive class weights */
-    TABLE       /* indices and a matrix */
+    TABLE,      /* indices and a matrix */
+    FILTERED,   /* images, filters of 3 x 3 and a bias */
+    GROUPED     /* the same, in groups of 1, 2, 4, 8 or 16 channels */
 } op_form;
 
 typedef struct op_case {

@@ -212,6 +212,22 @@ static void make_rows(maker *self) {
     add_input(self, vector, POSITIVES);
 }
 
+/* Large samples have channels enough for Winograd's method. */
+static void make_images(maker *self) {
+    bool is_large = self->request.most_elements >= 2000;
+    int64_t group = (int64_t)1 << pick(self, is_large ? 5 : 2), least = is_large ? 27 : 1;
+    int64_t inputs = least + pick(self, least + 3), outputs = least + pick(self, least + 3);
+    if (self->op->form == GROUPED)
+        inputs = outputs = group * (2 + pick(self, 4));
+    else
+        group = inputs;
+    add_input(self,
+              (shape){4, {1 + pick(self, 2), 3 + 4 * pick(self, 2), 7 + pick(self, 2), inputs}},
+              NUMBERS);
+    add_input(self, (shape){4, {outputs, group, 3, 3}}, NUMBERS);
+    add_input(self, (shape){1, {outputs}}, NUMBERS);
+}
+
 op_sample make_sample(keel_context *where, const op_case *op, sample_request request,
                       keel_tensor **directions) {
     maker self = {where, op, request, .directions = directions};
@@ -223,6 +239,8 @@ op_sample make_sample(keel_context *where, const op_case *op, sample_request req
         make_with_axis(&self, pick_shape(&self, 1, request.most_elements, true));
     else if (op->form <= LINEAR)
         make_product(&self);
+    else if (op->form >= FILTERED)
+        make_images(&self);
     else
         make_rows(&self);
     return self.sample;

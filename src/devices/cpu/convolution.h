@@ -19,10 +19,6 @@ static inline keel_convolution_operands keel_sort_convolution(const keel_launch 
                                        inputs + 1, keel_cpu_address(inputs + 2)};
 }
 
-/* Adds `count` adjacent slices of `length` reals to the total, in order. */
-void keel_add_slices(const keel_cpu *cpu, keel_dtype dtype, char *total, const char *slices,
-                     int64_t count, int64_t length);
-
 /* This way suits any launch. */
 void keel_convolve_patches(keel_cpu *cpu, const keel_launch *launch);
 

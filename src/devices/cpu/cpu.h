@@ -68,6 +68,10 @@ keel_shares keel_cpu_share(const keel_cpu *cpu, int64_t work, int64_t tasks, int
 void keel_cpu_run(const keel_cpu *cpu, int64_t work, int64_t tasks, int64_t unit, keel_job job,
                   void *argument);
 
+/* Adds `count` adjacent slices of `length` reals to the total, in order. */
+void keel_add_slices(const keel_cpu *cpu, keel_dtype dtype, char *total, const char *slices,
+                     int64_t count, int64_t length);
+
 /* Memory for the current launch alone. It only ever grows. NULL, with the status set, on failure.
  */
 char *keel_cpu_scratch(keel_cpu *cpu, int64_t bytes);

@@ -10,6 +10,7 @@ typedef struct keel_pooling {
     const keel_pool_settings *settings;
     void *large, *small, *positions;
     int64_t height, width, small_height, small_width, channels;
+    keel_range rows; /* of the result, which is the large image going backward */
 } keel_pooling;
 
 /* The patches of some positions of a small image, over some channels of a large one. */

@@ -115,6 +115,15 @@ typedef struct keel_rows {
     int64_t stride;
 } keel_rows;
 
+/* Some rows of KEEL_KERNEL_CHANNEL_SUMS. Both sums are added to, and have room for whole vectors.
+ */
+typedef struct keel_channel_rows {
+    keel_rows a, b;
+    const void *a_centre, *b_centre;
+    void *sums, *products;
+    int64_t rows, channels;
+} keel_channel_rows;
+
 enum {
     KEEL_BRIEF_KEYS = 48, /* over more, matmul's kernels are as fast */
     KEEL_BRIEF_WIDTH = 128,
@@ -155,9 +164,7 @@ typedef struct keel_kernels {
     void (*move_patches[2])(const keel_patches *job); /* gather, scatter and add */
     void (*grouped[2])(const keel_grouped *job);      /* convolve, sum the weights' gradient */
     const keel_winograd_kernels *winograd;            /* NULL for f64 */
-    /* Adds both sums of KEEL_KERNEL_CHANNEL_SUMS, one after the other, to `totals`. */
-    void (*channel_sums)(double *totals, const void *const *operands, int64_t rows,
-                         int64_t channels);
+    void (*channel_sums)(const keel_channel_rows *job);
     void (*adam)(void *weight, void *first, void *second, const void *gradient, int64_t count,
                  const keel_adam_step *step);
 

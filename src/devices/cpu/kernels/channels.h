@@ -70,6 +70,9 @@ INLINE void unpool_lanes(const keel_pooling *job, reach down, reach across, int6
         position = load((const real *)job->positions + out, lanes);
     else
         gradient = gradient / pool_divisor(job->settings, down, across);
+    while (down.begin < job->rows.begin)
+        down.begin += down.step;
+    down.end = keel_smaller(down.end, job->rows.end);
     EACH_TAP({
         vec part = gradient;
         if (job->positions)
@@ -84,15 +87,20 @@ INLINE void pool_either_way(bool backward, const keel_pooling *given) {
     const keel_pool_settings settings = *given->settings;
     keel_pooling job = *given;
     job.settings = &settings;
-    for (int64_t row = 0, out = 0, cleared = 0; row < job.small_height; row++) {
+    const keel_range rows = backward ? (keel_range){0, job.small_height} : job.rows;
+    const int64_t line = job.width * job.channels;
+    for (int64_t row = rows.begin, cleared = job.rows.begin; row < rows.end; row++) {
         reach down = reach_of(&settings, 0, row, job.height, job.small_height);
         /* Just ahead of their use, so that they are still in the cache. */
-        int64_t needed =
-            (row + 1 < job.small_height ? down.end : job.height) * job.width * job.channels;
+        int64_t needed = keel_smaller(row + 1 < rows.end ? down.end : job.height, job.rows.end),
+                out = row * job.small_width * job.channels;
         if (backward && needed > cleared) {
-            memset((real *)job.large + cleared, 0, (size_t)(needed - cleared) * sizeof(real));
+            memset((real *)job.large + cleared * line, 0,
+                   (size_t)((needed - cleared) * line) * sizeof(real));
             cleared = needed;
         }
+        if (backward && (down.end <= job.rows.begin || down.begin >= job.rows.end))
+            continue;
         for (int64_t column = 0; column < job.small_width; column++, out += job.channels) {
             reach across = reach_of(&settings, 1, column, job.width, job.small_width);
             EACH_VECTOR(job.channels, (backward ? unpool_lanes : pool_lanes)(&job, down, across, i,
@@ -185,31 +193,29 @@ static void scatter_patches(const keel_patches *job) {
     move_patches(true, job);
 }
 
-/* Two chains for each sum, so that the additions overlap. */
-static void channel_sums(double *totals, const void *const *operands, int64_t rows,
-                         int64_t channels) {
-    const real *a = operands[0], *b = operands[1], *a_centre = operands[2], *b_centre = operands[3];
-    EACH_VECTOR(channels, {
-        vec first = a_centre ? load(a_centre + i, lanes) : vec_splat(0),
-            second = load(b_centre + i, lanes);
-        vec sums[2] = {0}, products[2] = {0};
-        for (int64_t row = 0; row < rows; row += 2) {
-            for (int64_t chain = 0; chain < 2 && row + chain < rows; chain++) {
-                vec offset = load(a + (row + chain) * channels + i, lanes) - first;
-                sums[chain] += offset;
-                products[chain] =
-                    vec_fma(offset, load(b + (row + chain) * channels + i, lanes) - second,
-                            products[chain]);
-            }
-        }
-        real values[2][LANES];
-        vec_store(values[0], sums[0] + sums[1]);
-        vec_store(values[1], products[0] + products[1]);
-        for (int64_t lane = 0; lane < lanes; lane++) {
-            totals[i + lane] += values[0][lane];
-            totals[channels + i + lane] += values[1][lane];
-        }
-    });
+INLINE void add_channel_rows(int64_t rows, const keel_channel_rows *job, int64_t first, int64_t i,
+                             int64_t lanes) {
+    const real *a = (const real *)job->a.data + first * job->a.stride + i,
+               *b = (const real *)job->b.data + first * job->b.stride + i;
+    vec a_centre = job->a_centre ? load((const real *)job->a_centre + i, lanes) : vec_splat(0),
+        b_centre = load((const real *)job->b_centre + i, lanes), sum = vec_splat(0), product = sum;
+    EACH_BELOW(row, rows) {
+        vec offset = load(a + row * job->a.stride, lanes) - a_centre;
+        sum += offset;
+        product = vec_fma(offset, load(b + row * job->b.stride, lanes) - b_centre, product);
+    }
+    vec_store((real *)job->sums + i, vec_load((real *)job->sums + i) + sum);
+    vec_store((real *)job->products + i, vec_load((real *)job->products + i) + product);
+}
+
+/* Along a few rows at once, so that memory is read nearly in order. */
+static void channel_sums(const keel_channel_rows *given) {
+    const keel_channel_rows job = *given;
+    int64_t row = 0;
+    for (; row + 4 <= job.rows; row += 4)
+        EACH_VECTOR(job.channels, add_channel_rows(4, &job, row, i, lanes));
+    for (; row < job.rows; row++)
+        EACH_VECTOR(job.channels, add_channel_rows(1, &job, row, i, lanes));
 }
 
 #endif
