@@ -15,7 +15,8 @@ target_link_libraries(test_support PUBLIC keel::static ${CMOCKA_LIBRARY} ZLIB::Z
   PCRE2::8BIT Threads::Threads m)
 
 # These also run under ThreadSanitizer.
-set(threaded encoders/sharing base/pool devices/threads ops/search reliability/contexts runs/sharing train/ranks)
+set(threaded encoders/sharing base/pool devices/threads ops/search reliability/contexts runs/sharing train/ranks
+  train/shards)
 add_custom_target(threaded_tests)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
@@ -35,7 +36,7 @@ if(KEEL_SANITIZE)
 endif()
 # Emulation is slow, and these hold nothing that depends on the processor.
 if(CMAKE_CROSSCOMPILING)
-  list(FILTER sources EXCLUDE REGEX "^(graph/passes|reliability/|train/ranks)")
+  list(FILTER sources EXCLUDE REGEX "^(graph/passes|reliability/|train/(ranks|shards))")
 endif()
 foreach(source ${sources})
   string(REPLACE "_test.c" "" name ${source})

@@ -52,6 +52,11 @@ KEEL_API bool keel_checkpoint_require(keel_checkpoint *checkpoint, const char *f
  * several ranks, only rank 0 writes. */
 KEEL_API bool keel_checkpoint_save(keel_checkpoint *checkpoint, const char *path);
 
+/* All ranks call it together, as ranks.h describes. It gives rank 0 a copy of the whole state of
+ * each sharded optimizer, which lasts until the next step or load. Without that, saving one is a
+ * KEEL_ERROR_STATE. The file is the same as if nothing were sharded. */
+KEEL_API bool keel_checkpoint_gather(keel_checkpoint *checkpoint);
+
 typedef struct keel_checkpoint_load_options {
     uint32_t size, marker; /* set by the init function */
     int64_t keep_rates; /* nonzero to leave the optimizers' learning rates as they are; default 0 */

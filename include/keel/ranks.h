@@ -26,6 +26,13 @@ KEEL_API int64_t keel_rank_count(const keel_context *context);
  * weighted by those rows. A rank whose share is empty gets a stand-in row of weight 0. */
 KEEL_API bool keel_distribute(keel_optimizer *optimizer, keel_loader *batches);
 
+/* Together, after keel_distribute. From then on each rank updates only its share of each parameter
+ * of 32,768 elements or more, and keeps the optimizer's state for that share alone. Every step
+ * still ends with the whole weights on all ranks. A save then needs keel_checkpoint_gather. On a
+ * GPU it does nothing. If the ranks lose each other during an update, a weight may be left partly
+ * moved. */
+KEEL_API bool keel_shard_optimizer(keel_optimizer *optimizer);
+
 /* For a loss that is a mean over something other than rows, such as tokens: gives their number on
  * this rank, as the weight for the next step. Call it inside a captured step, not before it. */
 KEEL_API void keel_optimizer_set_count(keel_optimizer *optimizer, keel_tensor *count);
@@ -75,6 +82,13 @@ struct keel_communicator {
     const char *(*broadcast)(void *user, void *bytes, size_t size, int64_t root);
     const char *(*all_gather)(void *user, const void *own, void *all, size_t size);
     void (*release)(void *user); /* when the context is freed; or NULL */
+
+    /* These two serve a sharded optimizer, which moves more bytes if they are NULL. The values are
+     * cut into a share for each rank, in order, and the first count % ranks shares have one more.
+     * The first is as a sum by start_all_reduce, but a rank needs only its own share of the result.
+     * The second waits, and gives each rank the others' shares, of values of `size` bytes. */
+    const char *(*start_reduce_scatter)(void *user, void *values, int64_t count, keel_dtype dtype);
+    const char *(*gather_shares)(void *user, void *values, int64_t count, size_t size);
 };
 
 KEEL_API void keel_communicator_init(keel_communicator *communicator, size_t size);

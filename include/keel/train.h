@@ -45,6 +45,7 @@ typedef struct keel_train_options {
     keel_loader *valid;    /* scored after each epoch and at the end; or NULL */
     keel_train_hook hook;  /* or NULL */
     void *hook_user;
+    int64_t shards; /* nonzero to call keel_shard_optimizer on each optimizer; default 0 */
 } keel_train_options;
 
 KEEL_API void keel_train_options_init(keel_train_options *options, size_t size);

@@ -1,6 +1,10 @@
 /* Keeping the ranks of a run together. Rank 0 alone has the run's folder and prints. */
 #include "app/runner.h"
 
+/* After a signal, mpirun leaves the ranks a second to gather the state. Two moments for each of so
+ * many weights take 64 MiB, which 10 Gb/s carries in a twentieth of that. */
+#define MOST_SHARDED_BY_DEFAULT (8 << 20)
+
 bool keel_runner_barrier(keel_runner *runner) {
     keel_context *context = runner->training.context;
     if (runner->error.code != KEEL_OK)
@@ -20,6 +24,26 @@ int64_t keel_agree_on(keel_runner *runner, int64_t value, bool broadcasts) {
     return value;
 }
 
+/* A recipe that concludes may train on and save, and would not know to gather. */
+bool keel_chooses_shards(const keel_runner *runner) {
+    const keel_training *training = &runner->training;
+    keel_module *model = keel_trainer_model(training->trainer);
+    int64_t weights = 0;
+    for (int64_t i = 0; i < keel_parameter_count(model); i++)
+        if (keel_requires_grad(keel_parameter_at(model, i)))
+            weights += keel_numel(keel_parameter_at(model, i));
+    return keel_rank_count(training->context) > 1 &&
+           strcmp(keel_context_device(training->context), "cpu") == 0 &&
+           (runner->sharding == KEEL_SHARD_AUTO
+                ? weights <= MOST_SHARDED_BY_DEFAULT && !training->conclude
+                : runner->sharding == KEEL_SHARD_ON);
+}
+
+void keel_gather_run(keel_runner *runner) {
+    if (runner->shards)
+        keel_checkpoint_gather(keel_trainer_checkpoint(runner->training.trainer));
+}
+
 static void compare(keel_runner *runner, const json_t *value, const char *what) {
     keel_text text = {0};
     if (value)
@@ -32,11 +56,9 @@ static void compare(keel_runner *runner, const json_t *value, const char *what) 
 }
 
 bool keel_compare_ranks(keel_runner *runner, const json_t *record) {
-    static const char *const settings[][2] = {{"seed", "--seed"},
-                                              {"batch", "--batch"},
-                                              {"steps", "--steps"},
-                                              {"lr", "--lr"},
-                                              {"dtype", "--dtype"}};
+    static const char *const settings[][2] = {{"seed", "--seed"},   {"batch", "--batch"},
+                                              {"steps", "--steps"}, {"lr", "--lr"},
+                                              {"dtype", "--dtype"}, {"sharded", "--shard"}};
     if (keel_rank_count(runner->training.context) == 1)
         return keel_runner_ok(runner);
     for (int i = 0; i < KEEL_COUNT(settings); i++)

@@ -100,13 +100,13 @@ json_t *keel_make_record(keel_runner *runner) {
     const keel_training *training = &runner->training;
     keel_context *context = training->context;
     json_t *settings = json_pack(
-        "{sI sI sI sI sf ss ss ss si sb sI ss}", "seed", (json_int_t)training->seed, "batch",
+        "{sI sI sI sI sf ss ss ss si sb sI ss sb}", "seed", (json_int_t)training->seed, "batch",
         (json_int_t)training->batch, "steps", (json_int_t)keel_total_steps(training), "accumulate",
         (json_int_t)training->accumulate, "lr", training->learning_rate, "dtype",
         keel_dtype_name((keel_dtype)runner->dtype), "device", keel_context_device(context), "isa",
         keel_context_isa(context), "threads", keel_context_threads(context), "eager", runner->eager,
         "ranks", (json_int_t)keel_rank_count(context), "gradient_dtype",
-        keel_dtype_name((keel_dtype)runner->gradient_dtype));
+        keel_dtype_name((keel_dtype)runner->gradient_dtype), "sharded", runner->shards);
     json_t *trained_on = checksum_data(training, training->train_data, true);
     json_t *record = json_pack(
         "{sI ss so sO so so s{so so} sO?}", "format_version", (json_int_t)training->format_version,

@@ -101,6 +101,7 @@ static const comparison comparisons[] = {
     {"settings", "eager"},
     {"settings", "ranks"},
     {"settings", "gradient_dtype"},
+    {"settings", "sharded"},
 };
 
 static json_t *part_of(const json_t *record, const comparison *part) {

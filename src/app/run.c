@@ -191,6 +191,7 @@ static bool build(keel_runner *runner) {
         keel_trainer_set_recheck(training->trainer, false);
     keel_trainer_set_accumulation(training->trainer, training->accumulate);
     keel_keep_scores(runner);
+    runner->shards = keel_chooses_shards(runner);
     keel_trim_memory(training->context);
     return keel_runner_ok(runner);
 }
@@ -244,6 +245,7 @@ static void train(keel_runner *runner) {
     options.valid = training->valid_data;
     options.hook = keel_on_event;
     options.hook_user = runner;
+    options.shards = runner->shards;
     runner->bar = keel_progress_bar_open(keel_trainer_progress(trainer));
     keel_score_start(runner);
     if (training->before_steps && options.steps > 0 && keel_trainer_progress(trainer)->step == 0 &&
@@ -262,6 +264,7 @@ static void train(keel_runner *runner) {
         check_last_weights(runner);
     if (!runner->stop_signal && !keel_keeps_best(runner))
         keel_note_scores(runner, "valid");
+    keel_gather_run(runner);
     if (keel_runner_is_rank_0(runner))
         save_final_files(runner);
     keel_end_profile(runner);

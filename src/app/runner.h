@@ -9,6 +9,13 @@
 
 #include <keel/app.h>
 
+/* The choices of --shard. */
+enum {
+    KEEL_SHARD_AUTO,
+    KEEL_SHARD_ON,
+    KEEL_SHARD_OFF
+};
+
 typedef struct keel_runner {
     keel_training training; /* first, so that a pointer to it leads here */
     keel_recipe recipe;
@@ -21,7 +28,8 @@ typedef struct keel_runner {
     const char *out, *device, *schedule, *memory_profile;
     int64_t threads, save_every;
     double save_seconds; /* negative unless it is given */
-    int64_t dtype, gradient_dtype;
+    int64_t dtype, gradient_dtype, sharding;
+    bool shards; /* what that comes to */
     bool eager, json, resume, keeps_last;
     bool is_misused; /* the context's error is about the flags */
 
@@ -83,6 +91,11 @@ static inline bool keel_runner_is_rank_0(const keel_runner *runner) {
 bool keel_runner_barrier(keel_runner *runner);
 int64_t keel_agree_on(keel_runner *runner, int64_t value, bool broadcasts);
 bool keel_compare_ranks(keel_runner *runner, const json_t *record);
+
+/* Whether a run that has been built shards its optimizers. If it does, all ranks call the second
+ * together before rank 0 saves. */
+bool keel_chooses_shards(const keel_runner *runner);
+void keel_gather_run(keel_runner *runner);
 
 /* profiling.c. The first reads the value of --profile. keel_end_profile writes the trace and the
  * table. */

@@ -142,15 +142,21 @@ static bool write_graph(keel_runner *runner) {
                            strlen(dot));
 }
 
-static bool after_step(keel_runner *runner, const keel_progress *progress) {
+/* Rank 0's clock decides, and the others need to know only if they hold shares of the state. */
+static bool is_save_due(keel_runner *runner, const keel_progress *progress) {
+    bool is_due = progress->step != progress->total_steps &&
+                  ((runner->save_every > 0 && progress->step % runner->save_every == 0) ||
+                   keel_seconds() >= runner->next_save);
+    return runner->shards ? keel_agree_on(runner, is_due, true) : is_due;
+}
+
+static bool after_step(keel_runner *runner, const keel_progress *progress, bool saves) {
     bool is_last = progress->step == progress->total_steps;
     bool ends_epoch = progress->step % keel_loader_batch_count(runner->training.train_data) == 0;
     if (!keel_log_step(&runner->log, progress, is_last || ends_epoch) ||
         (!runner->has_graph && !runner->eager && !write_graph(runner)))
         return false;
-    bool due = (runner->save_every > 0 && progress->step % runner->save_every == 0) ||
-               keel_seconds() >= runner->next_save;
-    return !due || is_last || keel_save_run(runner, false);
+    return !saves || keel_save_run(runner, false);
 }
 
 /* An evaluation is not repeated at a resume, so a signal must not cut short what follows it. */
@@ -185,11 +191,16 @@ bool keel_on_event(keel_trainer *trainer, keel_train_event event, const keel_pro
     keel_runner *self = runner;
     if (event != KEEL_EVENT_STEP && event != KEEL_EVENT_EVALUATED)
         return true;
+    /* A recipe may save the checkpoint too. */
+    bool saves = event == KEEL_EVENT_STEP ? is_save_due(self, progress)
+                                          : self->training.after_evaluation != NULL;
+    if (saves)
+        keel_gather_run(self);
     if (keel_runner_is_rank_0(self)) {
         if (keel_profiler_done(self->profiler))
             keel_end_profile(self);
         keel_progress_bar_event(&self->bar, trainer, event);
-        if (event == KEEL_EVENT_STEP ? !after_step(self, progress)
+        if (event == KEEL_EVENT_STEP ? !after_step(self, progress, saves)
                                      : !after_evaluation(self, trainer))
             return false;
         self->gave_up = event == KEEL_EVENT_EVALUATED && keel_is_past_best(self);

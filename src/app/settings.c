@@ -29,6 +29,8 @@ static const keel_flag shared_flags[] = {
     {"--device", "NAME", KEEL_FLAG_TEXT, FIELD(device), "cpu, cuda[:N] or opencl[:N]; default cpu"},
     {"--gradient-dtype", "f32|bf16", KEEL_FLAG_CHOICE, FIELD(gradient_dtype),
      "in which gradients travel between ranks; default f32"},
+    {"--shard", "auto|on|off", KEEL_FLAG_CHOICE, FIELD(sharding),
+     "divide the optimizer's work and memory among ranks; default auto"},
     {"--threads", "N", KEEL_FLAG_COUNT, FIELD(threads),
      "default: one for each physical core that it may use"},
     {"--eager", NULL, KEEL_FLAG_SWITCH, FIELD(eager), "run op by op, with no capture"},

@@ -1,5 +1,7 @@
 #include "graph/exchange.h"
 
+#include <string.h>
+
 #define CALL "the exchange of gradients"
 
 static size_t bytes_in(const keel_exchange_round *round, int64_t count) {
@@ -10,11 +12,18 @@ static bool is_mirrored(const keel_exchange_round *round) {
     return round->host && !round->gradients.device->interface->address;
 }
 
+static char *address_of(const keel_view *view) {
+    const keel_storage *storage = view->storage;
+    return (char *)storage->device->interface->address(storage->buffer) + storage->offset +
+           view->offset * keel_element_bytes(view->dtype);
+}
+
 static void forget_round(keel_context *context) {
     keel_exchange_round *round = &context->ranks.round;
     if (is_mirrored(round))
         keel_free(&context->memory, round->host);
     keel_free(&context->memory, round->notes);
+    keel_free(&context->memory, round->ends);
     *round = (keel_exchange_round){0};
 }
 
@@ -50,9 +59,15 @@ static bool open_round(keel_context *context, const keel_launch *launch) {
         .note_count = launch->attributes.exchange.notes};
     round->notes =
         keel_allocate_zeroed(&context->memory, (size_t)round->note_count + 1, sizeof(float));
+    const keel_view *ends = &launch->inputs[2];
+    if (ends->storage) {
+        round->run_count = keel_shape_count(&ends->shape);
+        round->ends = keel_allocate(&context->memory, (size_t)round->run_count * sizeof(int64_t));
+    }
+    if (round->ends)
+        memcpy(round->ends, address_of(ends), (size_t)round->run_count * sizeof(int64_t));
     if (device->interface->address)
-        round->host =
-            (char *)device->interface->address(view->storage->buffer) + view->storage->offset;
+        round->host = address_of(view);
     else if (!device->group)
         round->host = keel_allocate(&context->memory, bytes_in(round, round->count));
     uint64_t detail = keel_mix_bits(launch->attributes.exchange.layout + (uint64_t)round->bucket);
@@ -66,16 +81,20 @@ static bool start_buckets(keel_context *context) {
     keel_exchange_round *round = &context->ranks.round;
     keel_device *device = round->gradients.device;
     while (round->started < round->count) {
-        int64_t count = keel_smaller(round->bucket, round->count - round->started);
+        bool scatters = round->runs_started < round->run_count;
+        int64_t count = scatters ? round->ends[round->runs_started] - round->started
+                                 : keel_smaller(round->bucket, round->count - round->started);
         size_t offset = bytes_in(round, round->started);
         if (round->started + count > round->ready)
             break;
         if (!round->host)
             device->group->start_sum(device, round->gradients.buffer,
                                      round->gradients.offset + offset, count, round->dtype);
-        else if (!keel_link_reduce(context, round->host + offset, count, round->dtype,
-                                   KEEL_COMBINE_SUM))
+        else if (scatters ? !keel_link_scatter(context, round->host + offset, count, round->dtype)
+                          : !keel_link_reduce(context, round->host + offset, count, round->dtype,
+                                              KEEL_COMBINE_SUM))
             return false;
+        round->runs_started += scatters;
         round->started += count;
     }
     return true;
@@ -152,7 +171,7 @@ bool keel_advance_exchange(keel_context *context, keel_error *failure) {
     return drive(context, false) || stop(context, failure);
 }
 
-bool keel_run_exchange(keel_context *context, const keel_launch *launch, keel_error *failure) {
+static bool run_exchange(keel_context *context, const keel_launch *launch, keel_error *failure) {
     keel_exchange_round *round = &context->ranks.round;
     keel_device *device = launch->outputs->storage->device;
     bool is_last = launch->output_count > 1;
@@ -169,5 +188,26 @@ bool keel_run_exchange(keel_context *context, const keel_launch *launch, keel_er
     /* The host runs ahead of a GPU, so there it loses nothing by waiting. */
     return (is_last ? finish(context, &launch->outputs[1])
                     : drive(context, device->group != NULL)) ||
+           stop(context, failure);
+}
+
+static bool gather_shares(keel_context *context, const keel_view *view) {
+    int64_t count = keel_shape_count(&view->shape);
+    return keel_agree(context, "gathering the shares",
+                      (uint64_t)count * KEEL_DTYPE_COUNT + view->dtype, NULL, 0) &&
+           keel_link_gather_shares(context, address_of(view), count,
+                                   (size_t)keel_element_bytes(view->dtype));
+}
+
+bool keel_run_collective(keel_context *context, const keel_launch *launch, keel_error *failure) {
+    if (launch->kernel == KEEL_KERNEL_EXCHANGE)
+        return run_exchange(context, launch, failure);
+    const keel_view *view = launch->outputs;
+    view->storage->device->interface->collect(view->storage->device, true, failure);
+    if (failure->code != KEEL_OK)
+        return false;
+    return (launch->kernel == KEEL_KERNEL_AGREE
+                ? keel_agree(context, "a sharded update", 0, (double *)address_of(view), 1)
+                : gather_shares(context, view)) ||
            stop(context, failure);
 }

@@ -84,10 +84,11 @@ static void find_last_stop(keel_plan *plan) {
     int64_t last_exchange = plan->tasks.count;
     for (int64_t i = 0; i < plan->tasks.count; i++) {
         const keel_task *task = plan->tasks.items[i];
-        if (!is_committed || keel_kernel_of(&task->launch)->can_fail)
+        const keel_kernel_info *kernel = keel_kernel_of(&task->launch);
+        if (!is_committed || kernel->can_fail)
             plan->last_stop = i;
         is_committed |= keel_is_effect(task);
-        last_exchange = keel_kernel_of(&task->launch)->is_collective ? i : last_exchange;
+        last_exchange = kernel->is_collective && kernel->can_fail ? i : last_exchange;
     }
     plan->last_stop = keel_smaller(plan->last_stop, last_exchange);
 }

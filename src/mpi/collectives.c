@@ -1,141 +1,214 @@
 /* A communicator's functions, on MPI.
  *
- * MPI has no bf16, so that sum is made of two halves that move bytes. Each rank collects one part
- * of everyone's values and adds them in f32; then all gather the parts. That rounds once, and moves
- * as much as a ring does. */
+ * A large sum is made of two halves that move bytes. Each rank collects its share of everyone's
+ * values and adds them; then all gather the shares. That moves as much as a ring does, in the same
+ * order of additions wherever a value lies, and bf16, which MPI lacks, is rounded once. Each half
+ * also serves alone. Sums run one after another, a turn at a time, so that one buffer of a fixed
+ * size collects for all. */
 #include "base/half.h"
 #include "base/integer.h"
 #include "mpi/link.h"
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* MPI counts in ints. */
 #define MOST_AT_ONCE ((int64_t)1 << 28)
 
 enum {
-    PART_SIZES,
-    PART_STARTS,
-    COLLECTED_SIZES,
-    COLLECTED_STARTS,
-    TABLES,
+    TURN_BYTES = 4 << 20,
+    /* Below this, MPI's own sum is quicker, for its fewer messages. */
+    LEAST_SHARE_BYTES = 8 << 10,
     BLOCK = 1024
 };
 
+typedef enum stage {
+    BEFORE_TURN,
+    COLLECTING,
+    GATHERING
+} stage;
+
+/* It is left to MPI unless it collects or gathers. */
 typedef struct keel_mpi_sum {
     struct keel_mpi_sum *next;
-    MPI_Request request;
-    uint16_t *values, *collected; /* during the first half of a bf16 sum */
-    int tables[];                 /* for bf16, each with an entry for each rank */
+    char *values;
+    int64_t count, size; /* of one value, in bytes */
+    keel_dtype dtype;
+    keel_combination how;
+    bool collects, gathers;
+    stage stage;
+    int64_t done; /* of each share, in earlier turns */
 } sum;
 
 static const char *outcome(const keel_mpi_link *link) {
     return *link->failure ? link->failure : NULL;
 }
 
-static int *table(const keel_mpi_link *link, sum *self, int which) {
-    return self->tables + which * link->communicator.ranks;
+static int64_t count_shares(const keel_mpi_link *link, const sum *self) {
+    return self->collects || self->gathers ? link->communicator.ranks : 1;
 }
 
-static sum *add_sum(keel_mpi_link *link, size_t more_bytes) {
-    sum **end = &link->sums;
-    while (*end)
-        end = &(*end)->next;
-    *end = malloc(sizeof(sum) + more_bytes);
-    if (*end)
-        **end = (sum){.request = MPI_REQUEST_NULL};
-    else
-        keel_mpi_check(link, "malloc", MPI_ERR_NO_MEM);
-    return *end;
+static int64_t turn_length(const keel_mpi_link *link, const sum *self) {
+    return self->collects ? TURN_BYTES / self->size / link->communicator.ranks
+                          : MOST_AT_ONCE / self->size;
 }
 
-static void start_first_half(keel_mpi_link *link, uint16_t *values, int64_t count) {
+/* What this turn covers of a rank's share. */
+typedef struct piece {
+    char *values;
+    int count;
+} piece;
+
+static piece piece_of(const keel_mpi_link *link, const sum *self, int64_t rank) {
+    keel_range share = keel_share(self->count, 1, rank, count_shares(link, self));
+    int64_t first = keel_smaller(share.begin + self->done, share.end);
+    return (piece){self->values + first * self->size,
+                   (int)keel_smaller(turn_length(link, self), share.end - first)};
+}
+
+/* Where a rank's values for this one's piece lie, once they are collected. */
+static char *collected_from(const keel_mpi_link *link, const sum *self, int64_t rank) {
+    piece own = piece_of(link, self, link->communicator.rank);
+    return rank == link->communicator.rank ? own.values
+                                           : link->collected + rank * own.count * self->size;
+}
+
+/* Each rank starts with the next, so that they do not all send to the same one at once. */
+static void start_half(keel_mpi_link *link, sum *self, stage half) {
     int64_t ranks = link->communicator.ranks;
-    keel_range own = keel_share(count, 1, link->communicator.rank, ranks);
-    int64_t size = own.end - own.begin;
-    sum *self =
-        add_sum(link, (size_t)ranks * (TABLES * sizeof(int) + (size_t)size * sizeof *values));
-    if (!self)
-        return;
-    self->values = values;
-    self->collected = (uint16_t *)table(link, self, TABLES);
-    for (int64_t rank = 0; rank < ranks; rank++) {
-        keel_range part = keel_share(count, 1, rank, ranks);
-        table(link, self, PART_SIZES)[rank] = (int)(part.end - part.begin);
-        table(link, self, PART_STARTS)[rank] = (int)part.begin;
-        table(link, self, COLLECTED_SIZES)[rank] = (int)size;
-        table(link, self, COLLECTED_STARTS)[rank] = (int)(rank * size);
+    piece own = piece_of(link, self, link->communicator.rank);
+    self->stage = half;
+    for (int64_t step = 1; step < ranks && !*link->failure; step++) {
+        int rank = (int)((link->communicator.rank + step) % ranks);
+        piece other = piece_of(link, self, rank), sent = half == COLLECTING ? other : own,
+              received =
+                  half == COLLECTING ? (piece){collected_from(link, self, rank), own.count} : other;
+        if (KEEL_MPI(link, MPI_Irecv, received.values, received.count * (int)self->size, MPI_BYTE,
+                     rank, 0, link->group, &link->requests[link->request_count++]))
+            KEEL_MPI(link, MPI_Isend, sent.values, sent.count * (int)self->size, MPI_BYTE, rank, 0,
+                     link->group, &link->requests[link->request_count++]);
     }
-    KEEL_MPI(link, MPI_Ialltoallv, values, table(link, self, PART_SIZES),
-             table(link, self, PART_STARTS), MPI_UINT16_T, self->collected,
-             table(link, self, COLLECTED_SIZES), table(link, self, COLLECTED_STARTS), MPI_UINT16_T,
-             link->group, &self->request);
 }
 
-static void start_second_half(keel_mpi_link *link, sum *self) {
-    int64_t size = table(link, self, PART_SIZES)[link->communicator.rank];
-    uint16_t *own = self->values + table(link, self, PART_STARTS)[link->communicator.rank];
-    for (int64_t first = 0; first < size; first += BLOCK) {
-        float totals[BLOCK] = {0};
-        int64_t count = keel_smaller(BLOCK, size - first);
-        for (int64_t rank = 0; rank < link->communicator.ranks; rank++)
-            for (int64_t i = 0; i < count; i++)
-                totals[i] += keel_from_bf16(self->collected[rank * size + first + i]);
+static void leave_to_mpi(keel_mpi_link *link, sum *self) {
+    MPI_Datatype type = self->dtype == KEEL_F32   ? MPI_FLOAT
+                        : self->dtype == KEEL_F64 ? MPI_DOUBLE
+                                                  : MPI_INT64_T;
+    MPI_Op op = self->how == KEEL_COMBINE_SUM   ? MPI_SUM
+                : self->how == KEEL_COMBINE_MAX ? MPI_MAX
+                                                : MPI_MIN;
+    piece all = piece_of(link, self, 0);
+    self->stage = GATHERING;
+    KEEL_MPI(link, MPI_Iallreduce, MPI_IN_PLACE, all.values, all.count, type, op, link->group,
+             &link->requests[link->request_count++]);
+}
+
+static void add_floats(float *totals, const void *values, keel_dtype dtype, int64_t count) {
+    if (dtype == KEEL_F32)
         for (int64_t i = 0; i < count; i++)
-            own[first + i] = keel_to_bf16(totals[i]);
-    }
-    self->collected = NULL;
-    KEEL_MPI(link, MPI_Iallgatherv, MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, self->values,
-             table(link, self, PART_SIZES), table(link, self, PART_STARTS), MPI_UINT16_T,
-             link->second_halves, &self->request);
+            totals[i] += ((const float *)values)[i];
+    else
+        for (int64_t i = 0; i < count; i++)
+            totals[i] += keel_from_bf16(((const uint16_t *)values)[i]);
 }
 
-static const char *start_all_reduce(void *user, void *values, int64_t count, keel_dtype dtype,
-                                    keel_combination how) {
-    keel_mpi_link *link = user;
-    MPI_Datatype type = dtype == KEEL_F32   ? MPI_FLOAT
-                        : dtype == KEEL_F64 ? MPI_DOUBLE
-                                            : MPI_INT64_T;
-    MPI_Op op = how == KEEL_COMBINE_SUM ? MPI_SUM : how == KEEL_COMBINE_MAX ? MPI_MAX : MPI_MIN;
-    for (int64_t done = 0; done < count && !*link->failure; done += MOST_AT_ONCE) {
-        int64_t length = keel_smaller(MOST_AT_ONCE, count - done);
-        sum *self = dtype == KEEL_BF16 ? NULL : add_sum(link, 0);
-        if (dtype == KEEL_BF16)
-            start_first_half(link, (uint16_t *)values + done, length);
-        else if (self)
-            KEEL_MPI(link, MPI_Iallreduce, MPI_IN_PLACE,
-                     (char *)values + done * (dtype == KEEL_F32 ? 4 : 8), (int)length, type, op,
-                     link->group, &self->request);
+static void add_block(const keel_mpi_link *link, const sum *self, int64_t first, int64_t count) {
+    union {
+        float floats[BLOCK];
+        double doubles[BLOCK];
+    } totals;
+    memset(&totals, 0, self->dtype == KEEL_F64 ? sizeof totals.doubles : sizeof totals.floats);
+    for (int64_t rank = 0; rank < link->communicator.ranks; rank++) {
+        const void *values = collected_from(link, self, rank) + first * self->size;
+        if (self->dtype != KEEL_F64)
+            add_floats(totals.floats, values, self->dtype, count);
+        else
+            for (int64_t i = 0; i < count; i++)
+                totals.doubles[i] += ((const double *)values)[i];
     }
-    return outcome(link);
+    void *own = collected_from(link, self, link->communicator.rank) + first * self->size;
+    if (self->dtype != KEEL_BF16)
+        memcpy(own, &totals, (size_t)(count * self->size));
+    else
+        for (int64_t i = 0; i < count; i++)
+            ((uint16_t *)own)[i] = keel_to_bf16(totals.floats[i]);
 }
 
-/* Second halves start in the order of the first, which is the same on every rank. */
-static void test_sums(keel_mpi_link *link) {
-    for (sum **at = &link->sums; *at;) {
-        sum *self = *at;
-        int has_ended = 0;
-        if (!KEEL_MPI(link, MPI_Test, &self->request, &has_ended, MPI_STATUS_IGNORE) ||
-            (self->collected && !has_ended))
-            return;
-        if (has_ended && !self->collected) {
-            *at = self->next;
-            free(self);
-            continue;
-        }
-        if (self->collected)
-            start_second_half(link, self);
-        at = &self->next;
+/* Follows the end of the oldest sum's messages. */
+static void move_on(keel_mpi_link *link) {
+    sum *self = link->sums;
+    int64_t own =
+        self->stage == COLLECTING ? piece_of(link, self, link->communicator.rank).count : 0;
+    for (int64_t first = 0; first < own; first += BLOCK)
+        add_block(link, self, first, keel_smaller(BLOCK, own - first));
+    if (self->stage == COLLECTING && self->gathers) {
+        start_half(link, self, GATHERING);
+        return;
+    }
+    if (self->stage != BEFORE_TURN)
+        self->done += turn_length(link, self);
+    if (piece_of(link, self, 0).count == 0) {
+        link->sums = self->next;
+        free(self);
+    } else if (self->collects || self->gathers) {
+        start_half(link, self, self->collects ? COLLECTING : GATHERING);
+    } else {
+        leave_to_mpi(link, self);
     }
 }
 
 static const char *advance(void *user, bool waits, bool *ended) {
     keel_mpi_link *link = user;
-    do
-        test_sums(link);
-    while (waits && link->sums && !*link->failure);
+    for (int have_ended = 1; link->sums && (waits || have_ended) &&
+                             KEEL_MPI(link, MPI_Testall, link->request_count, link->requests,
+                                      &have_ended, MPI_STATUSES_IGNORE);) {
+        if (have_ended) {
+            link->request_count = 0;
+            move_on(link);
+        }
+    }
     *ended = !link->sums;
     return outcome(link);
+}
+
+static const char *start(keel_mpi_link *link, sum wanted) {
+    if (!link->requests)
+        link->requests = malloc(2 * (size_t)link->communicator.ranks * sizeof(MPI_Request));
+    if (!link->collected)
+        link->collected = malloc(TURN_BYTES);
+    sum **end = &link->sums;
+    while (*end)
+        end = &(*end)->next;
+    *end = link->requests && link->collected ? malloc(sizeof wanted) : NULL;
+    if (*end)
+        **end = wanted;
+    else
+        keel_mpi_check(link, "malloc", MPI_ERR_NO_MEM);
+    return outcome(link) ? outcome(link) : advance(link, false, &(bool){false});
+}
+
+static int64_t size_of(keel_dtype dtype) {
+    return dtype == KEEL_BF16 ? 2 : dtype == KEEL_F32 ? 4 : 8;
+}
+
+static const char *start_all_reduce(void *user, void *values, int64_t count, keel_dtype dtype,
+                                    keel_combination how) {
+    keel_mpi_link *link = user;
+    bool is_large = count * size_of(dtype) >= LEAST_SHARE_BYTES * link->communicator.ranks,
+         has_halves =
+             dtype == KEEL_BF16 || (is_large && dtype != KEEL_I64 && how == KEEL_COMBINE_SUM);
+    return start(link, (sum){NULL, values, count, size_of(dtype), dtype, how,
+                             .collects = has_halves, .gathers = has_halves});
+}
+
+static const char *start_reduce_scatter(void *user, void *values, int64_t count, keel_dtype dtype) {
+    return start(user, (sum){NULL, values, count, size_of(dtype), dtype, .collects = true});
+}
+
+static const char *gather_shares(void *user, void *values, int64_t count, size_t size) {
+    const char *failure = start(user, (sum){NULL, values, count, (int64_t)size, .gathers = true});
+    return failure ? failure : advance(user, true, &(bool){false});
 }
 
 static const char *broadcast(void *user, void *bytes, size_t size, int64_t root) {
@@ -162,4 +235,6 @@ void keel_mpi_set_functions(keel_communicator *communicator) {
     communicator->advance = advance;
     communicator->broadcast = broadcast;
     communicator->all_gather = all_gather;
+    communicator->start_reduce_scatter = start_reduce_scatter;
+    communicator->gather_shares = gather_shares;
 }

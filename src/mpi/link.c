@@ -41,10 +41,11 @@ static void finalize(void) {
 
 static void release(void *user) {
     keel_mpi_link *link = user;
-    if (!*link->failure && !is_finalized()) {
-        MPI_Comm_free(&link->second_halves);
+    if (!*link->failure && !is_finalized())
         MPI_Comm_free(&link->group);
-    }
+    if (!*link->failure) /* or else MPI may still write to it */
+        free(link->collected);
+    free(link->requests);
     unfinished -= !*link->failure;
     free(link);
 }
@@ -73,7 +74,6 @@ static const keel_communicator *open_link(keel_mpi_link *link, MPI_Comm given) {
     int rank, ranks;
     if (given == MPI_COMM_NULL || !KEEL_MPI(link, MPI_Comm_dup, given, &link->group) ||
         !KEEL_MPI(link, MPI_Comm_set_errhandler, link->group, MPI_ERRORS_RETURN) ||
-        !KEEL_MPI(link, MPI_Comm_dup, link->group, &link->second_halves) ||
         !KEEL_MPI(link, MPI_Comm_rank, link->group, &rank) ||
         !KEEL_MPI(link, MPI_Comm_size, link->group, &ranks) || !keel_mpi_share_machine(link))
         return refuse(link, "mpi_adopt: the communicator is MPI_COMM_NULL");

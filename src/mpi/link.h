@@ -9,8 +9,10 @@
 typedef struct keel_mpi_link {
     keel_communicator communicator;
     MPI_Comm group;
-    MPI_Comm second_halves;    /* of bf16 sums, which ranks reach at different moments */
-    struct keel_mpi_sum *sums; /* those under way, the oldest first */
+    struct keel_mpi_sum *sums; /* those that have not ended, the oldest first */
+    MPI_Request *requests;     /* of the oldest, with room for two for each rank */
+    int request_count;
+    char *collected;                         /* the other ranks' values, which it is about to add */
     char failure[MPI_MAX_ERROR_STRING + 64]; /* empty while all is well */
 } keel_mpi_link;
 

@@ -45,8 +45,8 @@ static void commit(const keel_update *update, double coupled_decay, double decou
                                      .coupled_decay = coupled_decay,
                                      .decoupled_decay = decoupled_decay};
     KEEL_APPLY(update->parameter->context, &op,
-               KEEL_INPUTS(update->parameter->gradient, update->group->rate,
-                           update->gradient_factors[0], update->gradient_factors[1], update->skip),
+               KEEL_INPUTS(update->slot->gradient, update->group->rate, update->gradient_factors[0],
+                           update->gradient_factors[1], update->skip),
                KEEL_ATTRIBUTES(attributes),
                KEEL_IN_PLACE(update->parameter, state[FIRST_MOMENT], state[SECOND_MOMENT],
                              state[STEP_COUNT]));

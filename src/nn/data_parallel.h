@@ -2,7 +2,8 @@
  *
  * Each rank lays its gradients, times its count, in one flat tensor: the last parameter's first, as
  * the backward pass ends them. The sum over the ranks, divided by that of the counts, is the
- * gradient of the whole batch. The layout follows from the list of parameters alone. */
+ * gradient of the whole batch. The layout follows from the list of parameters alone. Those that are
+ * scattered come before the others, which can then share buckets. */
 #ifndef KEEL_NN_DATA_PARALLEL_H
 #define KEEL_NN_DATA_PARALLEL_H
 
@@ -10,8 +11,9 @@
 
 typedef struct keel_data_parallel {
     bool is_on;
-    keel_tensor *rows;  /* f32: this rank's share of the batch; or NULL */
-    keel_tensor *count; /* for the next step; or NULL */
+    keel_tensor *rows;    /* f32: this rank's share of the batch; or NULL */
+    keel_tensor *count;   /* for the next step; or NULL */
+    keel_tensor *consent; /* an f64 of 0, once a slot is sharded; else NULL */
 } keel_data_parallel;
 
 /* One step's gradients on their way. Its tensors belong to the scope in which it began. */
@@ -19,13 +21,20 @@ typedef struct keel_reducer {
     keel_optimizer *optimizer;
     keel_tensor *flat, *count;
     keel_tensor *overflow; /* whether any of this rank's is not finite; NULL if nothing asks */
+    keel_tensor *ends;     /* of the scattered gradients; or NULL */
+    keel_tensor *share;    /* at the end: what the gradients are yet to be multiplied by; or NULL */
+    bool is_private;
     uint64_t layout;
-    int64_t waiting;      /* the parameters before this one are not laid out yet */
-    int64_t filled, sent; /* elements */
+    int64_t waiting; /* the parameters before this one are not laid out yet */
+    /* In elements: how many are scattered, and where the next of those and of the others go. */
+    int64_t scattered, next_scattered, next_whole, sent;
 } keel_reducer;
 
-/* `overflow` is a bool that does not hold, or NULL. */
-void keel_reducer_begin(keel_reducer *self, keel_optimizer *optimizer, keel_tensor *overflow);
+/* `overflow` is a bool that does not hold, or NULL. `is_private` says that nothing but the update
+ * reads the gradients. A sharded slot's is then right only in this rank's share, and all may be
+ * left as sums. */
+void keel_reducer_begin(keel_reducer *self, keel_optimizer *optimizer, keel_tensor *overflow,
+                        bool is_private);
 
 /* Lays out the gradients that are complete, and sends the buckets that they fill. */
 void keel_reducer_send(void *reducer);

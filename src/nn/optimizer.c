@@ -9,14 +9,17 @@ static void clear_optimizer(keel_object *object) {
     for (int64_t i = 0; i < optimizer->count; i++) {
         keel_release(optimizer->parameters[i]);
         keel_release(optimizer->slots[i].average);
-        for (int state = 0; state < KEEL_SLOT_STATES; state++)
+        for (int state = 0; state < KEEL_SLOT_STATES; state++) {
             keel_release(optimizer->slots[i].state[state]);
+            keel_release(optimizer->slots[i].gathered[state]);
+        }
     }
     for (int64_t i = 0; i < optimizer->groups.count; i++)
         keel_release(optimizer->groups.items[i].base_rate);
     keel_release(optimizer->steps);
     keel_release(optimizer->data_parallel.rows);
     keel_release(optimizer->data_parallel.count);
+    keel_release(optimizer->data_parallel.consent);
     keel_scaler_clear(&optimizer->scaler);
     keel_free(memory, optimizer->parameters);
     keel_free(memory, optimizer->slots);
@@ -190,7 +193,7 @@ void keel_optimizer_set_clip_norm(keel_optimizer *optimizer, double max_norm) {
 }
 
 keel_tensor *keel_decayed_gradient(const keel_update *update, keel_tensor *weight) {
-    keel_tensor *gradient = keel_cast(update->parameter->gradient, keel_tensor_dtype(weight));
+    keel_tensor *gradient = keel_cast(update->slot->gradient, keel_tensor_dtype(weight));
     for (int i = 0; i < KEEL_COUNT(update->gradient_factors); i++)
         if (update->gradient_factors[i])
             gradient = keel_mul(gradient, update->gradient_factors[i]);

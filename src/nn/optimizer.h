@@ -23,6 +23,11 @@ typedef struct keel_slot {
      * `skip`, which also holds if no rank has one. */
     keel_tensor *skip;
     keel_tensor *average; /* of keel_optimizer_keep_average; or NULL */
+    /* During an update: the parameter and its gradient, or if it is sharded this rank's shares. */
+    keel_tensor *weight, *gradient;
+    bool is_sharded;
+    /* Held on rank 0: the whole of a sharded state, unless that has been written since; or NULL. */
+    keel_tensor *gathered[KEEL_SLOT_STATES];
 } keel_slot;
 
 typedef struct keel_group {
@@ -34,7 +39,7 @@ typedef struct keel_group {
 /* What a rule needs to update one parameter. */
 typedef struct keel_update {
     const keel_optimizer *optimizer;
-    keel_tensor *parameter;
+    keel_tensor *parameter; /* or the share of it that the slot's state is for */
     keel_slot *slot;
     const keel_group *group;
     /* What the gradient is multiplied by, in turn, since their product can be too small for a
@@ -95,6 +100,10 @@ static inline keel_context *keel_usable_optimizer(const keel_optimizer *optimize
 
 static inline bool keel_takes_part(const keel_tensor *parameter) {
     return parameter->requires_grad && parameter->gradient;
+}
+
+static inline bool keel_has_shards(const keel_optimizer *optimizer) {
+    return optimizer->data_parallel.consent != NULL;
 }
 
 keel_optimizer *keel_optimizer_new(keel_module *module, const keel_rule *rule, double learning_rate,

@@ -4,12 +4,12 @@
 #include "autograd/leaf.h"
 #include "graph/exchange.h"
 #include "graph/trace.h"
-#include "nn/optimizer.h"
+#include "nn/shards.h"
 #include "ops/finite.h"
 
 typedef struct step {
     keel_optimizer *optimizer;
-    keel_tensor *loss;     /* NULL if the gradients are there already */
+    keel_tensor *loss;     /* NULL if the gradients are there already, and stay after the update */
     keel_tensor *overflow; /* whether any of them is not finite; NULL if nothing asks */
     keel_reducer *reducer; /* NULL unless they go to other ranks */
     keel_update update;    /* what is the same for all parameters */
@@ -96,7 +96,7 @@ static void backward(const step *self) {
     keel_context *context = optimizer->object.context;
     keel_tensor *loss = self->loss;
     if (self->reducer)
-        keel_reducer_begin(self->reducer, optimizer, no_overflow(optimizer));
+        keel_reducer_begin(self->reducer, optimizer, no_overflow(optimizer), loss != NULL);
     if (!loss)
         return;
     context->origin = (keel_origin){"check", "", KEEL_PASS_FORWARD};
@@ -158,23 +158,40 @@ static void handle_failure(step *self) {
 }
 
 /* Unscaling and clipping are factors that the rule applies as it reads each gradient. */
-static void find_gradient_factors(const keel_optimizer *optimizer, bool scaling,
-                                  keel_tensor **factors) {
-    keel_tensor *unscale = scaling ? keel_reciprocal(loss_factor(optimizer)) : NULL;
+static void find_gradient_factors(const step *self, keel_tensor **factors) {
+    const keel_optimizer *optimizer = self->optimizer;
+    keel_tensor *unscale = optimizer->scaler.was_used ? keel_reciprocal(loss_factor(optimizer))
+                           : self->reducer            ? self->reducer->share
+                                                      : NULL;
     if (optimizer->clip_norm > 0)
         keel_clipping_factors(optimizer, unscale, factors);
     if (unscale)
         factors[0] = factors[0] ? keel_mul(factors[0], unscale) : unscale;
 }
 
-static void for_each_parameter(keel_optimizer *optimizer, keel_update update,
+static void find_shares(const keel_optimizer *optimizer) {
+    for (int64_t i = 0; i < optimizer->count; i++) {
+        keel_tensor *parameter = optimizer->parameters[i];
+        keel_slot *slot = &optimizer->slots[i];
+        bool is_cut = slot->is_sharded && keel_takes_part(parameter);
+        slot->weight = is_cut ? keel_own_share(parameter) : parameter;
+        slot->gradient = is_cut ? keel_own_share(parameter->gradient) : parameter->gradient;
+    }
+}
+
+static void gather_weight(const keel_update *update) {
+    if (update->slot->is_sharded)
+        keel_gather_shares(update->parameter);
+}
+
+static void for_each_parameter(keel_optimizer *optimizer, keel_update update, bool is_whole,
                                void (*stage)(const keel_update *update)) {
     keel_context *context = optimizer->object.context;
     keel_tensor *overflow = update.skip;
     for (int64_t i = 0; i < optimizer->count && keel_usable(context); i++) {
         if (!keel_takes_part(optimizer->parameters[i]))
             continue;
-        update.parameter = optimizer->parameters[i];
+        update.parameter = is_whole ? optimizer->parameters[i] : optimizer->slots[i].weight;
         update.slot = &optimizer->slots[i];
         update.group = &optimizer->groups.items[update.slot->group];
         context->origin.module = update.slot->name;
@@ -190,25 +207,30 @@ static void compute(step *self) {
     keel_context *context = optimizer->object.context;
     bool scaling = optimizer->scaler.was_used;
     context->origin = (keel_origin){optimizer->rule->name, "", KEEL_PASS_UPDATE};
+    keel_drop_gathered_state(optimizer);
+    find_shares(optimizer);
     keel_tensor *factor = keel_schedule_factor(optimizer);
     for (int64_t i = 0; i < optimizer->groups.count; i++) {
         keel_group *group = &optimizer->groups.items[i];
         group->rate = factor ? keel_mul(group->base_rate, factor) : group->base_rate;
     }
     self->update = (keel_update){.optimizer = optimizer, .skip = scaling ? self->overflow : NULL};
-    find_gradient_factors(optimizer, scaling, self->update.gradient_factors);
+    find_gradient_factors(self, self->update.gradient_factors);
     keel_find_average_shares(optimizer, &self->update);
     self->next_steps = keel_add(optimizer->steps, keel_integer_literal(context, 1));
     if (scaling)
         self->next_scaler = keel_scaler_next(&optimizer->scaler, self->overflow);
-    for_each_parameter(optimizer, self->update, optimizer->rule->compute);
+    for_each_parameter(optimizer, self->update, false, optimizer->rule->compute);
+    if (keel_has_shards(optimizer))
+        keel_agree_to_commit(optimizer);
 }
 
 static void commit(const step *self) {
     keel_optimizer *optimizer = self->optimizer;
-    for_each_parameter(optimizer, self->update, optimizer->rule->commit);
+    for_each_parameter(optimizer, self->update, false, optimizer->rule->commit);
+    for_each_parameter(optimizer, self->update, true, gather_weight);
     if (self->update.new_share)
-        for_each_parameter(optimizer, self->update, keel_commit_average);
+        for_each_parameter(optimizer, self->update, true, keel_commit_average);
     keel_copy(optimizer->steps, self->next_steps);
     if (optimizer->scaler.was_used)
         keel_scaler_commit(&optimizer->scaler, &self->next_scaler);

@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "formats/safetensors.h"
 #include "loaders/loader.h"
+#include "nn/shards.h"
 #include "ops/finite.h"
 #include "runs/checkpoint.h"
 
@@ -19,6 +20,11 @@ typedef struct position {
     int64_t epoch, batch;
 } position;
 
+/* A sharded state, and its part of the tensor that the file's is read into. */
+typedef struct cut {
+    keel_tensor *state, *values;
+} cut;
+
 typedef struct listing {
     keel_context *context;
     const keel_checkpoint *checkpoint;
@@ -26,6 +32,7 @@ typedef struct listing {
     bool keeps_rates;
     keel_members state;
     keel_members unsaved; /* an optimizer's, which it had not made when the file was saved */
+    KEEL_ARRAY(cut) cuts;
     KEEL_ARRAY(position) positions; /* that the file has for the loaders */
     keel_members counts;            /* the integers of `state` that keel itself counts with */
 } listing;
@@ -66,16 +73,42 @@ static void list_module(listing *self, const keel_holding *holding) {
     keel_free(&self->context->memory, state.items);
 }
 
+static keel_tensor *state_to_save(const listing *self, const keel_optimizer *optimizer,
+                                  const keel_slot *slot, int kind) {
+    keel_tensor *state = slot->state[kind], *whole = slot->gathered[kind];
+    if (!state || !keel_is_share(optimizer, slot, kind))
+        return state;
+    if (!whole || whole->view.storage->version < state->view.storage->version)
+        return KEEL_FAIL(self->context, KEEL_ERROR_STATE,
+                         "checkpoint_save: an optimizer is sharded; call keel_checkpoint_gather "
+                         "on all ranks first");
+    return whole;
+}
+
+static keel_tensor *state_to_load(listing *self, keel_optimizer *optimizer, int64_t index,
+                                  int kind) {
+    keel_slot *slot = &optimizer->slots[index];
+    keel_tensor *parameter = optimizer->parameters[index];
+    if (!keel_is_share(optimizer, slot, kind))
+        return keel_slot_state(&(keel_update){optimizer, parameter, slot}, kind);
+    keel_tensor *share = keel_own_share(parameter),
+                *state =
+                    share ? keel_slot_state(&(keel_update){optimizer, share, slot}, kind) : NULL,
+                *whole =
+                    state ? keel_filled(state, state->view.dtype, &parameter->view.shape, 0) : NULL;
+    cut part = {state, keel_own_share(whole)};
+    (void)KEEL_PUSH(&self->context->memory, &self->cuts, part);
+    return whole;
+}
+
 static void list_slot(listing *self, const char *owner, keel_optimizer *optimizer, int64_t index) {
     keel_slot *slot = &optimizer->slots[index];
     for (int kind = 0; kind < KEEL_SLOT_STATES && optimizer->rule->states[kind].name; kind++) {
         const char *name = joined(self, slot->name, ':', optimizer->rule->states[kind].name);
         if (!self->file)
-            list(self, owner, name, slot->state[kind]);
+            list(self, owner, name, state_to_save(self, optimizer, slot, kind));
         else if (keel_dictionary_has(self->file, joined(self, owner, '/', name)))
-            list(self, owner, name,
-                 keel_slot_state(&(keel_update){optimizer, optimizer->parameters[index], slot},
-                                 kind));
+            list(self, owner, name, state_to_load(self, optimizer, index, kind));
         else if (slot->state[kind])
             (void)KEEL_PUSH(&self->context->memory, &self->unsaved,
                             (keel_member){name, slot->state[kind]});
@@ -177,6 +210,7 @@ static bool end(listing *self, keel_scope scope, keel_dictionary *file) {
     keel_dictionary_free(file);
     keel_free(&self->context->memory, self->state.items);
     keel_free(&self->context->memory, self->unsaved.items);
+    keel_free(&self->context->memory, self->cuts.items);
     keel_free(&self->context->memory, self->positions.items);
     keel_free(&self->context->memory, self->counts.items);
     keel_scope_end(scope);
@@ -196,6 +230,15 @@ bool keel_checkpoint_save(keel_checkpoint *checkpoint, const char *path) {
         keel_save_verified(file, path);
     }
     return end(&self, scope, file);
+}
+
+bool keel_checkpoint_gather(keel_checkpoint *checkpoint) {
+    keel_context *context = checkpoint ? checkpoint->object.context : NULL;
+    if (keel_check_not_tracing(context, "checkpoint_gather", "Call it between steps."))
+        for (int64_t i = 0; i < checkpoint->holdings.count; i++)
+            if (checkpoint->holdings.items[i].optimizer)
+                keel_gather_state(checkpoint->holdings.items[i].optimizer);
+    return keel_barrier(context);
 }
 
 static bool check_format(const keel_dictionary *file) {
@@ -257,6 +300,8 @@ static void restore(listing *self) {
         !check_counts(self) || !read_pair(self, RANDOM_STATE, random) ||
         !keel_copy_state(self->file, &self->state))
         return;
+    for (int64_t i = 0; i < self->cuts.count; i++)
+        keel_assign(self->cuts.items[i].state, self->cuts.items[i].values);
     for (int64_t i = 0; i < self->unsaved.count; i++)
         keel_assign(self->unsaved.items[i].tensor, zero);
     for (int64_t i = 0; i < self->positions.count; i++) {

@@ -168,11 +168,20 @@
       ATTRIBUTES(host), .can_fail = true, .runs_on_host = true) \
     /* The user's source, on contiguous operands on a GPU. */ \
     X(OWN, own_kernel, 0, .name = "device kernel", ATTRIBUTES(source)) \
-    /* Its inputs are its outputs. Only a step's last launch has the notes, which are f32, and \
-     * after it both are summed over the ranks. graph/exchange.h runs it. */ \
-    X(EXCHANGE, exchange, 0, .name = "sum over the ranks", .inputs = {"gradients", "notes"}, \
-      .outputs = {"gradients", "notes"}, \
-      ATTRIBUTES(exchange), .can_fail = true, .runs_on_host = true, .is_collective = true)
+    /* graph/exchange.h runs the rest, whose outputs are also inputs. Only a step's last launch \
+     * has the notes, which are f32, and after it both are summed over the ranks. `ends`, if \
+     * given, is i64 on the CPU, and cuts the first gradients into runs. Of each of those, a rank \
+     * gets only its share of the sum. */ \
+    X(EXCHANGE, exchange, 0, .name = "sum over the ranks", \
+      .inputs = {"gradients", "notes", "ends"}, .outputs = {"gradients", "notes"}, \
+      ATTRIBUTES(exchange), .can_fail = true, .runs_on_host = true, .is_collective = true) \
+    /* On the CPU. Sums one f64 over the ranks, and fails if any of them has. */ \
+    X(AGREE, exchange, 0, .name = "agree with the ranks", .inputs = {"value"}, \
+      .outputs = {"value"}, .can_fail = true, .runs_on_host = true, .is_collective = true) \
+    /* On the CPU. Fills in the other ranks' shares. It is part of an update that all have agreed \
+     * to, so nothing is kept for its failure. */ \
+    X(GATHER_SHARES, exchange, 0, .name = "gather from the ranks", .inputs = {"values"}, \
+      .outputs = {"values"}, .runs_on_host = true, .is_collective = true)
 /* clang-format on */
 
 #define KEEL_LIST_KERNEL(code, ...) KEEL_KERNEL_##code,

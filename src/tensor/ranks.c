@@ -95,6 +95,32 @@ bool keel_link_gather(keel_context *context, const void *own, void *all, size_t 
     return check_link(context, start, link->all_gather(link->user, own, all, size));
 }
 
+keel_range keel_share_of_rank(const keel_context *context, int64_t count, int64_t rank) {
+    return keel_share(count, 1, rank, keel_rank_count(context));
+}
+
+bool keel_link_scatter(keel_context *context, void *values, int64_t count, keel_dtype dtype) {
+    const keel_communicator *link = &context->ranks.link;
+    if (!link->start_reduce_scatter)
+        return keel_link_reduce(context, values, count, dtype, KEEL_COMBINE_SUM);
+    double start = keel_seconds();
+    return check_link(context, start, link->start_reduce_scatter(link->user, values, count, dtype));
+}
+
+bool keel_link_gather_shares(keel_context *context, void *values, int64_t count, size_t size) {
+    const keel_communicator *link = &context->ranks.link;
+    double start = keel_seconds();
+    if (link->gather_shares)
+        return check_link(context, start, link->gather_shares(link->user, values, count, size));
+    for (int64_t rank = 0; rank < link->ranks; rank++) {
+        keel_range share = keel_share_of_rank(context, count, rank);
+        if (!keel_link_broadcast(context, (char *)values + (size_t)share.begin * size,
+                                 (size_t)(share.end - share.begin) * size, rank))
+            return false;
+    }
+    return true;
+}
+
 static bool start(keel_context *context, const char *call, uint64_t detail, const double *values,
                   int count, bool leaves) {
     keel_ranks *ranks = &context->ranks;

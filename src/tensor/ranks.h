@@ -6,6 +6,7 @@
 #ifndef KEEL_TENSOR_RANKS_H
 #define KEEL_TENSOR_RANKS_H
 
+#include "base/integer.h"
 #include "tensor/storage.h"
 
 #include <keel/ranks.h>
@@ -24,6 +25,8 @@ typedef struct keel_exchange_round {
     char *host;   /* where the communicator finds them; NULL if the device carries them */
     float *notes; /* whether the rank has failed, and then the caller's */
     int64_t note_count;
+    int64_t *ends; /* of the runs that are scattered */
+    int64_t run_count, runs_started;
 } keel_exchange_round;
 
 typedef struct keel_ranks {
@@ -66,5 +69,10 @@ bool keel_link_reduce(keel_context *context, void *values, int64_t count, keel_d
 bool keel_link_advance(keel_context *context, bool *ended);
 bool keel_link_broadcast(keel_context *context, void *bytes, size_t size, int64_t root);
 bool keel_link_gather(keel_context *context, const void *own, void *all, size_t size);
+
+/* The same for its two functions on shares, or for what stands in where it lacks them. */
+bool keel_link_scatter(keel_context *context, void *values, int64_t count, keel_dtype dtype);
+bool keel_link_gather_shares(keel_context *context, void *values, int64_t count, size_t size);
+keel_range keel_share_of_rank(const keel_context *context, int64_t count, int64_t rank);
 
 #endif

@@ -72,7 +72,7 @@ bool keel_evaluate(keel_trainer *trainer, keel_loader *data, const char *prefix)
     keel_context *context = keel_usable_trainer(trainer);
     if (!context || !keel_check_loader("evaluate", trainer, data) || !prefix)
         return KEEL_REFUSE(context, KEEL_ERROR_ARGUMENT, "evaluate: the prefix is NULL");
-    keel_join_ranks(trainer);
+    keel_join_ranks(trainer, false);
     keel_share_buffers(trainer);
     bool was_enabled = keel_set_grad_enabled(context, false);
     uint64_t next_stream = context->random.next_stream;

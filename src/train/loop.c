@@ -1,5 +1,6 @@
 /* The training loop. */
 #include "base/options.h"
+#include "nn/shards.h"
 #include "observe/profiler.h"
 #include "os/clock.h"
 #include "train/trainer.h"
@@ -79,6 +80,9 @@ static bool take_step(run *self) {
     double start = keel_seconds(), waited = ranks->waited;
     if (step % self->batches == 0)
         clear_carries(trainer);
+    /* A replay does not call the optimizer, which would do this. */
+    for (int i = 0; i < trainer->phase_count; i++)
+        keel_drop_gathered_state(trainer->phases[i].optimizer);
     /* The position follows from the step alone, whatever a hook has done with the loader. */
     keel_loader_seek(self->data, step / self->batches, step % self->batches);
     keel_batch batch = {
@@ -156,7 +160,7 @@ bool keel_train(keel_trainer *trainer, keel_loader *data, const keel_train_optio
     const keel_progress *progress = &trainer->progress;
     trainer->progress.items = 0;
     keel_object_hold(trainer); /* A hook may free it. */
-    keel_join_ranks(trainer);
+    keel_join_ranks(trainer, self.settings.shards != 0);
     if (!keel_is_training(trainer->model))
         keel_resume_training(trainer->model);
     for (bool going = true; going;)

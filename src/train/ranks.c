@@ -1,4 +1,5 @@
 /* Sharing training out among the ranks. */
+#include "nn/shards.h"
 #include "train/trainer.h"
 
 #include <keel/ranks.h>
@@ -32,7 +33,18 @@ bool keel_distribute(keel_optimizer *optimizer, keel_loader *batches) {
     return keel_barrier(context);
 }
 
-void keel_join_ranks(keel_trainer *trainer) {
+bool keel_shard_optimizer(keel_optimizer *optimizer) {
+    keel_context *context = optimizer ? optimizer->object.context : NULL;
+    if (keel_check_not_tracing(context, "shard_optimizer", "Call it before the step.") &&
+        keel_rank_count(context) > 1) {
+        if (!optimizer->data_parallel.is_on)
+            keel_raise(context, KEEL_ERROR_STATE, "shard_optimizer: call keel_distribute first");
+        keel_shard_slots(optimizer);
+    }
+    return keel_barrier(context);
+}
+
+void keel_join_ranks(keel_trainer *trainer, bool shards) {
     keel_context *context = keel_usable_trainer(trainer);
     if (keel_rank_count(context) == 1)
         return;
@@ -44,6 +56,8 @@ void keel_join_ranks(keel_trainer *trainer) {
     for (int i = 0; i < trainer->phase_count; i++)
         if (trainer->phases[i].optimizer->data_parallel.rows != trainer->own_rows)
             keel_start_data_parallel(trainer->phases[i].optimizer, trainer->own_rows, mark);
+    for (int i = 0; shards && i < trainer->phase_count; i++)
+        keel_shard_slots(trainer->phases[i].optimizer);
 }
 
 void keel_share_buffers(keel_trainer *trainer) {

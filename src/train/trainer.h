@@ -131,7 +131,7 @@ void keel_run_duty(keel_tensor *const *inputs, keel_tensor **outputs, void *user
 
 /* ranks.c. All ranks call these together, and with one rank they add nothing. The first gives them
  * rank 0's model, once; the second its buffers. */
-void keel_join_ranks(keel_trainer *trainer);
+void keel_join_ranks(keel_trainer *trainer, bool shards);
 void keel_share_buffers(keel_trainer *trainer);
 
 /* Loads this rank's share. The second then makes the figures those of the whole. */

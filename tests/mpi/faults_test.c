@@ -53,8 +53,8 @@ static pid_t last_child_of(pid_t launcher) {
     return (pid_t)strtol(strrchr(list, ' '), NULL, 10);
 }
 
-static int interrupt(const char *run, int signal_number) {
-    pid_t launcher = start_program(line_of("mpirun 2 " LSTM "--out %s", run));
+static int interrupt(const char *command, const char *run, int signal_number) {
+    pid_t launcher = start_program(line_of("mpirun 2 %s--out %s", command, run));
     for (int waits = 0; !file_exists(line_of("%s/checkpoint.safetensors", run)); usleep(1000))
         assert_true(waits++ < 100000);
     kill(last_child_of(launcher), signal_number);
@@ -65,8 +65,8 @@ static int interrupt(const char *run, int signal_number) {
 static void a_killed_or_stopped_rank_ends_the_job_and_it_resumes_exactly(void **state) {
     write_counting("counting.txt");
     run_well("mpirun 2 " LSTM "--out whole");
-    assert_int_equal(interrupt("killed", SIGKILL), 128 + SIGKILL);
-    assert_int_equal(interrupt("stopped", SIGTERM), 128 + SIGTERM);
+    assert_int_equal(interrupt(LSTM, "killed", SIGKILL), 128 + SIGKILL);
+    assert_int_equal(interrupt(LSTM, "stopped", SIGTERM), 128 + SIGTERM);
     for (int i = 0; i < 2; i++) {
         const char *run = i == 0 ? "killed" : "stopped";
         assert_holds(run_remarks(line_of("mpirun 2 keel train lstm --resume --out %s", run)),
@@ -76,6 +76,19 @@ static void a_killed_or_stopped_rank_ends_the_job_and_it_resumes_exactly(void **
     }
 }
 
+#define MLP "keel train mlp --data bars --hidden 200,200 --batch 8 --steps 500 "
+
+/* A save that failed would change the exit code. */
+static void a_signal_saves_the_shares_of_all_ranks(void **state) {
+    write_bars("bars");
+    run_well("mpirun 2 " MLP "--shard off --out plain");
+    assert_int_equal(interrupt(MLP "--save-every 7 ", "shared", SIGTERM), 128 + SIGTERM);
+    assert_holds(run_remarks("mpirun 2 keel train mlp --resume --save-every 999 --out shared"),
+                 "resuming");
+    assert_same_files("shared/checkpoint.safetensors", "plain/checkpoint.safetensors");
+}
+
 RUN_TESTS(TEST(a_bad_file_on_one_rank_is_named), TEST(ranks_with_other_data_or_flags_are_refused),
           TEST(a_divergence_ends_all_with_its_report), TEST(a_launcher_without_mpi_is_an_error),
-          TEST(a_killed_or_stopped_rank_ends_the_job_and_it_resumes_exactly))
+          TEST(a_killed_or_stopped_rank_ends_the_job_and_it_resumes_exactly),
+          TEST(a_signal_saves_the_shares_of_all_ranks))

@@ -52,20 +52,47 @@ static void bf16_is_summed_in_f32_to_the_same_bits(void **state) {
     keel_context_free(own);
 }
 
-static void all_ranks_hold_the_same_bits(void **state) {
+/* Only the first share has a value left for the second turn. */
+static void a_sum_of_several_turns_reaches_every_value(void **state) {
     keel_context *own = adopt(MPI_COMM_WORLD);
-    int cores = keel_usable_cores() / 5;
-    assert_int_equal(keel_context_threads(own), cores > 0 ? cores : 1);
-    keel_module *net = keel_mlp(own, KEEL_SHAPE(300, 700, 3));
+    for (int wide = 0; wide < 2; wide++) {
+        int64_t count = (1 << (20 - wide)) / 5 * 5 + 1;
+        keel_tensor *places = keel_arange(own, 0, count, 1, wide ? KEEL_F64 : KEEL_F32);
+        keel_tensor *sums =
+            keel_all_reduce(keel_add_scalar(places, (double)keel_own_rank(own)), KEEL_COMBINE_SUM);
+        assert_same(sums, keel_add_scalar(keel_mul_scalar(places, 5), 10), 0);
+    }
+    keel_context_free(own);
+}
+
+static keel_module *train(keel_context *own, bool shards) {
+    keel_seed(own, 1);
+    keel_module *net = keel_mlp(own, KEEL_SHAPE(301, 701, 3));
     keel_optimizer *adam = keel_adamw(net, NULL);
     keel_distribute(adam, NULL);
+    if (shards)
+        keel_shard_optimizer(adam);
     for (int step = 0; step < 3; step++)
         keel_minimize(
-            adam, keel_sum(keel_forward(net, keel_normal(own, 0, 1, KEEL_F32, KEEL_SHAPE(4, 300))),
+            adam, keel_sum(keel_forward(net, keel_normal(own, 0, 1, KEEL_F32, KEEL_SHAPE(4, 301))),
                            KEEL_ALL_AXES, false));
-    for (int64_t i = 0; i < keel_parameter_count(net); i++)
-        assert_same(keel_parameter_at(net, i), keel_broadcast(keel_parameter_at(net, i), 0), 0);
+    return net;
+}
+
+static void all_ranks_hold_the_same_bits(void **state) {
+    keel_context *own = adopt(MPI_COMM_WORLD), *other = adopt(MPI_COMM_WORLD);
+    int cores = keel_usable_cores() / 5;
+    assert_int_equal(keel_context_threads(own), cores > 0 ? cores : 1);
+    keel_module *nets[] = {train(own, false), train(other, true)};
+    for (int64_t i = 0; i < keel_parameter_count(nets[0]); i++) {
+        keel_tensor *whole = keel_parameter_at(nets[0], i),
+                    *sharded = keel_parameter_at(nets[1], i);
+        assert_same(whole, keel_broadcast(whole, 0), 0);
+        assert_same(sharded, keel_broadcast(sharded, 0), 0);
+        assert_same(sharded, whole, 1e-6);
+    }
     keel_context_free(own);
+    keel_context_free(other);
 }
 
 static void passes_under_mpirun(void **state) {
@@ -76,6 +103,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest outer[] = {TEST(passes_under_mpirun)},
                             inner[] = {TEST(groups_keep_to_themselves),
                                        TEST(bf16_is_summed_in_f32_to_the_same_bits),
+                                       TEST(a_sum_of_several_turns_reaches_every_value),
                                        TEST(all_ranks_hold_the_same_bits)};
     if (argc == 1)
         return cmocka_run_group_tests(outer, NULL, NULL) != 0;

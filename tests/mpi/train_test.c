@@ -140,14 +140,16 @@ static void rank_0_alone_speaks_and_logs_the_waiting(void **state) {
     free(log);
 }
 
-#define MLP "keel train mlp --data garden.csv --hidden 16 --json --resume --steps "
+#define MLP "keel train mlp --data garden.csv --hidden 200,200 --json --resume --steps "
 
 static void a_run_resumes_on_another_number_of_ranks(void **state) {
     write_data();
     run_well(MLP "10 --out stays");
+    run_well(MLP "15 --out stays");
     double expected = number(run_json(MLP "20 --out stays"), "valid_loss");
-    run_well("mpirun 3 " MLP "10 --out moves");
-    assert_holds(run_remarks("mpirun 2 " MLP "20 --out moves"), "ranks was 3 and is now 2");
+    run_well("mpirun 2 " MLP "10 --out moves");
+    assert_holds(run_remarks("mpirun 3 " MLP "15 --out moves"), "ranks was 2 and is now 3");
+    assert_holds(run_remarks(MLP "20 --out moves"), "sharded was true and is now false");
     assert_close(number(run_json(MLP "20 --out moves"), "valid_loss"), expected, 2e-5);
 }
 

@@ -13,6 +13,7 @@ typedef struct sum {
     int64_t count;
     keel_dtype dtype;
     keel_combination how;
+    bool scatters;
 } sum;
 
 static struct {
@@ -31,6 +32,17 @@ static const char *start_all_reduce(void *user, void *values, int64_t count, kee
     self->sums_started += dtype == KEEL_F32 || dtype == KEEL_BF16;
     crowd.sums[self->rank][crowd.pending[self->rank]++] = (sum){values, count, dtype, how};
     return NULL;
+}
+
+static const char *start_reduce_scatter(void *user, void *values, int64_t count, keel_dtype dtype) {
+    const member *self = user;
+    crowd.sums[self->rank][crowd.pending[self->rank]++] =
+        (sum){values, count, dtype, KEEL_COMBINE_SUM, .scatters = true};
+    return NULL;
+}
+
+static int64_t start_of_share(int64_t count, int rank) {
+    return rank * (count / crowd.ranks) + (rank < count % crowd.ranks ? rank : count % crowd.ranks);
 }
 
 static double value_at(const sum *of, int64_t i) {
@@ -55,14 +67,18 @@ static void store(const sum *to, int64_t i, double value) {
 static void meet(const member *self, sum own) {
     crowd.shown[self->rank] = own;
     pthread_barrier_wait(&crowd.barrier);
-    if (own.count != crowd.shown->count || own.dtype != crowd.shown->dtype)
+    if (own.count != crowd.shown->count || own.dtype != crowd.shown->dtype ||
+        own.scatters != crowd.shown->scatters)
         abort();
 }
 
+/* A scattered sum leaves NaN outside each rank's share. */
 static void reduce(const member *self, sum own) {
     meet(self, own);
-    for (int64_t i = 0; self->rank == 0 && i < own.count; i++) {
-        double total = value_at(&own, i);
+    for (int64_t i = start_of_share(own.count, self->rank),
+                 end = start_of_share(own.count, self->rank + 1);
+         i < end; i++) {
+        double total = value_at(crowd.shown, i);
         for (int rank = 1; rank < crowd.ranks; rank++) {
             double value = value_at(&crowd.shown[rank], i);
             total = own.how == KEEL_COMBINE_SUM   ? total + value
@@ -70,7 +86,7 @@ static void reduce(const member *self, sum own) {
                                                   : fmin(total, value);
         }
         for (int rank = 0; rank < crowd.ranks; rank++)
-            store(&crowd.shown[rank], i, total);
+            store(&crowd.shown[rank], i, own.scatters && rank != self->rank ? NAN : total);
     }
     pthread_barrier_wait(&crowd.barrier);
 }
@@ -104,6 +120,19 @@ static const char *all_gather(void *user, const void *own, void *all, size_t siz
     return NULL;
 }
 
+static const char *gather_shares(void *user, void *values, int64_t count, size_t size) {
+    const member *self = user;
+    meet(self, (sum){values, count, KEEL_U8});
+    for (int rank = 0; rank < crowd.ranks; rank++) {
+        size_t first = (size_t)start_of_share(count, rank) * size,
+               end = (size_t)start_of_share(count, rank + 1) * size;
+        if (rank != self->rank)
+            memcpy((char *)values + first, (char *)crowd.shown[rank].values + first, end - first);
+    }
+    pthread_barrier_wait(&crowd.barrier);
+    return NULL;
+}
+
 static void *run_member(void *argument) {
     member *self = argument;
     keel_communicator link;
@@ -115,6 +144,8 @@ static void *run_member(void *argument) {
     link.advance = advance;
     link.broadcast = broadcast;
     link.all_gather = all_gather;
+    link.start_reduce_scatter = crowd.lazily ? NULL : start_reduce_scatter;
+    link.gather_shares = crowd.lazily ? NULL : gather_shares;
     keel_context_options options = counting_options(&self->allocator);
     options.threads = 1;
     options.communicator = &link;

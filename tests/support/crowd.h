@@ -22,7 +22,8 @@ typedef struct member {
 } member;
 
 /* Runs `function` on that many ranks, and fails if one leaks. With `lazily`, a sum ends only once
- * it is waited for. The members last until the next call. */
+ * it is waited for, and the communicator lacks the functions on shares. The members last until the
+ * next call. */
 member *run_ranks(int ranks, bool lazily, void (*function)(member *self), const void *argument);
 
 /* Adds a tensor's values to the member's. */
