@@ -19,9 +19,9 @@ NETWORKS = {"10 Gb/s": (1.25, 0.03), "100 Gb/s": (12.5, 0.002)}
 
 def step_ms(alone_ms: float, workload: str, count: int, bandwidth: float, hop_ms: float) -> float:
     size = 4 * PARAMETERS[workload]
-    sums = SMALL_SUMS + math.ceil(size / BUCKET_BYTES)
+    hops = 2 * math.ceil(size / BUCKET_BYTES) + SMALL_SUMS * 2 * math.log2(count)
     moving = 2 * (count - 1) / count * size / bandwidth / 1e6
-    return alone_ms + moving + sums * 2 * math.log2(count) * hop_ms
+    return alone_ms + moving + hops * hop_ms
 
 
 def measure(bench: Bench, workload: str) -> dict[str, float]:

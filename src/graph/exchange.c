@@ -44,6 +44,16 @@ static bool join_devices(keel_context *context, keel_device *device) {
     return ranks->has_joined_devices;
 }
 
+/* A rank that fails issues the rest of the round with no launch to go by. */
+static void copy_ends(keel_context *context, const keel_view *ends) {
+    keel_exchange_round *round = &context->ranks.round;
+    round->run_count = keel_shape_count(&ends->shape);
+    size_t bytes = (size_t)round->run_count * sizeof *round->ends;
+    round->ends = keel_allocate(&context->memory, bytes);
+    if (round->ends)
+        memcpy(round->ends, address_of(ends), bytes);
+}
+
 static bool open_round(keel_context *context, const keel_launch *launch) {
     keel_ranks *ranks = &context->ranks;
     const keel_view *view = launch->outputs;
@@ -59,13 +69,8 @@ static bool open_round(keel_context *context, const keel_launch *launch) {
         .note_count = launch->attributes.exchange.notes};
     round->notes =
         keel_allocate_zeroed(&context->memory, (size_t)round->note_count + 1, sizeof(float));
-    const keel_view *ends = &launch->inputs[2];
-    if (ends->storage) {
-        round->run_count = keel_shape_count(&ends->shape);
-        round->ends = keel_allocate(&context->memory, (size_t)round->run_count * sizeof(int64_t));
-    }
-    if (round->ends)
-        memcpy(round->ends, address_of(ends), (size_t)round->run_count * sizeof(int64_t));
+    if (launch->inputs[2].storage)
+        copy_ends(context, &launch->inputs[2]);
     if (device->interface->address)
         round->host = address_of(view);
     else if (!device->group)

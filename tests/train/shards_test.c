@@ -50,7 +50,6 @@ static keel_tensor *loss(keel_trainer *trainer, keel_module *model, keel_tensor 
     return keel_mul(keel_cross_entropy(logits, batch[1]), own->spoiler);
 }
 
-/* Smooth, so that rounding flips no gate. */
 static keel_module *make_model(keel_context *mine) {
     keel_module *model = keel_sequential(mine);
     keel_append(model, keel_linear(mine, INPUTS, HIDDEN));
@@ -140,7 +139,6 @@ static void train(member *self) {
     note_module(self, own.average);
 }
 
-/* Returns what they all have found. */
 static member run_alike(int ranks, bool lazily, void (*function)(member *self), lesson plan) {
     const member *members = run_ranks(ranks, lazily, function, &plan);
     for (int rank = 0; rank < ranks; rank++) {
