@@ -233,7 +233,9 @@ bool keel_checkpoint_save(keel_checkpoint *checkpoint, const char *path) {
 }
 
 bool keel_checkpoint_gather(keel_checkpoint *checkpoint) {
-    keel_context *context = checkpoint ? checkpoint->object.context : NULL;
+    if (!checkpoint)
+        return false;
+    keel_context *context = checkpoint->object.context;
     if (keel_check_not_tracing(context, "checkpoint_gather", "Call it between steps."))
         for (int64_t i = 0; i < checkpoint->holdings.count; i++)
             if (checkpoint->holdings.items[i].optimizer)

@@ -34,7 +34,9 @@ bool keel_distribute(keel_optimizer *optimizer, keel_loader *batches) {
 }
 
 bool keel_shard_optimizer(keel_optimizer *optimizer) {
-    keel_context *context = optimizer ? optimizer->object.context : NULL;
+    if (!optimizer)
+        return false;
+    keel_context *context = optimizer->object.context;
     if (keel_check_not_tracing(context, "shard_optimizer", "Call it before the step.") &&
         keel_rank_count(context) > 1) {
         if (!optimizer->data_parallel.is_on)
