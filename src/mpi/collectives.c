@@ -1,15 +1,19 @@
 /* A communicator's functions, on MPI.
  *
  * A large sum is made of two halves that move bytes. Each rank collects its share of everyone's
- * values and adds them; then all gather the shares. That moves as much as a ring does, in the same
- * order of additions wherever a value lies, and bf16, which MPI lacks, is rounded once. Each half
- * also serves alone. Sums run one after another, a turn at a time, so that one buffer of a fixed
- * size collects for all. */
+ * values and adds them; then all gather the shares. That moves as much as a ring does, and bf16,
+ * which MPI lacks, is rounded once. Each half also serves alone. Sums run one after another, a turn
+ * at a time, so that one buffer of a fixed size collects for all.
+ *
+ * On one machine the values go through the board, and empty messages say that they are there. So it
+ * is still MPI that waits, and that learns of a lost rank. Halves use a rank's two slots in turn:
+ * whoever has sent the messages of one half has read all of the half before. */
 #include "base/half.h"
 #include "base/integer.h"
 #include "mpi/link.h"
 
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +30,8 @@ enum {
 typedef enum stage {
     BEFORE_TURN,
     COLLECTING,
-    GATHERING
+    GATHERING,
+    WITH_MPI
 } stage;
 
 /* It is left to MPI unless it collects or gathers. */
@@ -50,8 +55,11 @@ static int64_t count_shares(const keel_mpi_link *link, const sum *self) {
 }
 
 static int64_t turn_length(const keel_mpi_link *link, const sum *self) {
-    return self->collects ? TURN_BYTES / self->size / link->communicator.ranks
-                          : MOST_AT_ONCE / self->size;
+    int64_t ranks = link->communicator.ranks,
+            bytes = link->board && (self->collects || self->gathers) ? KEEL_MPI_SLOT_BYTES / ranks
+                    : self->collects                                 ? TURN_BYTES / ranks
+                                                                     : MOST_AT_ONCE;
+    return bytes / self->size;
 }
 
 /* What this turn covers of a rank's share. */
@@ -67,26 +75,53 @@ static piece piece_of(const keel_mpi_link *link, const sum *self, int64_t rank) 
                    (int)keel_smaller(turn_length(link, self), share.end - first)};
 }
 
-/* Where a rank's values for this one's piece lie, once they are collected. */
+static char *on_board(const keel_mpi_link *link, const sum *self, int64_t sender, int64_t owner) {
+    return link->board + (2 * sender + link->side) * KEEL_MPI_SLOT_BYTES +
+           owner * turn_length(link, self) * self->size;
+}
+
+/* Where another rank's values for this one's piece lie, once they are collected. */
 static char *collected_from(const keel_mpi_link *link, const sum *self, int64_t rank) {
-    piece own = piece_of(link, self, link->communicator.rank);
-    return rank == link->communicator.rank ? own.values
-                                           : link->collected + rank * own.count * self->size;
+    return link->board ? on_board(link, self, rank, link->communicator.rank)
+                       : link->collected + rank * turn_length(link, self) * self->size;
+}
+
+static void post(keel_mpi_link *link, const sum *self) {
+    int64_t own = link->communicator.rank;
+    link->side = !link->side;
+    for (int64_t rank = 0; rank < link->communicator.ranks; rank++) {
+        piece sent = piece_of(link, self, rank);
+        if ((rank == own) == (self->stage == GATHERING))
+            memcpy(on_board(link, self, own, rank), sent.values, (size_t)(sent.count * self->size));
+    }
+    atomic_thread_fence(memory_order_release);
+}
+
+static void read_posted_shares(const keel_mpi_link *link, const sum *self) {
+    for (int64_t rank = 0; rank < link->communicator.ranks; rank++) {
+        piece other = piece_of(link, self, rank);
+        if (rank != link->communicator.rank)
+            memcpy(other.values, on_board(link, self, rank, rank),
+                   (size_t)(other.count * self->size));
+    }
 }
 
 /* Each rank starts with the next, so that they do not all send to the same one at once. */
 static void start_half(keel_mpi_link *link, sum *self, stage half) {
     int64_t ranks = link->communicator.ranks;
     piece own = piece_of(link, self, link->communicator.rank);
+    int size = link->board ? 0 : (int)self->size;
     self->stage = half;
+    if (link->board)
+        post(link, self);
     for (int64_t step = 1; step < ranks && !*link->failure; step++) {
         int rank = (int)((link->communicator.rank + step) % ranks);
         piece other = piece_of(link, self, rank), sent = half == COLLECTING ? other : own,
               received =
                   half == COLLECTING ? (piece){collected_from(link, self, rank), own.count} : other;
-        if (KEEL_MPI(link, MPI_Irecv, received.values, received.count * (int)self->size, MPI_BYTE,
-                     rank, 0, link->group, &link->requests[link->request_count++]))
-            KEEL_MPI(link, MPI_Isend, sent.values, sent.count * (int)self->size, MPI_BYTE, rank, 0,
+        if (KEEL_MPI(link, MPI_Irecv, received.values, received.count * size, MPI_BYTE, rank, 0,
+                     link->group, &link->requests[link->request_count++]))
+            KEEL_MPI(link, MPI_Isend, sent.values, sent.count * size, MPI_BYTE, rank, 0,
                      link->group, &link->requests[link->request_count++]);
     }
 }
@@ -99,49 +134,49 @@ static void leave_to_mpi(keel_mpi_link *link, sum *self) {
                 : self->how == KEEL_COMBINE_MAX ? MPI_MAX
                                                 : MPI_MIN;
     piece all = piece_of(link, self, 0);
-    self->stage = GATHERING;
+    self->stage = WITH_MPI;
     KEEL_MPI(link, MPI_Iallreduce, MPI_IN_PLACE, all.values, all.count, type, op, link->group,
              &link->requests[link->request_count++]);
 }
 
-static void add_floats(float *totals, const void *values, keel_dtype dtype, int64_t count) {
-    if (dtype == KEEL_F32)
+static void add_bf16(const keel_mpi_link *link, const sum *self, piece own) {
+    for (int64_t first = 0; first < own.count; first += BLOCK) {
+        float totals[BLOCK] = {0};
+        int64_t count = keel_smaller(BLOCK, own.count - first);
+        for (int64_t rank = 0; rank < link->communicator.ranks; rank++) {
+            const void *values =
+                rank == link->communicator.rank ? own.values : collected_from(link, self, rank);
+            for (int64_t i = 0; i < count; i++)
+                totals[i] += keel_from_bf16(((const uint16_t *)values)[first + i]);
+        }
         for (int64_t i = 0; i < count; i++)
-            totals[i] += ((const float *)values)[i];
-    else
-        for (int64_t i = 0; i < count; i++)
-            totals[i] += keel_from_bf16(((const uint16_t *)values)[i]);
+            ((uint16_t *)own.values)[first + i] = keel_to_bf16(totals[i]);
+    }
 }
 
-static void add_block(const keel_mpi_link *link, const sum *self, int64_t first, int64_t count) {
-    union {
-        float floats[BLOCK];
-        double doubles[BLOCK];
-    } totals;
-    memset(&totals, 0, self->dtype == KEEL_F64 ? sizeof totals.doubles : sizeof totals.floats);
+static void add_in_place(const keel_mpi_link *link, const sum *self, piece own) {
     for (int64_t rank = 0; rank < link->communicator.ranks; rank++) {
-        const void *values = collected_from(link, self, rank) + first * self->size;
-        if (self->dtype != KEEL_F64)
-            add_floats(totals.floats, values, self->dtype, count);
+        if (rank == link->communicator.rank)
+            continue;
+        const void *values = collected_from(link, self, rank);
+        if (self->dtype == KEEL_F32)
+            for (int64_t i = 0; i < own.count; i++)
+                ((float *)own.values)[i] += ((const float *)values)[i];
         else
-            for (int64_t i = 0; i < count; i++)
-                totals.doubles[i] += ((const double *)values)[i];
+            for (int64_t i = 0; i < own.count; i++)
+                ((double *)own.values)[i] += ((const double *)values)[i];
     }
-    void *own = collected_from(link, self, link->communicator.rank) + first * self->size;
-    if (self->dtype != KEEL_BF16)
-        memcpy(own, &totals, (size_t)(count * self->size));
-    else
-        for (int64_t i = 0; i < count; i++)
-            ((uint16_t *)own)[i] = keel_to_bf16(totals.floats[i]);
 }
 
 /* Follows the end of the oldest sum's messages. */
 static void move_on(keel_mpi_link *link) {
     sum *self = link->sums;
-    int64_t own =
-        self->stage == COLLECTING ? piece_of(link, self, link->communicator.rank).count : 0;
-    for (int64_t first = 0; first < own; first += BLOCK)
-        add_block(link, self, first, keel_smaller(BLOCK, own - first));
+    atomic_thread_fence(memory_order_acquire);
+    if (self->stage == COLLECTING)
+        (self->dtype == KEEL_BF16 ? add_bf16 : add_in_place)(
+            link, self, piece_of(link, self, link->communicator.rank));
+    if (self->stage == GATHERING && link->board)
+        read_posted_shares(link, self);
     if (self->stage == COLLECTING && self->gathers) {
         start_half(link, self, GATHERING);
         return;
@@ -175,12 +210,12 @@ static const char *advance(void *user, bool waits, bool *ended) {
 static const char *start(keel_mpi_link *link, sum wanted) {
     if (!link->requests)
         link->requests = malloc(2 * (size_t)link->communicator.ranks * sizeof(MPI_Request));
-    if (!link->collected)
+    if (!link->collected && !link->board)
         link->collected = malloc(TURN_BYTES);
     sum **end = &link->sums;
     while (*end)
         end = &(*end)->next;
-    *end = link->requests && link->collected ? malloc(sizeof wanted) : NULL;
+    *end = link->requests && (link->collected || link->board) ? malloc(sizeof wanted) : NULL;
     if (*end)
         **end = wanted;
     else
