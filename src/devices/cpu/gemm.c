@@ -1,16 +1,17 @@
 #include "devices/cpu/gemm.h"
 
 enum {
-    DEPTH_WORDS = 512,    /* a strip of the left operand then takes a quarter of the first cache */
     THIN_DEPTH = 8192,    /* long runs suit the prefetcher, and nothing is reused */
     CROWDED_STRIDE = 128, /* in elements; and any multiple of it */
     WIDEST_BLOCK = 1024,  /* in columns */
     WIDEST_THIN_BLOCK = 4096,
     SHORTEST_FETCHED_DEPTH = 128, /* below it, a tile is too brief to fetch the left operand in */
-    LEFT_ROWS = 48,        /* packed at a time: whole strips and whole vectors on every set */
-    STAGED_ROWS = 384,     /* whose sums wait in scratch while k goes through its blocks */
-    SMALL_SIDE = 64,       /* of a product that needs no blocks */
-    FINISHED_VALUES = 1024 /* are gathered before `finish` is called */
+    LEFT_ROWS = 48, /* packed at a time: whole strips and whole vectors on every set */
+    RESIDENT_ROWS = 384,
+    KEPT_BYTES = 1 << 20,   /* of packed rows that wait for the next block, beyond a core's cache */
+    STAGED_BYTES = 2 << 20, /* of sums that wait while k goes through its blocks */
+    SMALL_SIDE = 64,        /* of a product that needs no blocks */
+    FINISHED_VALUES = 1024  /* are gathered before `finish` is called */
 };
 
 /* The size of equal blocks, of at most `most`, that cover `total`. */
@@ -30,9 +31,9 @@ static keel_gemm choose_kernels(const keel_cpu *cpu, const keel_panel *b, bool t
 keel_gemm keel_gemm_choose(const keel_cpu *cpu, const keel_panel *b, bool thin) {
     keel_gemm gemm = choose_kernels(cpu, b, thin);
     int64_t per_word = gemm.kernels->depth_per_word;
-    gemm.depth_block =
-        even_block(keel_larger(b->depth, 1), thin ? THIN_DEPTH : DEPTH_WORDS * per_word,
-                   KEEL_MAX_LANES * per_word);
+    gemm.depth_block = even_block(keel_larger(b->depth, 1),
+                                  thin ? THIN_DEPTH : gemm.kernels->block_words * per_word,
+                                  KEEL_MAX_LANES * per_word);
     /* An odd number of cache lines, so that the rows of a strip fall in different sets. */
     gemm.left_stride = gemm.depth_block / per_word | KEEL_MAX_LANES;
     return gemm;
@@ -46,28 +47,43 @@ bool keel_gemm_reads_directly(const keel_gemm *gemm, const keel_panel *a) {
                                               : a->dtype == gemm->dtype;
 }
 
+/* Over few columns, transposing the left operand would take as long as the product. */
+static bool reads_turned(const keel_gemm *gemm, const keel_panel *a, int64_t columns) {
+    return !gemm->thin && gemm->kernels->depth_per_word == 1 && a->width_stride == 1 &&
+           a->dtype == gemm->dtype && a->precision == gemm->dtype &&
+           a->depth_stride % CROWDED_STRIDE != 0 && columns <= SMALL_SIDE;
+}
+
 int64_t keel_gemm_fit(keel_gemm *gemm, const keel_cpu *cpu, const keel_panel *a, int64_t rows,
                       int64_t columns) {
     int64_t bytes = keel_element_bytes(gemm->dtype), panel = gemm->kernels->columns;
     int64_t line_bytes = gemm->depth_block / gemm->kernels->depth_per_word * bytes,
             budget = cpu->cache_bytes / 2;
-    gemm->direct = keel_gemm_reads_directly(gemm, a);
-    gemm->resident = rows * line_bytes <= budget && rows <= STAGED_ROWS;
+    gemm->direct = keel_gemm_reads_directly(gemm, a) || reads_turned(gemm, a, columns);
+    gemm->resident = rows * line_bytes <= budget && rows <= RESIDENT_ROWS;
     int64_t most_columns =
         gemm->thin
             ? WIDEST_THIN_BLOCK
             : keel_smaller((gemm->resident ? budget / 4 : budget) / line_bytes, WIDEST_BLOCK);
     gemm->column_block = even_block(columns, most_columns, panel);
-    gemm->column_group = gemm->resident ? even_block(columns, WIDEST_BLOCK / 2, gemm->column_block)
-                                        : gemm->column_block;
+    gemm->keeps_left =
+        gemm->resident || (!gemm->thin && !gemm->direct && columns > gemm->column_block);
+    gemm->column_group = gemm->keeps_left
+                             ? even_block(columns, gemm->resident ? WIDEST_BLOCK / 2 : WIDEST_BLOCK,
+                                          gemm->column_block)
+                             : gemm->column_block;
     bool sums_wait = gemm->staged && a->depth > gemm->depth_block;
-    gemm->row_block = sums_wait ? even_block(rows, STAGED_ROWS, LEFT_ROWS) : rows;
+    int64_t most_rows = sums_wait ? STAGED_BYTES / (gemm->column_group * bytes) : rows;
+    if (gemm->keeps_left && !gemm->resident)
+        most_rows = keel_smaller(most_rows, KEPT_BYTES / (gemm->left_stride * bytes));
+    gemm->row_block =
+        rows > most_rows && !gemm->resident ? even_block(rows, most_rows, LEFT_ROWS) : rows;
     gemm->right_bytes = gemm->thin || gemm->packed ? 0 : gemm->column_block * line_bytes;
-    gemm->left_bytes =
-        gemm->direct
-            ? 0
-            : (gemm->resident || gemm->thin ? keel_round_up(rows, KEEL_MAX_LANES) : LEFT_ROWS) *
-                  gemm->left_stride * bytes;
+    gemm->left_bytes = gemm->direct ? 0
+                                    : (gemm->keeps_left || gemm->thin
+                                           ? keel_round_up(gemm->row_block, KEEL_MAX_LANES)
+                                           : LEFT_ROWS) *
+                                          gemm->left_stride * bytes;
     gemm->stage_bytes = !gemm->staged ? 0
                                       : (sums_wait ? gemm->row_block * gemm->column_group
                                                    : LEFT_ROWS * gemm->column_block) *
@@ -76,7 +92,8 @@ int64_t keel_gemm_fit(keel_gemm *gemm, const keel_cpu *cpu, const keel_panel *a,
 }
 
 /* A block of the right operand and resident rows of the left each take up to half the cache, and
- * then some padding. A thin product packs one vector's worth of long rows. */
+ * then some padding. A thin product packs one vector's worth of long rows, which is as much as
+ * KEPT_BYTES. */
 int64_t keel_gemm_most_scratch(const keel_cpu *cpu, keel_dtype dtype) {
     return cpu->cache_bytes + (int64_t)2 * KEEL_MAX_LANES * THIN_DEPTH * keel_element_bytes(dtype);
 }
@@ -144,6 +161,9 @@ static void run_strips(nest *at, keel_range rows, const char *left) {
         /* Of equal height, since a strip of one or two rows would wait on its loads. */
         strip->rows =
             keel_divide_up(rows.end - row, keel_divide_up(rows.end - row, gemm->kernels->rows));
+        strip->rows_below = gemm->direct || !gemm->resident
+                                ? keel_smaller(at->rows.end - row - strip->rows, strip->rows)
+                                : 0;
         strip->a = left + (row - rows.begin) * strip->a_stride * bytes;
         strip->c = gemm->staged
                        ? stage + (row - stage_origin) * strip->c_stride * bytes
@@ -178,7 +198,7 @@ static keel_lookahead *look_ahead_to(nest *at, keel_panel next, int64_t rows) {
         keel_divide_up(rows, kernels->rows) * keel_divide_up(at->block.width, kernels->columns);
     int64_t lines_at_once =
         keel_divide_up(runs * keel_divide_up(run_bytes, KEEL_CACHE_LINE),
-                       tiles * keel_divide_up(at->strip.words, KEEL_LOOKAHEAD_WORDS));
+                       tiles * keel_divide_up(at->strip.words, kernels->lookahead_words));
     at->lookahead = (keel_lookahead){
         next.data, run_bytes, (along ? next.width_stride : next.depth_stride) * bytes,
         runs,      0,         lines_at_once};
@@ -216,7 +236,8 @@ static bool has_rows_of_vectors(const keel_gemm *gemm, const keel_panel *block) 
  */
 static bool reads_block_directly(const keel_gemm *gemm, const keel_panel *block, int64_t rows) {
     return gemm->resident && gemm->right_bytes > 0 && has_rows_of_vectors(gemm, block) &&
-           (block->depth_stride % CROWDED_STRIDE != 0 || rows <= gemm->kernels->rows);
+           rows <= (block->depth_stride % CROWDED_STRIDE != 0 ? gemm->kernels->unpacked_rows
+                                                              : gemm->kernels->rows);
 }
 
 static void run_block(nest *at) {
@@ -232,6 +253,7 @@ static void run_block(nest *at) {
         .b_stride = in_place ? at->block.depth_stride : 0,
         .a_stride =
             gemm->direct ? at->a->width_stride / gemm->kernels->depth_per_word : gemm->left_stride,
+        .a_step = gemm->direct && at->a->depth_stride != 1 ? at->a->depth_stride : 0,
         .c_stride = gemm->staged ? at->block.width : at->target->stride,
         .columns = at->block.width,
         .words = words_in(gemm, at->block.depth),
@@ -240,24 +262,27 @@ static void run_block(nest *at) {
     };
     if (gemm->resident)
         at->strip.lookahead = look_ahead_to(at, next_block(at), at->rows.end - at->rows.begin);
+    /* Kept rows that span all of k serve every group. */
+    bool packs =
+        !gemm->direct && at->columns.begin == (at->block.depth == at->a->depth && gemm->keeps_left
+                                                   ? at->share.begin
+                                                   : at->group.begin);
     for (int64_t first = at->rows.begin; first < at->rows.end; first += LEFT_ROWS) {
         keel_range rows = block_at(first, LEFT_ROWS, at->rows.end);
         keel_panel a = part_of(at->a, rows, at->depth);
-        char *left = at->left + (gemm->resident ? (first - at->rows.begin) * gemm->left_stride *
-                                                      keel_element_bytes(gemm->dtype)
-                                                : 0);
-        /* Resident rows that span all of k serve every group. */
-        int64_t packs_at =
-            at->block.depth == at->a->depth && gemm->resident ? at->share.begin : at->group.begin;
-        if (!gemm->direct && at->columns.begin == packs_at)
+        char *left = at->left + (gemm->keeps_left ? (first - at->rows.begin) * gemm->left_stride *
+                                                        keel_element_bytes(gemm->dtype)
+                                                  : 0);
+        if (packs)
             gemm->kernels->pack_left(left, gemm->left_stride, &a);
         if (!gemm->resident && at->block.depth >= SHORTEST_FETCHED_DEPTH)
-            at->strip.lookahead = look_ahead_to(
-                at,
-                rows.end < at->rows.end
-                    ? part_of(at->a, block_at(rows.end, LEFT_ROWS, at->rows.end), at->depth)
-                    : next_block(at),
-                rows.end - rows.begin);
+            at->strip.lookahead =
+                rows.end == at->rows.end ? look_ahead_to(at, next_block(at), rows.end - rows.begin)
+                : packs                  ? look_ahead_to(at,
+                                                         part_of(at->a, block_at(rows.end, LEFT_ROWS, at->rows.end),
+                                                                 at->depth),
+                                                         LEFT_ROWS)
+                                         : NULL;
         run_strips(at, rows, gemm->direct ? a.data : left);
     }
 }

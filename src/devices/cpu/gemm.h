@@ -18,7 +18,8 @@ typedef struct keel_gemm {
     bool thin;          /* the right operand is not packed */
     const char *packed; /* it is packed already, whole; or NULL */
     bool direct;        /* the left one is not packed */
-    bool resident;      /* all of a thread's rows of it are, at once */
+    bool resident;      /* all of a thread's rows of it stay in the cache */
+    bool keeps_left;    /* they are packed once for a group of blocks, and not for each */
     bool staged;        /* sums collect in scratch, and go to a `finish` function */
     int64_t depth_block, row_block;
     int64_t column_group, column_block; /* k goes through its blocks once for each group */

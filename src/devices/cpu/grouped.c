@@ -11,7 +11,9 @@
 enum {
     WIDEST_GROUP = 32,
     SLAB = 64,
+    WHOLE_PIXEL = 256, /* in channels */
     AREA_PIXELS = 256,
+    AREA_VALUES = 24576,
     SLICE_PIXELS = 512, /* the least that have a sum of weights of their own */
     MOST_PARTIAL_BYTES = 16 << 20
 };
@@ -238,13 +240,16 @@ static void move_weights(void *argument, keel_range slabs, int thread) {
 /* An area is no smaller than a window, so that most of a copy is its own. */
 static void plan(grouped_job *job) {
     const int64_t *sizes = job->result->shape.sizes;
-    job->slab = keel_smaller(job->group >= WIDEST_GROUP / 2 ? WIDEST_GROUP : SLAB,
-                             keel_round_up(job->channels, KEEL_MAX_LANES));
+    /* Memory is quickest read in order, so a slab has whole pixels where those are short. */
+    job->slab = keel_round_up(job->channels, KEEL_MAX_LANES);
+    if (job->slab > keel_smaller(WHOLE_PIXEL, 2 * WHOLE_PIXEL / job->group))
+        job->slab = keel_smaller(job->slab, job->group >= WIDEST_GROUP / 2 ? WIDEST_GROUP : SLAB);
     job->slabs = keel_divide_up(job->channels, job->slab);
     job->stride = job->slab | KEEL_MAX_LANES;
     int64_t counts[2], pixels = 1, most = keel_smaller(sizes[1], 8);
     for (int axis = 1; axis >= 0; axis--) {
-        most = keel_larger(AREA_PIXELS / most, extent_of(&job->window, axis));
+        most = keel_larger(keel_larger(AREA_PIXELS, AREA_VALUES / job->slab) / most,
+                           extent_of(&job->window, axis));
         counts[axis] = keel_divide_up(sizes[1 + axis], keel_larger(most, 1));
         most = job->area[axis] = keel_divide_up(sizes[1 + axis], counts[axis]);
         counts[axis] = keel_divide_up(sizes[1 + axis], most);

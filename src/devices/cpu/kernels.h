@@ -30,7 +30,7 @@ typedef struct keel_panel {
 } keel_panel;
 
 /* Memory that will be packed next. The microkernel leaves the memory system idle, so it asks for a
- * few of these cache lines every KEEL_LOOKAHEAD_WORDS words. They lie in equal runs. */
+ * few of these cache lines every so many words. They lie in equal runs. */
 typedef struct keel_lookahead {
     const char *run;
     int64_t run_bytes, run_step, runs_left, offset;
@@ -38,7 +38,6 @@ typedef struct keel_lookahead {
 } keel_lookahead;
 
 enum {
-    KEEL_LOOKAHEAD_WORDS = 32,
     KEEL_CACHE_LINE = 64
 };
 
@@ -51,6 +50,7 @@ typedef struct keel_strip {
     int64_t a_step;   /* between the words of a row; 0 stands for 1 */
     int64_t b_stride; /* if not 0, b is not packed: it has rows of whole vectors, this far apart */
     int64_t rows, columns, words;
+    int64_t rows_below; /* of a, that are read next and may be far away */
     bool accumulate;
     bool *nonfinite;           /* if not NULL, it is set when a sum is not finite */
     keel_lookahead *lookahead; /* or NULL */
@@ -61,9 +61,12 @@ enum {
 };
 
 typedef struct keel_gemm_kernels {
-    int rows, columns;  /* of the register tile */
-    int lanes;          /* packed widths are padded to a multiple of this */
-    int depth_per_word; /* 2 for pairs */
+    int rows, columns;   /* of the register tile */
+    int lanes;           /* packed widths are padded to a multiple of this */
+    int depth_per_word;  /* 2 for pairs */
+    int block_words;     /* the most that a block along k has */
+    int unpacked_rows;   /* up to these, it is quicker to read the right operand where it lies */
+    int lookahead_words; /* between two turns of a keel_lookahead */
     /* To rows of words, `stride` apart. The width and the words are padded to the lanes. */
     void (*pack_left)(void *packed, int64_t stride, const keel_panel *a);
     /* To panels of at most `columns`, one after another, each with its words in order of k. */

@@ -6,7 +6,9 @@
 
 /* Packing one value of an operand costs about as much as this many multiply-adds. */
 enum {
-    PACKING_COST = 8
+    PACKING_COST = 8,
+    SLICE_SIDE = 32, /* a slice's own work, over the cost of reading the other operand again */
+    SLICE_WORK = 1 << 20
 };
 
 typedef struct matmul_job {
@@ -19,6 +21,8 @@ typedef struct matmul_job {
     const keel_view *views[KEEL_MAX_OPERANDS];
     char *bases[KEEL_MAX_OPERANDS];
     int64_t row_parts, column_parts, column_unit;
+    int64_t slices; /* of each of those parts, which are the tasks */
+    bool slices_rows;
     atomic_bool nonfinite;
     char *scratch;
     int64_t scratch_bytes; /* for each thread */
@@ -33,6 +37,12 @@ static void finish_and_fetch(void *user, char *sums, int64_t stride, keel_range 
     keel_finisher_fetch(user, (keel_range){rows.end, end}, columns);
 }
 
+static keel_range sliced(keel_range whole, int64_t unit, keel_range slices, int64_t count) {
+    int64_t length = whole.end - whole.begin;
+    return (keel_range){whole.begin + keel_share(length, unit, slices.begin, count).begin,
+                        whole.begin + keel_share(length, unit, slices.end - 1, count).end};
+}
+
 static void run_part(void *argument, keel_range tasks, int thread) {
     matmul_job *job = argument;
     bool nonfinite = false;
@@ -42,7 +52,7 @@ static void run_part(void *argument, keel_range tasks, int thread) {
     bool is_large = keel_shape_count(&launch->domain) * keel_element_bytes(job->gemm.dtype) >
                     job->cpu->cache_bytes / 2;
     int64_t grid = job->row_parts * job->column_parts;
-    for (int64_t task = tasks.begin; task < tasks.end; task++) {
+    for (int64_t task = tasks.begin / job->slices; task * job->slices < tasks.end; task++) {
         keel_walk_seek(&job->batch, task / grid, job->bases, own.corner);
         keel_panel a = job->a, b = job->b;
         a.data = own.corner[0];
@@ -51,6 +61,12 @@ static void run_part(void *argument, keel_range tasks, int thread) {
                                      task % grid / job->column_parts, job->row_parts);
         keel_range columns =
             keel_share(b.width, job->column_unit, task % job->column_parts, job->column_parts);
+        keel_range slices = {keel_larger(tasks.begin - task * job->slices, 0),
+                             keel_smaller(tasks.end - task * job->slices, job->slices)};
+        if (job->slices_rows)
+            rows = sliced(rows, job->gemm.kernels->rows, slices, job->slices);
+        else
+            columns = sliced(columns, job->gemm.kernels->columns, slices, job->slices);
         keel_gemm_target target = {own.corner[launch->input_count],
                                    keel_stride_from_end(launch->outputs, 2),
                                    is_large ? finish_and_fetch : keel_finish_sums, &own,
@@ -89,6 +105,21 @@ static void choose_grid(matmul_job *job, int64_t parts) {
     }
 }
 
+/* Slices let a quicker thread take over the end of a part. A thread takes its own in halving runs,
+ * and each run reads the other operand again, so there are only as many as that leaves cheap. */
+static void choose_slices(matmul_job *job, int64_t rows, int64_t columns, int64_t work) {
+    const keel_gemm *gemm = &job->gemm;
+    int64_t by_rows = gemm->packed ? rows / 2 : rows / PACKING_COST,
+            by_columns = gemm->direct ? columns / 2 : columns / PACKING_COST;
+    job->slices_rows = by_rows > by_columns;
+    int64_t units =
+        job->slices_rows ? rows / gemm->kernels->rows : columns / gemm->kernels->columns;
+    job->slices =
+        keel_larger(keel_smaller(keel_smaller(keel_larger(by_rows, by_columns) / SLICE_SIDE, units),
+                                 work / SLICE_WORK),
+                    1);
+}
+
 static keel_panel panel_of(const keel_view *view, keel_dtype precision, int width_back,
                            int depth_back) {
     const int64_t *end = view->shape.sizes + view->shape.rank;
@@ -125,10 +156,12 @@ void keel_cpu_matmul(keel_cpu *cpu, const keel_launch *launch) {
                   (double)(job.a.depth + PACKING_COST) / 8;
     int64_t cost = work < 1e18 ? (int64_t)work : INT64_MAX;
     choose_grid(&job, keel_cpu_threads(cpu, cost, results));
-    job.scratch_bytes = keel_gemm_fit(
-        &job.gemm, cpu, &job.a, largest_share(job.a.width, job.gemm.kernels->rows, job.row_parts),
-        largest_share(job.b.width, job.column_unit, job.column_parts));
-    keel_shares shares = keel_cpu_share(cpu, cost, matrices * job.row_parts * job.column_parts, 1);
+    int64_t rows = largest_share(job.a.width, job.gemm.kernels->rows, job.row_parts),
+            columns = largest_share(job.b.width, job.column_unit, job.column_parts),
+            parts = matrices * job.row_parts * job.column_parts;
+    job.scratch_bytes = keel_gemm_fit(&job.gemm, cpu, &job.a, rows, columns);
+    choose_slices(&job, rows, columns, keel_pool_threads(cpu->pool) > 1 ? cost / parts : 0);
+    keel_shares shares = keel_cpu_share(cpu, cost, parts * job.slices, 1);
     job.scratch = keel_cpu_scratch(cpu, shares.threads * job.scratch_bytes);
     if (job.scratch)
         keel_pool_run(cpu->pool, shares, run_part, &job);

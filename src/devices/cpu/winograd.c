@@ -10,12 +10,11 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include <stdlib.h>
-#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
-#define MOST_KEPT_FILTER_BYTES (TUNE("W_KEPT", 3000) << 10)
-#define TILES_OVER_KEPT_FILTERS TUNE("W_TA", 24)
-#define TILES_OVER_OWN_FILTERS TUNE("W_TB", 96)
 enum {
+    MOST_KEPT_FILTER_BYTES = 3 << 20,
+    TILES_OVER_KEPT_FILTERS = 24, /* in a group */
+    TILES_OVER_OWN_FILTERS = 96,
+    BAND_OF_KEPT_FILTERS = 64,
     WAVE_BYTES = 4 << 20
 };
 
@@ -179,11 +178,11 @@ static int64_t plan(winograd_job *job, int threads) {
             outputs = keel_round_up(job->result.channels, KEEL_MAX_LANES);
     job->keeps_filters = term_bytes * job->source.channels * outputs <= MOST_KEPT_FILTER_BYTES &&
                          tiles > TILES_OVER_OWN_FILTERS && tiles >= 2L * threads * kernels->rows;
-    int64_t panels =
-        keel_larger(job->cpu->cache_bytes / 2 / (term_bytes * slab * kernels->columns), 1);
-    job->band = keel_smaller(outputs, job->keeps_filters ? TUNE("W_BA", 64)
-                                                         : TUNE("W_BB", panels * kernels->columns));
-    job->band = keel_round_up(job->band, KEEL_MAX_LANES);
+    /* A block of a thread's own filters takes up to two thirds of the cache. */
+    int64_t panels = 2 * job->cpu->cache_bytes / (3 * term_bytes * slab * kernels->columns);
+    job->band =
+        job->keeps_filters ? BAND_OF_KEPT_FILTERS : keel_larger(panels, 1) * kernels->columns;
+    job->band = keel_smaller(keel_round_up(job->band, KEEL_MAX_LANES), outputs);
     job->bands = keel_divide_up(outputs, job->band);
     job->group = TILES_OVER_KEPT_FILTERS;
     int64_t groups = threads;

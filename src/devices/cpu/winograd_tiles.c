@@ -169,11 +169,12 @@ void keel_multiply_terms(const keel_cpu *cpu, keel_strip strip, int64_t rows, in
     next.lines_at_once = keel_divide_up(
         next.runs_left * keel_divide_up(next.run_bytes, KEEL_CACHE_LINE),
         KEEL_WINOGRAD_TERMS * strips * keel_divide_up(strip.columns, kernels->columns) *
-            keel_divide_up(strip.words, KEEL_LOOKAHEAD_WORDS));
+            keel_divide_up(strip.words, kernels->lookahead_words));
     for (int64_t term = 0; term < KEEL_WINOGRAD_TERMS; term++) {
         strip.b = b + term * b_plane;
         for (int64_t row = 0, i = 0; i < strips; i++, row += strip.rows) {
             strip.rows = each + (i < taller);
+            strip.rows_below = strip.a_step ? 0 : strip.rows;
             strip.a = a + term * a_plane + row * strip.a_stride;
             strip.c = c + term * c_plane + row * strip.c_stride;
             strip.lookahead = next.runs_left > 0 ? &next : NULL;

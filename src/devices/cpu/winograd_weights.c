@@ -8,9 +8,9 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include <stdlib.h>
-#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
-#define SLICE_TILES TUNE("W_TS", 128)
+enum {
+    SLICE_TILES = 96
+};
 
 typedef struct weights_job {
     const keel_cpu *cpu;
@@ -128,19 +128,19 @@ static int64_t work_of(const weights_job *job, int64_t tiles) {
 static int64_t plan(weights_job *job, int threads) {
     const keel_tiled_image *large = &job->images[0], *small = &job->images[1];
     int64_t tiles = keel_count_tiles(small), slices = keel_divide_up(tiles, SLICE_TILES),
-            row_bytes = KEEL_WINOGRAD_TERMS * large->slab * (int64_t)sizeof(float);
+            pairs = large->slabs * small->slabs;
+    /* An even count keeps two threads busy to the end. */
+    slices = slices > 1 ? keel_round_up(slices, 2) : 1;
     job->slice = keel_divide_up(tiles, slices);
-    job->bands =
-        keel_divide_up(small->slab, TUNE("W_BW", job->cpu->cache_bytes * 5 / 8 / row_bytes));
-    job->band = keel_divide_up(small->slab, job->bands);
-    job->blocks = large->slabs * small->slabs * job->bands;
+    job->band = keel_larger(keel_divide_up(small->slab, keel_divide_up(threads, pairs * slices)),
+                            job->cpu->kernels->gemm->rows);
+    job->bands = keel_divide_up(small->slab, job->band);
+    job->blocks = pairs * job->bands;
     job->sums_plane = keel_plane_for(job->band, large->slab);
     job->stage_reals =
         keel_larger(keel_larger(keel_tile_stage_reals(large), keel_tile_stage_reals(small)),
                     9 * job->band * large->slab);
-    return threads == 1
-               ? 1
-               : keel_smaller(keel_divide_up(TUNE("W_WV", 2) * threads, job->blocks), slices);
+    return keel_smaller(keel_divide_up(threads, job->blocks), slices);
 }
 
 bool keel_winograd_weights(keel_cpu *cpu, const keel_launch *launch) {

@@ -65,14 +65,34 @@ static real lane_floor_divide(real a, real b) {
     return nearbyint((a - rest) / b) - (real)(rest != 0 && (rest < 0) != (b < 0));
 }
 
-INLINE void apply(vec (*function)(vec, vec, vec), int arity, real *result,
+/* A loop's own instructions would outnumber those of a light function, so that is unrolled. */
+INLINE void apply(vec (*function)(vec, vec, vec), int arity, bool is_light, real *result,
                   const keel_stream *operands, int64_t count) {
-    keel_stream a = operands[0], b = operands[arity > 1 ? 1 : 0], c = operands[arity - 1];
-    EACH_VECTOR(count, store(result + i,
-                             function(load((const real *)a.data + i * a.step, lanes),
-                                      load((const real *)b.data + i * b.step, lanes),
-                                      load((const real *)c.data + i * c.step, lanes)),
-                             lanes));
+    const keel_stream first = operands[0], second = operands[arity > 1 ? 1 : 0],
+                      third = operands[arity - 1];
+    const real *a = first.data, *b = second.data, *c = third.data;
+    const int64_t at_once = 4L * LANES;
+    for (; is_light && LANES > 1 && count >= at_once; count -= at_once, result += at_once) {
+        EACH_BELOW(turn, 4) {
+            const int64_t i = turn * LANES;
+            vec_store(result + i,
+                      function(vec_load(a + i * first.step), vec_load(b + i * second.step),
+                               vec_load(c + i * third.step)));
+        }
+        a += at_once * first.step;
+        b += at_once * second.step;
+        c += at_once * third.step;
+    }
+    EACH_VECTOR(count,
+                store(result + i,
+                      function(load(a + i * first.step, lanes), load(b + i * second.step, lanes),
+                               load(c + i * third.step, lanes)),
+                      lanes));
+}
+
+INLINE bool is_light(keel_opcode code) {
+    return code == KEEL_CODE_ADD || code == KEEL_CODE_SUB || code == KEEL_CODE_MUL ||
+           code == KEEL_CODE_MULTIPLY_ADD || code == KEEL_CODE_RELU || code == KEEL_CODE_GATE;
 }
 
 #define ZERO vec_splat(0)
@@ -138,7 +158,7 @@ FORMULA(follow_square, follow_square(a, b, c))
 
 #define DEFINE_LOOP(code, name, arity)                                                             \
     static void arithmetic_##name(void *result, const keel_stream *operands, int64_t count) {      \
-        apply(formula_##name, arity, result, operands, count);                                     \
+        apply(formula_##name, arity, is_light(KEEL_CODE_##code), result, operands, count);         \
     }
 
 KEEL_ARITHMETIC(DEFINE_LOOP)

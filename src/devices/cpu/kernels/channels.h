@@ -62,8 +62,9 @@ INLINE void pool_lanes(const keel_pooling *job, reach down, reach across, int64_
     store((real *)job->positions + out, position, lanes);
 }
 
-INLINE void unpool_lanes(const keel_pooling *job, reach down, reach across, int64_t i, int64_t out,
-                         int64_t lanes) {
+/* With `is_only`, the windows tile the image, so nothing needs clearing or adding to. */
+INLINE void unpool_lanes(bool is_only, const keel_pooling *job, reach down, reach across, int64_t i,
+                         int64_t out, int64_t lanes) {
     real *large = (real *)job->large + i;
     vec gradient = load((const real *)job->small + out, lanes), position = gradient;
     if (job->positions)
@@ -77,13 +78,14 @@ INLINE void unpool_lanes(const keel_pooling *job, reach down, reach across, int6
         vec part = gradient;
         if (job->positions)
             part = vec_select(vec_equal(position, vec_splat((real)tap)), gradient, vec_splat(0));
-        store(large + tap * job->channels, load(large + tap * job->channels, lanes) + part, lanes);
+        real *place = large + tap * job->channels;
+        store(place, (is_only ? vec_splat(0) : load(place, lanes)) + part, lanes);
     })
 }
 
 #undef EACH_TAP
 
-INLINE void pool_either_way(bool backward, const keel_pooling *given) {
+INLINE void pool_either_way(bool backward, bool is_only, const keel_pooling *given) {
     const keel_pool_settings settings = *given->settings;
     keel_pooling job = *given;
     job.settings = &settings;
@@ -94,7 +96,7 @@ INLINE void pool_either_way(bool backward, const keel_pooling *given) {
         /* Just ahead of their use, so that they are still in the cache. */
         int64_t needed = keel_smaller(row + 1 < rows.end ? down.end : job.height, job.rows.end),
                 out = row * job.small_width * job.channels;
-        if (backward && needed > cleared) {
+        if (backward && !is_only && needed > cleared) {
             memset((real *)job.large + cleared * line, 0,
                    (size_t)((needed - cleared) * line) * sizeof(real));
             cleared = needed;
@@ -103,35 +105,55 @@ INLINE void pool_either_way(bool backward, const keel_pooling *given) {
             continue;
         for (int64_t column = 0; column < job.small_width; column++, out += job.channels) {
             reach across = reach_of(&settings, 1, column, job.width, job.small_width);
-            EACH_VECTOR(job.channels, (backward ? unpool_lanes : pool_lanes)(&job, down, across, i,
-                                                                             out + i, lanes));
+            if (backward)
+                EACH_VECTOR(job.channels,
+                            unpool_lanes(is_only, &job, down, across, i, out + i, lanes));
+            else
+                EACH_VECTOR(job.channels, pool_lanes(&job, down, across, i, out + i, lanes));
         }
     }
 }
 
 static void pool(const keel_pooling *job) {
-    pool_either_way(false, job);
+    pool_either_way(false, false, job);
 }
 
 static void unpool(const keel_pooling *job) {
-    pool_either_way(true, job);
+    const keel_window *window = &job->settings->window;
+    const int64_t large[] = {job->height, job->width},
+                  small[] = {job->small_height, job->small_width};
+    bool is_tiled = !job->settings->adaptive;
+    for (int axis = 0; axis < 2; axis++)
+        is_tiled &= window->stride[axis] == window->kernel[axis] && window->dilation[axis] == 1 &&
+                    window->padding[axis] == 0 && small[axis] * window->kernel[axis] == large[axis];
+    if (is_tiled)
+        pool_either_way(true, true, job);
+    else
+        pool_either_way(true, false, job);
 }
 
-INLINE void move_run(bool adds, real *patch, real *image, int64_t count) {
-    if (adds)
+typedef enum motion {
+    GATHER,
+    /* AVX2 is slow to store part of a vector. This stores a whole one, which the next run mends. */
+    GATHER_LOOSELY,
+    SCATTER
+} motion;
+
+INLINE void move_run(motion way, real *patch, real *image, int64_t count) {
+    if (way == SCATTER)
         EACH_VECTOR(count,
                     store(image + i, load(image + i, lanes) + load(patch + i, lanes), lanes));
     else
-        EACH_VECTOR(count, store(patch + i, load(image + i, lanes), lanes));
+        EACH_VECTOR(count, store(patch + i, load(image + i, lanes), way == GATHER ? lanes : LANES));
 }
 
-INLINE void clear_run(bool adds, real *patch, int64_t count) {
-    if (!adds)
-        EACH_VECTOR(count, store(patch + i, vec_splat(0), lanes));
+INLINE void clear_run(motion way, real *patch, int64_t count) {
+    if (way != SCATTER)
+        EACH_VECTOR(count, store(patch + i, vec_splat(0), way == GATHER ? lanes : LANES));
 }
 
 /* One row of the patches of some columns, tap by tap. */
-INLINE void move_taps(bool adds, const keel_patches *job, real *patch, real *line,
+INLINE void move_taps(motion way, const keel_patches *job, real *patch, real *line,
                       keel_range columns) {
     const keel_window *window = &job->window;
     for (int64_t x = columns.begin; x < columns.end; x++) {
@@ -139,26 +161,26 @@ INLINE void move_taps(bool adds, const keel_patches *job, real *patch, real *lin
         for (int64_t tap = 0; tap < window->kernel[1]; tap++, place += window->dilation[1]) {
             real *part = patch + x * job->patch_stride + tap * job->channels;
             if (line && place >= 0 && place < job->width)
-                move_run(adds, part, line + place * job->pixel_stride, job->channels);
+                move_run(way, part, line + place * job->pixel_stride, job->channels);
             else
-                clear_run(adds, part, job->channels);
+                clear_run(way, part, job->channels);
         }
     }
 }
 
 /* The same where the taps lie side by side and clear of the padding. */
-INLINE void move_whole_rows(bool adds, const keel_patches *job, real *patch, real *line,
+INLINE void move_whole_rows(motion way, const keel_patches *job, real *patch, real *line,
                             keel_range columns) {
     const int64_t run = job->window.kernel[1] * job->channels,
                   step = job->window.stride[1] * job->channels;
     const int64_t lead = job->window.padding[1] * job->channels, stride = job->patch_stride;
     for (int64_t x = columns.begin; run < LANES && x < columns.end; x++)
-        move_run(adds, patch + x * stride, line + (x * step - lead), run & (LANES - 1));
+        move_run(way, patch + x * stride, line + (x * step - lead), run & (LANES - 1));
     for (int64_t x = columns.begin; run >= LANES && x < columns.end; x++)
-        move_run(adds, patch + x * stride, line + (x * step - lead), run);
+        move_run(way, patch + x * stride, line + (x * step - lead), run);
 }
 
-INLINE void move_patches(bool adds, const keel_patches *given) {
+INLINE void move_patches(motion way, const keel_patches *given) {
     const keel_patches job = *given;
     const keel_window *window = &job.window;
     int64_t last_start = job.width + window->padding[1] - window->kernel[1];
@@ -178,19 +200,23 @@ INLINE void move_patches(bool adds, const keel_patches *given) {
                              : NULL;
             int64_t begin = keel_smaller(keel_larger(first, clear.begin), first + count);
             int64_t end = line ? keel_larger(keel_smaller(first + count, clear.end), begin) : begin;
-            move_taps(adds, &job, patch, line, (keel_range){first, begin});
-            move_whole_rows(adds, &job, patch, line, (keel_range){begin, end});
-            move_taps(adds, &job, patch, line, (keel_range){end, first + count});
+            move_taps(way, &job, patch, line, (keel_range){first, begin});
+            move_whole_rows(way, &job, patch, line, (keel_range){begin, end});
+            move_taps(way, &job, patch, line, (keel_range){end, first + count});
         }
     }
 }
 
 static void gather_patches(const keel_patches *job) {
-    move_patches(false, job);
+    int64_t depth = job->window.kernel[0] * job->window.kernel[1] * job->channels;
+    if (LANES == 8 && job->channels % LANES != 0 && depth + LANES - 1 <= job->patch_stride)
+        move_patches(GATHER_LOOSELY, job);
+    else
+        move_patches(GATHER, job);
 }
 
 static void scatter_patches(const keel_patches *job) {
-    move_patches(true, job);
+    move_patches(SCATTER, job);
 }
 
 INLINE void add_channel_rows(int64_t rows, const keel_channel_rows *job, int64_t first, int64_t i,

@@ -46,7 +46,7 @@ INLINE void add_partners(int64_t partners, int64_t positions, const keel_grouped
         }
         EACH_BELOW(j, partners) {
             EACH_BELOW(i, positions) {
-                sums[i][j] = vec_fma(inputs[i], vec_load(weight + j * LANES), sums[i][j]);
+                sums[i][j] = vec_fma_into(inputs[i], vec_load(weight + j * LANES), sums[i][j]);
             }
         }
     }
@@ -118,7 +118,7 @@ INLINE void add_weights(int64_t partners, int64_t taps, const keel_grouped *job,
                 if (step > 0)
                     gradient = vec_exchange(gradient, step == 2 ? 2 : 1);
                 EACH_BELOW(i, taps) {
-                    sums[i][j] = vec_fma(vec_load(source + offsets[i]), gradient, sums[i][j]);
+                    sums[i][j] = vec_fma_into(vec_load(source + offsets[i]), gradient, sums[i][j]);
                 }
             }
         }

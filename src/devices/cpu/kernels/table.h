@@ -18,13 +18,21 @@
 #include "devices/cpu/kernels/winograd.h"
 #endif
 
-static const keel_gemm_kernels gemm = {
-    TILE_ROWS, (TILE_VECTORS * LANES), LANES, 1, pack_left, pack_right, multiply, multiply_thin};
+#define TILING                                                                                     \
+    .rows = TILE_ROWS, .columns = TILE_VECTORS * LANES, .lanes = LANES,                            \
+    .block_words = BLOCK_WORDS, .unpacked_rows = UNPACKED_ROWS, .lookahead_words = LOOKAHEAD_WORDS
+
+static const keel_gemm_kernels gemm = {TILING,
+                                       .depth_per_word = 1,
+                                       .pack_left = pack_left,
+                                       .pack_right = pack_right,
+                                       .multiply = multiply_reals,
+                                       .multiply_thin = multiply_thin};
 
 #ifdef KEEL_VECTOR_PAIRS
 static const keel_gemm_kernels gemm_pairs = {
-    TILE_ROWS,       (TILE_VECTORS * LANES), LANES,          2,
-    pack_left_pairs, pack_right_pairs,       multiply_pairs, NULL};
+    TILING, .depth_per_word = 2, .pack_left = pack_left_pairs, .pack_right = pack_right_pairs,
+    .multiply = multiply_words};
 #endif
 
 #define LIST_LOOP(code, name, arity) [KEEL_CODE_##code] = arithmetic_##name,
