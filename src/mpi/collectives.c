@@ -3,19 +3,13 @@
  * A large sum is made of two halves that move bytes. Each rank collects its share of everyone's
  * values and adds them; then all gather the shares. That moves as much as a ring does, and bf16,
  * which MPI lacks, is rounded once. Each half also serves alone. Sums run one after another, a turn
- * at a time, so that one buffer of a fixed size collects for all.
- *
- * On one machine the values go through the board, and empty messages say that they are there. So it
- * is still MPI that waits, and that learns of a lost rank. Halves use a rank's two slots in turn:
- * whoever has sent the messages of one half has read all of the half before. */
+ * at a time, so that one buffer of a fixed size collects for all. */
 #include "base/half.h"
 #include "base/integer.h"
 #include "mpi/link.h"
 
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* MPI counts in ints. */
 #define MOST_AT_ONCE ((int64_t)1 << 28)
@@ -30,8 +24,7 @@ enum {
 typedef enum stage {
     BEFORE_TURN,
     COLLECTING,
-    GATHERING,
-    WITH_MPI
+    GATHERING
 } stage;
 
 /* It is left to MPI unless it collects or gathers. */
@@ -55,11 +48,8 @@ static int64_t count_shares(const keel_mpi_link *link, const sum *self) {
 }
 
 static int64_t turn_length(const keel_mpi_link *link, const sum *self) {
-    int64_t ranks = link->communicator.ranks,
-            bytes = link->board && (self->collects || self->gathers) ? KEEL_MPI_SLOT_BYTES / ranks
-                    : self->collects                                 ? TURN_BYTES / ranks
-                                                                     : MOST_AT_ONCE;
-    return bytes / self->size;
+    return self->collects ? TURN_BYTES / self->size / link->communicator.ranks
+                          : MOST_AT_ONCE / self->size;
 }
 
 /* What this turn covers of a rank's share. */
@@ -75,53 +65,26 @@ static piece piece_of(const keel_mpi_link *link, const sum *self, int64_t rank) 
                    (int)keel_smaller(turn_length(link, self), share.end - first)};
 }
 
-static char *on_board(const keel_mpi_link *link, const sum *self, int64_t sender, int64_t owner) {
-    return link->board + (2 * sender + link->side) * KEEL_MPI_SLOT_BYTES +
-           owner * turn_length(link, self) * self->size;
-}
-
-/* Where another rank's values for this one's piece lie, once they are collected. */
+/* Where a rank's values for this one's piece lie, once they are collected. */
 static char *collected_from(const keel_mpi_link *link, const sum *self, int64_t rank) {
-    return link->board ? on_board(link, self, rank, link->communicator.rank)
-                       : link->collected + rank * turn_length(link, self) * self->size;
-}
-
-static void post(keel_mpi_link *link, const sum *self) {
-    int64_t own = link->communicator.rank;
-    link->side = !link->side;
-    for (int64_t rank = 0; rank < link->communicator.ranks; rank++) {
-        piece sent = piece_of(link, self, rank);
-        if ((rank == own) == (self->stage == GATHERING))
-            memcpy(on_board(link, self, own, rank), sent.values, (size_t)(sent.count * self->size));
-    }
-    atomic_thread_fence(memory_order_release);
-}
-
-static void read_posted_shares(const keel_mpi_link *link, const sum *self) {
-    for (int64_t rank = 0; rank < link->communicator.ranks; rank++) {
-        piece other = piece_of(link, self, rank);
-        if (rank != link->communicator.rank)
-            memcpy(other.values, on_board(link, self, rank, rank),
-                   (size_t)(other.count * self->size));
-    }
+    piece own = piece_of(link, self, link->communicator.rank);
+    return rank == link->communicator.rank ? own.values
+                                           : link->collected + rank * own.count * self->size;
 }
 
 /* Each rank starts with the next, so that they do not all send to the same one at once. */
 static void start_half(keel_mpi_link *link, sum *self, stage half) {
     int64_t ranks = link->communicator.ranks;
     piece own = piece_of(link, self, link->communicator.rank);
-    int size = link->board ? 0 : (int)self->size;
     self->stage = half;
-    if (link->board)
-        post(link, self);
     for (int64_t step = 1; step < ranks && !*link->failure; step++) {
         int rank = (int)((link->communicator.rank + step) % ranks);
         piece other = piece_of(link, self, rank), sent = half == COLLECTING ? other : own,
               received =
                   half == COLLECTING ? (piece){collected_from(link, self, rank), own.count} : other;
-        if (KEEL_MPI(link, MPI_Irecv, received.values, received.count * size, MPI_BYTE, rank, 0,
-                     link->group, &link->requests[link->request_count++]))
-            KEEL_MPI(link, MPI_Isend, sent.values, sent.count * size, MPI_BYTE, rank, 0,
+        if (KEEL_MPI(link, MPI_Irecv, received.values, received.count * (int)self->size, MPI_BYTE,
+                     rank, 0, link->group, &link->requests[link->request_count++]))
+            KEEL_MPI(link, MPI_Isend, sent.values, sent.count * (int)self->size, MPI_BYTE, rank, 0,
                      link->group, &link->requests[link->request_count++]);
     }
 }
@@ -134,7 +97,7 @@ static void leave_to_mpi(keel_mpi_link *link, sum *self) {
                 : self->how == KEEL_COMBINE_MAX ? MPI_MAX
                                                 : MPI_MIN;
     piece all = piece_of(link, self, 0);
-    self->stage = WITH_MPI;
+    self->stage = GATHERING;
     KEEL_MPI(link, MPI_Iallreduce, MPI_IN_PLACE, all.values, all.count, type, op, link->group,
              &link->requests[link->request_count++]);
 }
@@ -144,8 +107,7 @@ static void add_bf16(const keel_mpi_link *link, const sum *self, piece own) {
         float totals[BLOCK] = {0};
         int64_t count = keel_smaller(BLOCK, own.count - first);
         for (int64_t rank = 0; rank < link->communicator.ranks; rank++) {
-            const void *values =
-                rank == link->communicator.rank ? own.values : collected_from(link, self, rank);
+            const void *values = collected_from(link, self, rank);
             for (int64_t i = 0; i < count; i++)
                 totals[i] += keel_from_bf16(((const uint16_t *)values)[first + i]);
         }
@@ -171,12 +133,9 @@ static void add_in_place(const keel_mpi_link *link, const sum *self, piece own) 
 /* Follows the end of the oldest sum's messages. */
 static void move_on(keel_mpi_link *link) {
     sum *self = link->sums;
-    atomic_thread_fence(memory_order_acquire);
     if (self->stage == COLLECTING)
         (self->dtype == KEEL_BF16 ? add_bf16 : add_in_place)(
             link, self, piece_of(link, self, link->communicator.rank));
-    if (self->stage == GATHERING && link->board)
-        read_posted_shares(link, self);
     if (self->stage == COLLECTING && self->gathers) {
         start_half(link, self, GATHERING);
         return;
@@ -210,12 +169,12 @@ static const char *advance(void *user, bool waits, bool *ended) {
 static const char *start(keel_mpi_link *link, sum wanted) {
     if (!link->requests)
         link->requests = malloc(2 * (size_t)link->communicator.ranks * sizeof(MPI_Request));
-    if (!link->collected && !link->board)
+    if (!link->collected)
         link->collected = malloc(TURN_BYTES);
     sum **end = &link->sums;
     while (*end)
         end = &(*end)->next;
-    *end = link->requests && (link->collected || link->board) ? malloc(sizeof wanted) : NULL;
+    *end = link->requests && link->collected ? malloc(sizeof wanted) : NULL;
     if (*end)
         **end = wanted;
     else

@@ -46,7 +46,6 @@ static void release(void *user) {
     if (!*link->failure) /* or else MPI may still write to it */
         free(link->collected);
     free(link->requests);
-    keel_mpi_close_board(link);
     unfinished -= !*link->failure;
     free(link);
 }
@@ -80,8 +79,6 @@ static const keel_communicator *open_link(keel_mpi_link *link, MPI_Comm given) {
         return refuse(link, "mpi_adopt: the communicator is MPI_COMM_NULL");
     link->communicator.rank = rank;
     link->communicator.ranks = ranks;
-    if (!keel_mpi_open_board(link))
-        return refuse(link, "MPI has failed");
     keel_mpi_set_functions(&link->communicator);
     return &link->communicator;
 }

@@ -6,19 +6,13 @@
 
 #include <mpi.h>
 
-enum {
-    KEEL_MPI_SLOT_BYTES = 2 << 20
-};
-
 typedef struct keel_mpi_link {
     keel_communicator communicator;
     MPI_Comm group;
     struct keel_mpi_sum *sums; /* those that have not ended, the oldest first */
     MPI_Request *requests;     /* of the oldest, with room for two for each rank */
     int request_count;
-    char *collected; /* the other ranks' values, which it is about to add */
-    char *board;     /* two slots for each rank, in memory that all share; or NULL */
-    int side;        /* which of them the latest messages were about */
+    char *collected;                         /* the other ranks' values, which it is about to add */
     char failure[MPI_MAX_ERROR_STRING + 64]; /* empty while all is well */
 } keel_mpi_link;
 
@@ -28,10 +22,6 @@ bool keel_mpi_check(keel_mpi_link *link, const char *call, int code);
 
 /* collectives.c. Fills in the communicator's functions, but for `release`. */
 void keel_mpi_set_functions(keel_communicator *communicator);
-
-/* board.c. All ranks get the board or none does, which is no failure. */
-bool keel_mpi_open_board(keel_mpi_link *link);
-void keel_mpi_close_board(keel_mpi_link *link);
 
 /* machine.c. Fills in its local rank and its cores. */
 bool keel_mpi_share_machine(keel_mpi_link *link);

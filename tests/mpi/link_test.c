@@ -52,7 +52,7 @@ static void bf16_is_summed_in_f32_to_the_same_bits(void **state) {
     keel_context_free(own);
 }
 
-/* Without shared memory, only the first share has a value left for the second turn. */
+/* Only the first share has a value left for the second turn. */
 static void a_sum_of_several_turns_reaches_every_value(void **state) {
     keel_context *own = adopt(MPI_COMM_WORLD);
     for (int wide = 0; wide < 2; wide++) {
@@ -96,8 +96,6 @@ static void all_ranks_hold_the_same_bits(void **state) {
 }
 
 static void passes_under_mpirun(void **state) {
-    run_well("mpirun 5 tests/test_mpi_link ranks");
-    setenv("KEEL_SHARED_MEMORY", "0", 1);
     run_well("mpirun 5 tests/test_mpi_link ranks");
 }
 
