@@ -6,6 +6,7 @@
 #include "base/float_mode.h"
 #include "os/clock.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -18,6 +19,12 @@
 /* A worker that runs out of pieces waits this long for the others before those seconds start. The
  * next job follows the last piece at once, and waking a core can take longer than that job does. */
 #define STRAGGLER_SECONDS 5e-3
+/* A worker that has to share its core holds up every job whose piece it is put aside with. So if it
+ * gets less than this share of a core over such a time awake, it stays away for as long, and each
+ * further time for twice as long. */
+#define LEAST_SHARE_OF_A_CORE 0.65
+#define WATCHED_SECONDS 0.016
+#define LONGEST_REST_SECONDS 0.5
 
 enum {
     SPINS_PER_CHECK = 128,
@@ -36,7 +43,7 @@ typedef struct counter {
 typedef struct seat {
     _Alignas(KEEL_ALIGNMENT) _Atomic uint64_t untaken; /* a counter */
     atomic_int unfinished;
-    atomic_bool asleep, quits;
+    atomic_bool asleep, rests, quits;
     keel_job job;
     void *argument;
     keel_shares shares;
@@ -46,6 +53,7 @@ typedef struct seat {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t wake;
+    double watched_from, used_before, rest; /* in seconds; the first leaves out sleep */
 } seat;
 
 struct keel_pool {
@@ -106,6 +114,8 @@ static void wake_followers(keel_pool *pool, int thread, int threads) {
     for (int i = thread * WOKEN_BY_EACH + 1; i <= (thread + 1) * WOKEN_BY_EACH && i < threads; i++)
         if (atomic_load(&pool->seats[i].asleep))
             wake(&pool->seats[i]);
+        else if (atomic_load(&pool->seats[i].rests))
+            wake_followers(pool, i, threads);
 }
 
 /* Returns whether there was anything to help with. */
@@ -151,6 +161,7 @@ static void await_job(seat *self) {
     /* A waker looks for sleepers after the job is posted, and this thread does the reverse, so at
      * least one of them sees the other. It wakes on any signal: even if others have taken its
      * pieces by then, the next job is probably near. */
+    self->watched_from -= keel_seconds();
     pthread_mutex_lock(&self->lock);
     atomic_fetch_add(&pool->sleepers, 1);
     atomic_store(&self->asleep, true);
@@ -159,6 +170,37 @@ static void await_job(seat *self) {
     atomic_store(&self->asleep, false);
     atomic_fetch_sub(&pool->sleepers, 1);
     pthread_mutex_unlock(&self->lock);
+    self->watched_from += keel_seconds();
+}
+
+static double used_seconds(void) {
+    struct timespec used = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}
+
+static void rest_until(seat *self, double end) {
+    struct timespec until = {(time_t)end, (long)(1e9 * (end - (double)(time_t)end))};
+    pthread_mutex_lock(&self->lock);
+    atomic_store(&self->rests, true);
+    while (!atomic_load(&self->quits) &&
+           pthread_cond_timedwait(&self->wake, &self->lock, &until) == 0)
+        continue;
+    atomic_store(&self->rests, false);
+    pthread_mutex_unlock(&self->lock);
+}
+
+static void rest_if_crowded(seat *self) {
+    double now = keel_seconds(), awake = now - self->watched_from;
+    if (awake < WATCHED_SECONDS)
+        return;
+    bool is_crowded = used_seconds() - self->used_before < LEAST_SHARE_OF_A_CORE * awake;
+    self->rest = is_crowded ? fmin(fmax(2 * self->rest, WATCHED_SECONDS), LONGEST_REST_SECONDS)
+                            : self->rest / 2;
+    if (is_crowded)
+        rest_until(self, now + self->rest);
+    self->watched_from = keel_seconds();
+    self->used_before = used_seconds();
 }
 
 static void *work(void *argument) {
@@ -166,6 +208,8 @@ static void *work(void *argument) {
     keel_pool *pool = self->pool;
     int thread = (int)(self - pool->seats);
     keel_flush_denormals();
+    self->watched_from = keel_seconds();
+    self->used_before = self->rest = 0;
     while (!atomic_load(&self->quits)) {
         await_job(self);
         keel_shares shares = {0};
@@ -177,6 +221,7 @@ static void *work(void *argument) {
         }
         if (shares.pieces > shares.threads)
             help_others(pool, thread, shares.threads);
+        rest_if_crowded(self);
     }
     return NULL;
 }
@@ -184,12 +229,17 @@ static void *work(void *argument) {
 /* Also called in the child of a fork, where the old threads and their locks are gone. */
 static void start_workers(keel_pool *pool) {
     atomic_store(&pool->sleepers, 0);
+    pthread_condattr_t steady;
+    pthread_condattr_init(&steady);
+    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
     for (seat *each = pool->seats + 1; each < pool->seats + pool->threads; each++) {
         each->pool = pool;
         atomic_store(&each->asleep, false);
+        atomic_store(&each->rests, false);
         pthread_mutex_init(&each->lock, NULL);
-        pthread_cond_init(&each->wake, NULL);
+        pthread_cond_init(&each->wake, &steady);
     }
+    pthread_condattr_destroy(&steady);
     /* Workers inherit this mask, so the host's signal handlers never run on them. */
     sigset_t all, previous;
     sigfillset(&all);
