@@ -29,7 +29,7 @@ foreach(name
     formats/safetensors_* formats/shards_write formats/state
     generate/adapter generate/chat generate/folder generate/generation_config generate/gguf_file
     features/picture_tensor features/preprocessor features/read_features
-    train/linear_fit
+    train/linear_fit nn/folding
     graph/diagnose graph/inspect graph/report graph/summary os/cgroup os/hub_cache)
   list(APPEND keel_cold src/${name}.c)
 endforeach()

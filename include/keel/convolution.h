@@ -94,6 +94,12 @@ KEEL_API keel_tensor *keel_interpolate(keel_tensor *x, int count, const int64_t 
 KEEL_API keel_module *keel_batch_norm(keel_context *context, int64_t channels, double epsilon,
                                       double momentum);
 
+/* For a model that has finished training. Wherever a batch norm follows a convolution in a
+ * keel_sequential of the tree, a new convolution with a bias does the work of both, by the running
+ * statistics, and the norm's place passes its input on. The model's state then lacks the norm, so
+ * save it first if it is to be loaded as it was built. Returns how many were folded. */
+KEEL_API int64_t keel_fold_batch_norms(keel_module *module);
+
 /* Normalises each group of channels of [batch, ..., channels], row by row. The function accepts
  * NULL for either tensor. */
 KEEL_API keel_module *keel_group_norm(keel_context *context, int64_t groups, int64_t channels,

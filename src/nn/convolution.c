@@ -13,6 +13,10 @@ static keel_tensor *run_conv(keel_module *self, keel_tensor *x) {
     return keel_apply_conv(x, keel_own_tensor(self, 0), bias_of(self), keel_module_state(self));
 }
 
+bool keel_is_convolution(const keel_module *module) {
+    return module && module->forward == run_conv;
+}
+
 static keel_tensor *run_conv_transpose(keel_module *self, keel_tensor *x) {
     return keel_apply_conv_transpose(x, keel_own_tensor(self, 0), bias_of(self),
                                      keel_module_state(self));

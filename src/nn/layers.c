@@ -59,6 +59,10 @@ keel_module *keel_sequential(keel_context *context) {
     return keel_module_new(context, run_sequential, 0);
 }
 
+bool keel_is_sequential(const keel_module *module) {
+    return module && module->forward == run_sequential;
+}
+
 keel_module *keel_append(keel_module *sequential, keel_module *child) {
     char name[24];
     snprintf(name, sizeof name, "%" PRId64, sequential ? sequential->members.count : 0);

@@ -25,6 +25,15 @@ bool keel_has_weight_matrix(const keel_module *module);
 bool keel_is_transposed(const keel_module *module);
 keel_quantized keel_layer_quantized(const keel_module *module);
 
+/* They accept NULL. A transposed convolution does not count. */
+bool keel_is_sequential(const keel_module *module);
+bool keel_is_convolution(const keel_module *module);
+bool keel_is_batch_norm(const keel_module *module);
+
+/* What a batch norm makes of one value for each channel, or with NULL of 0, by its running
+ * statistics; and through `factor` its slope. */
+keel_tensor *keel_norm_of_constant(keel_module *norm, keel_tensor *x, keel_tensor **factor);
+
 /* quantization.c. Whether the layer has a weight of floats that keel_quantize_module would take. */
 bool keel_can_quantize(keel_module *root, keel_module *layer, const keel_block_format *format);
 

@@ -197,13 +197,24 @@ static void pool_row(keel_module *self, keel_tensor *x) {
     keel_pool_statistics(self, row, keel_zeros_like(row), 1);
 }
 
+static keel_tensor *running_factor(keel_tensor *kept, keel_tensor *weight, double epsilon) {
+    keel_tensor *scale = keel_where(is_root(kept), keel_reciprocal(keel_neg(kept)),
+                                    keel_rsqrt(keel_add_scalar(kept, epsilon)));
+    return keel_mul(scale, weight);
+}
+
+keel_tensor *keel_norm_of_constant(keel_module *norm, keel_tensor *x, keel_tensor **factor) {
+    keel_tensor *mean = keel_own_tensor(norm, RUNNING_MEAN);
+    *factor = running_factor(keel_own_tensor(norm, RUNNING_VARIANCE), keel_own_tensor(norm, WEIGHT),
+                             ((const norm_settings *)keel_module_state(norm))->epsilon);
+    return keel_add(keel_mul(x ? keel_sub(x, mean) : keel_neg(mean), *factor),
+                    keel_own_tensor(norm, BIAS));
+}
+
 /* The result has the dtype of the input, as in PyTorch. */
 static keel_tensor *apply_running_statistics(keel_tensor *const *inputs, double epsilon) {
     keel_tensor *x = inputs[INPUT], *mean = keel_clone(inputs[INPUT_MEAN]),
-                *kept = inputs[INPUT_VARIANCE];
-    keel_tensor *scale = keel_where(is_root(kept), keel_reciprocal(keel_neg(kept)),
-                                    keel_rsqrt(keel_add_scalar(kept, epsilon)));
-    keel_tensor *factor = keel_mul(scale, inputs[INPUT_WEIGHT]);
+                *factor = running_factor(inputs[INPUT_VARIANCE], inputs[INPUT_WEIGHT], epsilon);
     return keel_cast(keel_add(keel_mul(keel_sub(x, mean), factor), inputs[INPUT_BIAS]),
                      x->view.dtype);
 }
@@ -246,6 +257,10 @@ static keel_tensor *run_batch_norm(keel_module *self, keel_tensor *x) {
                       KEEL_INPUTS(x, keel_own_tensor(self, WEIGHT), keel_own_tensor(self, BIAS),
                                   mean, keel_own_tensor(self, RUNNING_VARIANCE)),
                       KEEL_ATTRIBUTES(attributes));
+}
+
+bool keel_is_batch_norm(const keel_module *module) {
+    return module && module->forward == run_batch_norm;
 }
 
 static keel_module *new_norm(keel_context *context, const char *op, keel_forward_function forward,

@@ -303,7 +303,38 @@ static void head_in_chunks_survives_refused_memory(void **state) {
                                    .result = last_head_digest});
 }
 
-RUN_TESTS(TEST(head_in_chunks_gives_the_whole_loss_and_gradients),
+/* One convolution has two places, of which a norm follows only the first. */
+static keel_module *normed_network(keel_context *where) {
+    keel_window_options plain = window(1, 1, 1, 2);
+    plain.bias = false;
+    keel_module *net = keel_sequential(where), *inner = keel_append(net, keel_sequential(where)),
+                *twice = keel_append(inner, keel_conv2d(where, 4, 4, 3, &plain));
+    keel_append(inner, keel_batch_norm(where, 4, 0.5, 1));
+    keel_append(net, twice);
+    keel_append(net, keel_conv2d(where, 4, 6, 2, NULL));
+    keel_append(net, keel_batch_norm(where, 6, 1e-5, 1));
+    keel_append(net, keel_conv_transpose2d(where, 6, 6, 2, NULL));
+    keel_append(net, keel_batch_norm(where, 6, 1e-5, 1));
+    return net;
+}
+
+static void folding_batch_norms_keeps_the_results(void **state) {
+    keel_module *net = normed_network(context);
+    keel_tensor *x = keel_normal(context, 1, 2, KEEL_F32, KEEL_SHAPE(3, 5, 5, 4));
+    keel_optimizer *sgd = keel_sgd(net, NULL);
+    for (int step = 0; step < 3; step++)
+        keel_minimize(sgd, keel_sum(keel_sin(keel_forward(net, x)), KEEL_ALL_AXES, false));
+    keel_set_training(net, false);
+    keel_tensor *before = keel_forward(net, x);
+    assert_int_equal(keel_fold_batch_norms(net), 2);
+    assert_same(keel_forward(net, x), before, 1e-5);
+    assert_int_equal(keel_parameter_count(net), 9);
+    assert_int_equal(keel_fold_batch_norms(net), 0);
+    assert_int_equal(keel_fold_batch_norms(NULL), 0);
+}
+
+RUN_TESTS(TEST(folding_batch_norms_keeps_the_results),
+          TEST(head_in_chunks_gives_the_whole_loss_and_gradients),
           TEST(head_in_chunks_holds_one_chunk_of_logits),
           cmocka_unit_test(head_in_chunks_survives_refused_memory),
           TEST(every_instruction_set_and_precision_agrees_with_f64),
