@@ -19,7 +19,7 @@ def make_columns(count):
     draw = random.Random(0)
     shops = [draw.randrange(40) for _ in range(count)]
     effects = [draw.gauss(0, 1) for _ in range(40)]
-    values = [effects[shop] + draw.gauss(0, 2) for shop in shops]
+    values = [effects[shop] + draw.gauss(0, 1) for shop in shops]
     return {
         "x": [f"{draw.gauss(0, 1):.3f}" for _ in shops],
         "gap": ["" if row % 7 == 0 else f"{draw.random():.3f}" for row in range(count)],
