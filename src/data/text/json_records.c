@@ -200,8 +200,10 @@ bool keel_find_json_record(keel_json_records *self) {
                              ": a record must start with {. The file must be JSON or JSON Lines",
                              self->path, self->line, self->column + 1);
     int64_t length = first ? measure_record(self) : 0;
+    if (length == 0)
+        return false;
     self->found = (keel_span){self->text.items + self->next, (size_t)length};
-    return length > 0 && keel_sound(self->memory);
+    return keel_sound(self->memory);
 }
 
 bool keel_parse_json_record(keel_json_records *self) {
