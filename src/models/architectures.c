@@ -4,14 +4,14 @@
 #define LARGEST_SIZE (1 << 24)
 
 static const keel_architecture architectures[] = {
-    {"table", KEEL_TAKES_FLAT_ROWS, keel_build_table, .pads_rows = true},
-    {"mlp", KEEL_TAKES_FLAT_ROWS, keel_build_mlp},
-    {"cnn", KEEL_TAKES_SHAPED_ROWS, keel_build_cnn},
-    {"dcgan", KEEL_TAKES_ITS_OWN, keel_build_dcgan},
-    {"lstm", KEEL_TAKES_ITS_OWN, keel_build_lstm},
-    {"tagger", KEEL_TAKES_ITS_OWN, keel_build_tagger},
-    {"gpt", KEEL_TAKES_ITS_OWN, keel_build_gpt},
-    {"memnn", KEEL_TAKES_WORD_IDS, keel_build_memnn},
+    {"table", KEEL_TAKES_FLAT_ROWS, .build = keel_build_table, .pads_rows = true},
+    {"mlp", KEEL_TAKES_FLAT_ROWS, .build = keel_build_mlp},
+    {"cnn", KEEL_TAKES_SHAPED_ROWS, .build = keel_build_cnn},
+    {"dcgan", KEEL_TAKES_ITS_OWN, .build = keel_build_dcgan},
+    {"lstm", KEEL_TAKES_ITS_OWN, .build = keel_build_lstm},
+    {"tagger", KEEL_TAKES_ITS_OWN, .build = keel_build_tagger},
+    {"gpt", KEEL_TAKES_ITS_OWN, .build = keel_build_gpt},
+    {"memnn", KEEL_TAKES_WORD_IDS, .build = keel_build_memnn},
 };
 
 const keel_architecture *keel_find_architecture(const char *name) {

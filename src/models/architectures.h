@@ -33,8 +33,8 @@ enum {
 typedef struct keel_architecture {
     const char *name;
     keel_input_kind input_kind;
-    keel_module *(*build)(const keel_blueprint *blueprint);
     bool pads_rows; /* by itself, only where it must */
+    keel_module *(*build)(const keel_blueprint *blueprint);
 } keel_architecture;
 
 /* NULL if this keel has none of that name. */
