@@ -1,6 +1,8 @@
 /* Folding batch norms into the convolutions before them. */
 #include "nn/layers.h"
 
+#include <keel/keel.h>
+
 /* Neither is changed, since either may have another place in the tree. */
 static bool fold_pair(keel_module *sequence, keel_member *convolution, keel_member *norm) {
     keel_context *context = keel_module_context(sequence);
