@@ -7,7 +7,6 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from image_job import image_accuracy
 from loading import loading_rows
 from quantized import large_lora, quantized
 from ranks import ranks
+from steps import steps
 from table_job import other_tables, seven_tables, table_scaling
 from text_job import text, text_accuracy
 from turns import Bench, median, median_round, ratio, spread, table, three_digits
@@ -26,23 +26,13 @@ from turns import Bench, median, median_round, ratio, spread, table, three_digit
 PAGE = Path("docs/benchmarks.md")
 PRODUCTS = [(2048, 2048, 2048), (100, 1000, 1000), (256, 768, 3072)]
 MLPS = ["small", "mlp"]
-# With the GFLOP of a step, and the parameters.
-NETWORKS = {"cnn": (1.6, 0.42e6), "lstm": (56, 19.8e6), "gpt2": (190, 124.4e6)}
-ADAMW_BYTES = 28
+NETWORKS = ["cnn", "lstm", "gpt2"]
 DECODED_WEIGHTS = 123.6e6  # of GPT-2, without its table of positions
 TRANSPOSES = ["nn", "nt", "tn", "tt"]
 
 
-def instruction_set(bench: Bench) -> str:
-    return str(bench.keel("small", seconds=0)["isa"])
-
-
 def has_avx512(bench: Bench) -> bool:
-    return instruction_set(bench).startswith("avx512")
-
-
-def measure_limits(bench: Bench) -> dict[str, float]:
-    return bench.run("build/peers/limits")
+    return bench.instruction_set().startswith("avx512")
 
 
 def machine(bench: Bench) -> str:
@@ -51,7 +41,7 @@ def machine(bench: Bench) -> str:
     processor = "{} (family {}, model {})".format(
         *(fields.get(name, "unknown") for name in ("model name", "cpu family", "model"))
     )
-    limits = [measure_limits(bench) for _ in range(bench.rounds)]
+    limits = [bench.limits() for _ in range(bench.rounds)]
     peaks = ", ".join(
         f"{median(limits, dtype):.0f} GFLOP/s in {dtype}"
         for dtype in ("f32", "bf16")
@@ -59,55 +49,9 @@ def machine(bench: Bench) -> str:
     )
     onednn = bench.run("build/peers/onednn", "f32", 1, 1, 1, "nn", 0)["version"]
     return (
-        f"*{processor}, {instruction_set(bench)}, {bench.threads} threads: {peaks}, "
+        f"*{processor}, {bench.instruction_set()}, {bench.threads} threads: {peaks}, "
         f"{median(limits, 'bandwidth'):.0f} GB/s. PyTorch {version('torch')}, oneDNN {onednn}.*"
     )
-
-
-def floor_ms(bench: Bench, workload: str, dtype: str) -> float:
-    limits, (gflop, parameters) = measure_limits(bench), NETWORKS[workload]
-    return 1e3 * (gflop / limits[dtype] + 1e-9 * ADAMW_BYTES * parameters / limits["bandwidth"])
-
-
-def step_row(bench: Bench, workload: str, dtype: str) -> list[str]:
-    def measure() -> dict[str, float]:
-        flags = ["--dtype", dtype, "--threads", bench.threads, "--seconds", bench.seconds]
-        torch = bench.run(sys.executable, "bench/peers/pytorch.py", workload, *flags)
-        own = [workload, "--dtype", dtype]
-        return {
-            "floor": floor_ms(bench, workload, dtype) if workload in NETWORKS else 0,
-            "torch eager": torch["eager"],
-            "torch compiled": torch["compiled"],
-            "peer": min(torch["eager"], torch["compiled"]),
-            "captured": bench.keel(*own, seconds=bench.seconds)["ms"],
-            "eager": bench.keel(*own, "--eager", seconds=bench.seconds)["ms"],
-        }
-
-    rounds = bench.in_turns(measure)
-    ms = median_round(rounds, "peer", "captured")
-    return [
-        f"`{workload}`",
-        dtype,
-        *(three_digits(ms[key]) for key in ("torch eager", "torch compiled", "eager", "captured")),
-        *(f"{ms['peer'] / ms[key]:.2f}×" for key in ("eager", "captured")),
-        spread(rounds, "peer", "captured"),
-        *([f"{ms['captured'] / ms['floor']:.2f}×"] if workload in NETWORKS else []),
-    ]
-
-
-def step_table(bench: Bench, workloads: Iterable[str], *more: str) -> str:
-    header = ["workload", "dtype", "PyTorch eager, ms", "`torch.compile`, ms", "keel eager, ms"]
-    header += ["keel captured, ms", "eager speedup", "captured speedup", "range", *more]
-    dtypes = DTYPES[: 2 if instruction_set(bench) == "avx512bf16" else 1]
-    return table(header, [step_row(bench, w, dtype) for w in workloads for dtype in dtypes])
-
-
-def mlps(bench: Bench) -> str:
-    return step_table(bench, MLPS)
-
-
-def networks(bench: Bench) -> str:
-    return step_table(bench, NETWORKS, "time / lower bound")
 
 
 def lora(bench: Bench) -> str:
@@ -117,7 +61,7 @@ def lora(bench: Bench) -> str:
         result = bench.keel("lora", *flags, seconds=bench.seconds)
         name = f"`{' '.join(flags)}`" if flags else "none"
         rows.append([name, three_digits(result["ms"]), f"{result['peak_rss_mb']:.0f}"])
-    return f"{step_table(bench, ['lora'])}\n\n{table(['flags', 'ms', 'peak memory, MB'], rows)}"
+    return table(["flags", "ms", "peak memory, MB"], rows)
 
 
 def chat(bench: Bench) -> str:
@@ -125,7 +69,7 @@ def chat(bench: Bench) -> str:
 
 
 def general(bench: Bench) -> str:
-    dtypes = DTYPES[: 2 if instruction_set(bench) == "avx512bf16" else 1]
+    dtypes = DTYPES[: 2 if bench.instruction_set() == "avx512bf16" else 1]
     return table(*general_rows(bench, dtypes))
 
 
@@ -186,7 +130,7 @@ def decode(bench: Bench) -> str:
         def measure() -> dict[str, float]:
             ms = bench.keel("decode", "--dtype", dtype, seconds=2 * bench.seconds)["ms"]
             rate = 1e-6 * DECODED_WEIGHTS * (4 if dtype == "f32" else 2) / ms
-            return {"ms": ms, "rate": rate} | measure_limits(bench)
+            return {"ms": ms, "rate": rate} | bench.limits()
 
         found = median_round(bench.in_turns(measure), "rate", "bandwidth")
         limits = [
@@ -225,7 +169,7 @@ def product_cell(bench: Bench, kind: str, shape: tuple[int, int, int], transpose
 
 def products(bench: Bench) -> str:
     kinds = ["f32"]
-    kinds += ["bf16"] if instruction_set(bench) == "avx512bf16" else []
+    kinds += ["bf16"] if bench.instruction_set() == "avx512bf16" else []
     kinds += ["f32, AVX2"] if has_avx512(bench) else []
     rows = [
         [kind, " × ".join(map(str, shape))]
@@ -245,7 +189,7 @@ def loading(bench: Bench) -> str:
     return table(header, loading_rows(bench.rounds))
 
 
-TABLES = [mlps, networks, general, overheads, recheck, products, member, decode, mask]
+TABLES = [steps, general, overheads, recheck, products, member, decode, mask]
 TABLES += [lora, large_lora, chat, embed, quantized, ranks, loading, accuracy]
 TABLES += [text, text_accuracy, image_accuracy, table_scaling, other_tables]
 SECTIONS = {section.__name__: section for section in TABLES} | {"table": seven_tables}

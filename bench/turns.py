@@ -38,6 +38,12 @@ class Bench:
         flags = ["--threads", self.threads, "--seconds", seconds, "--json"]
         return self.run("build/keel-bench", arguments[0], *flags, *arguments[1:], **variables)
 
+    def instruction_set(self) -> str:
+        return str(self.keel("small", seconds=0)["isa"])
+
+    def limits(self, **variables: str) -> dict[str, float]:
+        return self.run("build/peers/limits", **variables)
+
     def in_turns(self, measure: Callable[[], dict[str, float]]) -> list[dict[str, float]]:
         return [measure() for _ in range(self.rounds)]
 

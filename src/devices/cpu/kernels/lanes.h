@@ -27,8 +27,8 @@
 #define EACH_BELOW(index, count)                                                                   \
     _Pragma("GCC unroll 32") for (int64_t index = 0; index < (count); index++)
 
-/* vec_fma for a loop whose sums fill the registers. With only 16 of those, a vector header makes it
- * keep the sum's own, where a compiler would shift the sums around and spill them. */
+/* vec_fma for a loop whose sums fill the registers. A vector header may make it keep
+ * the sum's own, where a compiler would shift the sums around and spill them. */
 #ifndef vec_fma_into
 #define vec_fma_into vec_fma
 #endif

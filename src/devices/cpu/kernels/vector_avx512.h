@@ -83,6 +83,11 @@ INLINE vec vec_round_f16(vec x) {
 INLINE vec vec_fma(vec a, vec b, vec c) {
     return _mm512_fmadd_ps(a, b, c);
 }
+#define vec_fma_into vec_fma_into
+INLINE vec vec_fma_into(vec a, vec b, vec sum) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
 INLINE vec vec_sqrt(vec x) {
     return _mm512_sqrt_ps(x);
 }
