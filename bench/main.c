@@ -58,6 +58,7 @@ typedef struct bench {
     void *state;
     bool profiles, once;
     keel_profiler *profiler;
+    int64_t profiled_steps;
 } bench;
 
 static bool step(void *argument, int64_t number) {
@@ -69,6 +70,7 @@ static bool step(void *argument, int64_t number) {
     keel_scope_end(scope);
     bool ok = keel_synchronize(self->context);
     keel_profiler_step(self->profiler);
+    self->profiled_steps += self->profiler != NULL;
     return ok && !(self->once && number == 1);
 }
 
@@ -82,6 +84,24 @@ static bool is_early(void *argument, bool by_own_clock) {
                       keel_full(context, by_own_clock, KEEL_BOOL, KEEL_SCALAR_SHAPE), 0)) == 1;
     keel_scope_end(scope);
     return answer;
+}
+
+/* A product includes the element-wise ops that are fused with it. Attention counts for the
+ * arithmetic, but not as a product. */
+static void sum_up_profile(const bench *self, keel_result *result) {
+    static const char *const products[] = {"matmul", "convolve", "recurrent", "quantized"};
+    double ms = 0, outside = 0, flops = 0;
+    for (int64_t i = keel_profiler_summarize(self->profiler, false) - 1; i >= 0; i--) {
+        const keel_profile_row *row = keel_profiler_row(self->profiler, i);
+        bool is_product = false;
+        for (int kind = 0; kind < KEEL_COUNT(products); kind++)
+            is_product |= strncmp(row->name, products[kind], strlen(products[kind])) == 0;
+        ms += row->ms;
+        outside += is_product ? 0 : row->ms;
+        flops += is_product || strstr(row->name, "attention") ? row->flops : 0;
+    }
+    keel_result_measured(result, "gflop", 1e-9 * flops / (double)self->profiled_steps);
+    keel_result_measured(result, "outside_products", outside / ms);
 }
 
 static int measure(const bench_workload *workload, const bench_settings *settings) {
@@ -117,6 +137,8 @@ static int measure(const bench_workload *workload, const bench_settings *setting
             keel_result_measured(&result, "ms", ms);
         if (workload->add_results)
             workload->add_results(self.state, ms, &result);
+        if (self.profiler)
+            sum_up_profile(&self, &result);
         keel_result_measured(&result, "peak_rss_mb", (double)keel_process_memory_peak() / 1e6);
         keel_result_text(&result, "isa", keel_context_isa(context));
         keel_result_integer(&result, "threads", keel_context_threads(context));

@@ -120,10 +120,10 @@ static void *prepare_bert(keel_context *context, const bench_settings *settings)
     return self;
 }
 
-const bench_workload bench_small = {"small", prepare_small, bench_train};
-const bench_workload bench_mlp = {"mlp", prepare_large, bench_train};
-const bench_workload bench_lstm = {"lstm", prepare_lstm, bench_train};
-const bench_workload bench_gpt2 = {"gpt2", prepare_gpt2, bench_train};
-const bench_workload bench_lora = {"lora", prepare_lora, bench_train};
-const bench_workload bench_vit = {"vit", prepare_vit, bench_train};
-const bench_workload bench_bert = {"bert", prepare_bert, bench_train};
+const bench_workload bench_small = BENCH_TRAINING("small", prepare_small);
+const bench_workload bench_mlp = BENCH_TRAINING("mlp", prepare_large);
+const bench_workload bench_lstm = BENCH_TRAINING("lstm", prepare_lstm);
+const bench_workload bench_gpt2 = BENCH_TRAINING("gpt2", prepare_gpt2);
+const bench_workload bench_lora = BENCH_TRAINING("lora", prepare_lora);
+const bench_workload bench_vit = BENCH_TRAINING("vit", prepare_vit);
+const bench_workload bench_bert = BENCH_TRAINING("bert", prepare_bert);

@@ -106,6 +106,6 @@ static void *prepare_resnext(keel_context *context, const bench_settings *settin
     return prepare_residual(context, settings, 256, 32, 8);
 }
 
-const bench_workload bench_cnn = {"cnn", prepare_cnn, bench_train};
-const bench_workload bench_resnet = {"resnet", prepare_resnet, bench_train};
-const bench_workload bench_resnext = {"resnext", prepare_resnext, bench_train};
+const bench_workload bench_cnn = BENCH_TRAINING("cnn", prepare_cnn);
+const bench_workload bench_resnet = BENCH_TRAINING("resnet", prepare_resnet);
+const bench_workload bench_resnext = BENCH_TRAINING("resnext", prepare_resnext);

@@ -51,3 +51,13 @@ void bench_train(void *training, int64_t number) {
     keel_tensor *loss;
     keel_step_run(self->step, self->batches[number % BENCH_BATCHES], &loss);
 }
+
+void bench_count_parameters(const void *training, double ms, keel_result *result) {
+    keel_module *model = ((const bench_training *)training)->model;
+    int64_t count = 0;
+    for (int64_t i = 0; i < keel_parameter_count(model); i++) {
+        keel_tensor *parameter = keel_parameter_at(model, i);
+        count += keel_requires_grad(parameter) ? keel_numel(parameter) : 0;
+    }
+    keel_result_integer(result, "parameters", count);
+}

@@ -33,6 +33,12 @@ bench_training *bench_prepare_classifier(keel_context *context, const bench_sett
 
 void bench_train(void *training, int64_t number);
 
+/* Adds the count of the values that train. */
+void bench_count_parameters(const void *training, double ms, keel_result *result);
+
+#define BENCH_TRAINING(name, prepare)                                                              \
+    { name, prepare, bench_train, .add_results = bench_count_parameters }
+
 static inline int64_t bench_given_or(int64_t given, int64_t otherwise) {
     return given > 0 ? given : otherwise;
 }

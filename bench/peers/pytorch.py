@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 
@@ -242,21 +243,25 @@ def is_before(end: float) -> bool:
     return bool(answer)
 
 
+def durations(step: Callable[[int], None], seconds: float, fewest: int) -> list[float]:
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < fewest or is_before(end):
+        start = time.perf_counter()
+        step(len(times))
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def warmed(step: Callable[[int], None], seconds: float) -> Callable[[int], None]:
+    step(0)  # compiles
+    durations(step, seconds / 5, 1)
+    return step
+
+
 def median_ms(step: Callable[[int], None], seconds: float) -> float:
     """The same method as bench/measure.h."""
-
-    def durations(length: float) -> list[float]:
-        times: list[float] = []
-        end = time.perf_counter() + length
-        while len(times) < 3 or is_before(end):
-            start = time.perf_counter()
-            step(len(times))
-            times.append(time.perf_counter() - start)
-        return times
-
-    step(0)  # compiles
-    durations(seconds / 5)
-    return 1e3 * statistics.median(durations(seconds))
+    return 1e3 * statistics.median(durations(step, seconds, 3))
 
 
 def main() -> None:
@@ -270,6 +275,7 @@ def main() -> None:
     parser.add_argument("--tokens")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--eager-only", action="store_true")
+    parser.add_argument("--on-request", action="store_true", help="once for each line of input")
     parser.add_argument("--meet", metavar="FILE", help="under mpirun, for the ranks of Gloo")
     arguments = parser.parse_args()
     rank = int(os.environ["OMPI_COMM_WORLD_RANK"]) if arguments.meet else 0
@@ -281,17 +287,23 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     # keel flushes denormals, so PyTorch should not be slowed by them either.
     torch.set_flush_denormal(True)
-    result: dict[str, object] = {"version": torch.__version__}
     if arguments.workload == "member":
-        result["eager"] = median_ms(make_member(), arguments.seconds)
-    modes = ["eager"] if arguments.eager_only else ["eager", "compiled"]
-    for mode in modes if arguments.workload in WORKLOADS else ():
-        result[mode] = min(
-            median_ms(make_step(way, arguments, mode == "compiled"), arguments.seconds)
-            for way in WORKLOADS[arguments.workload]
-        )
-    if rank == 0:
-        print(json.dumps(result))
+        steps = {"eager": [warmed(make_member(), arguments.seconds)]}
+    else:
+        steps = {
+            mode: [
+                warmed(make_step(way, arguments, mode == "compiled"), arguments.seconds)
+                for way in WORKLOADS[arguments.workload]
+            ]
+            for mode in (["eager"] if arguments.eager_only else ["eager", "compiled"])
+        }
+    for _ in sys.stdin if arguments.on_request else [""]:
+        times = {
+            mode: min(median_ms(step, arguments.seconds) for step in ways)
+            for mode, ways in steps.items()
+        }
+        if rank == 0:
+            print(json.dumps({"version": torch.__version__, **times}), flush=True)
     if arguments.meet:
         torch.distributed.destroy_process_group()
 
