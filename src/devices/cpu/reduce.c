@@ -12,7 +12,8 @@ enum {
     ENOUGH_TASKS = 64,
     VALUES_PER_SPLIT = 32768,
     MOST_VALUES_PER_SPLIT = 262144,
-    FETCHED_ROWS_AHEAD = 4
+    FETCHED_ROWS_AHEAD = 4,
+    ROWS_SIDE_BY_SIDE = 2
 };
 
 typedef struct reduce_job {
@@ -26,7 +27,7 @@ typedef struct reduce_job {
     int64_t tile_width, tiles_per_line, tiles;
     int64_t segment_length, segments_per_line, segments;
     int64_t splits;
-    keel_totals *partials; /* for each tile and split, if there are several splits */
+    keel_totals *partials; /* for each split and tile, if there are several splits */
 } reduce_job;
 
 /* Points at a tile's corner, and returns its width. */
@@ -78,6 +79,15 @@ static void fetch_later_segment(const reduce_job *job, char *const *pointers, in
     }
 }
 
+static void start_totals(const reduce_job *job, keel_totals *totals, int64_t width,
+                         int64_t segment) {
+    int64_t position = segment / job->segments_per_line * job->reduced_axis->size +
+                       segment % job->segments_per_line * job->segment_length;
+    keel_totals_start(&job->folder, totals, width,
+                      job->kept_axis == &job->only_result ? position * job->routine.columns.size
+                                                          : position);
+}
+
 static void fold_segments(const reduce_job *job, keel_registers *registers, char *const *corner,
                           int64_t width, keel_range segments, keel_totals *totals) {
     const keel_routine *routine = &job->routine;
@@ -86,7 +96,6 @@ static void fold_segments(const reduce_job *job, keel_registers *registers, char
     int64_t first = segments.begin % job->segments_per_line * job->segment_length;
     bool folds_whole = job->kept_axis == &job->only_result;
     int64_t row_length = folds_whole ? routine->columns.size : 1;
-    keel_totals_start(&job->folder, totals, width, (line * line_length + first) * row_length);
     for (int64_t segment = segments.begin; segment < segments.end; segment++) {
         char *pointers[KEEL_MAX_OPERANDS];
         keel_walk_seek(&job->reduced, line, corner, pointers);
@@ -132,19 +141,40 @@ static void write_tile(const reduce_job *job, char *const *corner, int64_t width
                       job->kept_axis->strides[output] / keel_element_bytes(dtype));
 }
 
+/* Some tiles of one split go down its rows side by side, so that they read the memory in order. */
+static void fold_side_by_side(const reduce_job *job, keel_registers *registers, keel_range tasks) {
+    keel_range all = keel_share(job->segments, 1, tasks.begin / job->tiles, job->splits);
+    int64_t at_once = job->reduced_axis == &job->routine.rows && tasks.end - tasks.begin > 1
+                          ? ROWS_SIDE_BY_SIDE
+                          : job->segments;
+    for (int64_t first = all.begin; first == all.begin || first < all.end; first += at_once)
+        for (int64_t task = tasks.begin; task < tasks.end; task++) {
+            char *corner[KEEL_MAX_OPERANDS];
+            int64_t width = seek_tile(job, task % job->tiles, corner);
+            if (first == all.begin)
+                start_totals(job, &job->partials[task], width, first);
+            fold_segments(job, registers, corner, width,
+                          (keel_range){first, keel_smaller(first + at_once, all.end)},
+                          &job->partials[task]);
+        }
+}
+
+/* A split's tiles follow each other, so a thread has the rows that it had in the launch before. */
 static void run_part(void *argument, keel_range tasks, int thread) {
     const reduce_job *job = argument;
     keel_registers registers;
-    keel_totals own;
     keel_routine_start(&job->routine, &registers);
-    for (int64_t task = tasks.begin; task < tasks.end; task++) {
+    for (int64_t task = tasks.begin, end; job->partials && task < tasks.end; task = end) {
+        end = keel_smaller(keel_round_up(task + 1, job->tiles), tasks.end);
+        fold_side_by_side(job, &registers, (keel_range){task, end});
+    }
+    for (int64_t tile = tasks.begin; !job->partials && tile < tasks.end; tile++) {
         char *corner[KEEL_MAX_OPERANDS];
-        int64_t width = seek_tile(job, task / job->splits, corner);
-        keel_range segments = keel_share(job->segments, 1, task % job->splits, job->splits);
-        fold_segments(job, &registers, corner, width, segments,
-                      job->partials ? &job->partials[task] : &own);
-        if (!job->partials)
-            write_tile(job, corner, width, &own);
+        keel_totals totals;
+        int64_t width = seek_tile(job, tile, corner);
+        start_totals(job, &totals, width, 0);
+        fold_segments(job, &registers, corner, width, (keel_range){0, job->segments}, &totals);
+        write_tile(job, corner, width, &totals);
     }
 }
 
@@ -152,9 +182,9 @@ static void merge_partials(const reduce_job *job) {
     for (int64_t tile = 0; tile < job->tiles; tile++) {
         char *corner[KEEL_MAX_OPERANDS];
         int64_t width = seek_tile(job, tile, corner);
-        keel_totals *totals = &job->partials[tile * job->splits];
+        keel_totals *totals = &job->partials[tile];
         for (int64_t split = 1; split < job->splits; split++)
-            keel_totals_merge(&job->folder, totals, totals + split, width);
+            keel_totals_merge(&job->folder, totals, totals + split * job->tiles, width);
         write_tile(job, corner, width, totals);
     }
 }
@@ -241,7 +271,8 @@ void keel_cpu_reduce(keel_cpu *cpu, const keel_launch *launch) {
         if (!job.partials)
             return;
     }
-    keel_cpu_run(cpu, count * (routine->cost + 1) / 2, job.tiles * job.splits, 1, run_part, &job);
+    keel_cpu_run(cpu, count * (routine->cost + 1) / 2, job.tiles * job.splits,
+                 job.splits >= 2L * keel_pool_threads(cpu->pool) ? job.tiles : 1, run_part, &job);
     if (job.partials)
         merge_partials(&job);
 }

@@ -1,6 +1,7 @@
 #include "devices/cpu/totals.h"
 
 #include <math.h>
+#include <string.h>
 
 static bool is_sum(keel_fold fold) {
     return fold == KEEL_FOLD_SUM || fold == KEEL_FOLD_NONFINITE;
@@ -35,12 +36,16 @@ static bool fold_integer(keel_fold fold, int64_t *total, int64_t value) {
 
 void keel_totals_start(const keel_folder *folder, keel_totals *totals, int64_t count,
                        int64_t position) {
-    bool sum = is_sum(folder->fold), largest = seeks_largest(folder->fold);
+    bool largest = seeks_largest(folder->fold);
+    if (is_sum(folder->fold)) {
+        memset(totals->reals, 0, (size_t)count * sizeof(double));
+        return;
+    }
     for (int64_t i = 0; i < count; i++) {
         if (folder->dtype == KEEL_I64)
-            totals->integers[i] = sum ? 0 : largest ? INT64_MIN : INT64_MAX;
+            totals->integers[i] = largest ? INT64_MIN : INT64_MAX;
         else
-            totals->reals[i] = sum ? 0 : largest ? -INFINITY : INFINITY;
+            totals->reals[i] = largest ? -INFINITY : INFINITY;
         totals->positions[i] = position;
     }
 }
@@ -86,6 +91,10 @@ void keel_totals_fold_each(const keel_folder *folder, keel_totals *totals, const
 
 void keel_totals_merge(const keel_folder *folder, keel_totals *totals, const keel_totals *later,
                        int64_t count) {
+    if (is_sum(folder->fold) && folder->dtype != KEEL_I64) {
+        keel_kernels_f64.fold_each(KEEL_FOLD_SUM, totals->reals, later->reals, count);
+        return;
+    }
     for (int64_t i = 0; i < count; i++) {
         bool wins = folder->dtype == KEEL_I64
                         ? fold_integer(folder->fold, &totals->integers[i], later->integers[i])
