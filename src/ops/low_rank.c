@@ -25,16 +25,32 @@ static bool is_intact(const keel_node_input *input) {
            keel_actual(input->tensor->view.storage)->version == input->version;
 }
 
+/* The node that made x of two tensors that are still as they were, by a product or as cheaply. */
+static const keel_node *maker_of(const keel_tensor *x) {
+    const keel_node *maker = x ? x->node : NULL;
+    return maker && (maker->op->opcode == KEEL_CODE_MUL || maker->op->is_cheap) &&
+                   is_intact(&maker->inputs[0]) && is_intact(&maker->inputs[1])
+               ? maker
+               : NULL;
+}
+
 /* A norm's result and a gated activation are products of tensors that are kept anyway. If x is
- * multiplied out again, a captured step need not keep it too. */
-static keel_tensor *recall_rows(const keel_node *node) {
+ * multiplied out again, a captured step need not keep it too. A norm's weight, with a factor for
+ * each column, is left in `factors` for the small gradient. */
+static keel_tensor *recall_rows(const keel_node *node, keel_tensor **factors) {
     keel_tensor *x = keel_input(node, ROWS);
-    const keel_node *maker = x && node->context->tracing ? x->node : NULL;
-    if (!maker || (maker->op->opcode != KEEL_CODE_MUL && !maker->op->is_cheap) ||
-        !is_intact(&maker->inputs[0]) || !is_intact(&maker->inputs[1]))
+    const keel_node *maker = maker_of(x);
+    if (!maker)
         return x;
-    keel_tensor *left = maker->inputs[0].tensor, *right = maker->inputs[1].tensor,
-                *again = maker->op->is_cheap
+    keel_tensor *left = maker->inputs[0].tensor, *right = maker->inputs[1].tensor;
+    if (!maker->op->is_cheap && keel_rank(right) == 1 && left->view.dtype == x->view.dtype &&
+        !keel_is_half(left->view.dtype) && keel_shape_equal(&left->view.shape, &x->view.shape)) {
+        *factors = right;
+        return left;
+    }
+    if (!node->context->tracing)
+        return x;
+    keel_tensor *again = maker->op->is_cheap
                              ? KEEL_APPLY(node->context, maker->op, KEEL_INPUTS(left, right))
                              : keel_mul(left, right);
     return keel_tensor_dtype(again) == x->view.dtype ? again : x;
@@ -55,11 +71,13 @@ static keel_tensor *find_gradient(const keel_node *node, int input, keel_tensor 
             keel_multiply(gradient, keel_input(node, WEIGHT), precision, view->dtype);
         return masked(keel_reshape(rows, view->shape.rank, view->shape.sizes), kept);
     }
-    keel_tensor *x = as_matrix(masked(recall_rows(node), kept));
-    if (view->shape.sizes[0] <= view->shape.sizes[1])
-        return keel_multiply(keel_transpose(gradient, 0, 1), x, precision, view->dtype);
-    return keel_contiguous(keel_transpose(
-        keel_multiply(keel_transpose(x, 0, 1), gradient, precision, view->dtype), 0, 1));
+    keel_tensor *factors = NULL, *x = as_matrix(masked(recall_rows(node, &factors), kept));
+    keel_tensor *found =
+        view->shape.sizes[0] <= view->shape.sizes[1]
+            ? keel_multiply(keel_transpose(gradient, 0, 1), x, precision, view->dtype)
+            : keel_contiguous(keel_transpose(
+                  keel_multiply(keel_transpose(x, 0, 1), gradient, precision, view->dtype), 0, 1));
+    return factors ? keel_mul(found, factors) : found;
 }
 
 keel_tensor *keel_low_rank_product(keel_tensor *x, keel_tensor *weight, keel_tensor *kept) {
