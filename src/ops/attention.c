@@ -220,7 +220,43 @@ keel_tensor *keel_attention(keel_tensor *queries, keel_tensor *keys, keel_tensor
                                                KEEL_RESULT(dtype, &queries->view.shape)));
 }
 
+static keel_tensor *turn_rows(keel_tensor *x, keel_tensor *cosines, keel_tensor *sines,
+                              bool turns_back, keel_dtype dtype);
+
+static keel_tensor *turn_gradient(const keel_node *node, int input, keel_tensor *gradient) {
+    const keel_rotary_settings *settings = node->attributes;
+    return turn_rows(gradient, keel_input(node, 1), keel_input(node, 2), !settings->turns_back,
+                     keel_input_view(node, input)->dtype);
+}
+
+static keel_tensor *turn_rows(keel_tensor *x, keel_tensor *cosines, keel_tensor *sines,
+                              bool turns_back, keel_dtype dtype) {
+    static const keel_op op = {
+        .name = "rotary", .kernel = KEEL_KERNEL_ROTATE, .gradient = turn_gradient};
+    keel_rotary_settings settings = {.pairs = keel_size(sines, -1), .turns_back = turns_back};
+    x = keel_contiguous(x);
+    return x ? KEEL_APPLY(x->context, &op, KEEL_INPUTS(x, cosines, sines),
+                          KEEL_ATTRIBUTES(settings), KEEL_RESULT(dtype, &x->view.shape))
+             : NULL;
+}
+
+/* One kernel takes fixed angles, unless it would have to change their precision or that of x. */
+static bool suits_kernel(keel_tensor *x, keel_tensor *angles, const keel_tensor *other) {
+    return keel_is_float(x->view.dtype) && keel_numel(x) > 0 && !angles->requires_grad &&
+           angles->view.dtype == other->view.dtype && keel_is_float(angles->view.dtype) &&
+           keel_compute_dtype(angles->view.dtype) == keel_compute_dtype(x->view.dtype) &&
+           (keel_rank(angles) == 2 || keel_size(angles, 0) == 1 ||
+            keel_size(angles, 0) == keel_size(x, AXIS_BATCH));
+}
+
 static keel_tensor *rotate(const keel_call *call) {
+    keel_tensor *x = call->inputs[0], *const *tables = call->inputs + 1;
+    if (suits_kernel(x, tables[0], tables[1]) && suits_kernel(x, tables[1], tables[0])) {
+        keel_tensor *rows =
+            turn_rows(keel_flatten(x, 2, 3), keel_contiguous(tables[0]), keel_contiguous(tables[1]),
+                      false, keel_promote(x->view.dtype, tables[0]->view.dtype));
+        return keel_reshape(rows, 4, keel_sizes(x));
+    }
     keel_tensor *cosine = keel_unsqueeze(call->inputs[1], -2),
                 *sine = keel_unsqueeze(call->inputs[2], -2), *halves[2];
     keel_split(call->inputs[0], 3, 2, NULL, halves);

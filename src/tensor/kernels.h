@@ -38,7 +38,7 @@
     /* The row for each i64 of the index. */ \
     X(QUANTIZED_ROWS, quantized_rows, 0, .name = "quantized_rows", .inputs = {"index", "blocks"}, \
       .outputs = {"values"}, ATTRIBUTES(quantized), .can_fail = true, .bytes = written_bytes) \
-    /* The next six work on rows: the last axis of contiguous floats. */ \
+    /* The next seven work on rows: the last axis of contiguous floats. */ \
     X(SOFTMAX, rows, 5 * count(in), .name = "softmax", .inputs = {"x"}, .outputs = {"y"}, \
       ATTRIBUTES(logarithm)) \
     X(SOFTMAX_GRADIENT, rows, 4 * count(in), .name = "softmax_gradient", \
@@ -48,6 +48,10 @@
       .outputs = {"y", "scales"}, ATTRIBUTES(normalize)) \
     X(NORMALIZE_GRADIENT, rows, 7 * count(in), .name = "normalize_gradient", \
       .inputs = {"y", "y_gradient", "scales"}, .outputs = {"x_gradient"}, ATTRIBUTES(normalize)) \
+    /* A row of x is several heads. The other two have an angle for each pair of a head, and \
+     * their rows repeat. */ \
+    X(ROTATE, rows, 3 * count(in), .name = "rotate", .inputs = {"x", "cosines", "sines"}, \
+      .outputs = {"y"}, ATTRIBUTES(rotary)) \
     /* The targets are i64, and the class weights optional. A row's pair is its maximum, and the \
      * log of the sum of exp(logit - maximum). */ \
     X(CROSS_ENTROPY, cross_entropy, 4 * count(in), .name = "cross_entropy", \
@@ -234,6 +238,10 @@ typedef struct keel_normalize_settings {
     int64_t about_zero; /* and not about the mean, as in RMS norm */
 } keel_normalize_settings;
 
+typedef struct keel_rotary_settings {
+    int64_t pairs, turns_back;
+} keel_rotary_settings;
+
 typedef struct keel_cross_entropy_settings {
     int64_t ignore_index;
     double smoothing;
@@ -310,6 +318,7 @@ typedef union keel_attributes {
     keel_quantized_settings quantized;
     bool logarithm;
     keel_normalize_settings normalize;
+    keel_rotary_settings rotary;
     keel_cross_entropy_settings cross_entropy;
     int axis;
     keel_cumsum_settings cumsum;

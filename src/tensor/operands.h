@@ -18,6 +18,12 @@ enum {
 };
 
 enum {
+    ROTATE_X,
+    ROTATE_COSINES,
+    ROTATE_SINES
+};
+
+enum {
     CRF_EMISSIONS,
     CRF_TRANSITIONS,
     CRF_STARTS,

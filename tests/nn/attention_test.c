@@ -111,6 +111,41 @@ static void every_instruction_set_and_thread_count_agrees(void **state) {
     }
 }
 
+/* The gradient for one sequence, whose heads all share their keys. A bias of zeros changes nothing
+ * but the kernels. */
+static double *attend_at_length(int threads, bool is_causal, bool has_bias) {
+    test_allocator allocator = {0};
+    keel_context *own = open_context(&allocator, NULL, threads);
+    keel_tensor *x = leaf_in(own, KEEL_F32, KEEL_SHAPE(1, 290, 5, 32));
+    keel_attention_options options = causal(0.2);
+    options.causal = is_causal;
+    options.window = is_causal ? 0 : 70;
+    options.mask = keel_bernoulli(own, 0.9, KEEL_SHAPE(1, 290));
+    options.bias = has_bias ? keel_zeros(own, KEEL_F32, KEEL_SHAPE(290)) : NULL;
+    keel_backward(
+        sum_of_squares(keel_attention(keel_slice(x, 2, 0, 3, 1), keel_slice(x, 2, 3, 4, 1),
+                                      keel_slice(x, 2, 4, 5, 1), &options)));
+    double *values = values_of(keel_grad(x));
+    close_context(&allocator, own);
+    return values;
+}
+
+static void threads_that_share_one_head_of_keys_keep_the_bits(void **state) {
+    for (int is_causal = 0; is_causal < 2; is_causal++) {
+        double *alone[] = {attend_at_length(1, is_causal, false),
+                           attend_at_length(1, is_causal, true)};
+        for (int way = 0; way < 4; way++) {
+            double *shared = attend_at_length(way < 2 ? 5 : 64, is_causal, way % 2);
+            for (int i = 0; i < 290 * 5 * 32; i++)
+                assert_true(shared[i] == alone[way % 2][i] &&
+                            is_close(shared[i], alone[0][i], 1e-4));
+            free(shared);
+        }
+        free(alone[0]);
+        free(alone[1]);
+    }
+}
+
 /* Three threads cut these groups of 7 heads. The cache is in f16, as beside quantized weights. */
 static void one_query_after_a_cache_gives_each_head_its_own_result(void **state) {
     keel_tensor *q = keel_normal(context, 0, 1, KEEL_F32, KEEL_SHAPE(2, 1, 14, 20)),
@@ -273,6 +308,7 @@ static void a_recomputed_block_cannot_hide_an_input(void **state) {
 RUN_TESTS(TEST(fully_masked_attention_row_is_zero),
           TEST(dropout_keeps_the_mean_and_has_the_right_gradient),
           TEST(every_instruction_set_and_thread_count_agrees), TEST(memory_is_linear_in_the_length),
+          TEST(threads_that_share_one_head_of_keys_keep_the_bits),
           TEST(a_packed_sequence_has_the_bits_that_it_has_alone), TEST(mistakes_are_named),
           TEST(one_query_after_a_cache_gives_each_head_its_own_result),
           TEST(recomputing_gives_the_same_gradients_in_less_memory),

@@ -32,7 +32,7 @@ class Attention(LibraryCase):
         for dtype in DTYPES * 30:
             batch, heads, width = some(1, 3), some(1, 2), some(1, 5, 16, 70)
             queries = some(1, 3, 17, 100, 200)
-            keys = some(queries, queries, 1, 30, 600)
+            keys = some(queries, queries, 1, 30, 600, 800)
             causal, scale = some(0, 1), some(0.0, 0.3)
             mask = some(None, torch.rand(batch, keys) < 0.7)
             allowed = torch.ones(queries, keys, dtype=torch.bool)

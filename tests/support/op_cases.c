@@ -63,6 +63,21 @@ static keel_tensor *attend(const op_sample *sample, bool is_relative) {
     return keel_attention(keel_mul_scalar(x, 0.125), keel_flip(x, 3), x, &options);
 }
 
+/* Each row of X gives two sequences a place in time, with two heads that are twice as wide. */
+static keel_tensor *rotate(const op_sample *sample) {
+    int64_t width = keel_size(X, -1), rows = keel_numel(X) / width;
+    keel_tensor *x = keel_reshape(X, KEEL_SHAPE(1, rows, 1, width)),
+                *head = keel_concat(2, (keel_tensor *[]){x, keel_flip(x, 1)}, 3),
+                *heads = keel_concat(2, (keel_tensor *[]){head, keel_flip(head, 3)}, 2),
+                *angles = keel_cast(
+                    keel_reshape(keel_arange(keel_tensor_context(X), 0, keel_numel(X), 1, KEEL_I64),
+                                 KEEL_SHAPE(rows, width)),
+                    keel_tensor_dtype(X) == KEEL_F64 ? KEEL_F64 : KEEL_F32);
+    return keel_apply_rotary(keel_concat(2, (keel_tensor *[]){heads, keel_flip(heads, 2)}, 0),
+                             keel_cast(keel_cos(angles), keel_tensor_dtype(X)),
+                             keel_cast(keel_sin(angles), keel_tensor_dtype(X)));
+}
+
 static keel_tensor *pool_sequences(const op_sample *sample, keel_sequence_pooling pooling) {
     keel_tensor *owners = keel_sub(keel_flatten(Y, 0, -1), keel_integer(keel_tensor_context(Y), 1));
     return keel_pool_sequences(keel_reshape(X, KEEL_SHAPE(keel_numel(Y), keel_size(X, -1))), owners,
@@ -147,6 +162,7 @@ CALL(kl_div, keel_kl_div(keel_log_softmax(X, -1), some_probabilities(sample)))
 CALL(each_huber_loss, keel_huber_loss_with(X, Y, 1.5, KEEL_REDUCE_NONE))
 CALL(biased_attention, attend(sample, false))
 CALL(relative_attention, attend(sample, true))
+CALL(rotary, rotate(sample))
 CALL(mean_of_sequences, pool_sequences(sample, KEEL_POOL_MEAN))
 CALL(max_of_sequences, pool_sequences(sample, KEEL_POOL_MAX))
 CALL(bilinear, resize(sample, KEEL_BILINEAR, true, false))
@@ -289,6 +305,7 @@ const op_case op_cases[] = {
     {OTHER(each_huber_loss, TWO_EQUAL)},
     {OTHER(biased_attention, NORMALIZED)},
     {OTHER(relative_attention, NORMALIZED)},
+    {OTHER(rotary, NORMALIZED)},
     {OTHER(mean_of_sequences, CLASSIFIED)},
     {OTHER(max_of_sequences, CLASSIFIED)},
     {OTHER(bilinear, FULL_AXES)},

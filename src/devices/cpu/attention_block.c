@@ -1,42 +1,11 @@
 /* A block of queries meets all the keys that it can see, so only that block's scores ever exist.
- * The backward pass computes them again. Over a few keys, one kernel does all of that; otherwise it
- * is matmul's kernels and a softmax by rows. */
+ * The backward pass computes them again. Over keys that stay in the cache, one kernel does all of
+ * that; otherwise it is matmul's kernels and a softmax by rows. */
 #include "base/philox.h"
-#include "devices/cpu/attention.h"
+#include "devices/cpu/attention_parts.h"
 #include "devices/cpu/gemm.h"
-#include "tensor/operands.h"
 
 #include <string.h>
-
-/* Some positions of one head, with the width as its depth. */
-static keel_panel head_of(const keel_query_block *at, const keel_view *view, int64_t head,
-                          keel_range time) {
-    const int64_t *strides = view->strides;
-    int64_t offset = at->row * strides[AXIS_BATCH] + time.begin * strides[AXIS_TIME] +
-                     head * strides[AXIS_HEADS];
-    return (keel_panel){keel_cpu_address(view) + offset * keel_element_bytes(view->dtype),
-                        view->dtype,
-                        at->job->settings->precision,
-                        time.end - time.begin,
-                        at->job->width,
-                        strides[AXIS_TIME],
-                        strides[AXIS_WIDTH]};
-}
-
-static keel_panel queries_of(const keel_query_block *at, const keel_view *view) {
-    keel_panel panel = head_of(at, view, at->head, at->queries);
-    panel.width += at->more_heads;
-    panel.width_stride = view->strides[at->more_heads > 0 ? AXIS_HEADS : AXIS_TIME];
-    return panel;
-}
-
-static keel_panel keys_of(const keel_query_block *at, const keel_view *view, keel_range keys) {
-    return head_of(at, view, at->head / at->job->group, keys);
-}
-
-static int64_t rows_of(const keel_query_block *at) {
-    return at->queries.end - at->queries.begin + at->more_heads;
-}
 
 static keel_panel scores_of(const keel_query_block *at, const char *data, int64_t keys) {
     return (keel_panel){
@@ -48,17 +17,13 @@ static keel_panel transposed(keel_panel panel) {
                         panel.width, panel.depth_stride, panel.width_stride};
 }
 
-static void multiply(const keel_query_block *at, keel_panel a, keel_panel b,
-                     keel_gemm_target target) {
+static void multiply(keel_query_block *at, keel_panel a, keel_panel b, keel_gemm_target target) {
+    at->copied = (keel_range){0};
     keel_gemm_whole(at->job->cpu, &a, &b, &target, at->products);
 }
 
 static keel_gemm_target into_rows(char *data, int64_t stride, bool accumulates) {
     return (keel_gemm_target){data, stride, .accumulates = accumulates};
-}
-
-static keel_gemm_target into_head(keel_panel head, bool accumulates) {
-    return into_rows((char *)head.data, head.width_stride, accumulates);
 }
 
 /* Each query has whole groups of the stream's words, one word for each key. */
@@ -124,60 +89,7 @@ static void run_rows(const keel_query_block *at, void (*kernel)(const keel_atten
     }
 }
 
-static bool is_brief(const keel_query_block *at) {
-    const keel_attention_job *job = at->job;
-    const keel_view *inputs = job->launch->inputs;
-    int64_t keys = at->keys.end - at->keys.begin;
-    bool fits = keys > 0 && keys <= KEEL_BRIEF_KEYS && job->width <= KEEL_BRIEF_WIDTH &&
-                job->past == 0 && at->more_heads == 0 && !inputs[ATTENTION_MASK].storage &&
-                !inputs[ATTENTION_BIAS].storage;
-    for (int64_t query = at->queries.begin; fits && query < at->queries.end; query++)
-        fits = at->sights[query].keys.end - at->sights[query].keys.begin == keys;
-    return fits;
-}
-
-static keel_rows as_rows(keel_panel panel) {
-    return (keel_rows){(char *)panel.data, panel.width_stride};
-}
-
-/* The panel where it lies, or else a rounded copy, which is number `place` in the scratch. */
-static keel_rows as_reals(const keel_query_block *at, keel_panel panel, int64_t place) {
-    keel_dtype dtype = at->job->dtype;
-    if (panel.dtype == dtype && panel.precision == dtype && panel.depth_stride == 1)
-        return as_rows(panel);
-    keel_rows copy = {at->products +
-                          place * KEEL_QUERY_BLOCK * KEEL_BRIEF_WIDTH * keel_element_bytes(dtype),
-                      keel_round_up(panel.depth, KEEL_MAX_LANES)};
-    keel_cpu_kernels(at->job->cpu, dtype)->gemm->pack_left(copy.data, copy.stride, &panel);
-    return copy;
-}
-
-/* `result` is that of the queries. */
-static void run_briefly(const keel_query_block *at, keel_rows result) {
-    const keel_attention_job *job = at->job;
-    const keel_view *inputs = job->launch->inputs;
-    keel_brief_attention brief = {
-        .queries = as_reals(at, queries_of(at, &inputs[ATTENTION_QUERIES]), 0),
-        .keys = as_reals(at, keys_of(at, &inputs[ATTENTION_KEYS], at->keys), 1),
-        .values = as_reals(at, keys_of(at, &inputs[ATTENTION_VALUES], at->keys), 2),
-        .results = {result},
-        .query_count = rows_of(at),
-        .key_count = at->keys.end - at->keys.begin,
-        .width = job->width,
-        .scale = job->settings->scale,
-        .dropout = job->settings->dropout,
-        .precision = job->settings->precision};
-    for (int64_t i = brief.query_count - 1; brief.dropout > 0 && i >= 0; i--)
-        brief.words = draw_words(at, at->queries.begin + i, at->words + i * KEEL_BRIEF_WORDS);
-    if (job->launch->kernel == KEEL_KERNEL_ATTENTION_GRADIENT) {
-        brief.given = as_reals(at, queries_of(at, &inputs[ATTENTION_RESULT_GRADIENT]), 3);
-        for (int i = ATTENTION_KEYS; i <= ATTENTION_VALUES; i++)
-            brief.results[i] = as_rows(keys_of(at, &job->launch->outputs[i], at->keys));
-    }
-    keel_cpu_kernels(job->cpu, job->dtype)->attend_briefly(&brief);
-}
-
-static void run_products(const keel_query_block *at, keel_gemm_target sums) {
+static void run_products(keel_query_block *at, keel_gemm_target sums) {
     const keel_attention_job *job = at->job;
     const keel_view *inputs = job->launch->inputs;
     keel_range past = {keel_smaller(at->keys.begin, job->past), job->past},
@@ -199,14 +111,14 @@ static void run_products(const keel_query_block *at, keel_gemm_target sums) {
                  transposed(keys_of(at, &inputs[ATTENTION_PAST_VALUES], past)), sums);
 }
 
-void keel_attend_forward(const keel_query_block *at) {
+void keel_attend_forward(keel_query_block *at) {
     const keel_attention_job *job = at->job;
     const keel_view *output = job->launch->outputs;
     keel_panel result = queries_of(at, output);
     keel_rows sums =
         output->dtype == job->dtype ? as_rows(result) : (keel_rows){at->results, job->width};
-    if (is_brief(at))
-        run_briefly(at, sums);
+    if (keel_takes_lanes(at))
+        keel_attend_by_lane(at, sums);
     else
         run_products(at, into_rows(sums.data, sums.stride, false));
     for (int64_t i = 0; output->dtype != job->dtype && i < result.width; i++)
@@ -215,11 +127,36 @@ void keel_attend_forward(const keel_query_block *at) {
             output->dtype, (const float *)at->results + i * job->width, job->width);
 }
 
-void keel_attend_backward(const keel_query_block *at) {
+static void add_rows(const keel_attention_job *job, keel_rows totals, keel_rows parts,
+                     keel_range rows) {
+    keel_arithmetic add = keel_cpu_kernels(job->cpu, job->dtype)->arithmetic[KEEL_CODE_ADD];
+    int64_t bytes = keel_element_bytes(job->dtype);
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        char *total = (char *)totals.data + row * totals.stride * bytes;
+        add(total,
+            (keel_stream[]){{total, 1}, {(char *)parts.data + row * parts.stride * bytes, 1}},
+            job->width);
+    }
+}
+
+/* A product of very few rows would add its terms to the total one by one. */
+static void add_by_key(keel_query_block *at, int output, keel_panel weights,
+                       keel_panel of_queries) {
+    keel_rows totals = key_gradients(at, output), parts = {at->results, at->job->width};
+    bool is_thin = weights.depth <= KEEL_THIN_ROWS;
+    multiply(at, transposed(weights), transposed(of_queries),
+             is_thin ? into_rows(parts.data, parts.stride, false)
+                     : into_rows(totals.data, totals.stride, true));
+    if (is_thin)
+        add_rows(at->job, totals, parts, (keel_range){0, weights.depth});
+}
+
+void keel_attend_backward(keel_query_block *at) {
     const keel_attention_job *job = at->job;
     const keel_view *inputs = job->launch->inputs, *outputs = job->launch->outputs;
-    if (is_brief(at)) {
-        run_briefly(at, as_rows(queries_of(at, &outputs[ATTENTION_QUERIES])));
+    keel_rows result = as_rows(queries_of(at, &outputs[ATTENTION_QUERIES]));
+    if (keel_takes_lanes(at)) {
+        keel_attend_by_lane(at, result);
         return;
     }
     keel_panel queries = queries_of(at, &inputs[ATTENTION_QUERIES]),
@@ -230,12 +167,17 @@ void keel_attend_backward(const keel_query_block *at) {
     multiply(at, given, keys_of(at, &inputs[ATTENTION_VALUES], at->keys),
              into_rows(at->gradients, at->stride, false));
     run_rows(at, keel_cpu_kernels(job->cpu, job->dtype)->attention[1]);
-    multiply(at, gradients, transposed(keys),
-             into_head(queries_of(at, &outputs[ATTENTION_QUERIES]), false));
-    multiply(at, transposed(gradients), transposed(queries),
-             into_head(keys_of(at, &outputs[ATTENTION_KEYS], at->keys), true));
-    multiply(at, transposed(scores_of(at, at->scores, keys.width)), transposed(given),
-             into_head(keys_of(at, &outputs[ATTENTION_VALUES], at->keys), true));
+    multiply(at, gradients, transposed(keys), into_rows(result.data, result.stride, false));
+    add_by_key(at, ATTENTION_KEYS, gradients, queries);
+    add_by_key(at, ATTENTION_VALUES, scores_of(at, at->scores, keys.width), given);
+}
+
+void keel_add_key_gradients(const keel_query_block *at, keel_range keys) {
+    keel_range rows = {keel_larger(keys.begin, at->keys.begin) - at->keys.begin,
+                       keel_smaller(keys.end, at->keys.end) - at->keys.begin};
+    for (int i = ATTENTION_KEYS; i <= ATTENTION_VALUES; i++)
+        add_rows(at->job, as_rows(keys_of(at, &at->job->launch->outputs[i], at->keys)),
+                 key_gradients(at, i), rows);
 }
 
 void keel_clear_key_gradients(const keel_query_block *at, int64_t first, int64_t end) {

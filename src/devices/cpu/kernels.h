@@ -128,23 +128,38 @@ typedef struct keel_channel_rows {
 } keel_channel_rows;
 
 enum {
-    KEEL_BRIEF_KEYS = 48, /* over more, matmul's kernels are as fast */
-    KEEL_BRIEF_WIDTH = 128,
-    KEEL_BRIEF_WORDS = 128 /* two groups of a random stream, which any such keys lie within */
+    KEEL_QUERY_BLOCK = 96,
+    KEEL_LANE_WIDTH = 128, /* the widest head that keel_lane_attention takes */
+    KEEL_SPARE_KEYS = 128  /* that its scratch has room for */
 };
 
-/* One head of some queries that all see the same keys, up to those limits. The inputs have been
- * rounded to the precision. */
-typedef struct keel_brief_attention {
+/* Rows of the next head, which lie too far apart for the processor to foresee. None is empty. */
+typedef struct keel_coming {
+    keel_lookahead operands[7];
+    int64_t count;
+} keel_coming;
+
+/* One head of a block of queries. The inputs have been rounded to the precision, and their rows are
+ * whole vectors. Keys are numbered from the first that any of the queries sees. */
+typedef struct keel_lane_attention {
     keel_rows queries, keys, values;
     keel_rows given; /* the result's gradient; its data is NULL going forward */
-    /* The result, or else the three gradients. It adds to the last two. */
+    /* The result, or else the three gradients. It adds once to each row of the last two. */
     keel_rows results[3];
-    int64_t query_count, key_count, width;
-    const uint32_t *words; /* for dropout, KEEL_BRIEF_WORDS for each query; or NULL */
+    int64_t query_count, width;
+    const keel_range *seen; /* by each query */
+    const uint8_t *mask;    /* or NULL */
+    /* Scratch. For each key, the first two have a row with whole vectors for the queries, `stride`
+     * apart, and the last has a vector. */
+    void *scores, *gradients, *kept;
+    int64_t stride;
+    keel_coming *coming;
+    /* Each query has whole groups of the stream's words, in which key 0 has word `first_key`. */
+    uint64_t seed, stream;
+    int64_t first_group, groups_per_query, first_key;
     double scale, dropout;
     keel_dtype precision;
-} keel_brief_attention;
+} keel_lane_attention;
 
 typedef struct keel_kernels {
     keel_arithmetic arithmetic[KEEL_OPCODE_COUNT];
@@ -162,7 +177,7 @@ typedef struct keel_kernels {
     void (*cells[2])(const keel_cell_row *row); /* GRU, LSTM */
     void (*cell_gradients[2])(const keel_cell_row *row);
     void (*attention[2])(const keel_attention_row *row); /* forward, backward */
-    void (*attend_briefly)(const keel_brief_attention *job);
+    void (*attend_by_lane)(const keel_lane_attention *job);
     void (*pool[2])(const keel_pooling *job);         /* forward, backward */
     void (*move_patches[2])(const keel_patches *job); /* gather, scatter and add */
     void (*grouped[2])(const keel_grouped *job);      /* convolve, sum the weights' gradient */

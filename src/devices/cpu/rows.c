@@ -12,6 +12,7 @@ typedef struct row_operand {
     char *data;
     keel_dtype dtype;
     int64_t width, step; /* elements in a row, and bytes to the next */
+    int64_t period;      /* after so many rows they start again; or 0 */
     int64_t staging;     /* where in a thread's scratch its row is converted; -1 if it is not */
 } row_operand;
 
@@ -30,7 +31,8 @@ static void run_row(const rows_job *job, char *scratch, int64_t row) {
     void *pointers[MAX_ROW_OPERANDS];
     for (int i = 0; i < count; i++) {
         const row_operand *operand = &job->operands[i];
-        char *memory = operand->data ? operand->data + row * operand->step : NULL;
+        int64_t own = operand->period > 0 ? row % operand->period : row;
+        char *memory = operand->data ? operand->data + own * operand->step : NULL;
         pointers[i] = operand->staging < 0 ? memory : scratch + operand->staging;
         if (operand->staging >= 0 && i < inputs)
             keel_cpu_convert(job->cpu, pointers[i], job->dtype, 1, memory, operand->dtype, 1,
@@ -53,8 +55,8 @@ static void run_part(void *argument, keel_range rows, int thread) {
         run_row(job, job->scratch + thread * job->scratch_bytes, row);
 }
 
-/* `shared` is an input that is the same for every row, or -1. */
-static void run_rows(keel_cpu *cpu, const keel_launch *launch, int shared) {
+/* `repeated` has a bit for each input that may have fewer rows than the first. */
+static void run_rows(keel_cpu *cpu, const keel_launch *launch, unsigned repeated) {
     keel_shape leading = launch->inputs[0].shape;
     rows_job job = {.cpu = cpu,
                     .launch = launch,
@@ -66,11 +68,15 @@ static void run_rows(keel_cpu *cpu, const keel_launch *launch, int shared) {
     for (int i = 0, count = keel_cpu_list_operands(launch, views, addresses); i < count; i++) {
         const keel_view *view = views[i];
         row_operand *operand = &job.operands[i];
-        *operand = (row_operand){addresses[i], view->dtype, keel_shape_count(&view->shape), 0, -1};
-        if (i != shared) {
-            operand->width /= job.rows;
-            operand->step = operand->width * keel_element_bytes(view->dtype);
-        }
+        int64_t values = keel_shape_count(&view->shape);
+        bool repeats = addresses[i] && values > 0 && (repeated >> i & 1);
+        *operand = (row_operand){.data = addresses[i],
+                                 .dtype = view->dtype,
+                                 .width = repeats ? view->shape.sizes[view->shape.rank - 1]
+                                                  : values / job.rows,
+                                 .staging = -1};
+        operand->step = operand->width * keel_element_bytes(view->dtype);
+        operand->period = repeats ? values / operand->width : 0;
         if (operand->data && keel_is_float(view->dtype) && view->dtype != job.dtype) {
             operand->staging = job.scratch_bytes;
             job.scratch_bytes +=
@@ -85,7 +91,8 @@ static void run_rows(keel_cpu *cpu, const keel_launch *launch, int shared) {
 }
 
 void keel_cpu_rows(keel_cpu *cpu, const keel_launch *launch) {
-    run_rows(cpu, launch, -1);
+    run_rows(cpu, launch,
+             launch->kernel == KEEL_KERNEL_ROTATE ? 1u << ROTATE_COSINES | 1u << ROTATE_SINES : 0);
 }
 
 void keel_cpu_cross_entropy(keel_cpu *cpu, const keel_launch *launch) {
@@ -93,5 +100,5 @@ void keel_cpu_cross_entropy(keel_cpu *cpu, const keel_launch *launch) {
     if (keel_cpu_check_indices(cpu, launch, &launch->inputs[LOSS_TARGETS],
                                logits->sizes[logits->rank - 1],
                                &launch->attributes.cross_entropy.ignore_index, "target", "classes"))
-        run_rows(cpu, launch, LOSS_CLASS_WEIGHTS);
+        run_rows(cpu, launch, 1u << LOSS_CLASS_WEIGHTS);
 }

@@ -113,17 +113,13 @@ INLINE vec vec_tanh(vec x) {
 }
 
 /* For x >= 0, erfc x = exp(-x^2) t P(t) with t = 2 / (2 + x). */
-INLINE vec erfc_of_positive(vec x) {
-    static const float scaled[] = {-0.0590689667f, 0.284574986f,   -0.487199962f,
-                                   0.278067201f,   -0.0266256966f, 0.202686876f,
-                                   0.243103758f,   0.282375306f,   0.282086432f};
-    vec t = 2 / (x + 2);
-    return vec_exp(-x * x) * t * POLYNOMIAL(t, scaled);
-}
+static const float scaled_erfc[] = {-0.0590689667f, 0.284574986f,   -0.487199962f,
+                                    0.278067201f,   -0.0266256966f, 0.202686876f,
+                                    0.243103758f,   0.282375306f,   0.282086432f};
 
-INLINE vec vec_erfc(vec x) {
-    vec tail = erfc_of_positive(vec_abs(x));
-    return vec_select(vec_less(x, vec_splat(0)), 2 - tail, tail);
+INLINE vec erfc_of_positive(vec x) {
+    vec t = 2 / (x + 2);
+    return vec_exp(-x * x) * t * POLYNOMIAL(t, scaled_erfc);
 }
 
 INLINE vec vec_erf(vec x) {

@@ -39,8 +39,7 @@ static void find_bias_gradient(const real *gradients, const keel_attention_row *
         result[row->columns - 1] += sum_of(gradients + own.end, row->visible - own.end);
 }
 
-/* It writes whole vectors, since a load waits long for a store of part of one. A NaN that the
- * largest score passes over still reaches the sum. */
+/* A NaN that the largest score passes over still reaches the sum. */
 static void attend(const keel_attention_row *row) {
     real *scores = row->scores, scale = (real)row->scale;
     const int64_t visible = row->visible, padded = keel_round_up(visible, LANES);
@@ -52,16 +51,14 @@ static void attend(const keel_attention_row *row) {
         add_bias(scores, row);
     for (int64_t key = 0; row->mask && key < visible - row->past; key++)
         scores[row->past + key] = row->mask[key] ? scores[row->past + key] : -INFINITY;
-    vec top = vec_splat(-INFINITY), sum = vec_splat(0);
+    vec top = vec_splat(-INFINITY);
     EACH_VECTOR(visible,
                 top = vec_larger(pad(load(scores + i, lanes) * scale, lanes, -INFINITY), top));
-    real largest = vec_largest(top), shift = largest == -INFINITY ? 0 : largest;
-    EACH_VECTOR(visible, {
-        vec term = pad(vec_exp(load(scores + i, lanes) * scale - shift), lanes, 0);
-        vec_store(scores + i, term);
-        sum += term;
-    });
-    real total = vec_sum(sum), factor = total == 0 ? 0 : 1 / total;
+    real largest = vec_largest(top);
+    exponentials terms = {
+        .scale = scale, .largest = largest == -INFINITY ? 0 : largest, .factor = 1};
+    real total = sum_exponentials(scores, scores, visible, terms),
+         factor = total == 0 ? 0 : 1 / total;
     EACH_VECTOR(visible, vec_store(scores + i, pad(vec_load(scores + i) * factor, lanes, 0)));
     if (padded < row->count)
         fill_row(scores + padded, 0, row->count - padded);

@@ -1,28 +1,54 @@
-/* Softmax, normalisation and cross-entropy, on one row. launch.h lists the operands. */
+/* Softmax, normalisation, rotation and cross-entropy, on one row. launch.h lists the operands. */
 #ifndef KEEL_DEVICES_CPU_KERNELS_ROWS_H
 #define KEEL_DEVICES_CPU_KERNELS_ROWS_H
 
+#include "devices/cpu/kernels/bundles.h"
 #include "devices/cpu/kernels/fold.h"
 #include "tensor/magnitude.h"
 
 #include <tgmath.h>
 
 static real dot(const real *a, const real *b, int64_t count) {
+    vec sums[BUNDLE] = {0};
+    for (; count >= BUNDLE_LANES; count -= BUNDLE_LANES, a += BUNDLE_LANES, b += BUNDLE_LANES)
+        EACH_OF_BUNDLE(sums[j] =
+                           vec_fma(vec_load(a + j * LANES), vec_load(b + j * LANES), sums[j]));
     vec sum = vec_splat(0);
+    EACH_OF_BUNDLE(sum += sums[j]);
     EACH_VECTOR(count, sum = vec_fma(load(a + i, lanes), load(b + i, lanes), sum));
     return vec_sum(sum);
 }
 
-/* The sum of exp(x - shift). The terms go to `terms` if it is not NULL. */
-INLINE real sum_exponentials(real *terms, const real *x, real shift, int64_t count) {
+/* The terms are factor exp(scale x - largest - rest), where nothing exceeds `largest`. */
+typedef struct exponentials {
+    real scale, largest, rest, factor;
+} exponentials;
+
+/* Puts them in `terms` if that is not NULL, and returns their sum without the factor. */
+static __attribute__((noinline)) real sum_exponentials(real *terms, const real *x, int64_t count,
+                                                       exponentials of) {
     vec sum = vec_splat(0);
-    EACH_VECTOR(count, {
-        vec term = vec_exp(load(x + i, lanes) - shift);
+    int64_t first = 0;
+    for (; first + BUNDLE_LANES <= count; first += BUNDLE_LANES) {
+        vec bundle[BUNDLE];
+        EACH_OF_BUNDLE(bundle[j] =
+                           vec_load(x + first + j * LANES) * of.scale - of.largest - of.rest);
+        decays(bundle);
+        EACH_OF_BUNDLE(sum += bundle[j]);
         if (terms)
-            store(terms + i, term, lanes);
+            EACH_OF_BUNDLE(vec_store(terms + first + j * LANES, bundle[j] * of.factor));
+    }
+    EACH_VECTOR(count - first, {
+        vec term = vec_exp(load(x + first + i, lanes) * of.scale - of.largest - of.rest);
+        if (terms)
+            store(terms + first + i, term * of.factor, lanes);
         sum += pad(term, lanes, 0);
     });
     return vec_sum(sum);
+}
+
+static exponentials below(real largest) {
+    return (exponentials){.scale = 1, .largest = largest, .factor = 1};
 }
 
 static void fill_row(real *row, real value, int64_t count) {
@@ -36,10 +62,10 @@ static void softmax(void *const *outputs, const void *const *inputs, int64_t cou
     if (largest == -INFINITY) {
         fill_row(y, attributes->logarithm ? -INFINITY : 0, count);
     } else if (attributes->logarithm) {
-        real log_sum = log(sum_exponentials(NULL, x, largest, count));
+        real log_sum = log(sum_exponentials(NULL, x, count, below(largest)));
         EACH_VECTOR(count, store(y + i, load(x + i, lanes) - largest - log_sum, lanes));
     } else {
-        real scale = 1 / sum_exponentials(y, x, largest, count);
+        real scale = 1 / sum_exponentials(y, x, count, below(largest));
         EACH_VECTOR(count, store(y + i, load(y + i, lanes) * scale, lanes));
     }
 }
@@ -116,6 +142,22 @@ static void normalize_gradient(void *const *outputs, const void *const *inputs, 
                       lanes));
 }
 
+/* Without fused products, so that the bits are those of the plain formula. */
+static void rotate(void *const *outputs, const void *const *inputs, int64_t count,
+                   const keel_attributes *attributes) {
+    const real *x = inputs[0], *cosines = inputs[1], *sines = inputs[2],
+               direction = attributes->rotary.turns_back ? -1 : 1;
+    real *y = outputs[0];
+    const int64_t pairs = attributes->rotary.pairs;
+    for (; count > 0; count -= 2 * pairs, x += 2 * pairs, y += 2 * pairs)
+        EACH_VECTOR(pairs, {
+            vec first = load(x + i, lanes), second = load(x + pairs + i, lanes),
+                cosine = load(cosines + i, lanes), sine = load(sines + i, lanes) * direction;
+            store(y + i, first * cosine - second * sine, lanes);
+            store(y + pairs + i, second * cosine + first * sine, lanes);
+        });
+}
+
 INLINE vec class_weights(const real *weights, int64_t first, int64_t lanes) {
     return weights ? load(weights + first, lanes) : vec_splat(1);
 }
@@ -132,7 +174,8 @@ static void cross_entropy(void *const *outputs, const void *const *inputs, int64
         *loss = *weight = pair[0] = pair[1] = 0;
         return;
     }
-    real largest = largest_of(x, count), log_sum = log(sum_exponentials(NULL, x, largest, count));
+    real largest = largest_of(x, count),
+         log_sum = log(sum_exponentials(NULL, x, count, below(largest)));
     *weight = weights ? weights[target] : 1;
     *loss = (1 - smoothing) * *weight * (largest - x[target] + log_sum);
     if (smoothing > 0) {
@@ -160,11 +203,14 @@ static void cross_entropy_gradient(void *const *outputs, const void *const *inpu
     real on_each = gradient * smoothing / (real)count;
     real total =
         on_target + on_each * (weights && smoothing > 0 ? sum_of(weights, count) : (real)count);
-    real largest = pair[0], log_sum = pair[1];
-    EACH_VECTOR(count, store(result + i,
-                             vec_exp(load(x + i, lanes) - largest - log_sum) * total -
-                                 class_weights(weights, i, lanes) * on_each,
-                             lanes));
+    sum_exponentials(
+        result, x, count,
+        (exponentials){.scale = 1, .largest = pair[0], .rest = pair[1], .factor = total});
+    if (smoothing > 0)
+        EACH_VECTOR(count,
+                    store(result + i,
+                          load(result + i, lanes) - class_weights(weights, i, lanes) * on_each,
+                          lanes));
     result[target] -= on_target;
 }
 

@@ -5,11 +5,11 @@
 #include "devices/cpu/kernels/adam.h"
 #include "devices/cpu/kernels/arithmetic.h"
 #include "devices/cpu/kernels/attention.h"
-#include "devices/cpu/kernels/brief.h"
 #include "devices/cpu/kernels/cells.h"
 #include "devices/cpu/kernels/channels.h"
 #include "devices/cpu/kernels/grouped.h"
 #include "devices/cpu/kernels/pack.h"
+#include "devices/cpu/kernels/query_lanes.h"
 #include "devices/cpu/kernels/random.h"
 #include "devices/cpu/kernels/rows.h"
 #include "devices/cpu/kernels/thin.h"
@@ -50,13 +50,14 @@ const keel_kernels KEEL_KERNEL_TABLE = {
             [KEEL_KERNEL_SOFTMAX_GRADIENT] = softmax_gradient,
             [KEEL_KERNEL_NORMALIZE] = normalize,
             [KEEL_KERNEL_NORMALIZE_GRADIENT] = normalize_gradient,
+            [KEEL_KERNEL_ROTATE] = rotate,
             [KEEL_KERNEL_CROSS_ENTROPY] = cross_entropy,
             [KEEL_KERNEL_CROSS_ENTROPY_GRADIENT] = cross_entropy_gradient,
         },
     .cells = {gru_cell, lstm_cell},
     .cell_gradients = {gru_cell_gradient, lstm_cell_gradient},
     .attention = {attention, attention_gradient},
-    .attend_briefly = attend_briefly,
+    .attend_by_lane = attend_by_lane,
     .pool = {pool, unpool},
     .move_patches = {gather_patches, scatter_patches},
     .grouped = {convolve_groups, sum_group_weights},

@@ -160,8 +160,5 @@ INLINE vec vec_tanh(vec x) {
 INLINE vec vec_erf(vec x) {
     return erf(x);
 }
-INLINE vec vec_erfc(vec x) {
-    return erfc(x);
-}
 
 #endif

@@ -1,4 +1,4 @@
-/* Softmax, normalisation and cross-entropy, by rows. launch.h lists the operands. */
+/* Softmax, normalisation, rotation and cross-entropy, by rows. launch.h lists the operands. */
 #include "lanes.cl"
 
 #define IN(tensor) ((real)LOAD(tensor, row * length + i))
@@ -54,8 +54,16 @@ KERNEL run(PARAMETERS) {
     ROW_SUM(along, length, IN(in1) * IN(in0));
     real mean = sum / (real)length, gradient = along / (real)length, scale = LOAD(in2, row);
     OUT((IN(in1) - mean - IN(in0) * gradient) * scale);
+#elif defined KERNEL_rotate
+    place pairs = (place)number, first = row * pairs % angles;
+    EACH_IN_ROW(i, length) {
+        bool is_first = i / pairs % 2 == 0;
+        real cosine = LOAD(in1, first + i % pairs), sine = LOAD(in2, first + i % pairs),
+             other = LOAD(in0, row * length + (is_first ? i + pairs : i - pairs));
+        STORE(out0, row * length + i, IN(in0) * cosine + other * (is_first == (variant != 0) ? sine : -sine));
+    }
 #elif defined KERNEL_cross_entropy
-    place count = !is_live || in1[row] == ignored ? 0 : length, target = count > 0 ? (place)in1[row] : 0;
+    place count = !is_live || in1[row] == number ? 0 : length, target = count > 0 ? (place)in1[row] : 0;
     ROW_LARGEST(largest, count, IN(in0));
     ROW_SUM(sum, count, exp(IN(in0) - largest));
     real log_sum = log(sum);
@@ -68,7 +76,7 @@ KERNEL run(PARAMETERS) {
         STORE(out2, 2 * row + 1, count > 0 ? log_sum : 0);
     }
 #else
-    bool counts = is_live && in1[row] != ignored;
+    bool counts = is_live && in1[row] != number;
     place target = counts ? (place)in1[row] : 0;
     ROW_SUM(weights, setting > 0 ? length : 0, WEIGHT(i));
     real on_target = LOAD(in4, row) * (1 - setting) * WEIGHT(target), on_each = LOAD(in4, row) * setting / (real)length;
