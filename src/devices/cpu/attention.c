@@ -137,8 +137,15 @@ static void fit_scratch(keel_attention_job *job, int64_t rows, int64_t capacity)
                          keel_larger(keel_gemm_most_scratch(job->cpu, job->dtype), for_lanes);
 }
 
-/* Whether threads that each own whole stretches would wait for the one that has most. Small blocks
- * are not worth a wave. */
+/* By the shapes alone, since it decides on scratch, of which a replay must need no more. A block of
+ * few queries would spend its time on clearing and adding what it keeps apart. */
+static bool allows_waves(const keel_attention_job *job, int threads) {
+    return threads > 1 && job->batch * job->heads / job->group < 2L * threads &&
+           4 * keel_smaller(job->queries, KEEL_QUERY_BLOCK) >= job->width;
+}
+
+/* Whether threads that each own whole stretches would wait for longer than waves cost, which is up
+ * to half as much again. Small blocks are not worth a wave. */
 static bool needs_waves(const keel_attention_job *job, int threads) {
     const keel_sight *sights = job->sights;
     int64_t count = job->batch * job->queries, largest = 0, queries = 0;
@@ -153,7 +160,7 @@ static bool needs_waves(const keel_attention_job *job, int threads) {
     int64_t blocks = keel_divide_up(queries, KEEL_QUERY_BLOCK),
             even = keel_divide_up(sights[count].work_before * job->heads, threads);
     return blocks * job->group > 1 && largest / blocks * job->width >= LEAST_WORK_IN_WAVES &&
-           4 * keel_round_up(even, largest * job->group) > 5 * even;
+           2 * keel_round_up(even, largest * job->group) > 3 * even;
 }
 
 void keel_cpu_attention(keel_cpu *cpu, const keel_launch *launch) {
@@ -182,8 +189,7 @@ void keel_cpu_attention(keel_cpu *cpu, const keel_launch *launch) {
     keel_shares shares = keel_cpu_share(
         cpu, heads * (job.queries + KEEL_MAX_LANES) * (job.past + job.keys) / 4 * job.width,
         heads * pieces, 1);
-    /* Whether there are waves depends on the data, and a replay must need no more scratch. */
-    bool may_need_waves = !forward && shares.threads > 1;
+    bool may_need_waves = !forward && allows_waves(&job, shares.threads);
     int64_t own_bytes = shares.threads * job.scratch_bytes;
     int64_t bytes = own_bytes + (may_need_waves ? keel_wave_bytes(&job, shares.threads) : 0);
     job.scratch = keel_cpu_scratch(cpu, bytes + (count + 1) * (int64_t)sizeof(keel_sight));
