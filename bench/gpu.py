@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from accuracy import accuracy_table
-from compare import MLPS, NETWORKS
+from steps import AIMS
 from turns import Bench, median_round, table, three_digits
 
 
@@ -30,7 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--peer-device", default="cuda")
-    parser.add_argument("--only", choices=[*MLPS, *NETWORKS], nargs="+")
+    parser.add_argument("--only", choices=AIMS, nargs="+")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--accuracy", action="store_true", help="train every recipe instead")
     parser.add_argument("--runs", type=Path, help="a folder to keep those runs in, and go on from")
@@ -41,7 +41,7 @@ def main() -> None:
     bench = Bench(1, arguments.rounds, 1, None)
     header = ["workload", "PyTorch eager", "`torch.compile`", "keel", "over eager", "over compiled"]
     rows = []
-    for workload in arguments.only or [*MLPS, *NETWORKS]:
+    for workload in arguments.only or AIMS:
         for tokens in ["4,64", "8,1024"] if workload == "gpt2" else ["4,64"]:
             rows.append(row(bench, workload, tokens, arguments.device, arguments.peer_device))
             print(rows[-1], file=sys.stderr)

@@ -32,6 +32,7 @@ static const keel_flag flags[] = {
      "call a captured step's function on every step, which the recipes do not"},
     {"--gradient-dtype", "f32|bf16", KEEL_FLAG_CHOICE, FIELD(gradient_dtype),
      "between ranks, each of which takes a whole batch"},
+    {"--shard", NULL, KEEL_FLAG_SWITCH, FIELD(shards), "divide the optimizer among the ranks"},
     {"--unchecked", NULL, KEEL_FLAG_SWITCH, FIELD(unchecked), "turn off the check for divergence"},
     {"--profile", NULL, KEEL_FLAG_SWITCH, FIELD(profile),
      "measure under the profiler, and print its table"},

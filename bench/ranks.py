@@ -30,7 +30,7 @@ def measure(bench: Bench, workload: str) -> dict[str, float]:
     torch = [sys.executable, "bench/peers/pytorch.py", *flags, "--eager-only"]
     times = bench.run(*MPIRUN, "build/peers/allreduce")
     times["one"] = bench.run(*keel)["ms"]
-    times["two"] = bench.run(*MPIRUN, *keel)["ms"]
+    times["two"] = bench.run(*MPIRUN, *keel, "--shard")["ms"]
     with ThreadPoolExecutor() as pool:
         times["apart"] = max(pool.map(lambda _: float(bench.run(*keel)["ms"]), range(2)))
     hop_ms = times["latency_ms"] / 2
@@ -71,7 +71,7 @@ def ranks(bench: Bench) -> str:
     columns = [f"{count} ranks, {network}" for network, count in cases]
     return (
         f"{table(header, measured)}\n\n"
-        f"MPI summed {bandwidth:.1f} GB/s. These efficiencies are predicted, not measured, for "
+        f"The ranks summed {bandwidth:.1f} GB/s. These efficiencies are predicted, not measured, for "
         "such ranks on a network link each:\n\n"
         f"{table(['workload', 'gradients, MB', *columns], predicted)}"
     )

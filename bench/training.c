@@ -28,6 +28,8 @@ bench_training *bench_prepare_step(keel_context *context, const bench_settings *
     options.learning_rate = 1e-4;
     state.optimizer = keel_adamw(state.model, &options);
     keel_distribute(state.optimizer, NULL);
+    if (settings->shards)
+        keel_shard_optimizer(state.optimizer);
     keel_step_options step_options;
     keel_step_options_init(&step_options, sizeof step_options);
     step_options.eager = settings->eager;

@@ -20,7 +20,7 @@ typedef struct bench_settings {
     double seconds;
     int64_t dtype, gradient_dtype;
     int64_t weights; /* a dtype or a quantization; -1 for the workload's own */
-    bool eager, once, recheck, recompute, unchecked, profile, json;
+    bool eager, once, recheck, recompute, shards, unchecked, profile, json;
 } bench_settings;
 
 typedef struct bench_workload {
