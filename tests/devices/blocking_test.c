@@ -65,6 +65,17 @@ static void few_rows_meet_an_operand_with_a_stride_of_128(void **state) {
     }
 }
 
+/* On one thread its rows take several turns; on two, the parts have slices. */
+static void a_packed_left_operand_waits_for_later_blocks(void **state) {
+    for (int threads = 1; threads <= 2 && !getenv("KEEL_TEST_EMULATED"); threads++) {
+        test_allocator allocator = {0};
+        keel_context *where = open_context(&allocator, NULL, threads);
+        check_product(where, threads == 1 ? KEEL_F16 : KEEL_F32,
+                      (int64_t[]){threads == 1 ? 1030 : 420, 530, 515}, 1);
+        close_context(&allocator, where);
+    }
+}
+
 static void check_reduction(const int64_t *shape, unsigned axes) {
     keel_scope scope = keel_scope_begin(context);
     keel_tensor *x = keel_cast(keel_randint(context, -9999, 9999, 3, shape), KEEL_F64);
@@ -108,4 +119,4 @@ static void reductions_match_plain_loops(void **state) {
 }
 
 RUN_TESTS(TEST(products_match_plain_loops), TEST(few_rows_meet_an_operand_with_a_stride_of_128),
-          TEST(reductions_match_plain_loops))
+          TEST(a_packed_left_operand_waits_for_later_blocks), TEST(reductions_match_plain_loops))
