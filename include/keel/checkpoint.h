@@ -54,7 +54,7 @@ KEEL_API bool keel_checkpoint_save(keel_checkpoint *checkpoint, const char *path
 
 /* All ranks call it together, as ranks.h describes. It gives rank 0 a copy of the whole state of
  * each sharded optimizer, which lasts until the next step or load. Without that, saving one is a
- * KEEL_ERROR_STATE. The file is the same as if nothing were sharded. */
+ * KEEL_ERROR_STATE. The file has the same format as if nothing were sharded. */
 KEEL_API bool keel_checkpoint_gather(keel_checkpoint *checkpoint);
 
 typedef struct keel_checkpoint_load_options {

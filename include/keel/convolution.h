@@ -97,7 +97,8 @@ KEEL_API keel_module *keel_batch_norm(keel_context *context, int64_t channels, d
 /* For a model that has finished training. Wherever a batch norm follows a convolution in a
  * keel_sequential of the tree, a new convolution with a bias does the work of both, by the running
  * statistics, and the norm's place passes its input on. The model's state then lacks the norm, so
- * save it first if it is to be loaded as it was built. Returns how many were folded. */
+ * save it first if it is to be loaded as it was built. The old layers belong to the context
+ * again, as after keel_replace_module. Returns how many were folded. */
 KEEL_API int64_t keel_fold_batch_norms(keel_module *module);
 
 /* Normalises each group of channels of [batch, ..., channels], row by row. The function accepts

@@ -1,9 +1,10 @@
 /* Keeping the ranks of a run together. Rank 0 alone has the run's folder and prints. */
 #include "app/runner.h"
 
-/* After a signal, mpirun leaves the ranks a second to gather the state. Two moments for each of so
- * many weights take 64 MiB, which 10 Gb/s carries in a twentieth of that. */
-#define MOST_SHARDED_BY_DEFAULT (8 << 20)
+/* After a signal, mpirun leaves the ranks a second to gather the state, which passes through each
+ * of them. Two moments for so many weights in all take 256 MiB, which even one link of 10 Gb/s
+ * carries in a quarter of that. */
+#define MOST_GATHERED_BY_DEFAULT (32 << 20)
 
 bool keel_runner_barrier(keel_runner *runner) {
     keel_context *context = runner->training.context;
@@ -35,7 +36,8 @@ bool keel_chooses_shards(const keel_runner *runner) {
     return keel_rank_count(training->context) > 1 &&
            strcmp(keel_context_device(training->context), "cpu") == 0 &&
            (runner->sharding == KEEL_SHARD_AUTO
-                ? weights <= MOST_SHARDED_BY_DEFAULT && !training->conclude
+                ? weights <= MOST_GATHERED_BY_DEFAULT / keel_rank_count(training->context) &&
+                      !training->conclude
                 : runner->sharding == KEEL_SHARD_ON);
 }
 

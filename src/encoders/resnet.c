@@ -40,11 +40,7 @@ typedef struct unit {
 /* With stored statistics a norm is a factor and a shift for each channel. Moved into the weights,
  * they leave the backward pass no second copy of the pictures to keep, and no sums over it. */
 static keel_tensor *convolve_folded(keel_module *convolution, keel_module *norm, keel_tensor *x) {
-    keel_tensor *factor =
-        keel_mul(keel_find_tensor(norm, "weight"),
-                 keel_rsqrt(keel_add_scalar(keel_find_tensor(norm, "running_var"), EPSILON)));
-    keel_tensor *shift = keel_sub(keel_find_tensor(norm, "bias"),
-                                  keel_mul(keel_find_tensor(norm, "running_mean"), factor));
+    keel_tensor *factor, *shift = keel_norm_of_constant(norm, NULL, &factor);
     keel_tensor *weight = keel_find_tensor(convolution, "weight");
     keel_window_options options = *(keel_window_options *)keel_module_state(convolution);
     options.bias = true;

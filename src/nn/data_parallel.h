@@ -2,8 +2,8 @@
  *
  * Each rank lays its gradients, times its count, in one flat tensor: the last parameter's first, as
  * the backward pass ends them. The sum over the ranks, divided by that of the counts, is the
- * gradient of the whole batch. The layout follows from the list of parameters alone. Those that are
- * scattered come before the others, which can then share buckets. */
+ * gradient of the whole batch. The layout follows from the list of parameters and their sharding.
+ * Those that are scattered come before the others, which can then share buckets. */
 #ifndef KEEL_NN_DATA_PARALLEL_H
 #define KEEL_NN_DATA_PARALLEL_H
 

@@ -23,6 +23,8 @@ static bool fold_pair(keel_module *sequence, keel_member *convolution, keel_memb
         keel_detach(keel_cast(keel_reshape(scaled, keel_rank(weight), keel_sizes(weight)),
                               keel_tensor_dtype(weight))));
     keel_add_parameter(made[0], "bias", keel_detach(bias));
+    for (int i = 0; i < 2 && keel_usable(context); i++)
+        keel_set_requires_grad(keel_own_tensor(made[0], i), keel_requires_grad(weight));
     keel_scope_end(scope);
     bool ok = keel_usable(context);
     for (int i = 0; i < 2; i++) {

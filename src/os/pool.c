@@ -23,7 +23,7 @@
  * gets less than this share of a core over such a time awake, it stays away for as long, and each
  * further time for twice as long. */
 #define LEAST_SHARE_OF_A_CORE 0.65
-#define WATCHED_SECONDS 0.016
+#define WATCHED_SECONDS 0.032 /* some systems count a thread's time in steps of 0.01 */
 #define LONGEST_REST_SECONDS 0.5
 
 enum {
@@ -61,8 +61,8 @@ struct keel_pool {
     int threads;
     pid_t process; /* where the workers run; 0 before they start */
     atomic_int sleepers;
-    _Alignas(KEEL_ALIGNMENT) atomic_bool is_busy; /* a job has pieces that have not ended */
-    seat seats[];                                 /* the first is the caller's */
+    _Alignas(KEEL_ALIGNMENT) atomic_int busy_threads; /* of the job that has not ended; or 0 */
+    seat seats[];                                     /* the first is the caller's */
 };
 
 static uint64_t as_word(counter pieces) {
@@ -153,7 +153,7 @@ static void await_job(seat *self) {
         }
         sched_yield();
         now = keel_seconds();
-        if (atomic_load_explicit(&pool->is_busy, memory_order_relaxed) &&
+        if (atomic_load_explicit(&pool->busy_threads, memory_order_relaxed) > 0 &&
             now < start + STRAGGLER_SECONDS)
             deadline = now + SPIN_SECONDS;
     }
@@ -212,11 +212,11 @@ static void *work(void *argument) {
     self->used_before = self->rest = 0;
     while (!atomic_load(&self->quits)) {
         await_job(self);
+        if (atomic_load(&pool->sleepers) > 0)
+            wake_followers(pool, thread, atomic_load(&pool->busy_threads));
         keel_shares shares = {0};
         for (keel_range pieces; (pieces = take(self, thread, true)).end > 0;) {
             shares = self->shares;
-            if (atomic_load(&pool->sleepers) > 0)
-                wake_followers(pool, thread, shares.threads);
             run_pieces(self, pieces, thread);
         }
         if (shares.pieces > shares.threads)
@@ -244,8 +244,11 @@ static void start_workers(keel_pool *pool) {
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    for (seat *each = pool->seats + 1; each < pool->seats + pool->threads; each++)
+    for (seat *each = pool->seats + 1; each < pool->seats + pool->threads; each++) {
         each->started = pthread_create(&each->thread, NULL, work, each) == 0;
+        if (!each->started)
+            atomic_store(&each->rests, true);
+    }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     pool->process = getpid();
 }
@@ -319,7 +322,7 @@ void keel_pool_run(keel_pool *pool, keel_shares shares, keel_job job, void *argu
     }
     if (pool->process == 0)
         start_workers(pool);
-    atomic_store_explicit(&pool->is_busy, true, memory_order_relaxed);
+    atomic_store_explicit(&pool->busy_threads, shares.threads, memory_order_relaxed);
     post(pool, shares, job, argument);
     keel_range pieces = take(pool->seats, 0, true);
     if (atomic_load(&pool->sleepers) > 0) {
@@ -331,7 +334,7 @@ void keel_pool_run(keel_pool *pool, keel_shares shares, keel_job job, void *argu
     bool has_helped = help_others(pool, 0, shares.threads);
     for (int thread = 0; thread < shares.threads; thread++)
         await_end(&pool->seats[thread]);
-    atomic_store_explicit(&pool->is_busy, false, memory_order_relaxed);
+    atomic_store_explicit(&pool->busy_threads, 0, memory_order_relaxed);
     if (has_helped)
         restart_after_fork(pool);
 }

@@ -143,12 +143,26 @@ static void narrow_groups_with_any_window(void **state) {
     }
 }
 
+static void strides_far_beyond_the_picture_take_no_memory(void **state) {
+    check_layout((layout){1, 4, 8, 16, 16, 16, .stride = 1 << 23, .padding = 1 << 23}, KEEL_F32,
+                 KEEL_F32);
+}
+
+static void a_long_row_is_converted_as_its_blocks_reach_it(void **state) {
+    keel_tensor *x = drawn(context, KEEL_BF16, KEEL_BF16, KEEL_SHAPE(2, 3001, 5)),
+                *weight = drawn(context, KEEL_BF16, KEEL_BF16, KEEL_SHAPE(7, 5, 4));
+    keel_window_options options = options_of((layout){.row_stride = 2});
+    assert_same(keel_apply_conv(x, weight, NULL, &options),
+                keel_apply_conv(keel_cast(x, KEEL_F64), weight, NULL, &options), 0x1p-8);
+}
+
 static void small_pictures_in_stacks(void **state) {
     check_precisions((layout){61, 3, 3, 6, 17, 1, .padding = 1});
 }
 
 static void one_picture_in_bands_of_outputs_or_of_rows(void **state) {
     check_precisions((layout){1, 5, 5, 24, 150, 1, .kernel = 2, .padding = 1});
+    check_precisions((layout){1, 61, 45, 3, 5, 1, .dilation = 2, .padding = 3});
     check_precisions((layout){1, 29, 17, 20, 34, 1, .stride = 2, .padding = 1, .row_stride = 2});
 }
 
@@ -222,8 +236,10 @@ static void pooling_and_batch_norm_of_one_picture_keep_their_bits_on_many_thread
 
 RUN_TESTS(TEST(pooling_and_batch_norm_of_one_picture_keep_their_bits_on_many_threads),
           TEST(depthwise_over_many_pictures_or_areas_of_one), TEST(narrow_groups_with_any_window),
-          TEST(small_pictures_in_stacks), TEST(one_picture_in_bands_of_outputs_or_of_rows),
-          TEST(even_and_odd_channels_in_groups), TEST(winograd_on_ragged_tiles_and_channels),
-          TEST(winograd_over_many_tiles), TEST(winograd_puts_nan_and_infinity_where_they_belong),
+          TEST(strides_far_beyond_the_picture_take_no_memory),
+          TEST(a_long_row_is_converted_as_its_blocks_reach_it), TEST(small_pictures_in_stacks),
+          TEST(one_picture_in_bands_of_outputs_or_of_rows), TEST(even_and_odd_channels_in_groups),
+          TEST(winograd_on_ragged_tiles_and_channels), TEST(winograd_over_many_tiles),
+          TEST(winograd_puts_nan_and_infinity_where_they_belong),
           TEST(a_picture_has_the_same_bits_in_any_batch),
           TEST(values_near_the_largest_float_stay_finite))

@@ -326,7 +326,9 @@ static void folding_batch_norms_keeps_the_results(void **state) {
         keel_minimize(sgd, keel_sum(keel_sin(keel_forward(net, x)), KEEL_ALL_AXES, false));
     keel_set_training(net, false);
     keel_tensor *before = keel_forward(net, x);
+    keel_set_requires_grad(keel_find_tensor(net, "2.weight"), false);
     assert_int_equal(keel_fold_batch_norms(net), 2);
+    assert_false(keel_requires_grad(keel_find_tensor(net, "2.bias")));
     assert_same(keel_forward(net, x), before, 1e-5);
     assert_int_equal(keel_parameter_count(net), 9);
     assert_int_equal(keel_fold_batch_norms(net), 0);

@@ -50,7 +50,7 @@ static keel_view some_images(keel_view view, int64_t first, int64_t end) {
     return view;
 }
 
-/* So NaN and infinity stand where a direct convolution puts them, and the other images keep their
+/* So NaN and infinity stand where a direct convolution puts them, and the finite images keep their
  * bits. */
 static void redo_spoilt_images(keel_cpu *cpu, const keel_launch *launch) {
     for (int64_t first = 0, end; first < launch->outputs->shape.sizes[0]; first = end + 1) {

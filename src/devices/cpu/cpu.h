@@ -64,7 +64,7 @@ static inline int keel_cpu_threads(const keel_cpu *cpu, int64_t work, int64_t li
 /* That work as tasks of equal size, which go in multiples of `unit`. */
 keel_shares keel_cpu_share(const keel_cpu *cpu, int64_t work, int64_t tasks, int64_t unit);
 
-/* Splits and runs a job that needs no scratch for each thread. */
+/* Shares and runs a job, on no more threads than keel_cpu_threads gives for that work. */
 void keel_cpu_run(const keel_cpu *cpu, int64_t work, int64_t tasks, int64_t unit, keel_job job,
                   void *argument);
 

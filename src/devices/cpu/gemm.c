@@ -92,7 +92,7 @@ int64_t keel_gemm_fit(keel_gemm *gemm, const keel_cpu *cpu, const keel_panel *a,
 }
 
 /* A block of the right operand and resident rows of the left each take up to half the cache, and
- * then some padding. A thin product packs one vector's worth of long rows, which is as much as
+ * then some padding. A thin product packs one vector's worth of long rows, which in f64 is
  * KEPT_BYTES. */
 int64_t keel_gemm_most_scratch(const keel_cpu *cpu, keel_dtype dtype) {
     return cpu->cache_bytes + (int64_t)2 * KEEL_MAX_LANES * THIN_DEPTH * keel_element_bytes(dtype);

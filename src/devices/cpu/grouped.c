@@ -237,7 +237,8 @@ static void move_weights(void *argument, keel_range slabs, int thread) {
     }
 }
 
-/* An area is no smaller than a window, so that most of a copy is its own. */
+/* An area is no smaller than a window, so that most of a copy is its own. Long strides make it
+ * smaller, so that the copy stays in the cache. */
 static void plan(grouped_job *job) {
     const int64_t *sizes = job->result->shape.sizes;
     /* Memory is quickest read in order, so a slab has whole pixels where those are short. */
@@ -248,12 +249,17 @@ static void plan(grouped_job *job) {
     job->stride = job->slab | KEEL_MAX_LANES;
     int64_t counts[2], pixels = 1, most = keel_smaller(sizes[1], 8);
     for (int axis = 1; axis >= 0; axis--) {
+        int64_t step = job->kernel == KEEL_KERNEL_CONVOLVE_TRANSPOSED
+                           ? 1
+                           : keel_divide_up(job->window.stride[axis], 2);
         most = keel_larger(keel_larger(AREA_PIXELS, AREA_VALUES / job->slab) / most,
-                           extent_of(&job->window, axis));
+                           extent_of(&job->window, axis)) /
+               step;
         counts[axis] = keel_divide_up(sizes[1 + axis], keel_larger(most, 1));
         most = job->area[axis] = keel_divide_up(sizes[1 + axis], counts[axis]);
         counts[axis] = keel_divide_up(sizes[1 + axis], most);
         pixels *= length_of(reach_of(job, axis, (keel_range){0, most})) + 1;
+        most = (most - 1) * step + 1;
     }
     job->across = counts[1];
     job->slices = sizes[0] * (job->areas = counts[0] * counts[1]);

@@ -67,7 +67,8 @@ typedef struct keel_gemm_kernels {
     int block_words;     /* the most that a block along k has */
     int unpacked_rows;   /* up to these, it is quicker to read the right operand where it lies */
     int lookahead_words; /* between two turns of a keel_lookahead */
-    /* To rows of words, `stride` apart. The width and the words are padded to the lanes. */
+    /* To rows of words, `stride` apart. The words are padded to the lanes, and so is the width
+     * unless the depth's stride is 1. */
     void (*pack_left)(void *packed, int64_t stride, const keel_panel *a);
     /* To panels of at most `columns`, one after another, each with its words in order of k. */
     void (*pack_right)(void *packed, const keel_panel *b);

@@ -8,11 +8,24 @@ typedef struct pooling_job {
     int64_t from_count, to_count; /* of one image */
     int64_t bands;
     char *scratch;
-    int64_t scratch_bytes; /* for each thread */
+    int64_t scratch_bytes; /* for each thread, or with several bands for each image */
 } pooling_job;
 
 static char *element_at(const keel_view *view, int64_t index) {
     return keel_cpu_address(view) + index * keel_element_bytes(view->dtype);
+}
+
+/* Some values of the batch, into their stages. */
+static void widen(void *argument, keel_range values, int thread) {
+    const pooling_job *job = argument;
+    const keel_view *from = job->launch->inputs;
+    for (int64_t first = values.begin, end; first < values.end; first = end) {
+        char *stage =
+            job->scratch + (job->bands > 1 ? first / job->from_count : thread) * job->scratch_bytes;
+        end = keel_smaller(keel_round_up(first + 1, job->from_count), values.end);
+        job->cpu->kernels->widen((float *)stage + first % job->from_count, element_at(from, first),
+                                 from->dtype, end - first);
+    }
 }
 
 static void run_tasks(void *argument, keel_range tasks, int thread) {
@@ -22,12 +35,15 @@ static void run_tasks(void *argument, keel_range tasks, int thread) {
     const keel_view *from = launch->inputs, *to = launch->outputs, *large = backward ? to : from,
                     *small = backward ? from : to;
     int64_t bytes = keel_element_bytes(job->dtype), line = job->to_count / to->shape.sizes[1];
-    char *from_stage = job->scratch + thread * job->scratch_bytes,
-         *to_stage = from_stage + job->from_count * bytes;
     for (int64_t task = tasks.begin; task < tasks.end; task++) {
         int64_t image = task / job->bands;
-        char *source = keel_cpu_as_reals(job->cpu, element_at(from, image * job->from_count),
-                                         from->dtype, job->from_count, from_stage);
+        char *from_stage = job->scratch + (job->bands > 1 ? image : thread) * job->scratch_bytes,
+             *to_stage = from_stage + job->from_count * bytes,
+             *source =
+                 from->dtype == job->dtype ? element_at(from, image * job->from_count) : from_stage;
+        if (source == from_stage && job->bands == 1)
+            widen(argument, (keel_range){image * job->from_count, (image + 1) * job->from_count},
+                  thread);
         char *result = to->dtype == job->dtype ? element_at(to, image * job->to_count) : to_stage;
         keel_pooling pooling = {
             .settings = &launch->attributes.pool,
@@ -64,7 +80,11 @@ void keel_cpu_pool(keel_cpu *cpu, const keel_launch *launch) {
     bool is_staged = from->dtype != job.dtype || to->dtype != job.dtype;
     job.scratch_bytes =
         keel_round_up(is_staged ? values * keel_element_bytes(job.dtype) : 1, KEEL_ALIGNMENT);
-    job.scratch = keel_cpu_scratch(cpu, shares.threads * job.scratch_bytes);
+    job.scratch =
+        keel_cpu_scratch(cpu, (job.bands > 1 ? images : shares.threads) * job.scratch_bytes);
+    if (job.scratch && job.bands > 1 && from->dtype != job.dtype)
+        keel_cpu_run(cpu, images * job.from_count, images * job.from_count, KEEL_MAX_LANES, widen,
+                     &job);
     if (job.scratch)
         keel_pool_run(cpu->pool, shares, run_tasks, &job);
 }
