@@ -209,7 +209,7 @@ INLINE void move_patches(motion way, const keel_patches *given) {
 
 static void gather_patches(const keel_patches *job) {
     int64_t depth = job->window.kernel[0] * job->window.kernel[1] * job->channels;
-    if (LANES == 8 && job->channels % LANES != 0 && depth + LANES - 1 <= job->patch_stride)
+    if (depth + LANES - 1 <= job->patch_stride && job->channels % LANES != 0 && LANES == 8)
         move_patches(GATHER_LOOSELY, job);
     else
         move_patches(GATHER, job);

@@ -25,7 +25,7 @@
 
 /* A loop of a constant count, unrolled whole so that arrays which it indexes become registers. */
 #define EACH_BELOW(index, count)                                                                   \
-    _Pragma("GCC unroll 32") for (int64_t index = 0; index < (count); index++)
+    _Pragma("GCC unroll 32") for (int64_t(index) = 0; (index) < (count); (index)++)
 
 /* vec_fma for a loop whose sums fill the registers. A vector header may make it keep
  * the sum's own, where a compiler would shift the sums around and spill them. */
