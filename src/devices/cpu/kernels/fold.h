@@ -79,11 +79,11 @@ static void fold_each(keel_fold how, double *restrict totals, const void *restri
             totals[i] = isless(x[i], totals[i]) | isnan(x[i]) ? x[i] : totals[i];
 }
 
-/* Sets the strip's flag if any of its stored sums is not finite. */
-static void check_strip(const keel_strip *strip) {
+/* Sets the strip's flag if any sum of its first columns is not finite. */
+static void check_strip(const keel_strip *strip, int64_t columns) {
     for (int64_t row = 0; row < strip->rows; row++)
-        *strip->nonfinite |= fold(KEEL_FOLD_NONFINITE, (real *)strip->c + row * strip->c_stride,
-                                  strip->columns) != 0;
+        *strip->nonfinite |=
+            fold(KEEL_FOLD_NONFINITE, (real *)strip->c + row * strip->c_stride, columns) != 0;
 }
 
 #endif

@@ -97,7 +97,7 @@ static void multiply_thin(const keel_strip *strip, const keel_panel *b) {
         memset((real *)strip->c + row * strip->c_stride, 0, (size_t)strip->columns * sizeof(real));
     WITH_READING(reading_for(b), thin_product, strip, b)
     if (strip->nonfinite)
-        check_strip(strip);
+        check_strip(strip, strip->columns);
 }
 
 #endif

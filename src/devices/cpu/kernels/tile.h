@@ -155,9 +155,9 @@ INLINE void multiply_tile(tile_form form, const keel_strip *strip, const real *b
 }
 
 /* The total of finite sums can overflow, so it only says when to look closely. */
-INLINE void check_total(const keel_strip *strip, vec total) {
+INLINE void check_total(const keel_strip *strip, int64_t columns, vec total) {
     if (strip->nonfinite && !isfinite(vec_sum(total)))
-        check_strip(strip);
+        check_strip(strip, columns);
 }
 
 /* Each panel fetches one row of the strip below. */
@@ -171,7 +171,7 @@ INLINE void multiply_panels(tile_form form, const keel_strip *strip) {
         multiply_tile(form, strip, b, (real *)strip->c + panel * width, LANES,
                       (const real *)strip->a + row * strip->a_stride, &total);
     }
-    check_total(strip, total);
+    check_total(strip, strip->columns / width * width, total);
 }
 
 /* The tiles that nearly all the time is spent in. Returns the columns that it has done. */
@@ -204,7 +204,7 @@ INLINE void multiply_rows(bool paired, int64_t rows, const keel_strip *strip, in
         else
             multiply_tile((tile_form){paired, rows, 1}, strip, b, c, last, b, &total);
     }
-    check_total(strip, total);
+    check_total(strip, strip->columns, total);
 }
 
 INLINE void multiply_rest(bool paired, const keel_strip *strip, int64_t first) {
