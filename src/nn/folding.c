@@ -40,8 +40,8 @@ static int64_t fold_within(keel_module *module) {
     int64_t count = 0;
     keel_member *members = module->members.items;
     for (int64_t i = 0; i < module->members.count && keel_usable_module(module); i++) {
-        if (i > 0 && keel_is_sequential(module) && keel_is_convolution(members[i - 1].child) &&
-            keel_is_batch_norm(members[i].child))
+        if (i > 0 && members[i - 1].child && keel_is_sequential(module) &&
+            keel_is_convolution(members[i - 1].child) && keel_is_batch_norm(members[i].child))
             count += fold_pair(module, &members[i - 1], &members[i]);
         else if (members[i].child)
             count += fold_within(members[i].child);

@@ -243,7 +243,7 @@ static void plan(grouped_job *job) {
     const int64_t *sizes = job->result->shape.sizes;
     /* Memory is quickest read in order, so a slab has whole pixels where those are short. */
     job->slab = keel_round_up(job->channels, KEEL_MAX_LANES);
-    if (job->slab > keel_smaller(WHOLE_PIXEL, 2 * WHOLE_PIXEL / job->group))
+    if (job->slab > keel_smaller(WHOLE_PIXEL, 2L * WHOLE_PIXEL / job->group))
         job->slab = keel_smaller(job->slab, job->group >= WIDEST_GROUP / 2 ? WIDEST_GROUP : SLAB);
     job->slabs = keel_divide_up(job->channels, job->slab);
     job->stride = job->slab | KEEL_MAX_LANES;
