@@ -41,16 +41,14 @@ def machine(bench: Bench) -> str:
     processor = "{} (family {}, model {})".format(
         *(fields.get(name, "unknown") for name in ("model name", "cpu family", "model"))
     )
-    limits = [bench.limits() for _ in range(bench.rounds)]
+    limits = bench.usual_limits
     peaks = ", ".join(
-        f"{median(limits, dtype):.0f} GFLOP/s in {dtype}"
-        for dtype in ("f32", "bf16")
-        if dtype in limits[0]
+        f"{limits[dtype]:.0f} GFLOP/s in {dtype}" for dtype in ("f32", "bf16") if dtype in limits
     )
     onednn = bench.run("build/peers/onednn", "f32", 1, 1, 1, "nn", 0)["version"]
     return (
         f"*{processor}, {bench.instruction_set()}, {bench.threads} threads: {peaks}, "
-        f"{median(limits, 'bandwidth'):.0f} GB/s. PyTorch {version('torch')}, oneDNN {onednn}.*"
+        f"{limits['bandwidth']:.0f} GB/s. PyTorch {version('torch')}, oneDNN {onednn}.*"
     )
 
 

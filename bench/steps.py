@@ -38,7 +38,7 @@ def measure(bench: Bench, flags: list[str], variables: dict[str, str]) -> list[d
             torch = json.loads(peer.stdout.readline())
             own = bench.keel(*flags, seconds=bench.seconds, **variables)
             times = {key: torch[key] for key in ("eager", "compiled")}
-            return times | {"peer": min(times.values()), "keel": own["ms"]} | bench.limits()
+            return times | {"peer": min(times.values()), "keel": own["ms"]}
 
         return bench.in_turns(one_round)
 
@@ -48,8 +48,8 @@ def row(bench: Bench, workload: str, dtype: str, is_held: bool) -> list[str]:
     rounds = measure(bench, flags, variables)
     ms = median_round(rounds, "peer", "keel")
     profile = bench.keel(*flags, "--profile", seconds=bench.seconds / 4, **variables)
-    floor = 1e3 * profile["gflop"] / ms[dtype]
-    floor += 1e-6 * ADAMW_BYTES * profile["parameters"] / ms["bandwidth"]
+    floor = 1e3 * profile["gflop"] / bench.usual_limits[dtype]
+    floor += 1e-6 * ADAMW_BYTES * profile["parameters"] / bench.usual_limits["bandwidth"]
     return [
         f"`{workload}`",
         f"{dtype}, AVX2" if is_held else dtype,

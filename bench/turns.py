@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +42,14 @@ class Bench:
     def instruction_set(self) -> str:
         return str(self.keel("small", seconds=0)["isa"])
 
-    def limits(self, **variables: str) -> dict[str, float]:
-        return self.run("build/peers/limits", **variables)
+    def limits(self) -> dict[str, float]:
+        return self.run("build/peers/limits")
+
+    @cached_property
+    def usual_limits(self) -> dict[str, float]:
+        """The medians of some rounds, which the captions give."""
+        rounds = self.in_turns(self.limits)
+        return {key: median(rounds, key) for key in rounds[0]}
 
     def in_turns(self, measure: Callable[[], dict[str, float]]) -> list[dict[str, float]]:
         return [measure() for _ in range(self.rounds)]
