@@ -87,8 +87,8 @@ static bool is_early(void *argument, bool by_own_clock) {
     return answer;
 }
 
-/* A product includes the element-wise ops that are fused with it. Attention counts for the
- * arithmetic, but not as a product. */
+/* A product includes the element-wise ops that are fused with it. Attention is left out, since its
+ * arithmetic over packed texts does not follow from the shapes. */
 static void sum_up_profile(const bench *self, keel_result *result) {
     static const char *const products[] = {"matmul", "convolve", "recurrent", "quantized"};
     double ms = 0, outside = 0, flops = 0;
@@ -99,7 +99,7 @@ static void sum_up_profile(const bench *self, keel_result *result) {
             is_product |= strncmp(row->name, products[kind], strlen(products[kind])) == 0;
         ms += row->ms;
         outside += is_product ? 0 : row->ms;
-        flops += is_product || strstr(row->name, "attention") ? row->flops : 0;
+        flops += is_product ? row->flops : 0;
     }
     keel_result_measured(result, "gflop", 1e-9 * flops / (double)self->profiled_steps);
     keel_result_measured(result, "outside_products", outside / ms);

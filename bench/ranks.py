@@ -71,7 +71,7 @@ def ranks(bench: Bench) -> str:
     columns = [f"{count} ranks, {network}" for network, count in cases]
     return (
         f"{table(header, measured)}\n\n"
-        f"The ranks summed {bandwidth:.1f} GB/s. These efficiencies are predicted, not measured, for "
-        "such ranks on a network link each:\n\n"
+        f"The ranks summed {bandwidth:.1f} GB/s. These efficiencies are predicted, not measured, "
+        "for such ranks on a network link each:\n\n"
         f"{table(['workload', 'gradients, MB', *columns], predicted)}"
     )
